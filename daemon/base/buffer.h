@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* Growing memory: bytes, and arrays. A zeroed buffer is empty. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* After an allocation fails, appending does nothing, so `failed` can be checked once at the end. */
+struct buffer {
+        uint8_t *data;
+        size_t size;
+        size_t capacity;
+        bool failed;
+};
+
+void buffer_deinit(struct buffer *buffer);
+
+/* Returns the `size` new bytes, uninitialised, or NULL. */
+void *buffer_extend(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *data, size_t size);
+
+/* Appends zeros up to a multiple of `alignment`, a power of two. */
+void buffer_pad(struct buffer *buffer, size_t alignment);
+
+/* Overwrites bytes that were appended before. */
+void buffer_set(struct buffer *buffer, size_t offset, const void *data, size_t size);
+
+/* Makes room for one more element in an array that only this function has grown. */
+int array_grow(void *array_pointer, size_t count, size_t element_size);
+
+/* Yields 0 or -ENOMEM. */
+#define ARRAY_APPEND(array, count, ...)                                                            \
+        ({                                                                                         \
+                int r_ = array_grow(&(array), count, sizeof(*(array)));                            \
+                if (r_ == 0)                                                                       \
+                        (array)[(count)++] = __VA_ARGS__;                                          \
+                r_;                                                                                \
+        })

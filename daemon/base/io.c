@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/io.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/macro.h"
+
+int io_read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+        for (size_t done = 0; done < size;) {
+                ssize_t n = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
+
+                if (n <= 0)
+                        return n < 0 ? negative_errno() : -ENODATA;
+                done += (size_t)n;
+        }
+        return 0;
+}
+
+int io_write_at(int fd, const void *data, size_t size, uint64_t offset)
+{
+        for (size_t done = 0; done < size;) {
+                ssize_t n =
+                        pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
+
+                if (n < 0)
+                        return negative_errno();
+                done += (size_t)n;
+        }
+        return 0;
+}
+
+int io_read_text(int dir_fd, const char *path, char *text, size_t size)
+{
+        CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+
+        if (fd < 0)
+                return negative_errno();
+
+        ssize_t n = read(fd, text, size - 1);
+        if (n < 0)
+                return negative_errno();
+        text[n > 0 && text[n - 1] == '\n' ? n - 1 : n] = '\0';
+        return 0;
+}
+
+int io_make_directories(const char *path, unsigned mode)
+{
+        CLEANUP(freep) char *copy = strdup(path);
+
+        if (!copy)
+                return -ENOMEM;
+
+        for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
+                *slash = '\0';
+                if (mkdir(copy, mode) < 0 && errno != EEXIST)
+                        return negative_errno();
+                *slash = '/';
+        }
+        return mkdir(path, mode) < 0 && errno != EEXIST ? negative_errno() : 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+        return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int io_remove_tree(const char *path)
+{
+        if (nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
+                return negative_errno();
+        return 0;
+}
+
+int io_socket_address(const char *path, struct sockaddr_un *ret_address)
+{
+        *ret_address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+        if (strlen(path) >= sizeof(ret_address->sun_path))
+                return -ENAMETOOLONG;
+        memcpy(ret_address->sun_path, path, strlen(path));
+        return 0;
+}
+
+int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path)
+{
+        CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        struct stat status;
+
+        *file = (struct mapped_file){ 0 };
+        if (fd < 0 || fstat(fd, &status) < 0)
+                return negative_errno();
+        if (!S_ISREG(status.st_mode))
+                return S_ISDIR(status.st_mode) ? -EISDIR : -ESPIPE;
+        if (status.st_size == 0)
+                return 0;
+
+        void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        if (data == MAP_FAILED)
+                return negative_errno();
+        *file = (struct mapped_file){ .data = data, .size = (size_t)status.st_size };
+        return 0;
+}
+
+void mapped_file_deinit(struct mapped_file *file)
+{
+        if (file->data)
+                munmap((void *)file->data, file->size);
+        *file = (struct mapped_file){ 0 };
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Whole reads and writes. Nothing here logs. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/un.h>
+
+/* Fails with -ENODATA at the end of the file. */
+int io_read_at(int fd, void *data, size_t size, uint64_t offset);
+int io_write_at(int fd, const void *data, size_t size, uint64_t offset);
+
+/* Reads the start of a small file, as a string without its final newline. */
+int io_read_text(int dir_fd, const char *path, char *text, size_t size);
+
+int io_make_directories(const char *path, unsigned mode);
+
+/* Follows no symbolic link, and stays on one file system. */
+int io_remove_tree(const char *path);
+
+int io_socket_address(const char *path, struct sockaddr_un *ret_address);
+
+/* A regular file, mapped read-only as it was when opened. A zeroed one is empty. */
+struct mapped_file {
+        const uint8_t *data;
+        size_t size;
+};
+
+int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path);
+void mapped_file_deinit(struct mapped_file *file);

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/log.h"
+
+#include "base/cleanup.h"
+#include "base/now.h"
+#include "base/text.h"
+
+#define LIMIT_INTERVAL (10 * NS_PER_S)
+#define LIMIT_BURST 20
+
+void log_message(int priority, const char *format, ...)
+{
+        char line[2048];
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(line, sizeof(line), format, arguments);
+        va_end(arguments);
+
+        CLEANUP(freep) char *text = text_escape(line);
+
+        fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
+                priority == LOG_WARNING ? "warning: " : "", text ? text : "out of memory");
+}
+
+void log_limit_settle(struct log_limit *limit, bool final)
+{
+        uint64_t now = now_ns(CLOCK_MONOTONIC);
+
+        if (!final && now - limit->interval_began < LIMIT_INTERVAL)
+                return;
+        if (limit->suppressed > 0)
+                log_warning("%u more messages about clients were suppressed", limit->suppressed);
+        *limit = (struct log_limit){ .interval_began = now };
+}
+
+bool log_limit_allows(struct log_limit *limit)
+{
+        log_limit_settle(limit, false);
+        if (limit->logged == LIMIT_BURST) {
+                limit->suppressed++;
+                return false;
+        }
+        limit->logged++;
+        return true;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* One line per message on standard error, after the program's name. Any argument stays text. */
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <syslog.h>
+
+#include "base/macro.h"
+
+void log_message(int priority, const char *format, ...) PRINTF(2, 3);
+
+#define log_info(...) log_message(LOG_INFO, __VA_ARGS__)
+#define log_warning(...) log_message(LOG_WARNING, __VA_ARGS__)
+#define log_error(...) log_message(LOG_ERR, __VA_ARGS__)
+
+/* Logs an error in which %m stands for the negative errno value `error`, and yields that value. */
+#define log_errno(error, ...)                                                                      \
+        ({                                                                                         \
+                int error_ = (error);                                                              \
+                errno = -error_;                                                                   \
+                log_error(__VA_ARGS__);                                                            \
+                error_;                                                                            \
+        })
+
+/* For messages that a client can cause: a burst per interval, then a count of the rest. */
+struct log_limit {
+        uint64_t interval_began;
+        unsigned logged;
+        unsigned suppressed;
+};
+
+bool log_limit_allows(struct log_limit *limit);
+
+/* Reports what was suppressed, if the interval is over or `final` is set. */
+void log_limit_settle(struct log_limit *limit, bool final);

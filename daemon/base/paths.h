@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* Where things are: the environment's choice, else the default. */
+#pragma once
+
+#include <stdlib.h>
+
+#define PATHS_DEFAULT_SOCKET "/run/jitdump/socket"
+#define PATHS_DEFAULT_CONTROL "/run/jitdumpd/control"
+#define PATHS_DEFAULT_STATE_DIR "/var/lib/jitdump"
+
+static inline const char *paths_choose(const char *variable, const char *fallback)
+{
+        const char *value = secure_getenv(variable);
+
+        return value && *value ? value : fallback;
+}
+
+static inline const char *paths_socket(void)
+{
+        return paths_choose("JITDUMP_SOCKET", PATHS_DEFAULT_SOCKET);
+}
+
+static inline const char *paths_control(void)
+{
+        return paths_choose("JITDUMP_CONTROL", PATHS_DEFAULT_CONTROL);
+}
+
+static inline const char *paths_state_dir(void)
+{
+        return paths_choose("JITDUMP_STATE_DIR", PATHS_DEFAULT_STATE_DIR);
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static bool is_control(uint32_t code_point)
+{
+        return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
+               /* Line separators, and the overrides that reorder the rest of a line. */
+               (code_point >= 0x2028 && code_point <= 0x202e) ||
+               (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
+/* The length of the harmless character at `text`, or 0. mbrtowc() would depend on the locale. */
+static size_t safe_length(const uint8_t *text, size_t size)
+{
+        static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+
+        if (text[0] < 0x80)
+                return !is_control(text[0]);
+        if (text[0] < 0xc0 || text[0] >= 0xf8)
+                return 0;
+
+        size_t length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
+        uint32_t code_point = text[0] & (0x7fU >> length);
+
+        if (length > size)
+                return 0;
+        for (size_t i = 1; i < length; i++) {
+                if ((text[i] & 0xc0) != 0x80)
+                        return 0;
+                code_point = code_point << 6 | (text[i] & 0x3f);
+        }
+
+        bool surrogate = code_point >= 0xd800 && code_point < 0xe000;
+        bool valid = code_point >= smallest[length] && code_point <= 0x10ffff && !surrogate;
+
+        return valid && !is_control(code_point) ? length : 0;
+}
+
+void text_append_escaped(struct buffer *buffer, const char *text, size_t size)
+{
+        const uint8_t *bytes = (const uint8_t *)text;
+        size_t copied = 0;
+
+        for (size_t i = 0; i < size;) {
+                size_t length = safe_length(bytes + i, size - i);
+                char escape[sizeof("\\xff")];
+
+                if (length > 0) {
+                        i += length;
+                        continue;
+                }
+                snprintf(escape, sizeof(escape), "\\x%02x", bytes[i]);
+                buffer_append(buffer, text + copied, i - copied);
+                buffer_append(buffer, escape, sizeof(escape) - 1);
+                copied = ++i;
+        }
+        buffer_append(buffer, text + copied, size - copied);
+}
+
+char *text_escape(const char *text)
+{
+        struct buffer buffer = { 0 };
+
+        text_append_escaped(&buffer, text, strlen(text));
+        buffer_append(&buffer, "", 1);
+        if (buffer.failed)
+                buffer_deinit(&buffer);
+        return (char *)buffer.data;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Makes untrusted bytes safe for a terminal, a log, JSON and the readers of a dump: each byte of a
+ * control character or of malformed UTF-8 becomes \xNN. Safe text is left as it is.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Appends no NUL. */
+void text_append_escaped(struct buffer *buffer, const char *text, size_t size);
+
+/* Returns a new string, or NULL. */
+char *text_escape(const char *text);

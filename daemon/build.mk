@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: MIT
+
+SERVER_PACKAGES := libsystemd libbpf libacl json-c
+CTL_PACKAGES := libsystemd json-c smartcols
+SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_PACKAGES))
+CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES))
+
+# Archives, so that a program or a test links only the modules that it uses.
+COMMON_ARCHIVES := $(BUILD)/obj/store.a $(BUILD)/obj/base.a
+$(BUILD)/obj/base.a: $(call objects,daemon/base)
+$(BUILD)/obj/store.a: $(call objects,daemon/store)
+$(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server))
+$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl))
+
+$(BUILD)/obj/%.a:
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon
+$(BUILD)/obj/daemon/server/%.o: INCLUDES += -Iuserlib -Ibpf -isystem $(BUILD)/include
+
+$(BUILD)/bin/jitdumpd: $(BUILD)/obj/daemon/server/main.o $(BUILD)/obj/server.a $(COMMON_ARCHIVES)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(SERVER_LIBS)
+
+$(BUILD)/bin/jitdumpctl: $(BUILD)/obj/daemon/ctl/main.o $(BUILD)/obj/ctl.a $(COMMON_ARCHIVES)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(CTL_LIBS)
+
+PROGRAMS := $(BUILD)/bin/jitdumpd $(BUILD)/bin/jitdumpctl
+all: $(PROGRAMS)
+
+.PHONY: install-programs
+install: install-programs
+install-programs: $(PROGRAMS)
+	install -Dm755 -t $(DESTDIR)$(BINDIR) $^

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/* What the daemon and the readers of a capture both speak of. The numbers are stored. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define CAPTURE_ID_SIZE 32
+#define TIME_NEVER UINT64_MAX
+
+enum loss_reason {
+        LOSS_STALLED,     /* the client found its ring full */
+        LOSS_CAP,         /* a limit on disk use */
+        LOSS_DISK,        /* the disk was full, or failed */
+        LOSS_INVALID,     /* a malformed record, or one of a type that this daemon does not know */
+        LOSS_UNMATCHED,   /* a move or patch of code that is not loaded */
+        LOSS_INTERRUPTED, /* a gap in a stream's sequence numbers, or a record left unfinished */
+        LOSS_REASON_COUNT,
+};
+
+struct losses {
+        uint64_t counts[LOSS_REASON_COUNT];
+        bool unknown; /* more may be lost than was counted */
+};
+
+enum end_reason {
+        END_NONE,
+        END_EXIT,
+        END_EXEC,
+        END_CREDENTIALS,
+        END_UNSEEN, /* the process went while no daemon watched */
+};
+
+enum region_kind {
+        REGION_NONE, /* no JIT memory */
+        REGION_ANONYMOUS,
+        REGION_SHARED,
+        REGION_MEMFD,
+};
+
+/* How a version of a function came to be. */
+enum function_origin {
+        ORIGIN_LOADED,
+        ORIGIN_MOVED,
+        ORIGIN_PATCHED,
+        ORIGIN_INHERITED,
+};
+
+/* Single lower-case words, fit for JSON. */
+const char *loss_reason_name(enum loss_reason reason);
+const char *end_reason_name(enum end_reason reason);
+const char *region_kind_name(enum region_kind kind);
+
+uint64_t losses_total(const struct losses *losses);
+void losses_add(struct losses *sum, const struct losses *more);
+
+/* Whose capture it is. This is also the body of a sidecar's first entry. */
+struct identity {
+        char id[CAPTURE_ID_SIZE];
+        uint8_t boot_id[16];
+        uint32_t pid;       /* as the daemon sees it */
+        uint32_t inner_pid; /* as the process does */
+        uint32_t uid;
+        uint32_t gid;
+        uint64_t start_ticks; /* field 22 of /proc/PID/stat; 0 if the process was gone by then */
+        uint64_t begin;       /* on the timeline */
+        uint64_t counter_hz;
+        uint8_t timeline; /* the enum clock_kind of all times in the sidecar */
+        uint8_t private;  /* for root alone */
+        uint8_t reserved[6];
+};
+
+/* Whether that very process exists now. It may have called exec since. */
+bool identity_is_alive(const struct identity *identity);

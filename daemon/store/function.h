@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* One version of a function, as a view of memory that someone else owns. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct bytes {
+        const uint8_t *data;
+        size_t size;
+};
+
+struct function {
+        uint64_t address;
+        struct bytes name; /* from a dump, a NUL follows it; only a capture's is safe text */
+        struct bytes code;
+        struct bytes lines;    /* entries as in a dump's DEBUG_INFO record */
+        uint64_t lines_base;   /* the address that those entries give the first byte */
+        struct bytes eh_frame; /* as eh_frame_normalize() makes it */
+};
+
+struct line {
+        uint64_t offset;
+        uint32_t line;
+        uint32_t column;
+        const char *file;
+};
+
+/* Takes the first entry off `lines`, a copy of the function's. False when no whole one is left. */
+bool function_next_line(const struct function *function, struct bytes *lines,
+                        struct line *ret_line);

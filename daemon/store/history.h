@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A capture, read: which function, with which bytes, was at which address at which time. It holds
+ * what was committed when it was opened. Times are on `identity.timeline`, and intervals include
+ * their beginning only. Strings are safe text, and last as long as the history. Nothing here logs.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "store/clock.h"
+#include "store/function.h"
+#include "store/timeline.h"
+
+struct history {
+        char *path;
+        char *dump_path; /* NULL: the process never called the library */
+        struct identity identity;
+
+        /* NULL where unknown. Several engines in one process are joined by commas. */
+        char *runtime;
+        char *command;
+        char *cgroup;
+        char *socket; /* of the daemon that wrote it */
+
+        uint32_t format_version;
+        uint32_t machine;           /* as in ELF */
+        enum clock_kind dump_clock; /* none without a dump */
+        struct clock_map clocks;
+
+        char parent[CAPTURE_ID_SIZE]; /* the capture whose code this one inherited, or "" */
+        bool parent_missing;          /* that code is needed but cannot be read */
+
+        uint64_t end; /* TIME_NEVER if none is recorded */
+        enum end_reason end_reason;
+        bool running;
+        bool tracked; /* BPF watched it, so `regions` means something */
+
+        uint64_t loads; /* the functions that the process itself reported */
+        struct losses losses;
+        uint64_t dump_size;
+        uint64_t sidecar_size;
+
+        struct timeline timeline;
+
+        /* What the versions point into. */
+        struct mapped_file sidecar;
+        struct mapped_file dump;
+        struct history *ancestor;
+};
+
+/*
+ * `path` is a capture's directory, a file in it, or any jitdump file. Fails with -EBADMSG for what
+ * is none of these, and with -EPROTONOSUPPORT for a newer format.
+ */
+int history_open(const char *path, struct history **ret_history);
+void history_free(struct history *history);
+DEFINE_CLEANUP(struct history *, history_free)
+
+/* Words for a failure of history_open(). */
+const char *history_strerror(int error);
+
+/* The name, bytes and tables of one of the timeline's versions. Fails with -EBADMSG. */
+int history_read(const struct history *history, const struct version *version,
+                 struct function *ret_function);
+
+/* The last instant that the capture knows of: now, or just before it ended. */
+uint64_t history_latest(const struct history *history);
+
+/*
+ * The instant at which to judge coverage: the latest; but for a process that gave all its JIT
+ * memory back before it ended, the last at which it had the most.
+ */
+int history_coverage_time(const struct history *history, uint64_t *ret_time);

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Tells jitdumpd about generated code, so that profilers can name it.
+ *
+ * Functions return 0 or a negative errno value and leave errno alone. They take a NULL handle, and
+ * all but jitdump_close() are thread-safe. A handle stays valid in a forked child.
+ *
+ * A notification (load, move, patch, unload) copies what it is given before it returns:
+ *   0          accepted: it survives the death of this process or of the daemon
+ *   -ENOTCONN  there is no daemon; jitdump_poll() says when to send the code again
+ *   -ENOBUFS   the daemon is stalled; counted as lost
+ *   -EDQUOT    the capture has reached a cap; counted as lost
+ *   -EMSGSIZE  past JITDUMP_NAME_MAX or JITDUMP_FUNCTION_MAX
+ *   -EINVAL    a missing or malformed argument
+ *
+ * In a structure that begins with `size`, set that to its sizeof and zero what you do not use.
+ */
+#ifndef JITDUMP_H
+#define JITDUMP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define JITDUMP_NAME_MAX 65536U
+/* Code, unwind data and lines together. A line counts 17 bytes and its file name. */
+#define JITDUMP_FUNCTION_MAX 67108864U
+
+#define JITDUMP_NO_WAIT (-1)
+
+struct jitdump;
+
+struct jitdump_options {
+        size_t size;
+        const char *runtime;     /* shown by `jitdumpctl list`; at most 63 bytes */
+        const char *socket_path; /* default: $JITDUMP_SOCKET, else /run/jitdump/socket */
+        size_t ring_bytes;       /* a power of two from 64 KiB to 64 MiB; default 2 MiB */
+        int64_t wait_ms;         /* longest wait for the daemon: default 100, or JITDUMP_NO_WAIT */
+};
+
+enum jitdump_clock {
+        JITDUMP_CLOCK_NOW,       /* no timestamp: the time of the call */
+        JITDUMP_CLOCK_MONOTONIC, /* nanoseconds of CLOCK_MONOTONIC */
+        JITDUMP_CLOCK_COUNTER,   /* ticks of the TSC, or of CNTVCT on arm64 */
+};
+
+/* The code from `offset` up to the next larger offset comes from this source position. */
+struct jitdump_line {
+        const char *file;
+        uint32_t offset;
+        uint32_t line;
+        uint32_t column; /* 0: unknown */
+        uint32_t reserved;
+};
+
+/* Pages of the code may be unreadable. They are stored as zeros. */
+#define JITDUMP_CODE_MAY_FAULT 1U
+
+struct jitdump_code {
+        size_t size;
+        const char *name;
+        const void *address; /* where the code runs */
+        size_t code_size;
+        const void *bytes;  /* where to read it, if not at `address` */
+        uint32_t flags;     /* JITDUMP_CODE_* */
+        uint32_t clock;     /* enum jitdump_clock, of `timestamp` */
+        uint64_t timestamp; /* when the code became runnable, if that was before this call */
+        const struct jitdump_line *lines; /* in any order */
+        size_t n_lines;
+        const void *eh_frame; /* as for __register_frame(): valid where it lies */
+        size_t eh_frame_size;
+};
+
+enum jitdump_state {
+        JITDUMP_STATE_CAPTURING,
+        JITDUMP_STATE_NO_DAEMON, /* none answers at the socket */
+        JITDUMP_STATE_WAITING,   /* the daemon is stalled or gone; the ring accepts while it can */
+        JITDUMP_STATE_REFUSED,   /* the daemon turned this process away, or a cap is reached */
+        JITDUMP_STATE_NO_MARKER, /* code is stored, but stock profilers cannot find the dump */
+};
+
+struct jitdump_status {
+        size_t size;
+        uint32_t state;    /* enum jitdump_state */
+        int32_t error;     /* the negative errno value behind the state, or 0 */
+        uint64_t lost;     /* notifications of this handle that were dropped or not stored */
+        char capture[32];  /* the id for jitdumpctl, or "" */
+        char message[512]; /* the state in words, with its cause and remedy */
+};
+
+/* Succeeds without a daemon. Call it before creating code memory: perf needs that order. */
+int jitdump_open(const struct jitdump_options *options, struct jitdump **ret);
+
+/* Call it once the code is in place, and before it first runs. */
+int jitdump_load(struct jitdump *handle, const char *name, const void *code, size_t size);
+int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *code);
+
+/* The function that began at `from` now begins at `to`, with the same bytes. */
+int jitdump_move(struct jitdump *handle, const void *from, const void *to);
+
+/* Part of one function was rewritten. `bytes` may be NULL, to read them at `address`. */
+int jitdump_patch(struct jitdump *handle, const void *address, const void *bytes, size_t size);
+
+/* The function that began at `code` is gone. */
+int jitdump_unload(struct jitdump *handle, const void *code);
+int jitdump_unload_at(struct jitdump *handle, const void *code, enum jitdump_clock clock,
+                      uint64_t timestamp);
+
+/* Looks for the daemon. Returns 1, once, when a new capture lacks your earlier code; else 0. */
+int jitdump_poll(struct jitdump *handle);
+
+/*
+ * Returns 0 when all that was accepted so far is in the file. Otherwise -ETIMEDOUT, or why the
+ * daemon could not store some of it since the last flush. A negative timeout waits without limit.
+ */
+int jitdump_flush(struct jitdump *handle, int timeout_ms);
+
+int jitdump_get_status(struct jitdump *handle, struct jitdump_status *status);
+
+/* The capture goes on until the process exits, and what was accepted still reaches it. */
+void jitdump_close(struct jitdump *handle);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The protocol between a client and jitdumpd, as docs/protocol.md specifies it. This is an ABI:
+ * structures only grow at their end, and numbers are never reused.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define WIRE_DEFAULT_SOCKET "/run/jitdump/socket"
+#define WIRE_VERSION 1U
+#define WIRE_MESSAGE_MAX 65536U
+#define WIRE_NAME_MAX 65536U
+#define WIRE_FUNCTION_MAX 67108864U
+/* Leaves room for the name, the headers and small sections beside the largest function. */
+#define WIRE_RECORD_MAX (WIRE_FUNCTION_MAX + 2 * WIRE_NAME_MAX)
+#define WIRE_CAPTURE_ID_SIZE 32
+#define WIRE_RUNTIME_SIZE 64
+
+enum wire_clock {
+        WIRE_CLOCK_MONOTONIC = 1,
+        WIRE_CLOCK_COUNTER = 2,
+};
+
+/* Socket messages. Each begins with its type, as 32 bits. */
+
+enum wire_message_type {
+        WIRE_HELLO = 1,
+        WIRE_FRAGMENT = 2,
+        WIRE_WAKE = 3,
+        WIRE_FLUSH = 4,
+        WIRE_WELCOME = 101,
+        WIRE_FLUSHED = 102,
+        WIRE_GOODBYE = 103,
+};
+
+#define WIRE_HELLO_RING 1U    /* the stream has a ring: attached, or already with the daemon */
+#define WIRE_HELLO_PRIVATE 2U /* the capture is for root alone */
+
+struct wire_hello {
+        uint32_t type;
+        uint32_t version;
+        uint32_t flags;
+        uint32_t ring_size;
+        uint64_t stream; /* random, and kept over reconnections */
+        uint64_t image;  /* a secret that lasts from exec to exec, or 0 */
+        uint64_t time;   /* now, or 0 */
+        uint8_t time_clock;
+        uint8_t dump_clock; /* 0: as the daemon is set */
+        uint8_t fork_clock;
+        uint8_t reserved[5];
+        uint64_t fork_time;                /* inherit the code that was live at this time... */
+        char parent[WIRE_CAPTURE_ID_SIZE]; /* ...in this capture, if not "" */
+        char runtime[WIRE_RUNTIME_SIZE];
+};
+
+struct wire_fragment {
+        uint32_t type;
+        uint32_t offset;   /* in the record, of the bytes that follow */
+        uint64_t sequence; /* of the record, from 0 */
+};
+
+#define WIRE_WELCOME_CONTINUES 1U /* the capture has this stream's past, or its parent's */
+#define WIRE_WELCOME_RING 2U      /* the last descriptor is the stream's ring */
+
+struct wire_welcome {
+        uint32_t type;
+        uint32_t version;
+        uint32_t flags;
+        uint8_t stamp_clock; /* the best one for records */
+        uint8_t dump_clock;
+        uint8_t n_markers;
+        uint8_t reserved;
+        uint64_t position; /* the first sequence number or ring position not yet dealt with */
+        char capture[WIRE_CAPTURE_ID_SIZE];
+};
+
+struct wire_flushed {
+        uint32_t type;
+        uint32_t error; /* errno value for the latest record that was not stored */
+        uint64_t position;
+        uint64_t discarded;
+};
+
+struct wire_goodbye {
+        uint32_t type;
+        uint32_t error;
+        char reason[376];
+};
+
+/* Records, the same in fragments and in the ring. Nothing in them is padded. */
+
+enum wire_record_type {
+        WIRE_RECORD_LOAD = 1,   /* wire_load, the name, the code, then sections */
+        WIRE_RECORD_UNLOAD = 2, /* no body */
+        WIRE_RECORD_MOVE = 3,   /* the new address, as 64 bits */
+        WIRE_RECORD_PATCH = 4,  /* the new bytes */
+};
+
+struct wire_record {
+        uint32_t size; /* with this header */
+        uint16_t type;
+        uint8_t clock;
+        uint8_t reserved;
+        uint64_t time;
+        uint64_t address;
+};
+
+struct wire_load {
+        uint32_t name_size;
+        uint32_t code_size;
+};
+
+enum wire_section_type {
+        WIRE_SECTION_LINES = 1, /* wire_line and a NUL-terminated file name, repeated */
+        WIRE_SECTION_EH_FRAME =
+                2, /* the table's address in the client, as 64 bits, and the table */
+};
+
+struct wire_section {
+        uint32_t type;
+        uint32_t size; /* without this header */
+};
+
+struct wire_line {
+        uint32_t offset;
+        uint32_t line;
+        uint32_t column;
+        uint32_t reserved;
+};
+
+/*
+ * The ring is a sealed memfd: this header, `ring_size` bytes of slots, a quarter as much again so
+ * that the last slot need not wrap, and then a sparse spill area for one larger record.
+ */
+
+#define WIRE_RING_MIN 65536U
+#define WIRE_RING_MAX 67108864U
+#define WIRE_RING_HEADER_SIZE 4096U
+#define WIRE_SLOT_ALIGN 64U
+
+#define WIRE_RING_CLOSED 1U /* no more records will come */
+#define WIRE_RING_MARKED 2U /* the marker is mapped */
+
+struct wire_ring {
+        /* Written by the client at each call. */
+        _Alignas(128) _Atomic uint64_t head;
+
+        /* Written by the daemon at each turn. */
+        _Alignas(128) _Atomic uint64_t tail;
+        _Atomic uint64_t wake_time; /* a call at or after this time sends WIRE_WAKE */
+        _Atomic uint64_t discarded;
+        _Atomic uint32_t discard_error;
+        _Atomic uint32_t refusal; /* nonzero: a cap is reached, so drop and count */
+        _Atomic uint32_t waiting; /* a futex: set by a waiter, cleared when the tail moves */
+
+        /* Written by the client, rarely. */
+        _Alignas(128) _Atomic uint64_t dropped_stalled;
+        _Atomic uint64_t dropped_refused;
+        _Atomic uint32_t flags;
+};
+
+#define WIRE_SLOT_SPILLED 1U /* the record is in the spill area */
+
+struct wire_slot {
+        _Atomic uint64_t seal; /* wire_seal(), stored last */
+        uint32_t record_size;
+        uint32_t flags;
+};
+
+/* No stale slot or payload holds this value, so finished slots can be found behind a torn one. */
+static inline uint64_t wire_seal(uint64_t stream, uint64_t position)
+{
+        return stream ^ position;
+}
+
+/* How far a slot with this many record bytes in it advances the position. */
+static inline uint64_t wire_slot_span(uint64_t inline_size)
+{
+        return (sizeof(struct wire_slot) + inline_size + WIRE_SLOT_ALIGN - 1) &
+               ~(uint64_t)(WIRE_SLOT_ALIGN - 1);
+}
+
+static inline uint32_t wire_slot_span_max(uint32_t ring_size)
+{
+        return ring_size / 4;
+}
+
+/* Also the size of the part that is mapped. */
+static inline uint32_t wire_spill_offset(uint32_t ring_size)
+{
+        return WIRE_RING_HEADER_SIZE + ring_size + wire_slot_span_max(ring_size);
+}
+
+static inline uint32_t wire_slot_offset(uint32_t ring_size, uint64_t position)
+{
+        return WIRE_RING_HEADER_SIZE + (uint32_t)(position & (ring_size - 1));
+}
+
+_Static_assert(sizeof(struct wire_hello) == 152, "wire ABI");
+_Static_assert(sizeof(struct wire_welcome) == 56, "wire ABI");
+_Static_assert(sizeof(struct wire_record) == 24, "wire ABI");
+_Static_assert(sizeof(struct wire_ring) == 384, "wire ABI");
