@@ -124,10 +124,9 @@ struct wire_section {
 };
 
 struct wire_line {
-        uint32_t offset;
+        uint64_t offset;
         uint32_t line;
         uint32_t column;
-        uint32_t reserved;
 };
 
 /*

@@ -70,5 +70,7 @@ struct identity {
         uint8_t reserved[6];
 };
 
+bool identity_is_of_this_boot(const struct identity *identity);
+
 /* Whether that very process exists now. It may have called exec since. */
 bool identity_is_alive(const struct identity *identity);

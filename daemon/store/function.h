@@ -2,14 +2,7 @@
 /* One version of a function, as a view of memory that someone else owns. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-struct bytes {
-        const uint8_t *data;
-        size_t size;
-};
+#include "base/bytes.h"
 
 struct function {
         uint64_t address;

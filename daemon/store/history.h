@@ -46,12 +46,14 @@ struct history {
         /* What the versions point into. */
         struct mapped_file sidecar;
         struct mapped_file dump;
+        struct bytes entries; /* the committed part of the sidecar */
         struct history *ancestor;
 };
 
 /*
  * `path` is a capture's directory, a file in it, or any jitdump file. Fails with -EBADMSG for what
- * is none of these, and with -EPROTONOSUPPORT for a newer format.
+ * is none of these, with -EPROTONOSUPPORT for a newer format, and with -ENODATA for a capture
+ * that is only just being created.
  */
 int history_open(const char *path, struct history **ret_history);
 void history_free(struct history *history);

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/proc.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/macro.h"
+
+#define STAT_FIELD_THREADS 20
+#define STAT_FIELD_START 22
+
+struct proc_path {
+        char text[64];
+};
+
+static struct proc_path proc_path(pid_t pid, const char *file)
+{
+        struct proc_path path;
+
+        snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, file);
+        return path;
+}
+
+static int gone_if_missing(int error)
+{
+        return error == -ENOENT ? -ESRCH : error;
+}
+
+static int read_text(pid_t pid, const char *file, char *text, size_t size)
+{
+        return gone_if_missing(io_read_text(AT_FDCWD, proc_path(pid, file).text, text, size));
+}
+
+int proc_read_credentials(pid_t pid, struct proc_credentials *ret_credentials)
+{
+        struct stat directory, file;
+
+        /* The directory is always the process's; its files are root's unless it is dumpable. */
+        if (stat(proc_path(pid, "").text, &directory) < 0 ||
+            stat(proc_path(pid, "status").text, &file) < 0)
+                return gone_if_missing(negative_errno());
+
+        *ret_credentials = (struct proc_credentials){
+                .uid = directory.st_uid,
+                .gid = directory.st_gid,
+                .dumpable = file.st_uid == directory.st_uid && file.st_gid == directory.st_gid,
+        };
+        return 0;
+}
+
+int proc_read_status(pid_t pid, struct proc_status *ret_status)
+{
+        CLEANUP(fclosep) FILE *file = fopen(proc_path(pid, "status").text, "re");
+        CLEANUP(freep) char *line = NULL;
+        size_t capacity = 0;
+
+        if (!file)
+                return gone_if_missing(negative_errno());
+
+        *ret_status = (struct proc_status){ .inner_pid = pid };
+        while (getline(&line, &capacity, file) > 0) {
+                if (strncmp(line, "NSpid:\t", 7) == 0)
+                        ret_status->inner_pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+                else if (strncmp(line, "VmSize:", 7) == 0)
+                        ret_status->has_memory = true;
+        }
+        return ferror(file) ? -ESRCH : 0;
+}
+
+int proc_read_start_ticks(pid_t pid, uint64_t *ret_ticks)
+{
+        uint64_t fields[STAT_FIELD_START + 1];
+        char text[1024];
+
+        int r = read_text(pid, "stat", text, sizeof(text));
+        if (r < 0)
+                return r;
+
+        /* The command, field 2, may itself hold spaces and parentheses. */
+        char *cursor = strrchr(text, ')');
+        if (!cursor || strlen(cursor) < 3)
+                return -EBADMSG;
+
+        char state = cursor[2];
+        cursor += 3;
+        for (size_t i = 4; i < N_ELEMENTS(fields); i++)
+                fields[i] = strtoull(cursor, &cursor, 10);
+
+        if ((state == 'Z' || state == 'X') && fields[STAT_FIELD_THREADS] <= 1)
+                return -ESRCH;
+        *ret_ticks = fields[STAT_FIELD_START];
+        return 0;
+}
+
+int proc_read_command(pid_t pid, char *command, size_t size)
+{
+        return read_text(pid, "comm", command, size);
+}
+
+int proc_read_cgroup(pid_t pid, char *cgroup, size_t size)
+{
+        char text[8192];
+
+        int r = read_text(pid, "cgroup", text, sizeof(text));
+        if (r < 0)
+                return r;
+
+        /* The unified hierarchy comes last. */
+        const char *line = strrchr(text, '\n');
+        const char *path = strchr(line ? line : text, '/');
+        if (!path)
+                return -ENODATA;
+        snprintf(cgroup, size, "%s", path);
+        return 0;
+}
+
+int64_t proc_monotonic_offset(pid_t pid)
+{
+        char text[256], *cursor;
+
+        /* A kernel without time namespaces lacks the file. */
+        if (read_text(pid, "timens_offsets", text, sizeof(text)) < 0 ||
+            !(cursor = strstr(text, "monotonic")))
+                return 0;
+
+        int64_t seconds = strtoll(cursor + strlen("monotonic"), &cursor, 10);
+        return seconds * (int64_t)NS_PER_S + strtoll(cursor, NULL, 10);
+}

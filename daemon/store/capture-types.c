@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/capture-types.h"
+
+#include <string.h>
+#include <systemd/sd-id128.h>
+
+#include "base/macro.h"
+#include "base/proc.h"
+
+_Static_assert(sizeof(struct identity) == 96, "stored format");
+
+#define NAME_OR(names, value, fallback)                                                            \
+        ((size_t)(value) < N_ELEMENTS(names) ? (names)[value] : (fallback))
+
+const char *loss_reason_name(enum loss_reason reason)
+{
+        static const char *const names[LOSS_REASON_COUNT] = {
+                [LOSS_STALLED] = "stalled",     [LOSS_CAP] = "cap",
+                [LOSS_DISK] = "disk",           [LOSS_INVALID] = "invalid",
+                [LOSS_UNMATCHED] = "unmatched", [LOSS_INTERRUPTED] = "interrupted",
+        };
+
+        return NAME_OR(names, reason, "other");
+}
+
+const char *end_reason_name(enum end_reason reason)
+{
+        static const char *const names[] = {
+                [END_NONE] = "none",     [END_EXIT] = "exit",
+                [END_EXEC] = "exec",     [END_CREDENTIALS] = "credentials",
+                [END_UNSEEN] = "unseen",
+        };
+
+        return NAME_OR(names, reason, "other");
+}
+
+const char *region_kind_name(enum region_kind kind)
+{
+        static const char *const names[] = {
+                [REGION_NONE] = "none",
+                [REGION_ANONYMOUS] = "anonymous",
+                [REGION_SHARED] = "shared",
+                [REGION_MEMFD] = "memfd",
+        };
+
+        return NAME_OR(names, kind, "other");
+}
+
+uint64_t losses_total(const struct losses *losses)
+{
+        uint64_t total = 0;
+
+        for (size_t i = 0; i < LOSS_REASON_COUNT; i++)
+                total += losses->counts[i];
+        return total;
+}
+
+void losses_add(struct losses *sum, const struct losses *more)
+{
+        for (size_t i = 0; i < LOSS_REASON_COUNT; i++)
+                sum->counts[i] += more->counts[i];
+        sum->unknown |= more->unknown;
+}
+
+bool identity_is_of_this_boot(const struct identity *identity)
+{
+        sd_id128_t boot;
+
+        return sd_id128_get_boot(&boot) >= 0 &&
+               memcmp(boot.bytes, identity->boot_id, sizeof(boot.bytes)) == 0;
+}
+
+bool identity_is_alive(const struct identity *identity)
+{
+        uint64_t start_ticks;
+
+        return identity_is_of_this_boot(identity) &&
+               proc_read_start_ticks((pid_t)identity->pid, &start_ticks) == 0 &&
+               start_ticks == identity->start_ticks;
+}

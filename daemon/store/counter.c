@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/counter.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/now.h"
+
+#define MEASURING_NS (20 * NS_PER_MS)
+#define ANCHOR_ATTEMPTS 3
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+#define KERNEL_CLOCKSOURCE "tsc"
+
+static uint64_t counter_read(void)
+{
+        __builtin_ia32_lfence();
+        return __builtin_ia32_rdtsc();
+}
+
+static bool cpu_promises_invariance(void)
+{
+        unsigned eax, ebx, ecx, edx;
+
+        return __get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) && (edx & 1U << 8);
+}
+
+static void ask_cpu_for_frequency(struct counter_facts *facts)
+{
+        unsigned eax, ebx, ecx, edx;
+
+        __cpuid(1, eax, ebx, ecx, edx);
+        if (ecx & 1U << 31) {
+                /* A guest's counter may be scaled, so only the hypervisor's figure counts. */
+                __cpuid(0x40000000, eax, ebx, ecx, edx);
+                if (eax < 0x40000010 || eax > 0x400000ff)
+                        return;
+                __cpuid(0x40000010, eax, ebx, ecx, edx);
+                facts->hz = eax * UINT64_C(1000);
+                facts->hz_source = "hypervisor";
+        } else if (__get_cpuid(0x15, &eax, &ebx, &ecx, &edx) && eax != 0) {
+                facts->hz = (uint64_t)ecx * ebx / eax;
+                facts->hz_source = "cpu";
+        }
+}
+
+#elif defined(__aarch64__)
+
+#define KERNEL_CLOCKSOURCE "arch_sys_counter"
+
+static uint64_t counter_read(void)
+{
+        uint64_t ticks;
+
+        __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks)::"memory");
+        return ticks;
+}
+
+static bool cpu_promises_invariance(void)
+{
+        return true;
+}
+
+static void ask_cpu_for_frequency(struct counter_facts *facts)
+{
+        __asm__("mrs %0, cntfrq_el0" : "=r"(facts->hz));
+        facts->hz_source = "cpu";
+}
+
+#else
+#error "jitdumpd runs on x86-64 and arm64"
+#endif
+
+void counter_take_anchor(struct anchor *ret_anchor)
+{
+        uint64_t narrowest = UINT64_MAX;
+
+        /* An interrupt may part the readings, so the closest of a few sets is kept. */
+        for (int i = 0; i < ANCHOR_ATTEMPTS; i++) {
+                struct anchor anchor = { 0 };
+                uint64_t before = counter_read();
+
+                anchor_set(&anchor, CLOCK_KIND_RAW, now_ns(CLOCK_MONOTONIC_RAW));
+                anchor_set(&anchor, CLOCK_KIND_MONOTONIC, now_ns(CLOCK_MONOTONIC));
+                anchor_set(&anchor, CLOCK_KIND_REALTIME, now_ns(CLOCK_REALTIME));
+
+                uint64_t width = counter_read() - before;
+                anchor_set(&anchor, CLOCK_KIND_COUNTER, before + width / 2);
+                if (width <= narrowest) {
+                        narrowest = width;
+                        *ret_anchor = anchor;
+                }
+        }
+}
+
+/* Only a perf event's own page tells whether recordings will carry the conversion. */
+static int ask_perf(struct counter_facts *facts)
+{
+        struct perf_event_attr attributes = {
+                .size = sizeof(attributes),
+                .type = PERF_TYPE_SOFTWARE,
+                .config = PERF_COUNT_SW_DUMMY,
+                .exclude_kernel = 1,
+                .exclude_hv = 1,
+        };
+        size_t size = (size_t)sysconf(_SC_PAGESIZE);
+        CLEANUP(closep)
+        int fd = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+
+        if (fd < 0)
+                return negative_errno();
+
+        struct perf_event_mmap_page *page = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+        if (page == MAP_FAILED)
+                return negative_errno();
+
+        int converts = page->cap_user_time_zero;
+        if (page->cap_user_time && page->time_mult != 0) {
+                facts->hz = (uint64_t)(((unsigned __int128)NS_PER_S << page->time_shift) /
+                                       page->time_mult);
+                facts->hz_source = "kernel";
+        }
+        munmap(page, size);
+        return converts;
+}
+
+static void measure_frequency(struct counter_facts *facts)
+{
+        struct anchor first, last;
+
+        counter_take_anchor(&first);
+        nanosleep(&(struct timespec){ .tv_nsec = MEASURING_NS }, NULL);
+        counter_take_anchor(&last);
+
+        uint64_t ticks =
+                anchor_get(&last, CLOCK_KIND_COUNTER) - anchor_get(&first, CLOCK_KIND_COUNTER);
+        uint64_t elapsed = anchor_get(&last, CLOCK_KIND_RAW) - anchor_get(&first, CLOCK_KIND_RAW);
+
+        facts->hz = (uint64_t)((unsigned __int128)ticks * NS_PER_S / max_u64(elapsed, 1));
+        facts->hz_source = "measured";
+}
+
+/* The kernel withdraws the counter from this list when it catches it drifting between CPUs. */
+static bool clocksource_listed(const char *list)
+{
+        char path[128], names[256];
+
+        snprintf(path, sizeof(path), "/sys/devices/system/clocksource/clocksource0/%s", list);
+        return io_read_text(AT_FDCWD, path, names, sizeof(names)) == 0 &&
+               strstr(names, KERNEL_CLOCKSOURCE);
+}
+
+void counter_probe(struct counter_facts *ret_facts)
+{
+        struct counter_facts facts = { 0 };
+
+        facts.perf_converts = ask_perf(&facts);
+        if (facts.hz == 0)
+                ask_cpu_for_frequency(&facts);
+        if (facts.hz == 0)
+                measure_frequency(&facts);
+
+        facts.invariant =
+                facts.perf_converts > 0 || clocksource_listed("current_clocksource") ||
+                (cpu_promises_invariance() && clocksource_listed("available_clocksource"));
+        *ret_facts = facts;
+}

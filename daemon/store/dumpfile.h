@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+/* The jitdump format of perf's jitdump-specification.txt, little-endian, and how to read it. */
+#pragma once
+
+#include "store/clock.h"
+#include "store/function.h"
+
+#define DUMP_MAGIC 0x4A695444U
+#define DUMP_VERSION 1U
+#define DUMP_FLAG_ARCH_TIMESTAMP 1U
+
+struct dump_header {
+        uint32_t magic;
+        uint32_t version;
+        uint32_t size;
+        uint32_t machine;
+        uint32_t padding;
+        uint32_t pid;
+        uint64_t time;
+        uint64_t flags;
+};
+
+enum dump_record_type {
+        DUMP_LOAD,
+        DUMP_MOVE,
+        DUMP_DEBUG_INFO,
+        DUMP_CLOSE,
+        DUMP_UNWINDING_INFO,
+};
+
+struct dump_record {
+        uint32_t type;
+        uint32_t size; /* with this header */
+        uint64_t time;
+};
+
+/* Then the name, a NUL and the code. */
+struct dump_load {
+        uint32_t pid;
+        uint32_t tid;
+        uint64_t vma;
+        uint64_t address;
+        uint64_t code_size;
+        uint64_t index;
+};
+
+struct dump_move {
+        uint32_t pid;
+        uint32_t tid;
+        uint64_t vma;
+        uint64_t old_address;
+        uint64_t new_address;
+        uint64_t code_size;
+        uint64_t index;
+};
+
+/* Then the lines, each with a file name and a NUL after it. */
+struct dump_debug_info {
+        uint64_t address;
+        uint64_t n_lines;
+};
+
+struct dump_line {
+        uint64_t address;
+        uint32_t line;
+        uint32_t discriminator; /* samply reads it as the column */
+};
+
+/* Fails with -EBADMSG. Otherwise `file` is left at the first record. */
+int dump_take_header(struct bytes *file, struct dump_header *ret_header);
+
+static inline enum clock_kind dump_header_clock(const struct dump_header *header)
+{
+        return header->flags & DUMP_FLAG_ARCH_TIMESTAMP ? CLOCK_KIND_COUNTER : CLOCK_KIND_MONOTONIC;
+}
+
+/* False, with nothing taken, if no whole record is next. */
+bool dump_take_record(struct bytes *file, struct dump_record *ret_record, struct bytes *ret_body);
+
+/* Fills in the address, name and code from the body of a LOAD. */
+bool dump_parse_load(struct bytes body, struct function *function);
+
+/* Reads the next LOAD, with the tables that precede it. Fails with -EBADMSG. */
+int dump_read_function(struct bytes records, struct function *ret_function);

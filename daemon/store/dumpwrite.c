@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/dumpwrite.h"
+
+#include "base/cleanup.h"
+#include "base/macro.h"
+#include "base/text.h"
+
+void dump_append_header(struct buffer *dump, uint32_t machine, uint32_t pid, enum clock_kind clock,
+                        uint64_t time)
+{
+        struct dump_header header = {
+                .magic = DUMP_MAGIC,
+                .version = DUMP_VERSION,
+                .size = sizeof(header),
+                .machine = machine,
+                .pid = pid,
+                .time = time,
+                .flags = clock == CLOCK_KIND_COUNTER ? DUMP_FLAG_ARCH_TIMESTAMP : 0,
+        };
+
+        buffer_append(dump, &header, sizeof(header));
+}
+
+static size_t begin_record(struct buffer *dump, size_t body_header_size)
+{
+        size_t start = dump->size;
+
+        buffer_extend(dump, sizeof(struct dump_record) + body_header_size);
+        return start;
+}
+
+static void end_record(struct buffer *dump, size_t start, enum dump_record_type type, uint64_t time,
+                       const void *body_header, size_t body_header_size)
+{
+        struct dump_record record = { type, (uint32_t)(dump->size - start), time };
+
+        buffer_set(dump, start, &record, sizeof(record));
+        buffer_set(dump, start + sizeof(record), body_header, body_header_size);
+}
+
+static void append_string(struct buffer *dump, const char *text, size_t size)
+{
+        text_append_escaped(dump, text, size);
+        buffer_append(dump, "", 1);
+}
+
+static void append_line(struct buffer *dump, uint64_t address, const struct line *line)
+{
+        struct dump_line entry = { address, line->line, line->column };
+        /* An empty name would end the file table that perf builds. */
+        const char *file = *line->file ? line->file : "?";
+
+        buffer_append(dump, &entry, sizeof(entry));
+        append_string(dump, file, strlen(file));
+}
+
+/* File names lie in one block, so their addresses keep equal offsets in their given order. */
+static int compare_lines(const void *left, const void *right)
+{
+        const struct line *a = left, *b = right;
+
+        if (a->offset != b->offset)
+                return compare_u64(a->offset, b->offset);
+        return compare_u64((uintptr_t)a->file, (uintptr_t)b->file);
+}
+
+static void append_lines(struct buffer *dump, const struct function *function, uint64_t time)
+{
+        CLEANUP(freep) struct line *lines = NULL;
+        struct dump_debug_info info = { .address = function->address };
+        struct bytes rest = function->lines;
+        size_t n_lines = 0;
+
+        for (struct line line; function_next_line(function, &rest, &line);) {
+                if (line.offset < function->code.size && ARRAY_APPEND(lines, n_lines, line) < 0) {
+                        dump->failed = true;
+                        return;
+                }
+        }
+        if (!lines)
+                return;
+        qsort(lines, n_lines, sizeof(*lines), compare_lines);
+
+        size_t start = begin_record(dump, sizeof(info));
+        for (size_t i = 0; i < n_lines; i++) {
+                if (i + 1 < n_lines && lines[i + 1].offset == lines[i].offset)
+                        continue;
+                /* samply finds nothing before the first entry, so that one covers the prologue. */
+                uint64_t offset = info.n_lines++ == 0 ? 0 : lines[i].offset;
+                append_line(dump, function->address + offset, &lines[i]);
+        }
+        /* perf ends the table at the last entry, which thus covers nothing. */
+        append_line(dump, function->address + function->code.size, &lines[n_lines - 1]);
+        info.n_lines++;
+        end_record(dump, start, DUMP_DEBUG_INFO, time, &info, sizeof(info));
+}
+
+void dump_append_function(struct buffer *dump, const struct function *function,
+                          const struct dump_stamp *stamp)
+{
+        struct dump_load load = {
+                .pid = stamp->pid,
+                /* perf trusts the tid: one of the client's choice could name another's code. */
+                .tid = stamp->pid,
+                .vma = function->address,
+                .address = function->address,
+                .code_size = function->code.size,
+                .index = stamp->index,
+        };
+
+        append_lines(dump, function, stamp->time);
+
+        size_t start = begin_record(dump, sizeof(load));
+        append_string(dump, (const char *)function->name.data, function->name.size);
+        buffer_append(dump, function->code.data, function->code.size);
+        end_record(dump, start, DUMP_LOAD, stamp->time, &load, sizeof(load));
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/rangemap.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/macro.h"
+
+#define BLOCK_CAPACITY_MIN 4U
+#define BLOCK_CAPACITY_MAX 128U
+
+/* Never empty. */
+struct rangemap_block {
+        uint64_t end; /* of its last range */
+        struct range *ranges;
+        uint32_t count;
+        uint32_t capacity;
+};
+
+/* A range's place; `block` is n_blocks for the place after the last. */
+struct place {
+        size_t block;
+        uint32_t index;
+};
+
+void rangemap_deinit(struct rangemap *map)
+{
+        for (size_t i = 0; i < map->n_blocks; i++)
+                free(map->blocks[i].ranges);
+        free(map->blocks);
+        *map = (struct rangemap){ 0 };
+}
+
+static struct place find_next(const struct rangemap *map, uint64_t address)
+{
+        struct place place = { 0 };
+
+        if (map->n_blocks == 0 || map->blocks[map->n_blocks - 1].end <= address)
+                return (struct place){ .block = map->n_blocks };
+
+        for (size_t n = map->n_blocks; n > 1; n -= n / 2)
+                place.block += map->blocks[place.block + n / 2 - 1].end <= address ? n / 2 : 0;
+
+        const struct rangemap_block *block = &map->blocks[place.block];
+        for (uint32_t n = block->count; n > 1; n -= n / 2)
+                place.index += block->ranges[place.index + n / 2 - 1].end <= address ? n / 2 : 0;
+        return place;
+}
+
+const struct range *rangemap_next(const struct rangemap *map, uint64_t address)
+{
+        struct place place = find_next(map, address);
+
+        return place.block < map->n_blocks ? &map->blocks[place.block].ranges[place.index] : NULL;
+}
+
+const struct range *rangemap_previous(const struct rangemap *map, uint64_t address)
+{
+        struct place place = find_next(map, address);
+
+        if (place.index > 0)
+                return &map->blocks[place.block].ranges[place.index - 1];
+        if (place.block == 0)
+                return NULL;
+
+        const struct rangemap_block *block = &map->blocks[place.block - 1];
+        return &block->ranges[block->count - 1];
+}
+
+static int block_resize(struct rangemap_block *block, uint32_t capacity)
+{
+        struct range *ranges = reallocarray(block->ranges, capacity, sizeof(*ranges));
+
+        if (!ranges)
+                return -ENOMEM;
+        block->ranges = ranges;
+        block->capacity = capacity;
+        return 0;
+}
+
+static int add_block(struct rangemap *map, size_t position, const struct range *ranges,
+                     uint32_t count)
+{
+        struct rangemap_block block = { .end = ranges[count - 1].end, .count = count };
+
+        if (array_grow(&map->blocks, map->n_blocks, sizeof(block)) < 0 ||
+            block_resize(&block, (uint32_t)max_u64(count, BLOCK_CAPACITY_MIN)) < 0)
+                return -ENOMEM;
+
+        memcpy(block.ranges, ranges, count * sizeof(*ranges));
+        memmove(&map->blocks[position + 1], &map->blocks[position],
+                (map->n_blocks++ - position) * sizeof(block));
+        map->blocks[position] = block;
+        return 0;
+}
+
+/* Halves the full block at `place`, which then follows its range. */
+static int split_block(struct rangemap *map, struct place *place)
+{
+        const uint32_t half = BLOCK_CAPACITY_MAX / 2;
+
+        int r = add_block(map, place->block + 1, &map->blocks[place->block].ranges[half], half);
+        if (r < 0)
+                return r;
+
+        struct rangemap_block *block = &map->blocks[place->block];
+        block->count = half;
+        block->end = block->ranges[half - 1].end;
+        if (place->index >= half)
+                *place = (struct place){ place->block + 1, place->index - half };
+        return 0;
+}
+
+int rangemap_insert(struct rangemap *map, const struct range *range)
+{
+        struct place place = find_next(map, range->start);
+
+        if (place.block == map->n_blocks) {
+                if (place.block == 0 || map->blocks[place.block - 1].count == BLOCK_CAPACITY_MAX)
+                        return add_block(map, place.block, range, 1);
+                place.block--;
+                place.index = map->blocks[place.block].count;
+        } else if (map->blocks[place.block].count == BLOCK_CAPACITY_MAX &&
+                   split_block(map, &place) < 0) {
+                return -ENOMEM;
+        }
+
+        struct rangemap_block *block = &map->blocks[place.block];
+        if (block->count == block->capacity && block_resize(block, 2 * block->capacity) < 0)
+                return -ENOMEM;
+
+        memmove(&block->ranges[place.index + 1], &block->ranges[place.index],
+                (block->count++ - place.index) * sizeof(*range));
+        block->ranges[place.index] = *range;
+        block->end = block->ranges[block->count - 1].end;
+        return 0;
+}
+
+void rangemap_remove(struct rangemap *map, uint64_t address)
+{
+        struct place place = find_next(map, address);
+        struct rangemap_block *block = &map->blocks[place.block];
+
+        if (block->count == 1) {
+                free(block->ranges);
+                memmove(block, block + 1, (--map->n_blocks - place.block) * sizeof(*block));
+                return;
+        }
+
+        memmove(&block->ranges[place.index], &block->ranges[place.index + 1],
+                (--block->count - place.index) * sizeof(*block->ranges));
+        block->end = block->ranges[block->count - 1].end;
+        if (block->capacity > BLOCK_CAPACITY_MIN && block->count <= block->capacity / 3)
+                (void)block_resize(block, block->capacity / 2);
+}

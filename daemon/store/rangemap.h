@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Address ranges that do not overlap, in order. They are kept in sorted blocks, which costs 32 to
+ * 128 bytes a range and is fastest for the rising addresses of a JIT. A zeroed map is empty.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct range {
+        uint64_t start;
+        uint64_t end;
+        uint64_t time; /* these two are the user's */
+        uint64_t value;
+};
+
+struct rangemap {
+        struct rangemap_block *blocks;
+        size_t n_blocks;
+};
+
+void rangemap_deinit(struct rangemap *map);
+
+/* The results of these three are NULL if there is none, and last until the map changes. */
+
+/* The first range that ends above `address`. */
+const struct range *rangemap_next(const struct rangemap *map, uint64_t address);
+
+/* The last range that ends at or below `address`. */
+const struct range *rangemap_previous(const struct rangemap *map, uint64_t address);
+
+static inline const struct range *rangemap_first_in(const struct rangemap *map, uint64_t start,
+                                                    uint64_t end)
+{
+        const struct range *range = rangemap_next(map, start);
+
+        return range && range->start < end && start < end ? range : NULL;
+}
+
+/* The range must be free, and not empty. */
+int rangemap_insert(struct rangemap *map, const struct range *range);
+
+/* Removes the range that holds `address`, which must exist. */
+void rangemap_remove(struct rangemap *map, uint64_t address);

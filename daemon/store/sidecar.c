@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/sidecar.h"
+
+#include "base/macro.h"
+#include "store/dumpfile.h"
+
+void sidecar_append_header(struct buffer *sidecar)
+{
+        struct sidecar_header header = { .version = SIDECAR_VERSION, .size = sizeof(header) };
+
+        memcpy(header.magic, SIDECAR_MAGIC, sizeof(header.magic));
+        buffer_append(sidecar, &header, sizeof(header));
+}
+
+static size_t begin_entry(struct buffer *sidecar)
+{
+        size_t start = sidecar->size;
+
+        buffer_extend(sidecar, sizeof(struct sidecar_entry_header));
+        return start;
+}
+
+static void end_entry(struct buffer *sidecar, size_t start, enum sidecar_type type, unsigned detail)
+{
+        struct sidecar_entry_header header = {
+                .size = (uint32_t)(sidecar->size - start),
+                .type = (uint16_t)type,
+                .detail = (uint16_t)detail,
+        };
+
+        buffer_set(sidecar, start, &header, sizeof(header));
+        buffer_pad(sidecar, SIDECAR_ALIGN);
+}
+
+void sidecar_append(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
+                    const void *body, size_t size)
+{
+        size_t start = begin_entry(sidecar);
+
+        buffer_append(sidecar, body, size);
+        end_entry(sidecar, start, type, detail);
+}
+
+static void append_section(struct buffer *sidecar, enum sidecar_section_type type,
+                           struct bytes data)
+{
+        struct sidecar_section section = { type, (uint32_t)data.size };
+
+        if (data.size == 0)
+                return;
+        buffer_append(sidecar, &section, sizeof(section));
+        buffer_append(sidecar, data.data, data.size);
+}
+
+void sidecar_append_load(struct buffer *sidecar, const struct sidecar_load *load,
+                         enum function_origin origin, const struct function *function)
+{
+        size_t start = begin_entry(sidecar);
+
+        buffer_append(sidecar, load, sizeof(*load));
+        append_section(sidecar, SIDECAR_SECTION_EH_FRAME, function->eh_frame);
+        end_entry(sidecar, start, SIDECAR_LOAD, origin);
+}
+
+bool sidecar_take_entry(struct bytes *entries, struct sidecar_entry *ret_entry)
+{
+        struct sidecar_entry_header header;
+        struct bytes rest = *entries;
+
+        if (!bytes_read(&rest, &header, sizeof(header)) || header.size < sizeof(header) ||
+            !bytes_take(&rest, header.size - sizeof(header), &ret_entry->body) ||
+            !bytes_skip(entries, align_up(header.size, SIDECAR_ALIGN)))
+                return false;
+
+        ret_entry->type = header.type;
+        ret_entry->detail = header.detail;
+        return true;
+}
+
+int sidecar_read_function(const struct sidecar_entry *entry, struct bytes records,
+                          struct function *ret_function)
+{
+        struct bytes rest = entry->body, data;
+        struct sidecar_section section;
+        struct sidecar_load load;
+
+        if (!bytes_read(&rest, &load, sizeof(load)) ||
+            dump_read_function(records, ret_function) < 0 ||
+            ret_function->code.size != load.code_size)
+                return -EBADMSG;
+
+        while (bytes_read(&rest, &section, sizeof(section)) &&
+               bytes_take(&rest, section.size, &data))
+                if (section.type == SIDECAR_SECTION_EH_FRAME)
+                        ret_function->eh_frame = data;
+        return 0;
+}
+
+static int take_header(struct bytes *file)
+{
+        struct sidecar_header header;
+        struct bytes rest = *file;
+
+        if (!bytes_read(&rest, &header, sizeof(header)))
+                return -ENODATA;
+        if (memcmp(header.magic, SIDECAR_MAGIC, sizeof(header.magic)) != 0)
+                return -EBADMSG;
+        if (header.version > SIDECAR_VERSION)
+                return -EPROTONOSUPPORT;
+        return header.size >= sizeof(header) && bytes_skip(file, header.size) ? 0 : -EBADMSG;
+}
+
+int sidecar_read_identity(struct bytes file, struct identity *ret_identity)
+{
+        struct sidecar_entry entry;
+
+        int r = take_header(&file);
+        if (r < 0)
+                return r;
+        if (!sidecar_take_entry(&file, &entry))
+                return -ENODATA;
+
+        struct identity identity = SIDECAR_BODY(&entry, struct identity);
+        if (entry.type != SIDECAR_IDENTITY || identity.id[sizeof(identity.id) - 1] != '\0' ||
+            (identity.timeline != CLOCK_KIND_MONOTONIC && identity.timeline != CLOCK_KIND_COUNTER))
+                return -EBADMSG;
+        *ret_identity = identity;
+        return 0;
+}
+
+int sidecar_find_committed(struct bytes file, uint64_t dump_size, struct bytes *ret_entries)
+{
+        int r = take_header(&file);
+        if (r < 0)
+                return r;
+
+        struct bytes committed = { .data = file.data };
+        for (struct sidecar_entry entry; sidecar_take_entry(&file, &entry);) {
+                if (entry.type != SIDECAR_COMMIT)
+                        continue;
+                /* After a power failure the two files need not have reached the disk alike. */
+                if (SIDECAR_BODY(&entry, struct sidecar_commit).dump_size > dump_size)
+                        break;
+                committed.size = (size_t)(file.data - committed.data);
+        }
+        *ret_entries = committed;
+        return committed.size > 0 ? 0 : -ENODATA;
+}

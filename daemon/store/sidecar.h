@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The sidecar: what a jitdump cannot say, as docs/capture-format.md specifies it. Entries count
+ * only once a commit follows them. Bodies grow at their end, and readers skip types that they do
+ * not know.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/bytes.h"
+#include "store/capture-types.h"
+#include "store/clock.h"
+#include "store/function.h"
+
+#define SIDECAR_MAGIC "JITDSIDE"
+#define SIDECAR_VERSION 1U
+#define SIDECAR_ALIGN 8
+
+struct sidecar_header {
+        char magic[8];
+        uint32_t version;
+        uint32_t size;
+};
+
+enum sidecar_type {
+        SIDECAR_IDENTITY = 1,      /* struct identity */
+        SIDECAR_TEXT = 2,          /* the text; the detail is an enum sidecar_text */
+        SIDECAR_IMAGE = 3,         /* the client's image token, as 64 bits */
+        SIDECAR_DUMP = 4,          /* the ELF machine, as 32 bits; the detail is the dump's clock */
+        SIDECAR_PARENT = 5,        /* sidecar_parent */
+        SIDECAR_INHERITED = 6,     /* all of the parent's code is copied */
+        SIDECAR_LOAD = 7,          /* sidecar_load, then sections; the detail is the origin */
+        SIDECAR_UNLOAD = 8,        /* sidecar_range, without a size */
+        SIDECAR_UNMAP = 9,         /* sidecar_range */
+        SIDECAR_TRACKED = 10,      /* BPF watches the process */
+        SIDECAR_REGION = 11,       /* sidecar_range; the detail is the kind */
+        SIDECAR_LOSS = 12,         /* a count, as 64 bits; the detail is the reason */
+        SIDECAR_LOSS_UNKNOWN = 13, /* more may be lost */
+        SIDECAR_CURSOR = 14,       /* sidecar_cursor; the detail has SIDECAR_CURSOR_* */
+        SIDECAR_END = 15,          /* the time, as 64 bits; the detail is the reason */
+        SIDECAR_COMMIT = 16,       /* sidecar_commit */
+};
+
+enum sidecar_text {
+        SIDECAR_TEXT_COMMAND = 1,
+        SIDECAR_TEXT_CGROUP = 2,
+        SIDECAR_TEXT_SOCKET = 3,
+        SIDECAR_TEXT_RUNTIME = 4,
+};
+
+struct sidecar_entry_header {
+        uint32_t size; /* with this header, without the padding */
+        uint16_t type;
+        uint16_t detail;
+};
+
+struct sidecar_parent {
+        char id[CAPTURE_ID_SIZE];
+        uint64_t time;
+};
+
+struct sidecar_load {
+        uint64_t time;
+        uint64_t address;
+        uint64_t dump_offset; /* of the function's first record */
+        uint32_t dump_size;   /* of all its records */
+        uint32_t code_size;
+};
+
+enum sidecar_section_type {
+        SIDECAR_SECTION_EH_FRAME = 1,
+};
+
+struct sidecar_section {
+        uint32_t type;
+        uint32_t size; /* without this header */
+};
+
+struct sidecar_range {
+        uint64_t time;
+        uint64_t address;
+        uint64_t size;
+};
+
+#define SIDECAR_CURSOR_OPEN 1U /* the stream has a ring that may hold more */
+
+struct sidecar_cursor {
+        uint64_t stream;
+        uint64_t position;
+        uint64_t dump_time; /* of the stream's latest function */
+        uint64_t dropped_stalled;
+        uint64_t dropped_refused;
+};
+
+struct sidecar_commit {
+        uint64_t dump_size;
+        struct anchor anchor;
+};
+
+struct sidecar_entry {
+        enum sidecar_type type;
+        uint16_t detail;
+        struct bytes body;
+};
+
+void sidecar_append_header(struct buffer *sidecar);
+void sidecar_append(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
+                    const void *body, size_t size);
+
+void sidecar_append_load(struct buffer *sidecar, const struct sidecar_load *load,
+                         enum function_origin origin, const struct function *function);
+
+/*
+ * Finds the entries up to the last commit that a dump of `dump_size` bytes bears out. Fails with
+ * -EBADMSG, -EPROTONOSUPPORT, or -ENODATA if nothing is committed yet.
+ */
+int sidecar_find_committed(struct bytes file, uint64_t dump_size, struct bytes *ret_entries);
+
+/* Reads the first entry, committed or not. Fails as the former does. */
+int sidecar_read_identity(struct bytes file, struct identity *ret_identity);
+
+/* False, with nothing taken, if no whole entry is next. */
+bool sidecar_take_entry(struct bytes *entries, struct sidecar_entry *ret_entry);
+
+/* Joins a LOAD entry with its records from the dump. Fails with -EBADMSG. */
+int sidecar_read_function(const struct sidecar_entry *entry, struct bytes records,
+                          struct function *ret_function);
+
+/* Yields an entry's body as a value of `type`; what it lacks reads as zeros. */
+#define SIDECAR_BODY(entry, type)                                                                  \
+        ({                                                                                         \
+                type body_;                                                                        \
+                bytes_read_padded((entry)->body, &body_, sizeof(body_));                           \
+                body_;                                                                             \
+        })

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/statedir.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/macro.h"
+
+uint32_t statedir_id_pid(const char *id)
+{
+        size_t digits = strspn(id, "0123456789");
+
+        if (digits == 0 || digits > 9 || id[digits] != '-')
+                return 0;
+
+        const char *suffix = id + digits + 1;
+        if (strspn(suffix, "0123456789abcdef") != 8 || suffix[8] != '\0')
+                return 0;
+        return (uint32_t)strtoul(id, NULL, 10);
+}
+
+static bool is_owner(const char *name)
+{
+        return strcmp(name, STATEDIR_PRIVATE) == 0 || strncmp(name, "user-", 5) == 0;
+}
+
+static bool is_id(const char *name)
+{
+        return statedir_id_pid(name) != 0;
+}
+
+static int walk(const char *directory, bool (*wanted)(const char *name), statedir_visitor visit,
+                void *userdata)
+{
+        CLEANUP(closedirp) DIR *stream = opendir(directory);
+
+        if (!stream)
+                return errno == ENOENT ? 0 : negative_errno();
+
+        for (struct dirent *entry; (entry = readdir(stream));) {
+                CLEANUP(freep) char *path = NULL;
+
+                if (!wanted(entry->d_name))
+                        continue;
+                if (asprintf(&path, "%s/%s", directory, entry->d_name) < 0)
+                        return -ENOMEM;
+
+                int r = visit(path, entry->d_name, userdata);
+                if (r != 0)
+                        return r;
+        }
+        return 0;
+}
+
+struct visit {
+        statedir_visitor visitor;
+        void *userdata;
+};
+
+static int walk_owner(const char *path, const char *name, void *userdata)
+{
+        const struct visit *visit = userdata;
+
+        if (eaccess(path, R_OK | X_OK) < 0)
+                return 0;
+        return walk(path, is_id, visit->visitor, visit->userdata);
+}
+
+int statedir_walk(const char *state_dir, statedir_visitor visit, void *userdata)
+{
+        return walk(state_dir, is_owner, walk_owner, &(struct visit){ visit, userdata });
+}
+
+struct search {
+        const char *id;
+        char path[PATH_MAX];
+};
+
+static int search_owner(const char *path, const char *name, void *userdata)
+{
+        struct search *search = userdata;
+
+        snprintf(search->path, sizeof(search->path), "%s/%s", path, search->id);
+        return eaccess(search->path, F_OK) == 0;
+}
+
+int statedir_find(const char *state_dir, const char *id, char **ret_path)
+{
+        struct search search = { .id = id };
+
+        int r = is_id(id) ? walk(state_dir, is_owner, search_owner, &search) : 0;
+        if (r <= 0)
+                return r < 0 ? r : -ENOENT;
+
+        *ret_path = strdup(search.path);
+        return *ret_path ? 0 : -ENOMEM;
+}

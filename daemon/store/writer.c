@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/writer.h"
+
+#include <elf.h>
+#include <fcntl.h>
+
+#include "base/macro.h"
+#include "store/dumpwrite.h"
+#include "store/statedir.h"
+
+#if defined(__x86_64__)
+#define HOST_MACHINE EM_X86_64
+#else
+#define HOST_MACHINE EM_AARCH64
+#endif
+
+/* The owner's directory above decides who gets this far. */
+#define FILE_MODE 0644
+
+/* A batch that a huge function has grown gives the memory back. */
+#define BATCH_CAPACITY_KEPT (4 * MIB)
+
+struct dump_name {
+        char text[32];
+};
+
+static struct dump_name dump_name(uint32_t pid)
+{
+        struct dump_name name;
+
+        snprintf(name.text, sizeof(name.text), STATEDIR_DUMP_FORMAT, pid);
+        return name;
+}
+
+static int open_directory(const char *path)
+{
+        return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int open_file(int dir_fd, const char *name, int flags)
+{
+        int fd = openat(dir_fd, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, FILE_MODE);
+
+        return fd < 0 ? negative_errno() : fd;
+}
+
+void batch_deinit(struct batch *batch)
+{
+        buffer_deinit(&batch->dump);
+        buffer_deinit(&batch->sidecar);
+}
+
+void writer_deinit(struct writer *writer)
+{
+        closep(&writer->sidecar_fd);
+        closep(&writer->dump_fd);
+        buffer_deinit(&writer->notes);
+}
+
+int writer_create(struct writer *writer, const char *path, const struct identity *identity)
+{
+        CLEANUP(closep) int dir_fd = open_directory(path);
+
+        if (dir_fd < 0)
+                return negative_errno();
+
+        writer->pid = identity->pid;
+        writer->sidecar_fd = open_file(dir_fd, STATEDIR_SIDECAR, O_CREAT | O_EXCL);
+        if (writer->sidecar_fd < 0)
+                return writer->sidecar_fd;
+
+        sidecar_append_header(&writer->notes);
+        writer_note(writer, SIDECAR_IDENTITY, 0, identity, sizeof(*identity));
+        return 0;
+}
+
+static int cut_to_committed(const struct writer *writer)
+{
+        /* The sidecar first, so that it never speaks of more than the dump has. */
+        if (ftruncate(writer->sidecar_fd, (off_t)writer->sidecar_size) < 0 ||
+            (writer->dump_fd >= 0 && ftruncate(writer->dump_fd, (off_t)writer->dump_size) < 0))
+                return negative_errno();
+        return 0;
+}
+
+int writer_resume(struct writer *writer, const struct history *history)
+{
+        CLEANUP(closep) int dir_fd = open_directory(history->path);
+        struct bytes entries = history->entries;
+
+        if (dir_fd < 0)
+                return negative_errno();
+
+        writer->pid = history->identity.pid;
+        writer->sidecar_size = history->sidecar_size;
+        writer->dump_size = history->dump_size;
+        for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);)
+                writer->next_index += entry.type == SIDECAR_LOAD;
+
+        writer->sidecar_fd = open_file(dir_fd, STATEDIR_SIDECAR, 0);
+        if (writer->sidecar_fd < 0)
+                return writer->sidecar_fd;
+        if (history->dump_path) {
+                writer->dump_fd = open_file(dir_fd, dump_name(writer->pid).text, 0);
+                if (writer->dump_fd < 0)
+                        return writer->dump_fd;
+        }
+        return cut_to_committed(writer);
+}
+
+int writer_create_dump(struct writer *writer, const char *path, const struct identity *identity,
+                       enum clock_kind clock, uint64_t time)
+{
+        CLEANUP(buffer_deinit) struct buffer header = { 0 };
+        CLEANUP(closep) int dir_fd = open_directory(path);
+        struct dump_name outer = dump_name(identity->pid), inner = dump_name(identity->inner_pid);
+        uint32_t machine = HOST_MACHINE;
+
+        if (dir_fd < 0)
+                return negative_errno();
+
+        /* A file that is there already was never committed, and so never handed out. */
+        CLEANUP(closep) int fd = open_file(dir_fd, outer.text, O_CREAT | O_TRUNC);
+        if (fd < 0)
+                return fd;
+        if (identity->inner_pid != identity->pid &&
+            linkat(dir_fd, outer.text, dir_fd, inner.text, 0) < 0 && errno != EEXIST)
+                return negative_errno();
+
+        dump_append_header(&header, machine, identity->pid, clock, time);
+        int r = header.failed ? -ENOMEM : io_write_at(fd, header.data, header.size, 0);
+        if (r < 0)
+                return r;
+
+        writer->dump_fd = steal_fd(&fd);
+        writer->dump_size = header.size;
+        writer_note(writer, SIDECAR_DUMP, clock, &machine, sizeof(machine));
+        return 0;
+}
+
+void writer_add(struct writer *writer, enum sidecar_type type, unsigned detail, const void *body,
+                size_t size)
+{
+        sidecar_append(&writer->batch->sidecar, type, detail, body, size);
+}
+
+void writer_note(struct writer *writer, enum sidecar_type type, unsigned detail, const void *body,
+                 size_t size)
+{
+        sidecar_append(&writer->notes, type, detail, body, size);
+}
+
+uint64_t writer_add_function(struct writer *writer, const struct function *function,
+                             enum function_origin origin, uint64_t time, uint64_t dump_time)
+{
+        struct batch *batch = writer->batch;
+        struct dump_stamp stamp = { writer->pid, dump_time, writer->next_index++ };
+        uint64_t locator = writer->sidecar_size + batch->sidecar.size;
+        size_t start = batch->dump.size;
+
+        dump_append_function(&batch->dump, function, &stamp);
+
+        struct sidecar_load load = {
+                .time = time,
+                .address = function->address,
+                .dump_offset = writer->dump_size + start,
+                .dump_size = (uint32_t)(batch->dump.size - start),
+                .code_size = (uint32_t)function->code.size,
+        };
+        sidecar_append_load(&batch->sidecar, &load, origin, function);
+        batch->n_functions++;
+        return locator;
+}
+
+/* Appends to `storage` from a file of which `pending` is the part not yet written. */
+static int fetch(int fd, uint64_t file_size, const struct buffer *pending, uint64_t offset,
+                 size_t size, struct buffer *storage)
+{
+        void *data = buffer_extend(storage, size);
+
+        if (!data || pending->failed)
+                return -ENOMEM;
+        if (offset < file_size)
+                return io_read_at(fd, data, size, offset);
+        if (offset - file_size + size > pending->size)
+                return -EBADMSG;
+        memcpy(data, pending->data + (offset - file_size), size);
+        return 0;
+}
+
+int writer_read_function(const struct writer *writer, uint64_t locator, struct buffer *storage,
+                         struct function *ret_function)
+{
+        const struct batch *batch = writer->batch;
+        struct {
+                struct sidecar_entry_header header;
+                struct sidecar_load load;
+        } head;
+
+        int r = fetch(writer->sidecar_fd, writer->sidecar_size, &batch->sidecar, locator,
+                      sizeof(head), storage);
+        if (r < 0)
+                return r;
+        memcpy(&head, storage->data, sizeof(head));
+        if (head.header.size < sizeof(head))
+                return -EBADMSG;
+
+        r = fetch(writer->sidecar_fd, writer->sidecar_size, &batch->sidecar, locator + sizeof(head),
+                  head.header.size - sizeof(head), storage);
+        if (r < 0)
+                return r;
+        r = fetch(writer->dump_fd, writer->dump_size, &batch->dump, head.load.dump_offset,
+                  head.load.dump_size, storage);
+        if (r < 0)
+                return r;
+
+        struct bytes records = { storage->data + head.header.size, head.load.dump_size };
+        struct sidecar_entry entry = {
+                .body = { storage->data + sizeof(head.header),
+                          head.header.size - sizeof(head.header) },
+        };
+        return sidecar_read_function(&entry, records, ret_function);
+}
+
+uint64_t writer_pending(const struct writer *writer)
+{
+        return writer->batch->dump.size + writer->batch->sidecar.size + writer->notes.size;
+}
+
+static void empty_buffer(struct buffer *buffer)
+{
+        if (buffer->failed || buffer->capacity > BATCH_CAPACITY_KEPT)
+                buffer_deinit(buffer);
+        buffer->size = 0;
+}
+
+static void empty_batch(struct batch *batch)
+{
+        empty_buffer(&batch->dump);
+        empty_buffer(&batch->sidecar);
+        batch->n_functions = 0;
+}
+
+void writer_discard(struct writer *writer)
+{
+        writer->next_index -= writer->batch->n_functions;
+        empty_batch(writer->batch);
+}
+
+static int write_batch(const struct writer *writer)
+{
+        const struct buffer *dump = &writer->batch->dump, *sidecar = &writer->batch->sidecar;
+
+        if (dump->failed || sidecar->failed)
+                return -ENOMEM;
+
+        int r = io_write_at(writer->dump_fd, dump->data, dump->size, writer->dump_size);
+        if (r < 0)
+                return r;
+        return io_write_at(writer->sidecar_fd, sidecar->data, sidecar->size, writer->sidecar_size);
+}
+
+int writer_commit(struct writer *writer, const struct anchor *anchor)
+{
+        struct batch *batch = writer->batch;
+        struct sidecar_commit commit = { writer->dump_size + batch->dump.size, *anchor };
+
+        if (writer->notes.failed)
+                writer_add(writer, SIDECAR_LOSS_UNKNOWN, 0, NULL, 0);
+        else
+                buffer_append(&batch->sidecar, writer->notes.data, writer->notes.size);
+        writer_add(writer, SIDECAR_COMMIT, 0, &commit, sizeof(commit));
+
+        int r = write_batch(writer);
+        if (r < 0) {
+                (void)cut_to_committed(writer);
+                writer_discard(writer);
+                return r;
+        }
+
+        writer->dump_size += batch->dump.size;
+        writer->sidecar_size += batch->sidecar.size;
+        buffer_deinit(&writer->notes);
+        empty_batch(batch);
+        return 0;
+}

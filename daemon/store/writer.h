@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Appends to a capture's two files, a batch at a time. A batch goes to the dump and then, with a
+ * commit, to the sidecar; if either write fails, both are cut back. Nothing here logs.
+ */
+#pragma once
+
+#include "store/history.h"
+#include "store/sidecar.h"
+
+/* What is being gathered for one commit. Writers that take turns can share one. */
+struct batch {
+        struct buffer dump;
+        struct buffer sidecar;
+        uint64_t n_functions;
+};
+
+void batch_deinit(struct batch *batch);
+
+struct writer {
+        struct batch *batch;
+        int sidecar_fd;
+        int dump_fd; /* -1 without a dump */
+        uint32_t pid;
+        uint64_t sidecar_size; /* as committed */
+        uint64_t dump_size;
+        uint64_t next_index;
+        struct buffer notes; /* entries that wait, even over failed commits */
+};
+
+#define WRITER_INIT(batch_) ((struct writer){ .batch = (batch_), .sidecar_fd = -1, .dump_fd = -1 })
+
+void writer_deinit(struct writer *writer);
+
+/* Starts the sidecar in the empty directory `path`. It is readable after the first commit. */
+int writer_create(struct writer *writer, const char *path, const struct identity *identity);
+
+/* Goes on with an existing capture, cutting off what was never committed. */
+int writer_resume(struct writer *writer, const struct history *history);
+
+/* Writes the dump's header at once. With two pids, the file gets a name for each. */
+int writer_create_dump(struct writer *writer, const char *path, const struct identity *identity,
+                       enum clock_kind clock, uint64_t time);
+
+/* An entry for this batch alone. */
+void writer_add(struct writer *writer, enum sidecar_type type, unsigned detail, const void *body,
+                size_t size);
+
+/* An entry for the first commit that succeeds. */
+void writer_note(struct writer *writer, enum sidecar_type type, unsigned detail, const void *body,
+                 size_t size);
+
+/* `time` is on the timeline, `dump_time` on the dump's clock. Returns the function's locator. */
+uint64_t writer_add_function(struct writer *writer, const struct function *function,
+                             enum function_origin origin, uint64_t time, uint64_t dump_time);
+
+/* Reads a function of this capture or batch back, into the empty `storage`. */
+int writer_read_function(const struct writer *writer, uint64_t locator, struct buffer *storage,
+                         struct function *ret_function);
+
+/* The bytes that a commit would write now. */
+uint64_t writer_pending(const struct writer *writer);
+
+/* Empties the batch, whatever the outcome. */
+int writer_commit(struct writer *writer, const struct anchor *anchor);
+void writer_discard(struct writer *writer);
