@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: MIT */
+/* The notifications: checking what the runtime passes, and laying it out as records. */
+#include "record.h"
+#include "sized.h"
+
+_Static_assert(JITDUMP_NAME_MAX == WIRE_NAME_MAX && JITDUMP_FUNCTION_MAX == WIRE_FUNCTION_MAX,
+               "the header states the protocol's limits");
+_Static_assert((int)JITDUMP_CLOCK_MONOTONIC == (int)WIRE_CLOCK_MONOTONIC &&
+                       (int)JITDUMP_CLOCK_COUNTER == (int)WIRE_CLOCK_COUNTER,
+               "clocks go on the wire as they are");
+
+static int check_range(const void *address, size_t size)
+{
+        if (!address || size == 0)
+                return -EINVAL;
+        if (size > JITDUMP_FUNCTION_MAX)
+                return -EMSGSIZE;
+        return (uintptr_t)address + size < size ? -EINVAL : 0;
+}
+
+static int check_time(uint32_t clock, uint64_t timestamp)
+{
+        if (clock == JITDUMP_CLOCK_NOW)
+                return timestamp == 0 ? 0 : -EINVAL;
+        if (clock != JITDUMP_CLOCK_MONOTONIC && clock != BEST_CLOCK)
+                return -EINVAL;
+
+        /* Another CPU's counter may be a little ahead of ours. */
+        return timestamp > stamp_now(clock) + stamp_while(clock) / 1024 ? -EINVAL : 0;
+}
+
+static inline int measure_load(const char *name, const void *address, size_t code_size,
+                               struct wire_load *ret_load)
+{
+        if (!name || !*name)
+                return -EINVAL;
+
+        int r = check_range(address, code_size);
+        if (r < 0)
+                return r;
+
+        size_t name_size = strnlen(name, JITDUMP_NAME_MAX + 1);
+        *ret_load = (struct wire_load){ (uint32_t)name_size, (uint32_t)code_size };
+        return name_size > JITDUMP_NAME_MAX ? -EMSGSIZE : 0;
+}
+
+static inline struct wire_record make_header(enum wire_record_type type, const void *address,
+                                             size_t body_size)
+{
+        return (struct wire_record){
+                .size = (uint32_t)(sizeof(struct wire_record) + body_size),
+                .type = (uint16_t)type,
+                .address = (uintptr_t)address,
+        };
+}
+
+PUBLIC int jitdump_load(struct jitdump *handle, const char *name, const void *code, size_t size)
+{
+        struct record record;
+        struct wire_load load;
+
+        int r = measure_load(name, code, size, &load);
+        if (r < 0)
+                return r;
+        r = record_begin(&record, handle,
+                         make_header(WIRE_RECORD_LOAD, code, sizeof(load) + load.name_size + size));
+        if (r < 0)
+                return r;
+
+        record_put(&record, &load, sizeof(load));
+        record_put(&record, name, load.name_size);
+        record_put(&record, code, size);
+        return record_end(&record);
+}
+
+static int measure_tables(const struct jitdump_code *code, size_t *ret_lines_size)
+{
+        size_t room = JITDUMP_FUNCTION_MAX - code->code_size, size = 0;
+
+        if ((code->n_lines > 0 && !code->lines) || (code->eh_frame_size > 0 && !code->eh_frame))
+                return -EINVAL;
+        if (code->eh_frame_size > room)
+                return -EMSGSIZE;
+        room -= code->eh_frame_size;
+
+        for (size_t i = 0; i < code->n_lines; i++) {
+                if (!code->lines[i].file || code->lines[i].reserved != 0)
+                        return -EINVAL;
+                size += sizeof(struct wire_line) + strnlen(code->lines[i].file, room) + 1;
+                if (size > room)
+                        return -EMSGSIZE;
+        }
+        *ret_lines_size = size;
+        return 0;
+}
+
+static size_t section_span(size_t size)
+{
+        return size > 0 ? sizeof(struct wire_section) + size : 0;
+}
+
+static bool begin_section(struct record *record, enum wire_section_type type, size_t size)
+{
+        struct wire_section section = { type, (uint32_t)size };
+
+        if (size > 0)
+                record_put(record, &section, sizeof(section));
+        return size > 0;
+}
+
+static void put_lines(struct record *record, const struct jitdump_code *code)
+{
+        for (size_t i = 0; i < code->n_lines; i++) {
+                const struct jitdump_line *line = &code->lines[i];
+                struct wire_line entry = { line->offset, line->line, line->column };
+
+                record_put(record, &entry, sizeof(entry));
+                record_put(record, line->file, strlen(line->file) + 1);
+        }
+}
+
+static int send_code(struct jitdump *handle, const struct jitdump_code *code,
+                     const struct wire_load *load, size_t lines_size)
+{
+        const void *bytes = code->bytes ? code->bytes : code->address;
+        uint64_t frame_address = (uintptr_t)code->eh_frame;
+        size_t frame_size = code->eh_frame_size ? sizeof(frame_address) + code->eh_frame_size : 0;
+        struct wire_record header =
+                make_header(WIRE_RECORD_LOAD, code->address,
+                            sizeof(*load) + load->name_size + load->code_size +
+                                    section_span(lines_size) + section_span(frame_size));
+        struct record record;
+
+        header.clock = (uint8_t)code->clock;
+        header.time = code->timestamp;
+        int r = record_begin(&record, handle, header);
+        if (r < 0)
+                return r;
+
+        record_put(&record, load, sizeof(*load));
+        record_put(&record, code->name, load->name_size);
+        if (code->flags & JITDUMP_CODE_MAY_FAULT)
+                record_put_carefully(&record, bytes, load->code_size);
+        else
+                record_put(&record, bytes, load->code_size);
+
+        if (begin_section(&record, WIRE_SECTION_LINES, lines_size))
+                put_lines(&record, code);
+        if (begin_section(&record, WIRE_SECTION_EH_FRAME, frame_size)) {
+                record_put(&record, &frame_address, sizeof(frame_address));
+                record_put(&record, code->eh_frame, code->eh_frame_size);
+        }
+        return record_end(&record);
+}
+
+PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *code)
+{
+        struct jitdump_code whole;
+        struct wire_load load;
+        size_t lines_size;
+
+        if (!code || sized_read(&whole, sizeof(whole), code) < 0 ||
+            (whole.flags & ~JITDUMP_CODE_MAY_FAULT) || check_time(whole.clock, whole.timestamp) < 0)
+                return -EINVAL;
+
+        int r = measure_load(whole.name, whole.address, whole.code_size, &load);
+        if (r < 0)
+                return r;
+        r = measure_tables(&whole, &lines_size);
+        if (r < 0)
+                return r;
+        return send_code(handle, &whole, &load, lines_size);
+}
+
+static int send_plain(struct jitdump *handle, struct wire_record header, const void *body)
+{
+        struct record record;
+
+        int r = record_begin(&record, handle, header);
+        if (r < 0)
+                return r;
+        if (body)
+                record_put(&record, body, header.size - sizeof(header));
+        return record_end(&record);
+}
+
+PUBLIC int jitdump_move(struct jitdump *handle, const void *from, const void *to)
+{
+        uint64_t target = (uintptr_t)to;
+
+        if (!from || !to)
+                return -EINVAL;
+        return send_plain(handle, make_header(WIRE_RECORD_MOVE, from, sizeof(target)), &target);
+}
+
+PUBLIC int jitdump_patch(struct jitdump *handle, const void *address, const void *bytes,
+                         size_t size)
+{
+        int r = check_range(address, size);
+        if (r < 0)
+                return r;
+        return send_plain(handle, make_header(WIRE_RECORD_PATCH, address, size),
+                          bytes ? bytes : address);
+}
+
+static int send_unload(struct jitdump *handle, const void *code, uint32_t clock, uint64_t timestamp)
+{
+        struct wire_record header = make_header(WIRE_RECORD_UNLOAD, code, 0);
+
+        if (!code || check_time(clock, timestamp) < 0)
+                return -EINVAL;
+        header.clock = (uint8_t)clock;
+        header.time = timestamp;
+        return send_plain(handle, header, NULL);
+}
+
+PUBLIC int jitdump_unload(struct jitdump *handle, const void *code)
+{
+        return send_unload(handle, code, JITDUMP_CLOCK_NOW, 0);
+}
+
+PUBLIC int jitdump_unload_at(struct jitdump *handle, const void *code, enum jitdump_clock clock,
+                             uint64_t timestamp)
+{
+        return send_unload(handle, code, clock, timestamp);
+}

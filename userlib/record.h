@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+/* Getting one record into the ring: begin it, put its body, end it. */
+#pragma once
+
+#include <string.h>
+
+#include "link.h"
+
+struct record {
+        struct jitdump *handle;
+        struct patience patience;
+        struct ring *ring;
+        uint64_t now;
+        uint8_t clock;
+
+        uint32_t size;
+        uint64_t position;
+        bool spilled;
+        uint8_t *start;
+        uint8_t *cursor;
+};
+
+/* The slow parts of what follows. */
+int record_find_ring(struct record *record);
+int record_find_room(struct record *record);
+void record_end_spill(struct record *record, bool keep);
+void record_tend_link(struct record *record);
+
+/* Waits for the daemon to get as far as `position`. False if patience ran out. */
+bool ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
+                     struct patience *patience);
+
+static inline void record_put(struct record *record, const void *data, size_t size)
+{
+        memcpy(record->cursor, data, size);
+        record->cursor += size;
+}
+
+/* Like record_put(), for memory of which pages may be unreadable. */
+void record_put_carefully(struct record *record, const void *data, size_t size);
+
+static inline void note_latest(_Atomic uint64_t *latest, uint64_t now)
+{
+        uint64_t known = load_relaxed(latest);
+
+        while (known < now &&
+               !atomic_compare_exchange_weak_explicit(latest, &known, now, memory_order_relaxed,
+                                                      memory_order_relaxed))
+                continue;
+}
+
+/* `header` gets the time of the call if it has none. Returns what a notification does. */
+static inline int record_begin(struct record *record, struct jitdump *handle,
+                               struct wire_record header)
+{
+        if (unlikely(!handle))
+                return -ENOTCONN;
+
+        record->handle = handle;
+        record->patience = (struct patience){ .duration = handle->wait };
+        record->ring = atomic_load_explicit(&handle->session->accepting, memory_order_acquire);
+        if (unlikely(!record->ring)) {
+                int r = record_find_ring(record);
+                if (r < 0)
+                        return r;
+        }
+
+        struct ring *ring = record->ring;
+        uint64_t span = wire_slot_span(header.size);
+
+        record->clock = load_relaxed(&handle->stamp_clock);
+        record->now = stamp_now(record->clock);
+        record->size = header.size;
+        record->spilled = span > wire_slot_span_max(ring->size);
+        note_latest(&handle->latest[record->clock], record->now);
+
+        if (likely(!record->spilled && load_relaxed(&ring->shared->refusal) == 0 &&
+                   ring_reserve(ring, span,
+                                atomic_load_explicit(&ring->limit, memory_order_acquire),
+                                &record->position))) {
+                record->start = (uint8_t *)(ring_slot(ring, record->position) + 1);
+        } else {
+                int r = record_find_room(record);
+                if (r < 0)
+                        return r;
+        }
+
+        if (header.clock == 0) {
+                header.clock = record->clock;
+                header.time = record->now;
+        }
+        record->cursor = record->start;
+        record_put(record, &header, sizeof(header));
+        return 0;
+}
+
+static inline int record_end(struct record *record)
+{
+        struct ring *ring = record->ring;
+
+        if (unlikely(record->spilled))
+                record_end_spill(record, true);
+        ring_seal(ring, record->position, record->size, record->spilled ? WIRE_SLOT_SPILLED : 0);
+
+        if (unlikely(record->now >= atomic_load(&ring->shared->wake_time) || record->spilled ||
+                     !load_relaxed(&record->handle->session->welcomed)))
+                record_tend_link(record);
+        return 0;
+}
