@@ -1,0 +1,65 @@
+#!/bin/sh
+# SPDX-License-Identifier: MIT
+# Usage: packages.sh list|install GROUP...
+#
+# `install` adds what this machine lacks of those groups of packages.txt. Where it may not, it says
+# what to install and still succeeds: the job may well run without, and says so itself if it cannot.
+set -eu
+
+list() {
+        awk -v groups=" $* " 'NF && index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
+                "$(dirname "$0")/packages.txt" | sort -u | xargs
+}
+
+is_debian_12() {
+        grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+lacking() {
+        for package in $(list "$@"); do
+                dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
+                        grep -qx installed || echo "$package"
+        done | xargs
+}
+
+as_root() {
+        if [ "$(id -u)" -eq 0 ]; then
+                "$@"
+        elif ! command -v sudo >/dev/null; then
+                return 1
+        elif [ -t 0 ]; then
+                sudo "$@"
+        else
+                sudo -n "$@"
+        fi
+}
+
+install_packages() {
+        as_root true || return 1
+        echo "Installing missing packages: $*"
+        # One unreachable source fails the update, though the others may have all that is needed.
+        as_root apt-get -qq update || true
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@"
+}
+
+install_groups() {
+        if ! is_debian_12; then
+                echo "This is not Debian 12, so nothing is installed. You need the equivalents of:"
+                echo "    $(list "$@")"
+                return
+        fi
+
+        # shellcheck disable=SC2046 # a word for each package
+        set -- $(lacking "$@")
+        if [ $# -gt 0 ] && ! install_packages "$@"; then
+                echo "Some packages are missing and could not be installed. As root, run:"
+                echo "    apt-get install $*"
+        fi
+}
+
+verb=${1-}
+case $verb in
+list) shift && list "$@" ;;
+install) shift && install_groups "$@" ;;
+*) echo "Usage: $0 list|install GROUP..." >&2 && exit 2 ;;
+esac
