@@ -19,6 +19,17 @@ $(BUILD)/obj/%.a:
 $(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon
 $(BUILD)/obj/daemon/server/%.o: INCLUDES += -Iuserlib -Ibpf -isystem $(BUILD)/include
 
+# jitdumpctl finds the adapters relative to itself. The file changes only when the path does.
+BINDIR_TO_LIBDIR := $(shell realpath -ms --relative-to=$(BINDIR) $(LIBDIR))
+PROJECT_CPPFLAGS += -DBINDIR_TO_LIBDIR='"$(BINDIR_TO_LIBDIR)"'
+$(BUILD)/obj/daemon/ctl/places.o: $(BUILD)/obj/bindir-to-libdir
+ifneq ($(file <$(BUILD)/obj/bindir-to-libdir),$(BINDIR_TO_LIBDIR))
+.PHONY: $(BUILD)/obj/bindir-to-libdir
+endif
+$(BUILD)/obj/bindir-to-libdir:
+	@mkdir -p $(@D)
+	@echo $(BINDIR_TO_LIBDIR) >$@
+
 $(BUILD)/bin/jitdumpd: $(BUILD)/obj/daemon/server/main.o $(BUILD)/obj/server.a $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(SERVER_LIBS)

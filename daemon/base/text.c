@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/text.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -69,4 +70,15 @@ char *text_escape(const char *text)
         if (buffer.failed)
                 buffer_deinit(&buffer);
         return (char *)buffer.data;
+}
+
+char *text_format(const char *format, ...)
+{
+        va_list arguments;
+        char *text;
+
+        va_start(arguments, format);
+        int r = vasprintf(&text, format, arguments);
+        va_end(arguments);
+        return r < 0 ? NULL : text;
 }

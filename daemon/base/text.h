@@ -6,9 +6,13 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/macro.h"
 
 /* Appends no NUL. */
 void text_append_escaped(struct buffer *buffer, const char *text, size_t size);
 
 /* Returns a new string, or NULL. */
 char *text_escape(const char *text);
+
+/* asprintf(), with NULL for failure. It escapes nothing. */
+char *text_format(const char *format, ...) PRINTF(1, 2);

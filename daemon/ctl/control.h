@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* The client of the control socket (docs/control.md). */
+#pragma once
+
+#include "ctl/json.h"
+#include "store/capture-types.h"
+#include "store/clock.h"
+
+/* Logs every failure but -ESRCH, which means that no daemon is there. `ret_reply` may be NULL. */
+int control_request(const char *request, json_object **ret_reply);
+
+/* The clock of new dumps, from a reply to `status`. */
+enum clock_kind control_clock(const json_object *status);
+
+/* From an object of counts by reason, or NULL. */
+struct losses control_losses(const json_object *counts);

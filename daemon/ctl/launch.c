@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/launch.h"
+
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "base/paths.h"
+#include "ctl/control.h"
+#include "ctl/runtime.h"
+
+#define CLOCK_VARIABLE "JITDUMP_USE_ARCH_TIMESTAMP"
+#define EXIT_CANNOT_EXECUTE 126
+#define EXIT_NOT_FOUND 127
+
+enum clock_kind launch_parse_clock(const char *word)
+{
+        for (enum clock_kind kind = CLOCK_KIND_MONOTONIC; kind <= CLOCK_KIND_COUNTER; kind++)
+                if (strcmp(word, clock_kind_name(kind)) == 0)
+                        return kind;
+        return CLOCK_KIND_NONE;
+}
+
+enum clock_kind launch_inherited_clock(void)
+{
+        const char *value = paths_choose(CLOCK_VARIABLE, NULL);
+
+        if (!value)
+                return CLOCK_KIND_NONE;
+        return strcmp(value, "0") == 0 ? CLOCK_KIND_MONOTONIC : CLOCK_KIND_COUNTER;
+}
+
+static int export(const char *variable, const char *value)
+{
+        if (value && setenv(variable, value, true) < 0)
+                return log_errno(negative_errno(), "cannot set %s: %m", variable);
+        return 0;
+}
+
+/* All absolute, as the command may change its directory. */
+static int export_paths(const json_object *status)
+{
+        CLEANUP(freep) char *control = realpath(paths_control(), NULL);
+
+        return export("JITDUMP_CONTROL", control)
+                       ?: export("JITDUMP_SOCKET", json_text(status, "socket"))
+                       ?: export("JITDUMP_STATE_DIR", json_text(status, "state_dir"));
+}
+
+/* For a daemon that has answered before, and so has no excuse. */
+static int request(const char *word, json_object **ret_reply)
+{
+        int r = control_request(word, ret_reply);
+
+        if (r == -ESRCH)
+                log_error("the daemon at %s has gone; its log says why", paths_control());
+        return r;
+}
+
+/* Fails with -ESRCH if there is none that will do. */
+static int use_running_daemon(struct launch *launch, bool must_write)
+{
+        CLEANUP(json_object_putp) json_object *status = NULL;
+        const char *problem;
+
+        int r = control_request("status", &status);
+        if (r < 0)
+                return r;
+
+        const char *state_dir = json_text(status, "state_dir");
+        if (must_write && state_dir && eaccess(state_dir, W_OK) < 0) {
+                log_info("using a private daemon, as perf inject could not write in %s", state_dir);
+                if (eaccess(paths_state_dir(), W_OK) < 0)
+                        unsetenv("JITDUMP_STATE_DIR");
+                return -ESRCH;
+        }
+
+        /* A private daemon says these itself. */
+        for (size_t i = 0; (problem = json_text_at(json_member(status, "problems"), i)); i++)
+                log_warning("%s", problem);
+        launch->status = STEAL(status);
+        return 0;
+}
+
+int launch_init(struct launch *launch, bool must_write)
+{
+        int r = use_running_daemon(launch, must_write);
+
+        if (r == -ESRCH)
+                r = private_daemon_start(&launch->daemon) ?: request("status", &launch->status);
+        return r < 0 ? r : export_paths(launch->status);
+}
+
+void launch_deinit(struct launch *launch)
+{
+        child_deinit(&launch->command);
+        private_daemon_stop(&launch->daemon);
+        json_object_put(STEAL(launch->status));
+}
+
+int launch_prepare(struct launch *launch, char *const *argv, enum clock_kind clock,
+                   bool call_graphs)
+{
+        int r = runtime_prepare_all(
+                &(struct runtime_wishes){ .command = argv[0], .call_graphs = call_graphs });
+
+        if (r == 0 && clock != CLOCK_KIND_NONE)
+                r = export(CLOCK_VARIABLE, clock == CLOCK_KIND_COUNTER ? "1" : "0");
+        if (r < 0)
+                return r;
+
+        /* Clients are captured even if this fails. */
+        if (json_flag(json_member(launch->status, "tracker"), "active"))
+                (void)request("track", NULL);
+
+        launch->argv = argv;
+        return child_fork(&launch->command, &(struct child_options){ .argv = argv });
+}
+
+bool launch_run(struct launch *launch, int *ret_status)
+{
+        int r = child_release(&launch->command);
+
+        if (r < 0) {
+                log_errno(r, "cannot run %s: %m", launch->argv[0]);
+                *ret_status = W_EXITCODE(r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
+                return false;
+        }
+        *ret_status = child_wait(&launch->command);
+
+        /* The reply comes when all that the command sent is stored. Its status stands regardless.
+         */
+        (void)request("status", NULL);
+        return true;
+}

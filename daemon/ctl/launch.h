@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* Running a command under a daemon: what `run` and `record` share. Failures are logged. */
+#pragma once
+
+#include "ctl/json.h"
+#include "ctl/private-daemon.h"
+#include "store/clock.h"
+
+/* A zeroed one has not begun. */
+struct launch {
+        struct private_daemon daemon;
+        json_object *status; /* the daemon's, from before the command */
+        struct child command;
+        char *const *argv;
+};
+
+/*
+ * Finds or starts a daemon, and points the environment to it. With `must_write`, one whose captures
+ * the user cannot write to will not do.
+ */
+int launch_init(struct launch *launch, bool must_write);
+
+/* Returns when the captures are whole. */
+void launch_deinit(struct launch *launch);
+
+/* Gives the command its pid. A `clock` of none leaves the choice to the environment and daemon. */
+int launch_prepare(struct launch *launch, char *const *argv, enum clock_kind clock,
+                   bool call_graphs);
+
+/* Runs it to its end. Returns whether it started. If not, the status is a shell's 126 or 127. */
+bool launch_run(struct launch *launch, int *ret_status);
+
+/* The value of --clock. None for a wrong one. */
+enum clock_kind launch_parse_clock(const char *word);
+
+/* What the user's environment asks of libjitdump, or none. */
+enum clock_kind launch_inherited_clock(void);
+
+#define LAUNCH_BAD_CLOCK "--clock takes tsc or monotonic, not '%s'"
+#define LAUNCH_HELP_CLOCK                                                                          \
+        "  --clock tsc|monotonic  the clock of the dumps (default: the daemon's)\n"

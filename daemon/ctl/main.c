@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/paths.h"
+#include "ctl/verb.h"
+
+static const struct verb *const verbs[] = {
+        &verb_status, &verb_list, &verb_info, &verb_run, &verb_record,
+};
+
+static int help(void)
+{
+        puts("Usage: jitdumpctl VERB [ARGUMENT...]\n\n"
+             "Capture the code that JIT compilers make, so that profilers can name it.\n\n"
+             "Verbs:");
+        for (size_t i = 0; i < N_ELEMENTS(verbs); i++)
+                printf("  %-10s%s\n", verbs[i]->name, verbs[i]->summary);
+        puts("\nOptions:\n"
+             "  --help     show this; after a verb, show its options and examples\n"
+             "  --version  show the version\n\n"
+             "Environment:\n"
+             "  JITDUMP_CONTROL    the daemon's control socket (" PATHS_DEFAULT_CONTROL ")\n"
+             "  JITDUMP_STATE_DIR  where captures are (" PATHS_DEFAULT_STATE_DIR ")\n\n"
+             "Examples:\n"
+             "  jitdumpctl record -g -- java -jar app.jar && perf report\n"
+             "  jitdumpctl list");
+        return EXIT_SUCCESS;
+}
+
+static int dispatch(int argc, char **argv)
+{
+        if (argc == 0)
+                return verb_usage_error(NULL, "no verb given");
+        if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
+                return help();
+        if (strcmp(argv[0], "--version") == 0) {
+                puts("jitdumpctl " PROJECT_VERSION);
+                return EXIT_SUCCESS;
+        }
+
+        for (size_t i = 0; i < N_ELEMENTS(verbs); i++)
+                if (strcmp(argv[0], verbs[i]->name) == 0)
+                        return verbs[i]->run(argc, argv);
+        if (argv[0][0] == '-')
+                return verb_usage_error(NULL, "expected a verb before %s", argv[0]);
+        return verb_usage_error(NULL, "unknown verb '%s'", argv[0]);
+}
+
+int main(int argc, char **argv)
+{
+        /* All that is printed is UTF-8, and tables need its widths. */
+        setlocale(LC_CTYPE, "C.UTF-8");
+
+        int status = dispatch(argc - 1, argv + 1);
+        if (fflush(stdout) != 0 || ferror(stdout)) {
+                log_error("cannot write the output: %m");
+                return EXIT_FAILURE;
+        }
+        return status;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a verb reports, stated once for people and for --json. A fact has a `key` for JSON and a
+ * `label` for people, and is kept from whichever is NULL. In a table the label heads a column;
+ * elsewhere it starts a line. Any text is made safe. Failures are kept for output_print().
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/macro.h"
+
+enum output_shape {
+        OUTPUT_OBJECT, /* facts, which may be followed by tables */
+        OUTPUT_TABLE,  /* rows */
+};
+
+struct output;
+
+int output_new(enum output_shape shape, bool json, struct output **ret_output);
+void output_free(struct output *output);
+DEFINE_CLEANUP(struct output *, output_free)
+
+/* Logs its failure. */
+int output_print(struct output *output);
+
+/* Each of these lasts until its output_end(). People see no trace of an object or a list. */
+void output_begin_object(struct output *output, const char *key);
+void output_begin_list(struct output *output, const char *key); /* its facts have the key "" */
+void output_begin_table(struct output *output, const char *key);
+void output_begin_row(struct output *output);
+void output_end(struct output *output);
+
+/* null in JSON, and a dash for people. So is NULL text. */
+void output_unknown(struct output *output, const char *key, const char *label);
+void output_text(struct output *output, const char *key, const char *label, const char *text);
+void output_flag(struct output *output, const char *key, const char *label, bool flag);
+void output_count(struct output *output, const char *key, const char *label, uint64_t count);
+void output_bytes(struct output *output, const char *key, const char *label, uint64_t bytes);
+void output_seconds(struct output *output, const char *key, const char *label, uint64_t ns);
+
+/* A string in JSON, where many readers would round a number of 64 bits. */
+void output_address(struct output *output, const char *key, const char *label, uint64_t address);
+
+/* Nanoseconds since 1970, or 0 if unknown. RFC 3339 in JSON, and local time for people. */
+void output_date(struct output *output, const char *key, const char *label, uint64_t ns);
+
+/* For people only: more words after the last fact that they were shown. */
+void output_remark(struct output *output, const char *format, ...) PRINTF(2, 3);

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/perf.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "store/counter.h"
+
+#define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
+#define PARANOID_UNPRIVILEGED 2 /* the highest at which users may profile their own processes */
+#define OWN_WORDS_MAX 16
+
+static int explain_refusal(int error)
+{
+        char paranoid[16];
+
+        if (io_read_text(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", paranoid,
+                         sizeof(paranoid)) == 0 &&
+            strtol(paranoid, NULL, 10) > PARANOID_UNPRIVILEGED && error == -EACCES)
+                return log_errno(error,
+                                 "perf is refused, as kernel.perf_event_paranoid is %s; run as "
+                                 "root, or allow it with 'sysctl kernel.perf_event_paranoid=%d'",
+                                 paranoid, PARANOID_UNPRIVILEGED);
+        return log_errno(error, "perf is refused: perf_event_open: %m; a container needs "
+                                "CAP_PERFMON. 'jitdumpctl run' captures without perf");
+}
+
+int perf_check(const struct record_options *options, bool *ret_converts_tsc)
+{
+        struct counter_facts counter;
+
+        if (options->intel_pt && access(INTEL_PT_DEVICE, F_OK) < 0)
+                return log_errno(-ENODEV, "this machine has no Intel PT (no " INTEL_PT_DEVICE
+                                          "); leave out -e intel_pt to take samples instead");
+
+        counter_probe(&counter);
+        if (counter.perf_converts < 0)
+                return explain_refusal(counter.perf_converts);
+        if (options->intel_pt && !counter.perf_converts)
+                return log_errno(-EOPNOTSUPP,
+                                 "Intel PT needs TSC stamps, which perf cannot convert on this "
+                                 "machine; leave out -e intel_pt to take samples instead");
+        *ret_converts_tsc = counter.perf_converts;
+        return 0;
+}
+
+static int spawn(struct child *child, const struct child_options *options)
+{
+        int r = child_fork(child, options);
+        if (r < 0)
+                return r;
+
+        r = child_release(child);
+        if (r < 0)
+                return log_errno(r, "cannot run perf: %m; install it (on Debian: apt install "
+                                    "linux-perf)");
+        return 0;
+}
+
+/*
+ * perf starts its workload once the events are enabled, and stops when that ends. With cat as the
+ * workload, an echo shows that the recording is on, and closing the socket ends it.
+ */
+static int spawn_recorder(struct perf *perf, const char **argv)
+{
+        int ends[2];
+        char echo;
+
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+                return log_errno(negative_errno(), "cannot start perf: %m");
+
+        CLEANUP(closep) int ours = ends[0];
+        int r = spawn(&perf->child, &(struct child_options){ .argv = (char *const *)argv,
+                                                             .helper = true,
+                                                             .stdio_fd = ends[1] });
+        close(ends[1]);
+        if (r < 0)
+                return r;
+        perf->lifeline = steal_fd(&ours);
+
+        /* perf's own output, if any, is text, and comes this way too. */
+        send(perf->lifeline, "", 1, MSG_NOSIGNAL);
+        while (child_await(&perf->child, perf->lifeline) && read(perf->lifeline, &echo, 1) == 1) {
+                if (echo == '\0')
+                        return 0;
+                fputc(echo, stderr);
+        }
+        return log_errno(-ECHILD, "perf did not start recording, so the command was not run");
+}
+
+int perf_start(struct perf *perf, const struct record_options *options, enum clock_kind clock,
+               pid_t pid, const char *path)
+{
+        CLEANUP(freep)
+        const char **argv = calloc(options->n_perf_words + OWN_WORDS_MAX, sizeof(*argv));
+        const char **word = argv;
+        char pid_text[16];
+
+        if (!argv)
+                return log_errno(-ENOMEM, "cannot start perf: %m");
+
+        *word++ = "perf";
+        *word++ = "record";
+        if (clock == CLOCK_KIND_MONOTONIC && !options->monotonic) {
+                *word++ = "-k";
+                *word++ = "mono";
+        }
+        if (!options->own_target) {
+                snprintf(pid_text, sizeof(pid_text), "%d", pid);
+                *word++ = "-p";
+                *word++ = pid_text;
+        }
+        for (size_t i = 0; i < options->n_perf_words; i++)
+                *word++ = options->perf_words[i];
+
+        /* The last -o wins. */
+        *word++ = "-o";
+        *word++ = path;
+        *word++ = "--";
+        *word = "cat";
+        return spawn_recorder(perf, argv);
+}
+
+int perf_finish(struct perf *perf)
+{
+        closep(&perf->lifeline);
+
+        /* If perf sees the command end first, it terminates cat, and then imitates its death. */
+        int status = child_wait(&perf->child);
+        if (status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM))
+                return 0;
+        return log_errno(-ECHILD, "perf record failed, so there is no recording");
+}
+
+void perf_deinit(struct perf *perf)
+{
+        if (perf->child.pid > 0)
+                closep(&perf->lifeline);
+        child_deinit(&perf->child);
+}
+
+int perf_inject(const char *input, const char *output)
+{
+        const char *argv[] = { "perf", "inject", "--jit", "-i", input, "-o", output, NULL };
+        struct child child;
+
+        int r = spawn(&child, &(struct child_options){ .argv = (char *const *)argv });
+        if (r < 0)
+                return r;
+
+        int status = child_wait(&child);
+        if (WIFSIGNALED(status))
+                return log_errno(-EINTR, "perf inject was ended: %s", strsignal(WTERMSIG(status)));
+        if (status != 0)
+                return log_errno(-ECHILD, "perf inject failed; if it gave no reason, a jitdump "
+                                          "that the command mapped is gone or unreadable");
+        return 0;
+}

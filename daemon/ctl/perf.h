@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Stock perf, as `record` uses it. Failures are logged.
+ *
+ * perf is attached to the command rather than made its parent: as a parent it ends the command at
+ * the first Ctrl-C, changes its PATH, and mixes its own exit status with the command's.
+ */
+#pragma once
+
+#include "ctl/child.h"
+#include "ctl/record-options.h"
+
+/* A zeroed one is not recording. */
+struct perf {
+        struct child child;
+        int lifeline; /* perf records for as long as this is open */
+};
+
+/* Whether the kernel would allow this recording, and whether it could go with a TSC dump. */
+int perf_check(const struct record_options *options, bool *ret_converts_tsc);
+
+/* Returns once `pid` is being recorded, in a way that fits dumps on `clock`. */
+int perf_start(struct perf *perf, const struct record_options *options, enum clock_kind clock,
+               pid_t pid, const char *path);
+
+/* Succeeds if the recording is whole. */
+int perf_finish(struct perf *perf);
+void perf_deinit(struct perf *perf);
+
+/* Writes a recording in which JIT code has its names. */
+int perf_inject(const char *input, const char *output);

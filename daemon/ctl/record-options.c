@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/record-options.h"
+
+#include <string.h>
+
+#include "ctl/launch.h"
+#include "ctl/verb.h"
+
+/* All of perf record's, so that a cluster such as -gF99 is taken apart as perf does it. */
+#define SHORT_OPTIONS "-:abBc:C:dD:e:F:gG:hI::ij:k:m:Nno:Pp:qRr:S::st:Tu:vWz::"
+
+enum {
+        OPTION_CLOCK = 0x100,
+        OPTION_NOT_ONE_FILE,
+};
+
+static const struct option long_options[] = {
+        { "clock", required_argument, NULL, OPTION_CLOCK },
+        { "help", no_argument, NULL, 'h' },
+        /* Of perf's, those that matter here. */
+        { "all-cpus", no_argument, NULL, 'a' },
+        { "call-graph", required_argument, NULL, 'g' },
+        { "clockid", required_argument, NULL, 'k' },
+        { "compression-level", optional_argument, NULL, 'z' },
+        { "cpu", required_argument, NULL, 'C' },
+        { "event", required_argument, NULL, 'e' },
+        { "kcore", no_argument, NULL, OPTION_NOT_ONE_FILE },
+        { "output", required_argument, NULL, 'o' },
+        { "pid", required_argument, NULL, 'p' },
+        { "switch-output", optional_argument, NULL, OPTION_NOT_ONE_FILE },
+        { "switch-output-event", required_argument, NULL, OPTION_NOT_ONE_FILE },
+        { "threads", optional_argument, NULL, OPTION_NOT_ONE_FILE },
+        { "tid", required_argument, NULL, 't' },
+        { "timestamp", no_argument, NULL, 'T' }, /* or it would be short for the next */
+        { "timestamp-filename", no_argument, NULL, OPTION_NOT_ONE_FILE },
+        { "uid", required_argument, NULL, 'u' },
+        { 0 },
+};
+
+static bool names_monotonic(const char *clock)
+{
+        if (strncasecmp(clock, "CLOCK_", strlen("CLOCK_")) == 0)
+                clock += strlen("CLOCK_");
+        return strcasecmp(clock, "mono") == 0 || strcasecmp(clock, "monotonic") == 0 ||
+               strcmp(clock, "1") == 0;
+}
+
+/* Returns 0, or the exit status for a mistake. */
+static int note_option(struct record_options *options, int option, const char *long_name)
+{
+        switch (option) {
+        case OPTION_CLOCK:
+                options->clock = launch_parse_clock(optarg);
+                if (options->clock == CLOCK_KIND_NONE)
+                        return verb_usage_error(&verb_record, LAUNCH_BAD_CLOCK, optarg);
+                break;
+        case OPTION_NOT_ONE_FILE:
+                return verb_usage_error(&verb_record, "leave out --%s: record makes one plain file",
+                                        long_name);
+        case 'z':
+                return verb_usage_error(&verb_record, "leave out -z: perf inject names nothing in "
+                                                      "a compressed recording");
+        case 'k':
+                if (!names_monotonic(optarg))
+                        return verb_usage_error(&verb_record,
+                                                "leave out -k %s, or use -k mono: perf inject "
+                                                "cannot relate that clock to a jitdump",
+                                                optarg);
+                options->monotonic = true;
+                break;
+        case 'e':
+                options->intel_pt |= strstr(optarg, "intel_pt") != NULL;
+                options->call_graphs |= strstr(optarg, "call-graph=") != NULL;
+                break;
+        case 'g':
+                options->call_graphs = true;
+                break;
+        case 'o':
+                options->output = optarg;
+                break;
+        case 'a':
+        case 'C':
+        case 'p':
+        case 't':
+        case 'u':
+                options->own_target = true;
+                break;
+        default:
+                break;
+        }
+        return 0;
+}
+
+static const char *find_conflict(const struct record_options *options)
+{
+        if (!options->command || !options->command[0])
+                return "no command given; it goes after --";
+        if (strcmp(options->output, "-") == 0 || !options->output[0])
+                return "-o needs the name of a file";
+        if (options->intel_pt && (options->monotonic || options->clock == CLOCK_KIND_MONOTONIC))
+                return "leave out -k and --clock monotonic: Intel PT is timed by the TSC";
+        if (options->monotonic && options->clock == CLOCK_KIND_COUNTER)
+                return "leave out -k or --clock tsc: perf converts the TSC only without -k";
+        return NULL;
+}
+
+bool record_options_parse(struct record_options *options, int argc, char **argv, int *ret_status)
+{
+        int end = 1, option, long_index = 0;
+
+        while (end < argc && strcmp(argv[end], "--") != 0)
+                end++;
+        *options = (struct record_options){ .output = "perf.data",
+                                            .command = end < argc ? argv + end + 1 : NULL,
+                                            .perf_words = argv + 1 };
+
+        for (int done = 1;
+             (option = getopt_long(end, argv, SHORT_OPTIONS, long_options, &long_index)) >= 0;) {
+                if (option == 'h' || option == ':') {
+                        *ret_status = verb_other_option(&verb_record, option, argv);
+                        return false;
+                }
+                *ret_status = note_option(options, option, long_options[long_index].name);
+                if (*ret_status != 0)
+                        return false;
+
+                for (; done < optind; done++)
+                        if (option != OPTION_CLOCK)
+                                options->perf_words[options->n_perf_words++] = argv[done];
+        }
+
+        const char *conflict = find_conflict(options);
+        if (conflict)
+                *ret_status = verb_usage_error(&verb_record, "%s", conflict);
+        return !conflict;
+}

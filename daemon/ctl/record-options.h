@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* The command line of `record`, most of which is perf's and is passed on as it is. */
+#pragma once
+
+#include "store/clock.h"
+
+struct record_options {
+        const char *output;
+        enum clock_kind clock; /* from --clock, or none */
+        char **command;
+
+        char **perf_words;
+        size_t n_perf_words;
+
+        /* What those words ask for. */
+        bool monotonic; /* -k, with the only clock that is accepted */
+        bool call_graphs;
+        bool intel_pt;
+        bool own_target; /* CPUs or processes, in place of the command */
+};
+
+/* Reorders `argv`. Returns false, with an exit status, if `record` has no more to do. */
+bool record_options_parse(struct record_options *options, int argc, char **argv, int *ret_status);

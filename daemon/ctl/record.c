@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: MIT */
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "ctl/control.h"
+#include "ctl/launch.h"
+#include "ctl/perf.h"
+#include "ctl/verb.h"
+
+/* A directory beside the output, so that the output appears by rename(): whole, or not at all. */
+struct workspace {
+        char *directory;
+        char *recorded;
+        char *injected;
+};
+
+static int workspace_init(struct workspace *workspace, const char *output)
+{
+        CLEANUP(freep) char *directory = text_format("%s.XXXXXX", output);
+        struct stat status;
+
+        if (stat(output, &status) == 0 && !S_ISREG(status.st_mode))
+                return log_errno(-EINVAL, "%s is not a regular file; choose another with -o",
+                                 output);
+
+        child_hold_signals();
+        if (!directory || !mkdtemp(directory))
+                return log_errno(negative_errno(), "cannot write %s: %m; choose another with -o",
+                                 output);
+
+        workspace->recorded = text_format("%s/recorded", directory);
+        workspace->injected = text_format("%s/injected", directory);
+        workspace->directory = STEAL(directory);
+        return workspace->recorded && workspace->injected ? 0 : log_errno(-ENOMEM, "%m");
+}
+
+static void workspace_deinit(struct workspace *workspace)
+{
+        if (workspace->directory)
+                io_remove_tree(workspace->directory);
+        free(workspace->directory);
+        free(workspace->recorded);
+        free(workspace->injected);
+}
+
+/* Like perf, keeps the previous recording as NAME.old. */
+static int publish(const char *path, const char *name)
+{
+        CLEANUP(freep) char *old = text_format("%s.old", name);
+
+        if (!old || (rename(name, old) < 0 && errno != ENOENT) || rename(path, name) < 0)
+                return log_errno(negative_errno(), "cannot write %s: %m", name);
+        return 0;
+}
+
+static int name_code(const struct workspace *workspace, const char *output)
+{
+        int r = perf_inject(workspace->recorded, workspace->injected);
+        if (r == 0)
+                r = publish(workspace->injected, output);
+        if (r == 0) {
+                log_info("the recording is ready: perf report -i %s", output);
+                return 0;
+        }
+
+        CLEANUP(freep) char *raw = text_format("%s.raw", output);
+        if (raw && publish(workspace->recorded, raw) == 0)
+                log_info("the recording is kept, without names for JIT code, as %s", raw);
+        return r;
+}
+
+static enum clock_kind choose_clock(const struct record_options *options, const json_object *status,
+                                    bool converts_tsc)
+{
+        enum clock_kind asked = options->clock ?: launch_inherited_clock();
+
+        if (options->intel_pt)
+                return CLOCK_KIND_COUNTER;
+        if (options->monotonic)
+                return CLOCK_KIND_MONOTONIC;
+        if (converts_tsc)
+                return asked ?: control_clock(status);
+        if (asked == CLOCK_KIND_COUNTER)
+                log_warning("perf cannot convert TSC stamps on this machine, so the dumps will be "
+                            "monotonic; 'jitdumpctl run --clock tsc' makes TSC dumps regardless");
+        return CLOCK_KIND_MONOTONIC;
+}
+
+/* Sets `status` if the command was tried. When it returns, the dumps are whole. */
+static int record_command(const struct record_options *options, bool converts_tsc, const char *path,
+                          int *status)
+{
+        CLEANUP(launch_deinit) struct launch launch = { 0 };
+        CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
+
+        int r = launch_init(&launch, true);
+        if (r < 0)
+                return r;
+
+        enum clock_kind clock = choose_clock(options, launch.status, converts_tsc);
+        r = launch_prepare(&launch, options->command, clock, options->call_graphs);
+        if (r == 0)
+                r = perf_start(&perf, options, clock, launch.command.pid, path);
+        if (r < 0)
+                return r;
+
+        return launch_run(&launch, status) ? perf_finish(&perf) : -ENOEXEC;
+}
+
+/* Returns a status as waitpid() gives it. */
+static int record(const struct record_options *options)
+{
+        CLEANUP(workspace_deinit) struct workspace workspace = { 0 };
+        bool converts_tsc = false;
+        int status = 0;
+
+        int r = perf_check(options, &converts_tsc);
+        if (r == 0)
+                r = workspace_init(&workspace, options->output);
+        if (r == 0)
+                r = record_command(options, converts_tsc, workspace.recorded, &status);
+        if (r == 0)
+                r = name_code(&workspace, options->output);
+        return r < 0 && status == 0 ? W_EXITCODE(EXIT_FAILURE, 0) : status;
+}
+
+static int record_main(int argc, char **argv)
+{
+        struct record_options options;
+        int status;
+
+        if (!record_options_parse(&options, argc, argv, &status))
+                return status;
+        return child_pass_on(record(&options));
+}
+
+const struct verb verb_record = {
+        .name = "record",
+        .arguments = "[-o FILE] [--clock CLOCK] [PERF-OPTION...] -- COMMAND...",
+        .summary = "Profile a command with perf, with names for its JIT code",
+        .details = "Like 'jitdumpctl run', under 'perf record' with the clock flags that fit.\n"
+                   "Other options go to perf. The exit status is the command's.\n\n"
+                   "Options:\n"
+                   "  -o, --output FILE      the recording (default: perf.data)\n" LAUNCH_HELP_CLOCK
+                   "\n"
+                   "Examples:\n"
+                   "  jitdumpctl record -- java -jar app.jar && perf report\n"
+                   "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
+                   "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",
+        .run = record_main,
+};

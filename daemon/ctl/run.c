@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+#include <sys/wait.h>
+
+#include "ctl/launch.h"
+#include "ctl/verb.h"
+
+/* Returns a status as waitpid() gives it. */
+static int run(char *const *command, enum clock_kind clock)
+{
+        CLEANUP(launch_deinit) struct launch launch = { 0 };
+        int status = W_EXITCODE(EXIT_FAILURE, 0);
+
+        if (launch_init(&launch, false) == 0 && launch_prepare(&launch, command, clock, false) == 0)
+                launch_run(&launch, &status);
+        return status;
+}
+
+static int run_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "clock", required_argument, NULL, 'c' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        enum clock_kind clock = CLOCK_KIND_NONE;
+
+        for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) >= 0;) {
+                if (option != 'c')
+                        return verb_other_option(&verb_run, option, argv);
+                clock = launch_parse_clock(optarg);
+                if (clock == CLOCK_KIND_NONE)
+                        return verb_usage_error(&verb_run, LAUNCH_BAD_CLOCK, optarg);
+        }
+        if (optind == argc)
+                return verb_usage_error(&verb_run, "no command given");
+        return child_pass_on(run(argv + optind, clock));
+}
+
+const struct verb verb_run = {
+        .name = "run",
+        .arguments = "[--clock CLOCK] -- COMMAND...",
+        .summary = "Run a command, and capture its JIT code and that of its children",
+        .details = "Uses the daemon that is running, or starts one for the command. The exit\n"
+                   "status is the command's.\n\n"
+                   "Options:\n" LAUNCH_HELP_CLOCK "\n"
+                   "Examples:\n"
+                   "  jitdumpctl run -- java -jar app.jar\n"
+                   "  jitdumpctl run --clock tsc -- ./my-jit\n",
+        .run = run_main,
+};
