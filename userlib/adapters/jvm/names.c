@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: MIT */
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "jitdump.h"
+#include "names.h"
+
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+
+struct text {
+        FILE *stream;
+        char *data;
+        size_t size;
+};
+
+static bool text_begin(struct text *text)
+{
+        text->stream = open_memstream(&text->data, &text->size);
+        return text->stream;
+}
+
+static char *text_end(struct text *text)
+{
+        bool failed = ferror(text->stream);
+
+        if (fclose(text->stream) != 0 || failed) {
+                free(text->data);
+                return NULL;
+        }
+
+        /* A class file allows longer names than we do, and a cut name is better than none. */
+        if (text->size > JITDUMP_NAME_MAX) {
+                size_t end = JITDUMP_NAME_MAX;
+
+                while ((text->data[end] & 0xc0) == 0x80)
+                        end--;
+                text->data[end] = '\0';
+        }
+        return text->data;
+}
+
+/* The UTF-16 surrogate that these bytes encode, or 0. */
+static unsigned surrogate_at(const char *string)
+{
+        const unsigned char *bytes = (const unsigned char *)string;
+
+        if (bytes[0] != 0xed || (bytes[1] & 0xe0) != 0xa0 || bytes[2] == 0)
+                return 0;
+        return 0xd000U | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU);
+}
+
+/*
+ * Copies the start of `string`, and returns the rest. Modified UTF-8 (JVMS 4.4.7) writes NUL in two
+ * bytes, and a character past U+FFFF as two surrogates.
+ */
+static const char *put_next(FILE *out, const char *string)
+{
+        unsigned first = surrogate_at(string), second = first ? surrogate_at(string + 3) : 0;
+
+        if (first < 0xdc00 && second >= 0xdc00) {
+                unsigned character = 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
+
+                fputc((int)(0xf0 | character >> 18), out);
+                for (int shift = 12; shift >= 0; shift -= 6)
+                        fputc((int)(0x80 | (character >> shift & 0x3f)), out);
+                return string + 6;
+        }
+        if (first || strncmp(string, "\xc0\x80", 2) == 0) {
+                fputs(REPLACEMENT_CHARACTER, out);
+                return string + (first ? 3 : 2);
+        }
+        fputc(*string, out);
+        return string + 1;
+}
+
+static void put_range(FILE *out, const char *start, const char *end)
+{
+        while (start < end)
+                start = put_next(out, start);
+}
+
+static void put_string(FILE *out, const char *string)
+{
+        put_range(out, string, string + strlen(string));
+}
+
+/* As Class.getName() has it: a signature's only dot, before a hidden class's suffix, is a slash. */
+static const char *put_class(FILE *out, const char *name)
+{
+        while (*name && *name != ';') {
+                if (*name == '/' || *name == '.')
+                        fputc(*name++ == '/' ? '.' : '/', out);
+                else
+                        name = put_next(out, name);
+        }
+        return *name ? name + 1 : name;
+}
+
+/* Writes the first type of a descriptor (JVMS 4.3.2), and returns the rest. */
+static const char *put_type(FILE *out, const char *descriptor)
+{
+        static const char *const primitives[256] = {
+                ['B'] = "byte", ['C'] = "char", ['D'] = "double", ['F'] = "float",
+                ['I'] = "int",  ['J'] = "long", ['S'] = "short",  ['Z'] = "boolean",
+        };
+        size_t dimensions = strspn(descriptor, "[");
+
+        descriptor += dimensions;
+        if (*descriptor == 'L')
+                descriptor = put_class(out, descriptor + 1);
+        else if (*descriptor)
+                fputs(primitives[(unsigned char)*descriptor++] ?: "?", out);
+
+        while (dimensions-- > 0)
+                fputs("[]", out);
+        return descriptor;
+}
+
+static char *format_method(const char *class_signature, const char *name, const char *descriptor)
+{
+        struct text text = { 0 };
+
+        if (!text_begin(&text))
+                return NULL;
+
+        put_type(text.stream, class_signature);
+        fputc('.', text.stream);
+        put_string(text.stream, name);
+        fputc('(', text.stream);
+        for (const char *rest = descriptor + 1; *rest && *rest != ')';) {
+                if (rest != descriptor + 1)
+                        fputs(", ", text.stream);
+                rest = put_type(text.stream, rest);
+        }
+        fputc(')', text.stream);
+        return text_end(&text);
+}
+
+static char *format_source_file(const char *class_signature, const char *file)
+{
+        const char *package_end = strrchr(class_signature, '/');
+        struct text text = { 0 };
+
+        if (!text_begin(&text))
+                return NULL;
+
+        if (package_end)
+                put_range(text.stream, class_signature + 1, package_end + 1);
+        put_string(text.stream, file);
+        return text_end(&text);
+}
+
+static void release(jvmtiEnv *jvmti, char *string)
+{
+        (*jvmti)->Deallocate(jvmti, (unsigned char *)string);
+}
+
+/* The class is a local reference, which the JVM drops when the event's callback returns. */
+static bool find_class(jvmtiEnv *jvmti, jmethodID method, jclass *ret_class, char **ret_signature)
+{
+        return (*jvmti)->GetMethodDeclaringClass(jvmti, method, ret_class) == JVMTI_ERROR_NONE &&
+               (*jvmti)->GetClassSignature(jvmti, *ret_class, ret_signature, NULL) ==
+                       JVMTI_ERROR_NONE;
+}
+
+char *names_method(jvmtiEnv *jvmti, jmethodID method)
+{
+        char *signature, *name, *descriptor, *result = NULL;
+        jclass class;
+
+        if (!find_class(jvmti, method, &class, &signature))
+                return NULL;
+
+        if ((*jvmti)->GetMethodName(jvmti, method, &name, &descriptor, NULL) == JVMTI_ERROR_NONE) {
+                result = format_method(signature, name, descriptor);
+                release(jvmti, name);
+                release(jvmti, descriptor);
+        }
+        release(jvmti, signature);
+        return result;
+}
+
+char *names_source_file(jvmtiEnv *jvmti, jmethodID method)
+{
+        char *signature, *file, *result = NULL;
+        jclass class;
+
+        if (!find_class(jvmti, method, &class, &signature))
+                return NULL;
+
+        if ((*jvmti)->GetSourceFileName(jvmti, class, &file) == JVMTI_ERROR_NONE) {
+                result = format_source_file(signature, file);
+                release(jvmti, file);
+        }
+        release(jvmti, signature);
+        return result;
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* The JVM's names as a Java programmer writes them, in UTF-8. Free the result; NULL is failure. */
+#pragma once
+
+#include <jvmti.h>
+
+/* java.lang.String.indexOf(int, int) */
+char *names_method(jvmtiEnv *jvmti, jmethodID method);
+
+/* java/lang/String.java */
+char *names_source_file(jvmtiEnv *jvmti, jmethodID method);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Turns the JVM's code events into notifications. */
+#pragma once
+
+#include <jvmti.h>
+
+#include "jitdump.h"
+
+/* Fills in the callbacks for code events, which report to `handle`. */
+void report_init(struct jitdump *handle, jvmtiEventCallbacks *callbacks);
+
+/* These report code that exists already. Call them in the live phase, on a thread of the JVM. */
+void report_existing_methods(jvmtiEnv *jvmti);
+void report_existing_code(jvmtiEnv *jvmti);
