@@ -1,0 +1,80 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Usage: demo.sh BUILD
+# Profiles a Java program through a private daemon, and leaves nothing behind.
+set -euo pipefail
+
+build=$(realpath "$1")
+source=$(dirname "$(realpath "$0")")
+export PATH="$build/bin:$PATH"
+
+if [ ! -e "$build/lib/jitdump/libjitdump-jvm.so" ] || ! command -v javac >/dev/null; then
+        echo "The demo needs a JDK. On Debian 12: apt-get install openjdk-17-jdk-headless" >&2
+        exit 1
+fi
+
+# Dumps must lie where exec is allowed, which /tmp may not be; sockets need a short path.
+sockets=$(mktemp -d)
+work=$(mktemp -d "$([ -w "$build" ] && echo "$build" || echo "$sockets")/demo.XXXXXX")
+chmod 755 "$work"
+export JITDUMP_SOCKET=$sockets/socket JITDUMP_CONTROL=$sockets/control
+export JITDUMP_STATE_DIR=$work/captures PERF_BUILDID_DIR=$work/build-ids
+daemon=
+
+clean_up() {
+        if [ -n "$daemon" ] && kill "$daemon" 2>/dev/null; then
+                wait "$daemon" || true
+        fi
+        rm -rf "$work" "$sockets"
+}
+
+show() {
+        printf '\n$ %s\n' "$*"
+        "$@"
+}
+
+start_daemon() {
+        jitdumpd 2>daemon.log &
+        daemon=$!
+        until [ -S "$JITDUMP_CONTROL" ] && jitdumpctl status >/dev/null 2>&1; do
+                if ! kill -0 "$daemon" 2>/dev/null; then
+                        cat daemon.log >&2
+                        exit 1
+                fi
+                sleep 0.05
+        done
+}
+
+profile() {
+        show jitdumpctl record -o perf.data -e cpu-clock -- java Demo
+        show jitdumpctl list
+        show perf report -i perf.data --stdio --quiet --sort symbol --percent-limit 0.5
+}
+
+capture_only() {
+        show jitdumpctl run -- java Demo
+        show jitdumpctl list
+        printf '\nSome of the names in the dump:\n'
+        strings "$JITDUMP_STATE_DIR"/*/jit-*.dump |
+                grep -oE '(Demo|java\.util\.HashMap)\.[[:alnum:]]+\([^()]*\)$' | LC_ALL=C sort -u |
+                sed -n '1,10s/^/    /p'
+        cat <<END
+
+There is no profile, because perf cannot record here:
+$(sed -n '1,4s/^/    /p' perf.log)
+To see one, run the demo as root, or after \`sysctl kernel.perf_event_paranoid=2\`. A container
+must allow perf_event_open. Names need neither perf nor BPF; BPF, which takes CAP_BPF and
+CAP_PERFMON, adds how much code has no name.
+END
+}
+
+trap clean_up EXIT
+cd "$work"
+javac -d . "$source/Demo.java"
+start_daemon
+show jitdumpctl status
+if perf record -e cpu-clock --no-buildid -o probe.data true >perf.log 2>&1; then
+        PERF_PAGER="cat" profile
+else
+        capture_only
+fi
