@@ -11,11 +11,11 @@ LINT_CC = $(CC)
 LINT_FLAGS = -std=gnu11 $(PROJECT_CPPFLAGS) $(WARNINGS) -Idaemon -Iuserlib -Ibpf \
 	-isystem $(BUILD)/include $(JDK_INCLUDES)
 $(BUILD)/lint/%.bpf.c.ok: LINT_CC = $(CLANG)
-$(BUILD)/lint/%.bpf.c.ok: LINT_FLAGS = $(BPF_FLAGS)
+$(BUILD)/lint/%.bpf.c.ok: LINT_FLAGS = $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS))
 $(BUILD)/lint/tests/%.ok: TIDY_FLAGS = '--checks=-clang-analyzer-*'
 # The analyzer does not follow CLEANUP(), and would take each use for a leak.
 $(BUILD)/lint/daemon/%.ok: TIDY_FLAGS = --checks=-clang-analyzer-unix.Malloc
-$(filter $(BUILD)/lint/daemon/server/%,$(call lint_stamps,*.c)): | $(BPF_SKELETON)
+$(BUILD)/lint/daemon/server/tracker-kernel.c.ok: $(BUILD)/include/tracker.skel.h
 
 $(BUILD)/lint/%.h.ok: %.h .clang-format
 	@mkdir -p $(@D)
