@@ -2,7 +2,6 @@
 #include <elf.h>
 #include <systemd/sd-id128.h>
 
-#include "base/buffer.h"
 #include "base/log.h"
 #include "ctl/catalog.h"
 #include "ctl/summary.h"
@@ -84,15 +83,15 @@ static int compare_address(const void *first, const void *second)
 
 static int output_regions(const struct timeline *timeline, uint64_t time, struct output *output)
 {
-        CLEANUP(freep) struct region *live = NULL;
+        CLEANUP(freep) struct region *live = calloc(timeline->n_regions + 1, sizeof(*live));
         size_t n_live = 0;
 
+        if (!live)
+                return log_errno(-ENOMEM, "%m");
         for (size_t i = 0; i < timeline->n_regions; i++)
-                if (region_is_live(&timeline->regions[i], time) &&
-                    ARRAY_APPEND(live, n_live, timeline->regions[i]) < 0)
-                        return log_errno(-ENOMEM, "%m");
-        if (live)
-                qsort(live, n_live, sizeof(*live), compare_address);
+                if (region_is_live(&timeline->regions[i], time))
+                        live[n_live++] = timeline->regions[i];
+        qsort(live, n_live, sizeof(*live), compare_address);
 
         output_begin_table(output, "regions");
         for (size_t i = 0; i < n_live; i++) {

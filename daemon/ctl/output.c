@@ -7,12 +7,12 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/buffer.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/json.h"
 
 #define DEPTH_MAX 8
+#define TABLES_MAX 8
 
 /* Where facts go: to `container` for JSON; else to `row`, or to a new line of `table`. */
 struct scope {
@@ -28,7 +28,7 @@ struct output {
         size_t depth;
 
         json_object *root;
-        struct libscols_table **tables;
+        struct libscols_table *tables[TABLES_MAX];
         size_t n_tables;
         struct libscols_cell *last_cell;
 };
@@ -102,11 +102,13 @@ static struct libscols_table *add_table(struct output *output)
 {
         struct libscols_table *table = scols_new_table();
 
-        if (!table || ARRAY_APPEND(output->tables, output->n_tables, table) < 0) {
-                scols_unref_table(table);
+        if (!table) {
                 output->failed = true;
                 return NULL;
         }
+        assert(output->n_tables < TABLES_MAX);
+        output->tables[output->n_tables++] = table;
+
         /* Cells are escaped already, and a value cut to fit a terminal could not be pasted. */
         scols_table_enable_noencoding(table, true);
         scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
@@ -153,7 +155,6 @@ void output_free(struct output *output)
                 return;
         for (size_t i = 0; i < output->n_tables; i++)
                 scols_unref_table(output->tables[i]);
-        free(output->tables);
         json_object_put(output->root);
         free(output);
 }
