@@ -167,6 +167,8 @@ PUBLIC void jitdump_close(struct jitdump *handle)
         if (ring) {
                 atomic_fetch_or(&ring->shared->flags, WIRE_RING_CLOSED);
                 link_request(handle, LINK_WAKE, &(struct patience){ 0 });
+                /* Forked children may hold the socket too. */
+                shutdown(descriptor_get(&handle->link.socket), SHUT_RDWR);
         }
 
         descriptor_close(&handle->link.socket);

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -87,7 +88,7 @@ int io_socket_address(const char *path, struct sockaddr_un *ret_address)
         return 0;
 }
 
-int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path)
+static int map_file(struct mapped_file *file, int dir_fd, const char *path, bool copy)
 {
         CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         struct stat status;
@@ -100,11 +101,30 @@ int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path)
         if (status.st_size == 0)
                 return 0;
 
-        void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        size_t size = (size_t)status.st_size;
+        void *data =
+                copy ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                     : mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
         if (data == MAP_FAILED)
                 return negative_errno();
-        *file = (struct mapped_file){ .data = data, .size = (size_t)status.st_size };
-        return 0;
+        *file = (struct mapped_file){ .data = data, .size = size };
+
+        /* What was cut off meanwhile reads as zeros. */
+        int r = copy ? io_read_at(fd, data, size, 0) : 0;
+        if (r == 0 || r == -ENODATA)
+                return 0;
+        mapped_file_deinit(file);
+        return r;
+}
+
+int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path)
+{
+        return map_file(file, dir_fd, path, false);
+}
+
+int mapped_file_init_copy(struct mapped_file *file, int dir_fd, const char *path)
+{
+        return map_file(file, dir_fd, path, true);
 }
 
 void mapped_file_deinit(struct mapped_file *file)

@@ -27,4 +27,8 @@ struct mapped_file {
 };
 
 int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path);
+
+/* The same as a private copy, for a file that may shrink: a mapping would then fault. */
+int mapped_file_init_copy(struct mapped_file *file, int dir_fd, const char *path);
+
 void mapped_file_deinit(struct mapped_file *file);

@@ -8,10 +8,20 @@
 #define LIMIT_INTERVAL (10 * NS_PER_S)
 #define LIMIT_BURST 20
 
+static int log_level = LOG_INFO;
+
+void log_set_level(int priority)
+{
+        log_level = priority;
+}
+
 void log_message(int priority, const char *format, ...)
 {
         char line[2048];
         va_list arguments;
+
+        if (priority > log_level)
+                return;
 
         va_start(arguments, format);
         vsnprintf(line, sizeof(line), format, arguments);

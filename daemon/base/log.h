@@ -8,6 +8,9 @@
 
 #include "base/macro.h"
 
+/* Leaves out the messages that are less urgent than this. */
+void log_set_level(int priority);
+
 void log_message(int priority, const char *format, ...) PRINTF(2, 3);
 
 #define log_info(...) log_message(LOG_INFO, __VA_ARGS__)

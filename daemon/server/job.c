@@ -102,12 +102,12 @@ static int on_retry(sd_event_source *source, uint64_t time, void *userdata)
         return 0;
 }
 
-void jobs_free(struct jobs *jobs)
+bool jobs_free(struct jobs *jobs)
 {
         uint64_t deadline = now_ns(CLOCK_MONOTONIC) + SHUTDOWN_WAIT;
 
         if (!jobs)
-                return;
+                return true;
 
         while (jobs->n_running > 0 && now_ns(CLOCK_MONOTONIC) < deadline) {
                 poll(&(struct pollfd){ .fd = jobs->finished_fd, .events = POLLIN }, 1, 100);
@@ -116,10 +116,11 @@ void jobs_free(struct jobs *jobs)
         sd_event_source_disable_unref(jobs->finished_source);
         sd_event_source_disable_unref(jobs->retry_source);
         if (jobs->n_running > 0)
-                return; /* A stuck thread may yet use the rest. */
+                return false;
 
         closep(&jobs->finished_fd);
         free(jobs);
+        return true;
 }
 
 DEFINE_CLEANUP(struct jobs *, jobs_free)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
@@ -22,10 +23,10 @@ struct job {
 int jobs_new(sd_event *event, struct jobs **ret_jobs);
 
 /*
- * Waits a second at most for the jobs that run, and calls their `done`. One that is stuck for
- * longer is abandoned, so this is for the end of the process, before freeing what jobs use.
+ * For the end of the process. Waits a second at most for the jobs that run, and calls their `done`.
+ * Returns false if one is still stuck: then what jobs use must not be freed.
  */
-void jobs_free(struct jobs *jobs);
+bool jobs_free(struct jobs *jobs);
 
 /* Cannot fail: if no thread is to be had, the job waits for one. */
 void jobs_start(struct jobs *jobs, struct job *job);

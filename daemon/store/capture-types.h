@@ -67,7 +67,8 @@ struct identity {
         uint64_t counter_hz;
         uint8_t timeline; /* the enum clock_kind of all times in the sidecar */
         uint8_t private;  /* for root alone */
-        uint8_t reserved[6];
+        uint8_t dumpable; /* as /proc showed it */
+        uint8_t reserved[5];
 };
 
 bool identity_is_of_this_boot(const struct identity *identity);

@@ -216,7 +216,7 @@ static int map_files(struct history *history)
         if (dir_fd < 0)
                 return negative_errno();
 
-        int r = mapped_file_init(&history->sidecar, dir_fd, STATEDIR_SIDECAR);
+        int r = mapped_file_init_copy(&history->sidecar, dir_fd, STATEDIR_SIDECAR);
         if (r == -ENOENT)
                 return statedir_id_pid(basename(history->path)) ? -ENODATA : -EBADMSG;
         if (r < 0)

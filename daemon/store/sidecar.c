@@ -128,6 +128,18 @@ int sidecar_read_identity(struct bytes file, struct identity *ret_identity)
         return 0;
 }
 
+uint64_t sidecar_find_image(struct bytes file)
+{
+        struct sidecar_entry entry;
+
+        if (take_header(&file) < 0)
+                return 0;
+        while (sidecar_take_entry(&file, &entry) && entry.type != SIDECAR_LOAD)
+                if (entry.type == SIDECAR_IMAGE)
+                        return SIDECAR_BODY(&entry, uint64_t);
+        return 0;
+}
+
 int sidecar_find_committed(struct bytes file, uint64_t dump_size, struct bytes *ret_entries)
 {
         int r = take_header(&file);

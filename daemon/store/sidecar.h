@@ -119,6 +119,9 @@ int sidecar_find_committed(struct bytes file, uint64_t dump_size, struct bytes *
 /* Reads the first entry, committed or not. Fails as the former does. */
 int sidecar_read_identity(struct bytes file, struct identity *ret_identity);
 
+/* The image token, which precedes the first LOAD, or 0. */
+uint64_t sidecar_find_image(struct bytes file);
+
 /* False, with nothing taken, if no whole entry is next. */
 bool sidecar_take_entry(struct bytes *entries, struct sidecar_entry *ret_entry);
 

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/statedir.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/macro.h"
+#include "store/sidecar.h"
 
 uint32_t statedir_id_pid(const char *id)
 {
@@ -95,4 +99,30 @@ int statedir_find(const char *state_dir, const char *id, char **ret_path)
 
         *ret_path = strdup(search.path);
         return *ret_path ? 0 : -ENOMEM;
+}
+
+int statedir_read_head(const char *path, struct identity *ret_identity, uint64_t *ret_image)
+{
+        CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
+        CLEANUP(freep) char *sidecar = NULL;
+
+        if (asprintf(&sidecar, "%s/" STATEDIR_SIDECAR, path) < 0)
+                return -ENOMEM;
+
+        int r = mapped_file_init(&file, AT_FDCWD, sidecar);
+        if (r < 0)
+                return r;
+
+        struct bytes bytes = { file.data, file.size };
+        *ret_image = sidecar_find_image(bytes);
+        return sidecar_read_identity(bytes, ret_identity);
+}
+
+bool statedir_is_finished(const char *path)
+{
+        char sidecar[PATH_MAX];
+        struct stat status;
+
+        snprintf(sidecar, sizeof(sidecar), "%s/" STATEDIR_SIDECAR, path);
+        return stat(sidecar, &status) == 0 && (status.st_mode & 0777) == STATEDIR_FINISHED_MODE;
 }

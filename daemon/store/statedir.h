@@ -12,6 +12,9 @@
 #define STATEDIR_PRIVATE "private"
 #define STATEDIR_USER_FORMAT "user-%u"
 
+/* The sidecar of a capture that will never grow again has this mode. */
+#define STATEDIR_FINISHED_MODE 0444
+
 /* An id is "PID-XXXXXXXX". Returns its pid, or 0 if the text is no id. */
 uint32_t statedir_id_pid(const char *id);
 
@@ -23,3 +26,8 @@ int statedir_walk(const char *state_dir, statedir_visitor visit, void *userdata)
 
 /* Fails with -ENOENT. The caller frees the path. */
 int statedir_find(const char *state_dir, const char *id, char **ret_path);
+
+/* Reads only the start of a capture's sidecar. The image token is 0 if it is not there. */
+int statedir_read_head(const char *path, struct identity *ret_identity, uint64_t *ret_image);
+
+bool statedir_is_finished(const char *path);

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT */
+/* The handshake. */
+#include <inttypes.h>
+
+#include "base/now.h"
+#include "server/admit.h"
+#include "server/client.h"
+#include "server/closer.h"
+#include "server/marker.h"
+#include "server/turn.h"
+
+_Static_assert(CAPTURE_ID_SIZE == WIRE_CAPTURE_ID_SIZE, "ids go on the wire as they are");
+
+static int parse_hello(struct client *client, struct bytes message, struct wire_hello *hello)
+{
+        bytes_read_padded(message, hello, sizeof(*hello));
+        hello->parent[sizeof(hello->parent) - 1] = '\0';
+        hello->runtime[sizeof(hello->runtime) - 1] = '\0';
+
+        if (hello->version != WIRE_VERSION)
+                return client_fail(client, -EPROTONOSUPPORT,
+                                   "protocol version %" PRIu32 " is unknown; this daemon speaks %u",
+                                   hello->version, WIRE_VERSION);
+        if (message.size < sizeof(*hello))
+                return client_fail(client, -EBADMSG, "a hello that is cut short");
+        if (hello->dump_clock > WIRE_CLOCK_COUNTER)
+                return client_fail(client, -EBADMSG, "a hello with an unknown clock");
+        if (client->peer.received_fd >= 0 && !(hello->flags & WIRE_HELLO_RING))
+                return client_fail(client, -EBADMSG, "an unexpected descriptor");
+        if (client->peer.credentials.pid <= 0)
+                return client_fail(
+                        client, -ESRCH,
+                        "it is outside the daemon's pid namespace; run jitdumpd on the host");
+
+        /* Before anything is created for it. */
+        const char *cause = client->peer.received_fd < 0
+                                    ? NULL
+                                    : ring_check(client->peer.received_fd, hello->ring_size);
+        return cause ? client_fail(client, -EBADMSG, "%s", cause) : 0;
+}
+
+static int fail_to_admit(struct client *client, int error)
+{
+        const struct server *server = client->peer.server;
+
+        if (error == -EAGAIN)
+                return client_fail(client, error, "credentials changed; connect again");
+        if (error == -EDQUOT)
+                return client_fail(client, error, "its user has too many live captures or rings");
+        return client_fail(client, error, "cannot create a capture in %s: %s; %s",
+                           server->place.path, strerror(-error), place_remedy(error));
+}
+
+static int take_ring(struct client *client, struct stream *stream, const struct wire_hello *hello)
+{
+        struct peer *peer = &client->peer;
+
+        client->uses_ring = hello->flags & WIRE_HELLO_RING;
+        if (!client->uses_ring)
+                return stream->open ? client_fail(client, -EBADMSG, "its stream has a ring") : 0;
+
+        /* We hold it already. */
+        if (stream_has_ring(stream)) {
+                closer_close(peer->server->jobs, steal_fd(&peer->received_fd), -1,
+                             &(struct charge){ 0 });
+                return 0;
+        }
+        if (peer->received_fd < 0)
+                return client_fail(client, -ESTALE, "the daemon does not have its ring");
+
+        int r = stream_attach_ring(stream, &peer->received_fd, hello->ring_size);
+        if (r == -EDQUOT)
+                return fail_to_admit(client, r);
+        return r < 0 ? client_fail(client, r, "cannot map its ring: %s", strerror(-r)) : 0;
+}
+
+static void attach(struct client *client, struct stream *stream)
+{
+        struct server *server = client->peer.server;
+        struct capture *capture = stream->capture;
+        bool counter_is_used = capture->identity.timeline == CLOCK_KIND_COUNTER ||
+                               capture->dump_clock == CLOCK_KIND_COUNTER;
+
+        if (stream->client)
+                client_dismiss(stream->client, -EAGAIN, "a newer connection has its stream");
+
+        TAILQ_REMOVE(&server->newcomers, client, link);
+        TAILQ_INSERT_TAIL(&server->clients, client, link);
+        client->stream = stream;
+        stream->client = client;
+        stream->stamp_clock = counter_is_used ? CLOCK_KIND_COUNTER : CLOCK_KIND_MONOTONIC;
+        stream->last_active = now_ns(CLOCK_MONOTONIC);
+}
+
+static int send_welcome(struct client *client, bool continues, bool return_ring)
+{
+        const struct stream *stream = client->stream;
+        const struct capture *capture = stream->capture;
+        int fds[MARKERS_MAX + 1];
+
+        int n_markers = marker_open(capture, fds);
+        if (n_markers < 0)
+                return fail_to_admit(client, n_markers);
+
+        struct wire_welcome welcome = {
+                .type = WIRE_WELCOME,
+                .version = WIRE_VERSION,
+                .flags = (continues ? WIRE_WELCOME_CONTINUES : 0) |
+                         (return_ring ? WIRE_WELCOME_RING : 0),
+                .stamp_clock = (uint8_t)stream->stamp_clock,
+                .dump_clock = (uint8_t)capture->dump_clock,
+                .n_markers = (uint8_t)n_markers,
+                .position = stream->cursor.position,
+        };
+        memcpy(welcome.capture, capture->identity.id, sizeof(welcome.capture));
+        fds[n_markers] = stream->ring.fd;
+
+        /* One that has hung up may have left records all the same. */
+        int r = peer_send(&client->peer, &welcome, sizeof(welcome), fds,
+                          (size_t)n_markers + return_ring);
+        while (n_markers > 0)
+                close(fds[--n_markers]);
+        if (r < 0 && r != -EPIPE && r != -ECONNRESET)
+                return client_fail(client, r, "cannot send it the marker: %s", strerror(-r));
+        return 0;
+}
+
+int client_on_hello(struct client *client, struct bytes message)
+{
+        bool brought_ring = client->peer.received_fd >= 0;
+        struct admission admission;
+        struct wire_hello hello;
+
+        int r = parse_hello(client, message, &hello);
+        if (r < 0)
+                return r;
+        r = admit(client->peer.server, &client->peer.credentials, &hello, &admission);
+        if (r < 0)
+                return fail_to_admit(client, r);
+
+        struct stream *stream = admission.stream;
+        turn_schedule(stream->capture);
+        r = take_ring(client, stream, &hello);
+        if (r < 0)
+                return r;
+
+        /* A later daemon must know of the dump and the stream before the client relies on them. */
+        attach(client, stream);
+        stream->dirty = true;
+        capture_commit(stream->capture);
+        return send_welcome(client, admission.continues, client->uses_ring && !brought_ring);
+}

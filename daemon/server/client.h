@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* A connection on the client socket, as docs/protocol.md specifies it. */
+#pragma once
+
+#include "server/peer.h"
+#include "server/server.h"
+
+struct client {
+        struct peer peer;
+        TAILQ_ENTRY(client) link;
+        struct stream *stream; /* NULL until it has said hello */
+        bool uses_ring;
+
+        struct buffer partial; /* a record that has come in part */
+        uint64_t partial_sequence;
+        struct charge partial_charge;
+
+        char fault[sizeof(((struct wire_goodbye *)0)->reason)];
+};
+
+/* For the listener; `userdata` is the server. */
+void client_accept(void *userdata, int fd);
+void client_free(struct client *client);
+
+/* Tells the client why, and frees it. */
+void client_dismiss(struct client *client, int error, const char *format, ...) PRINTF(3, 4);
+
+/* The same for the end of its capture, after storing what it has sent. */
+void client_drain_and_dismiss(struct client *client);
+
+/* Reads on, if it had to wait for its capture. */
+void client_resume(struct client *client);
+
+static inline bool client_has_input(const struct client *client)
+{
+        return peer_has_input(&client->peer);
+}
+
+/* Reads each hello that has been sent by now. Not to be called with a batch under way. */
+void clients_admit_waiting(struct server *server);
+void clients_free(struct server *server);
+
+/*
+ * The handlers of messages. On failure the connection ends, for the reason that client_fail() has
+ * noted; it returns `error`.
+ */
+int client_fail(struct client *client, int error, const char *format, ...) PRINTF(3, 4);
+int client_on_hello(struct client *client, struct bytes message);
+int client_on_fragment(struct client *client, struct bytes message);

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/control.h"
+
+#include "base/now.h"
+#include "server/peer.h"
+#include "server/report.h"
+#include "server/sync.h"
+
+#define REQUEST_TIMEOUT (5 * NS_PER_S)
+
+struct control {
+        struct peer peer;
+        TAILQ_ENTRY(control) link;
+        struct sync *sync;
+        bool asked;
+};
+
+static void control_free(struct control *control)
+{
+        TAILQ_REMOVE(&control->peer.server->controls, control, link);
+        sync_free(control->sync);
+        peer_deinit(&control->peer);
+        free(control);
+}
+
+/* Takes the reply, and ends the connection. */
+static void answer(struct control *control, json_object *reply)
+{
+        size_t size;
+        const char *text =
+                reply ? json_object_to_json_string_length(reply, JSON_C_TO_STRING_PLAIN, &size)
+                      : NULL;
+
+        if (text)
+                peer_send(&control->peer, text, size, NULL, 0);
+        json_object_put(reply);
+        control_free(control);
+}
+
+static void on_synced(void *userdata)
+{
+        struct control *control = userdata;
+
+        answer(control, report_status(control->peer.server, &control->peer));
+}
+
+/* These answer in time, or fail. */
+
+static int on_status(struct control *control)
+{
+        return sync_new(control->peer.server, on_synced, control, &control->sync);
+}
+
+static int on_track(struct control *control)
+{
+        struct tracker *tracker = control->peer.server->tracker;
+        pid_t pid = control->peer.credentials.pid;
+
+        int r = tracker && pid > 0 ? tracker_follow(tracker, pid) : 0;
+        if (r == 0)
+                answer(control, json_object_new_object());
+        return r;
+}
+
+static const struct request {
+        const char *name;
+        int (*handle)(struct control *control);
+} requests[] = {
+        { "status", on_status },
+        { "track", on_track },
+};
+
+static const struct request *find_request(struct bytes message)
+{
+        for (size_t i = 0; i < N_ELEMENTS(requests); i++)
+                if (message.size == strlen(requests[i].name) &&
+                    memcmp(message.data, requests[i].name, message.size) == 0)
+                        return &requests[i];
+        return NULL;
+}
+
+static int on_readable(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+        struct control *control = userdata;
+        struct bytes message;
+
+        int r = peer_peek(&control->peer, &message);
+        if (r == -EAGAIN)
+                return 0;
+
+        const struct request *request = r == 0 ? find_request(message) : NULL;
+        if (!request || control->peer.received_fd >= 0) {
+                answer(control, report_error("unknown request"));
+                return 0;
+        }
+
+        peer_consume(&control->peer);
+        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        control->asked = true;
+        r = request->handle(control);
+        if (r < 0)
+                answer(control, report_error(strerror(-r)));
+        return 0;
+}
+
+void control_accept(void *userdata, int fd)
+{
+        struct server *server = userdata;
+        struct control *control = calloc(1, sizeof(*control));
+
+        if (!control) {
+                close(fd);
+                return;
+        }
+        TAILQ_INSERT_TAIL(&server->controls, control, link);
+
+        int r = peer_init(&control->peer, server, fd, RESOURCE_CONTROLS, on_readable, control);
+        if (r < 0)
+                answer(control, report_error(r == -EDQUOT ? "your user has too many connections"
+                                                          : strerror(-r)));
+}
+
+void controls_tick(struct server *server)
+{
+        uint64_t now = now_ns(CLOCK_MONOTONIC);
+        struct control *control, *next;
+
+        TAILQ_FOREACH_SAFE(control, &server->controls, link, next)
+                if (!control->asked && now - control->peer.connected > REQUEST_TIMEOUT)
+                        control_free(control);
+        listener_accept_all(&server->control_listener);
+}
+
+void controls_free(struct server *server)
+{
+        struct control *control, *next;
+
+        TAILQ_FOREACH_SAFE(control, &server->controls, link, next)
+                control_free(control);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Code that a capture has from another: after a fork, or a change of credentials. At first it only
+ * refers to its parent. Once it has a dump, the code is copied there, since profilers read no
+ * other.
+ */
+#pragma once
+
+#include "server/capture.h"
+
+/* `time` is on the timeline, which the two captures must share. */
+void inherit_refer(struct capture *capture, const char *parent_id, uint64_t time);
+
+/* For a fork that BPF saw. */
+void inherit_from_fork(struct capture *child, const struct capture *parent);
+
+/* Whether the capture with this id had a client with this secret. If so, gives its timeline. */
+bool inherit_verify(struct server *server, const char *parent_id, uint64_t image,
+                    enum clock_kind *ret_timeline);
+
+/* Starts the copying, if there is any to do. The capture's streams wait until it is over. */
+void inherit_start(struct capture *capture, uint64_t dump_time);
+
+/* Returns how soon the next turn is wanted, or TIME_NEVER if it will ask. */
+uint64_t inherit_turn(struct capture *capture);
+
+void inherit_cancel(struct capture *capture);
+
+/* If the process's credentials have changed, ends the capture and gives its streams a successor. */
+void inherit_check_credentials(struct capture *capture);

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/marker.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/file.h>
+
+#include "server/stream.h"
+#include "store/statedir.h"
+
+static int open_named(const struct capture *capture, uint32_t pid)
+{
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof(path), "%s/" STATEDIR_DUMP_FORMAT, capture->path, pid);
+        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        if (fd < 0)
+                return negative_errno();
+        flock(fd, LOCK_SH | LOCK_NB);
+        return fd;
+}
+
+int marker_open(const struct capture *capture, int fds[MARKERS_MAX])
+{
+        const struct identity *identity = &capture->identity;
+
+        fds[0] = open_named(capture, identity->pid);
+        if (fds[0] < 0)
+                return fds[0];
+        if (identity->inner_pid == identity->pid)
+                return 1;
+
+        /* Which of the two names perf accepts depends on its version, and on whether it lives. */
+        fds[1] = open_named(capture, identity->inner_pid);
+        if (fds[1] < 0)
+                closep(&fds[0]);
+        return fds[1] < 0 ? fds[1] : 2;
+}
+
+void marker_check_exec(struct capture *capture)
+{
+        const struct stream *stream;
+        struct proc_status status;
+
+        if (!capture->marker_mapped || capture_has_ended(capture) || capture->server->tracker)
+                return;
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->client)
+                        return;
+        if (flock(capture->writer.dump_fd, LOCK_EX | LOCK_NB) < 0)
+                return;
+
+        flock(capture->writer.dump_fd, LOCK_UN);
+        if (proc_read_status(capture->process.pid, &status) == 0 && status.has_memory)
+                capture_end(capture, END_EXEC, capture_now(capture));
+}

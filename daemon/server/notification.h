@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* A client's record, checked. It points into the bytes that it was parsed from. */
+#pragma once
+
+#include "store/clock.h"
+#include "store/function.h"
+#include "wire.h"
+
+struct notification {
+        enum wire_record_type type;
+        enum clock_kind clock;
+        uint64_t time;
+
+        /* All types have the address. A patch has its bytes as the code. */
+        struct function function;
+        uint64_t target; /* of a move */
+
+        struct bytes raw_eh_frame;
+        uint64_t raw_eh_frame_address;
+};
+
+/* Fails with -EOPNOTSUPP for a type of a later protocol, else with -EBADMSG and a static cause. */
+int notification_parse(struct bytes record, struct notification *ret_notification,
+                       const char **ret_cause);

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/report.h"
+
+#include "base/text.h"
+#include "server/capture.h"
+#include "server/client.h"
+
+/* Keeps the reply within one message. */
+#define UNWRITTEN_MAX 200
+
+static json_object *new_text(const char *text)
+{
+        CLEANUP(freep) char *escaped = text_escape(text);
+
+        return escaped ? json_object_new_string(escaped) : NULL;
+}
+
+/* json-c does not take NULL for an object, which is what it gives when out of memory. */
+static json_object *put(json_object *object, const char *key, json_object *value)
+{
+        if (object && json_object_object_add(object, key, value) == 0)
+                return value;
+        json_object_put(value);
+        return NULL;
+}
+
+static void put_text(json_object *object, const char *key, const char *text)
+{
+        put(object, key, new_text(text));
+}
+
+static void put_number(json_object *object, const char *key, uint64_t number)
+{
+        put(object, key, json_object_new_uint64(number));
+}
+
+static void put_losses(json_object *parent, const char *key, const struct losses *losses)
+{
+        json_object *object = put(parent, key, json_object_new_object());
+
+        for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++)
+                put_number(object, loss_reason_name(reason), losses->counts[reason]);
+}
+
+static void put_clocks(json_object *status, const struct timekeeper *keeper)
+{
+        const struct counter_facts *facts = &keeper->counter;
+
+        put_text(status, "clock", clock_kind_name(keeper->dump_clock));
+        put_text(status, "clock_reason", keeper->reason);
+
+        json_object *counter = put(status, "counter", json_object_new_object());
+        put_number(counter, "hz", facts->hz);
+        put_text(counter, "source", facts->hz_source);
+        put(counter, "invariant", json_object_new_boolean(facts->invariant));
+        put(counter, "perf_converts",
+            facts->perf_converts < 0 ? NULL : json_object_new_boolean(facts->perf_converts));
+}
+
+static void put_tracker(json_object *status, const struct server *server)
+{
+        json_object *tracker = put(status, "tracker", json_object_new_object());
+
+        put(tracker, "active", json_object_new_boolean(server->tracker != NULL));
+        put_text(tracker, "mode", track_mode_name(server->settings.track));
+        put_number(tracker, "events_dropped",
+                   server->tracker ? tracker_events_dropped(server->tracker) : 0);
+        if (!server->tracker)
+                put_text(tracker, "reason", server->tracker_reason);
+}
+
+static void put_activity(json_object *status, const struct server *server, const struct peer *asker)
+{
+        json_object *unwritten = put(status, "unwritten", json_object_new_object());
+        uint64_t n_clients = 0, n_captures = 0, n_unwritten = 0;
+        const struct capture *capture;
+        const struct client *client;
+
+        TAILQ_FOREACH(client, &server->clients, link)
+                n_clients++;
+        TAILQ_FOREACH(capture, &server->captures, link) {
+                n_captures++;
+                if (losses_total(&capture->unwritten) > 0 &&
+                    place_may_read(&server->place, asker->fd, &asker->credentials,
+                                   &capture->identity) &&
+                    n_unwritten++ < UNWRITTEN_MAX)
+                        put_losses(unwritten, capture->identity.id, &capture->unwritten);
+        }
+
+        put_number(status, "clients", n_clients);
+        put_number(status, "captures", n_captures);
+        put_number(status, "records_stored", server->records_stored);
+        put_number(status, "records_lost", losses_total(&server->losses));
+        put_losses(status, "losses", &server->losses);
+}
+
+PRINTF(2, 3) static void add_problem(json_object *problems, const char *format, ...)
+{
+        char text[1024];
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(text, sizeof(text), format, arguments);
+        va_end(arguments);
+        if (problems)
+                json_object_array_add(problems, new_text(text));
+}
+
+static void put_problems(json_object *status, const struct server *server)
+{
+        json_object *problems = put(status, "problems", json_object_new_array());
+        const struct timekeeper *keeper = &server->timekeeper;
+
+        if (place_is_noexec(&server->place))
+                add_problem(problems, PLACE_NOEXEC_FORMAT, server->place.path);
+        if (server->storage_error < 0)
+                add_problem(problems, "cannot write to %s: %s; %s", server->place.path,
+                            strerror(-server->storage_error), place_remedy(server->storage_error));
+        if (keeper->dump_clock == CLOCK_KIND_COUNTER && !keeper->counter.invariant)
+                add_problem(problems, "the TSC is not invariant here, so its stamps can be wrong; "
+                                      "use --clock auto");
+}
+
+json_object *report_status(struct server *server, const struct peer *asker)
+{
+        json_object *status = json_object_new_object();
+
+        put_text(status, "version", PROJECT_VERSION);
+        put_number(status, "pid", (uint64_t)getpid());
+        put_text(status, "socket", server->client_listener.path);
+        put_text(status, "state_dir", server->place.path);
+        put_clocks(status, &server->timekeeper);
+        put_tracker(status, server);
+        put_activity(status, server, asker);
+        put_problems(status, server);
+        return status;
+}
+
+json_object *report_error(const char *cause)
+{
+        json_object *reply = json_object_new_object();
+
+        put_text(reply, "error", cause);
+        return reply;
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+/* The replies of the control socket. Each returns a new object. */
+#pragma once
+
+#include <json-c/json.h>
+
+#include "server/peer.h"
+
+json_object *report_status(struct server *server, const struct peer *asker);
+json_object *report_error(const char *cause);

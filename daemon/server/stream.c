@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/stream.h"
+
+#include "base/now.h"
+#include "server/client.h"
+#include "server/closer.h"
+#include "server/code.h"
+
+/* So many streams with neither a connection nor a ring are remembered, in case they come back. */
+#define IDLE_STREAMS_MAX 64
+
+static bool is_idle(const struct stream *stream)
+{
+        return !stream->client && !stream_has_ring(stream);
+}
+
+static void forget_oldest_idle(struct capture *capture)
+{
+        struct stream *stream, *oldest = NULL;
+        size_t n_idle = 0;
+
+        TAILQ_FOREACH(stream, &capture->streams, link) {
+                if (!is_idle(stream))
+                        continue;
+                n_idle++;
+                if (!oldest || (oldest->open && !stream->open))
+                        oldest = stream;
+        }
+        if (n_idle < IDLE_STREAMS_MAX || !oldest)
+                return;
+        if (oldest->open)
+                capture_suspect_loss(capture);
+        stream_free(oldest);
+}
+
+int stream_new(struct capture *capture, uint64_t id, struct stream **ret_stream)
+{
+        struct stream *stream = malloc(sizeof(*stream));
+
+        if (!stream)
+                return -ENOMEM;
+
+        forget_oldest_idle(capture);
+        *stream = (struct stream){ .capture = capture, .cursor.stream = id };
+        TAILQ_INSERT_TAIL(&capture->streams, stream, link);
+        *ret_stream = stream;
+        return 0;
+}
+
+static void close_ring(struct stream *stream)
+{
+        closer_close(stream->capture->server->jobs, ring_deinit(&stream->ring), -1,
+                     &stream->ring_charge);
+}
+
+void stream_free(struct stream *stream)
+{
+        if (stream->client)
+                client_free(stream->client);
+        close_ring(stream);
+        TAILQ_REMOVE(&stream->capture->streams, stream, link);
+        free(stream);
+}
+
+struct stream *stream_find(struct capture *capture, uint64_t id)
+{
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->cursor.stream == id)
+                        return stream;
+        return NULL;
+}
+
+int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
+{
+        struct capture *capture = stream->capture;
+        struct server *server = capture->server;
+
+        int r = charge_init(&stream->ring_charge, &server->users, capture->identity.uid,
+                            RESOURCE_RINGS, 1, server->settings.limits.connections_per_user);
+        if (r < 0)
+                return r;
+        r = ring_init(&stream->ring, *fd, size, stream->cursor.stream);
+        if (r < 0) {
+                charge_deinit(&stream->ring_charge);
+                return r;
+        }
+        steal_fd(fd);
+
+        /* Behind the cursor, a daemon died just after a commit. Ahead, it could not commit. */
+        stream->published = atomic_load(&stream->ring.shared->tail);
+        if (stream->published > stream->cursor.position) {
+                if (stream->open)
+                        capture_suspect_loss(capture);
+                stream->cursor.position = stream->published;
+        }
+        stream->goal = stream->cursor.position;
+        stream->open = stream->dirty = true;
+        return 0;
+}
+
+void stream_detach_ring(struct stream *stream, bool complete)
+{
+        close_ring(stream);
+        if (!complete)
+                capture_suspect_loss(stream->capture);
+        stream->open = false;
+        stream->dirty = true;
+}
+
+void stream_move(struct stream *stream, struct capture *successor)
+{
+        TAILQ_REMOVE(&stream->capture->streams, stream, link);
+        TAILQ_INSERT_TAIL(&successor->streams, stream, link);
+        stream->capture = successor;
+        stream->dirty = true;
+}
+
+void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t count, int error)
+{
+        capture_count_loss(stream->capture, reason, count);
+        stream->discarded += count;
+        stream->discard_error = error;
+        if (stream_has_ring(stream)) {
+                atomic_store(&stream->ring.shared->discard_error, (uint32_t)-error);
+                atomic_fetch_add(&stream->ring.shared->discarded, count);
+        }
+}
+
+static int date_notification(struct stream *stream, const struct notification *notification,
+                             struct moment *ret_moment)
+{
+        struct capture *capture = stream->capture;
+        struct timekeeper *keeper = &capture->server->timekeeper;
+        enum clock_kind clock = notification->clock;
+        uint64_t time = notification->time;
+
+        if (!timekeeper_admit(keeper, &time, clock, capture->process.monotonic_offset))
+                return -EBADMSG;
+
+        /*
+         * samply needs the dump in time order. The stream's previous record was accepted before
+         * this one, so its time is still no later than this call.
+         */
+        stream->cursor.dump_time =
+                max_u64(stream->cursor.dump_time,
+                        timekeeper_convert(keeper, time, clock, capture->dump_clock));
+        *ret_moment =
+                (struct moment){ capture_time(capture, time, clock), stream->cursor.dump_time };
+        return 0;
+}
+
+int stream_store(struct stream *stream, struct bytes record, const char **ret_cause)
+{
+        struct notification notification;
+        struct moment moment;
+
+        int r = notification_parse(record, &notification, ret_cause);
+        if (r == 0 && (r = date_notification(stream, &notification, &moment)) < 0)
+                *ret_cause = "a timestamp in the future";
+        if (r < 0) {
+                stream_discard(stream, LOSS_INVALID, 1, r);
+                return r == -EBADMSG ? r : 0;
+        }
+
+        r = code_apply(stream->capture, &notification, &moment);
+        if (r < 0)
+                stream_discard(stream, r == -ENOENT ? LOSS_UNMATCHED : LOSS_DISK, 1, r);
+        else
+                stream->in_batch++;
+        return 0;
+}
+
+void stream_after_commit(struct stream *stream, int error)
+{
+        if (error == 0) {
+                stream->capture->server->records_stored += stream->in_batch;
+                stream->dirty = false;
+        } else if (stream->in_batch > 0) {
+                stream_discard(stream, LOSS_DISK, stream->in_batch, error);
+        }
+        stream->in_batch = 0;
+
+        if (stream_has_ring(stream) && stream->published != stream->cursor.position) {
+                stream->published = stream->cursor.position;
+                ring_publish(&stream->ring, stream->published);
+        }
+}
+
+bool stream_has_news(const struct stream *stream)
+{
+        const struct wire_ring *shared = stream->ring.shared;
+
+        return shared && (ring_head(&stream->ring) != stream->cursor.position ||
+                          shared->dropped_stalled > stream->cursor.dropped_stalled ||
+                          shared->dropped_refused > stream->cursor.dropped_refused ||
+                          (!stream->client && (shared->flags & WIRE_RING_CLOSED)));
+}
+
+bool stream_is_caught_up(const struct stream *stream, uint64_t time)
+{
+        if (stream_has_ring(stream))
+                return stream->caught_up >= time || !stream_has_news(stream);
+        return !stream->client || !client_has_input(stream->client);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One client's sequence of records, through its ring or its socket. A stream outlives connections
+ * and daemons: its cursor is committed together with its records, so each is stored exactly once.
+ */
+#pragma once
+
+#include "server/capture.h"
+#include "server/ring.h"
+
+struct stream {
+        struct capture *capture;
+        TAILQ_ENTRY(stream) link;
+        struct client *client; /* NULL between connections */
+
+        struct sidecar_cursor cursor;
+        bool open;  /* it has, or had, a ring in which more may lie */
+        bool dirty; /* the sidecar lacks these two */
+
+        uint64_t in_batch; /* records that the next commit decides on */
+        uint64_t discarded;
+        int discard_error;
+
+        struct ring ring;
+        struct charge ring_charge;
+        enum clock_kind stamp_clock; /* the one that the client was told to use */
+        uint64_t published;          /* the ring's tail */
+        uint64_t goal;               /* its head... */
+        uint64_t goal_time;          /* ...at this CLOCK_MONOTONIC time */
+        uint64_t caught_up;          /* all that was accepted by then is dealt with */
+        uint64_t last_active;
+};
+
+int stream_new(struct capture *capture, uint64_t id, struct stream **ret_stream);
+void stream_free(struct stream *stream);
+struct stream *stream_find(struct capture *capture, uint64_t id);
+
+/* Takes `*fd` on success. -EDQUOT: the user has too many rings. */
+int stream_attach_ring(struct stream *stream, int *fd, uint32_t size);
+
+/* `complete`: nothing can be left in it. */
+void stream_detach_ring(struct stream *stream, bool complete);
+
+/* Hands the stream to the capture that succeeds its own. */
+void stream_move(struct stream *stream, struct capture *successor);
+
+/* Adds a record to the capture's batch, or counts it. -EBADMSG also means that the client is at
+ * fault. */
+int stream_store(struct stream *stream, struct bytes record, const char **ret_cause);
+void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t count, int error);
+
+void stream_after_commit(struct stream *stream, int error);
+
+/* Whether the ring holds records, drops or a close that have not been dealt with. */
+bool stream_has_news(const struct stream *stream);
+
+/* Whether all that was accepted by that CLOCK_MONOTONIC time has been dealt with. */
+bool stream_is_caught_up(const struct stream *stream, uint64_t time);
+
+static inline bool stream_has_ring(const struct stream *stream)
+{
+        return stream->ring.shared != NULL;
+}

@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/turn.h"
+
+#include "base/now.h"
+#include "server/client.h"
+#include "server/inherit.h"
+#include "server/marker.h"
+#include "server/stream.h"
+
+#define TURN_BYTES (256 * KIB)
+#define POLL_INTERVAL (10 * NS_PER_MS)
+#define POLL_INTERVAL_BUSY (2 * NS_PER_MS)
+#define POLLING_LASTS (50 * NS_PER_MS)
+/* A client that sees no turn for this long checks that the daemon lives. */
+#define LEASE (40 * NS_PER_MS)
+#define TIMER_ACCURACY_US 500
+
+static void schedule_in(struct capture *capture, uint64_t delay)
+{
+        uint64_t time = delay == 0 ? 0 : (now_ns(CLOCK_MONOTONIC) + delay) / NS_PER_US, planned;
+
+        if (sd_event_source_get_enabled(capture->turn_source, NULL) > 0 &&
+            sd_event_source_get_time(capture->turn_source, &planned) >= 0 && planned <= time)
+                return;
+        sd_event_source_set_time(capture->turn_source, time);
+        sd_event_source_set_enabled(capture->turn_source, SD_EVENT_ONESHOT);
+}
+
+void turn_schedule(struct capture *capture)
+{
+        schedule_in(capture, 0);
+}
+
+static void count_drops(struct stream *stream, enum loss_reason reason, uint64_t dropped,
+                        uint64_t *counted)
+{
+        if (dropped <= *counted)
+                return;
+        /* No honest client gets near the bound, which keeps a liar from wrapping the totals. */
+        capture_count_loss(stream->capture, reason, min_u64(dropped - *counted, UINT32_MAX));
+        *counted = dropped;
+        stream->dirty = true;
+}
+
+/* Decides how far this turn may read. Returns whether that takes in new records. */
+static bool renew_goal(struct stream *stream, uint64_t now)
+{
+        const struct wire_ring *shared = stream->ring.shared;
+
+        if (!shared || stream->cursor.position != stream->goal)
+                return false;
+
+        stream->goal_time = now;
+        stream->goal = ring_head(&stream->ring);
+        stream->capture->marker_mapped |= (shared->flags & WIRE_RING_MARKED) != 0;
+        count_drops(stream, LOSS_STALLED, shared->dropped_stalled, &stream->cursor.dropped_stalled);
+        count_drops(stream, LOSS_CAP, shared->dropped_refused, &stream->cursor.dropped_refused);
+        return stream->goal != stream->cursor.position;
+}
+
+static void punish(struct stream *stream, const char *fault)
+{
+        server_warn(stream->capture->server, "pid %d (uid %u) is cut off: its ring has %s",
+                    stream->capture->process.pid, stream->capture->identity.uid, fault);
+        if (stream->client)
+                client_dismiss(stream->client, -EBADMSG, "the ring has %s", fault);
+
+        /* If it comes back, it does so past the record that was counted. */
+        capture_commit(stream->capture);
+        stream_detach_ring(stream, ring_head(&stream->ring) == stream->cursor.position);
+}
+
+/* Returns 0 to go on, -EAGAIN at a record that is still being written, or -EBADMSG with the fault.
+ */
+static int read_record(struct stream *stream, struct buffer *record, const char **ret_fault)
+{
+        uint64_t *position = &stream->cursor.position;
+
+        *ret_fault = "impossible positions or sizes";
+        int r = ring_take(&stream->ring, position, stream->goal, record);
+        if (r == -EAGAIN && capture_has_ended(stream->capture)) {
+                /* Its thread died inside the call, so it was never accepted. */
+                *position = ring_skip_torn(&stream->ring, *position, stream->goal);
+                return 0;
+        }
+        if (r == -ENOMEM) {
+                buffer_deinit(record);
+                stream_discard(stream, LOSS_CAP, 1, r);
+                return 0;
+        }
+        if (r < 0)
+                return r;
+        return stream_store(stream, (struct bytes){ record->data, record->size }, ret_fault);
+}
+
+/* Returns how soon the stream wants its next turn, or TIME_NEVER if it has no such wish. */
+static uint64_t read_ring(struct stream *stream, uint64_t now)
+{
+        CLEANUP(buffer_deinit) struct buffer record = { 0 };
+        const struct writer *writer = &stream->capture->writer;
+        uint64_t start = stream->cursor.position, limit = writer_pending(writer) + TURN_BYTES;
+        uint64_t bytes_read = 0;
+        const char *fault;
+        int r = 0;
+
+        while (r == 0 && stream->cursor.position != stream->goal && bytes_read < TURN_BYTES &&
+               writer_pending(writer) < limit) {
+                r = read_record(stream, &record, &fault);
+                bytes_read += record.size + WIRE_SLOT_ALIGN;
+        }
+        if (stream->cursor.position != start) {
+                stream->dirty = true;
+                stream->last_active = now;
+        }
+
+        if (r == -EBADMSG) {
+                punish(stream, fault);
+                return 0;
+        }
+        /* The writer may only be preempted, or may be stopped for good. */
+        if (r == -EAGAIN)
+                return min_u64((now - stream->last_active) / 4 + NS_PER_MS / 10, NS_PER_S);
+        if (stream->cursor.position != stream->goal)
+                return 0;
+
+        stream->caught_up = stream->goal_time;
+        if (ring_head(&stream->ring) - stream->goal >= stream->ring.size / 8 ||
+            (atomic_load(&stream->ring.shared->waiting) && stream->goal != start))
+                return 0;
+        return bytes_read >= TURN_BYTES / 4 ? POLL_INTERVAL_BUSY : TIME_NEVER;
+}
+
+/* Tells the client whether it has to wake us. Returns how soon we must then look by ourselves. */
+static uint64_t renew_lease(struct stream *stream, uint64_t now)
+{
+        struct capture *capture = stream->capture;
+        struct timekeeper *keeper = &capture->server->timekeeper;
+        _Atomic uint64_t *wake_time = &stream->ring.shared->wake_time;
+        enum clock_kind clock = stream->stamp_clock;
+
+        if (stream->client && now - stream->last_active < POLLING_LASTS) {
+                int64_t offset =
+                        clock == CLOCK_KIND_MONOTONIC ? capture->process.monotonic_offset : 0;
+
+                atomic_store(wake_time, timekeeper_now(keeper, clock) + (uint64_t)offset +
+                                                timekeeper_duration(keeper, LEASE, clock));
+                return POLL_INTERVAL;
+        }
+
+        /* A producer moves the head and then looks at wake_time; we do the reverse. */
+        atomic_store(wake_time, 0);
+        return ring_head(&stream->ring) != stream->goal ? POLL_INTERVAL : TIME_NEVER;
+}
+
+static bool is_spent(const struct stream *stream)
+{
+        bool closed = !stream->client && (stream->ring.shared->flags & WIRE_RING_CLOSED);
+
+        return closed && ring_head(&stream->ring) == stream->cursor.position;
+}
+
+static uint64_t serve_stream(struct stream *stream, uint64_t now)
+{
+        struct capture *capture = stream->capture;
+        uint64_t delay = read_ring(stream, now);
+
+        if (!stream_has_ring(stream))
+                return delay;
+
+        capture_commit(capture);
+        /* An ended capture gets what was there at its end, whoever still holds the ring. */
+        if (capture_has_ended(capture) ? stream->caught_up >= capture->end_noticed
+                                       : is_spent(stream)) {
+                stream_detach_ring(stream, true);
+                return 0;
+        }
+        return capture_has_ended(capture) ? 0 : min_u64(delay, renew_lease(stream, now));
+}
+
+static void finish(struct capture *capture)
+{
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link) {
+                if (stream->client)
+                        client_drain_and_dismiss(stream->client);
+                /* Its ring went with an earlier daemon. */
+                if (stream->open)
+                        stream_detach_ring(stream, false);
+        }
+        capture_finish(capture);
+}
+
+static bool has_rings(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream_has_ring(stream))
+                        return true;
+        return false;
+}
+
+static int on_turn(sd_event_source *source, uint64_t time, void *userdata)
+{
+        struct capture *capture = userdata;
+        uint64_t now = now_ns(CLOCK_MONOTONIC), delay = TIME_NEVER;
+        struct stream *stream;
+        bool has_records = false;
+
+        /* The process may have connected just before it went. */
+        if (capture_has_ended(capture))
+                clients_admit_waiting(capture->server);
+
+        if (capture->inheritance) {
+                delay = inherit_turn(capture);
+                if (delay != TIME_NEVER)
+                        schedule_in(capture, delay);
+                return 0;
+        }
+        if (capture_has_ended(capture) && !has_rings(capture)) {
+                finish(capture);
+                return 0;
+        }
+
+        /* In this order, no record from after a change of credentials gets into the old capture. */
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                has_records |= renew_goal(stream, now);
+        if (has_records)
+                inherit_check_credentials(capture);
+
+        TAILQ_FOREACH(stream, &capture->streams, link) {
+                if (stream_has_ring(stream))
+                        delay = min_u64(delay, serve_stream(stream, now));
+                else if (stream->client)
+                        client_resume(stream->client);
+        }
+        capture_commit(capture);
+        if (delay != TIME_NEVER)
+                schedule_in(capture, delay);
+        return 0;
+}
+
+int turn_init(struct capture *capture)
+{
+        int r = sd_event_add_time(capture->server->event, &capture->turn_source, CLOCK_MONOTONIC, 0,
+                                  TIMER_ACCURACY_US, on_turn, capture);
+
+        return r < 0 ? r : sd_event_source_set_enabled(capture->turn_source, SD_EVENT_OFF);
+}
+
+void turn_tick(struct capture *capture)
+{
+        bool due = capture_has_ended(capture) || capture_is_dirty(capture);
+        const struct stream *stream;
+
+        marker_check_exec(capture);
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                due |= stream_has_news(stream);
+        if (due)
+                turn_schedule(capture);
+}
+
+bool turn_catch_up(struct capture *capture, uint64_t time)
+{
+        bool ending = capture_has_ended(capture) && capture->end_noticed <= time;
+        bool behind = capture->inheritance ||
+                      (capture->write_error == 0 && (ending || capture_is_dirty(capture)));
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                behind |= !stream_is_caught_up(stream, time);
+        if (behind)
+                turn_schedule(capture);
+        return !behind;
+}

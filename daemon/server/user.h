@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* What each uid makes the daemon hold. A user exists while anything is charged to it. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+enum resource {
+        RESOURCE_CONNECTIONS,
+        RESOURCE_CONTROLS,
+        RESOURCE_RINGS,
+        RESOURCE_CAPTURES,
+        RESOURCE_FRAGMENT_BYTES,
+        RESOURCE_INHERITANCES,
+        RESOURCE_COUNT,
+};
+
+/* A zeroed registry is empty. */
+struct users {
+        void *tree;
+};
+
+/* A zeroed charge holds nothing. */
+struct charge {
+        struct user *user;
+        enum resource resource;
+        uint64_t amount;
+};
+
+/* Fails with -EDQUOT if the user would then hold more than `limit`. */
+int charge_init(struct charge *charge, struct users *users, uid_t uid, enum resource resource,
+                uint64_t amount, uint64_t limit);
+void charge_deinit(struct charge *charge);
+
+static inline struct charge charge_steal(struct charge *charge)
+{
+        struct charge stolen = *charge;
+
+        *charge = (struct charge){ 0 };
+        return stolen;
+}
