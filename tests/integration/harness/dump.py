@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: MIT
+"""A strict jitdump reader, independent of the product's. It insists on what perf and samply need."""
+import collections
+import pathlib
+import struct
+
+LOAD, DEBUG_INFO, UNWINDING_INFO = 0, 2, 4
+
+Load = collections.namedtuple("Load", "time address name code index lines unwinding")
+
+
+def parse_lines(body):
+    _, count = struct.unpack_from("<2Q", body)
+    lines, offset = [], 16
+    for _ in range(count):
+        address, line, _ = struct.unpack_from("<Q2I", body, offset)
+        end = body.index(0, offset + 16)
+        lines.append((address, body[offset + 16:end].decode(), line))
+        offset = end + 1
+    assert offset == len(body)
+    return lines
+
+
+class Dump:
+    def __init__(self, path):
+        self.path = pathlib.Path(path)
+        data = self.path.read_bytes()
+        magic, version, size, self.machine, _, self.pid, _, self.flags = \
+            struct.unpack_from("<6I2Q", data)
+        assert (magic, version, size) == (0x4A695444, 1, 40) and self.flags in (0, 1)
+
+        self.loads = list(self.parse_records(data))
+        assert len({load.index for load in self.loads}) == len(self.loads)
+
+    def parse_records(self, data):
+        offset, lines, unwinding = 40, [], None
+        while offset < len(data):
+            kind, size, time = struct.unpack_from("<2IQ", data, offset)
+            assert 16 < size <= len(data) - offset
+            body = data[offset + 16:offset + size]
+            offset += size
+
+            if kind == DEBUG_INFO:
+                lines = parse_lines(body)
+            elif kind == UNWINDING_INFO:
+                unwinding = body
+            else:
+                pid, tid, vma, address, code_size, index = struct.unpack_from("<2I4Q", body)
+                end = body.index(0, 40)
+                assert kind == LOAD and pid == self.pid and tid != 0 and vma == address
+                assert 0 < code_size == len(body) - end - 1
+                yield Load(time, address, body[40:end].decode(), body[end + 1:], index, lines,
+                           unwinding)
+                lines, unwinding = [], None
+        assert not lines and not unwinding
+
+    @property
+    def names(self):
+        return [load.name for load in self.loads]
+
+    def is_in_time_order(self):
+        return all(a.time <= b.time for a, b in zip(self.loads, self.loads[1:]))

@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: MIT
+"""A directory with the programs, sockets and state of one test, and the processes started there."""
+import contextlib
+import json
+import os
+import pathlib
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+
+import pytest
+
+from .dump import Dump
+from .puppet import Puppet
+
+BUILD = pathlib.Path(os.environ.get("JITDUMP_BUILD", pathlib.Path(__file__).parents[3] / "build"))
+SANITIZED = bool(os.environ.get("JITDUMP_SANITIZE"))
+TIMEOUT = 120
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def wait_until(condition, timeout=TIMEOUT):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.005)
+    return value
+
+
+def as_user(uid, groups=""):
+    """A command prefix."""
+    membership = f"--groups={groups}" if groups else "--clear-groups"
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", membership]
+
+
+def process_state(pid):
+    return pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+class Daemon:
+    def __init__(self, site, flags, wrapper):
+        self.site = site
+        self.log_path = site.root / "daemon.log"
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify, \
+                self.log_path.open("a") as log:
+            notify.bind("")
+            notify.settimeout(TIMEOUT)
+            address = "@" + notify.getsockname()[1:].decode()
+            self.process = subprocess.Popen([*wrapper, site.program("jitdumpd"), *map(str, flags)],
+                                            env={**site.env, "NOTIFY_SOCKET": address}, stderr=log)
+            site.daemons.append(self)
+            while b"READY=1" not in notify.recv(4096):
+                pass
+        self.pid = self.process.pid
+
+    @property
+    def log(self):
+        """Of all the site's daemons."""
+        return self.log_path.read_text()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        self.site.daemons.remove(self)
+        assert self.process.wait(TIMEOUT) == 0, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.site.daemons.remove(self)
+        assert self.process.wait(TIMEOUT) == -signal.SIGKILL, self.log
+
+    @contextlib.contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: process_state(self.pid) == "T")
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+
+class Site:
+    def __init__(self, root):
+        root.chmod(0o755)
+        self.root = root
+        self.socket = root / "client/socket"
+        self.control = root / "control/socket"
+        self.state = root / "state"
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(root),
+            "JITDUMP_SOCKET": str(self.socket),
+            "JITDUMP_CONTROL": str(self.control),
+            "JITDUMP_STATE_DIR": str(self.state),
+        }
+        self.daemons = []
+        self.processes = []
+
+    def program(self, name):
+        """A copy that every user can run, wherever the build tree is."""
+        copy = self.root / "bin" / name
+        if not copy.exists():
+            copy.parent.mkdir(exist_ok=True)
+            built = BUILD / "bin" / name
+            shutil.copy(built if built.exists() else BUILD / "tests" / name, copy)
+        return copy
+
+    def start_daemon(self, *flags, wrapper=()):
+        return Daemon(self, flags, wrapper)
+
+    def spawn(self, *command, env=None, **options):
+        """It is killed at the end of the test."""
+        process = subprocess.Popen(list(map(str, command)), env={**self.env, **(env or {})},
+                                   **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE,
+                                      "text": True, "cwd": self.root, **options})
+        self.processes.append(process)
+        return process
+
+    def run(self, *command, status=0, **options):
+        process = self.spawn(*command, stderr=subprocess.PIPE, **options)
+        stdout, stderr = process.communicate(timeout=TIMEOUT)
+        assert process.returncode == status, stderr
+        return subprocess.CompletedProcess(command, status, stdout, stderr)
+
+    def ctl(self, *arguments, wrapper=(), **options):
+        return self.run(*wrapper, self.program("jitdumpctl"), *arguments, **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.ctl(*arguments, "--json", **options).stdout)
+
+    def captures(self, pid):
+        """Oldest first."""
+        return [capture for capture in self.json("list") if capture["pid"] == pid]
+
+    def capture(self, pid):
+        (capture,) = self.captures(pid)
+        return capture
+
+    def dump(self, pid):
+        return Dump(self.capture(pid)["dump"])
+
+    def puppet(self, wrapper=(), env=None):
+        return Puppet.start(self, self.spawn(*wrapper, self.program("puppet"), env=env))
+
+    def client(self, ring_bytes=0, wait_ms=10_000, **options):
+        """A puppet with a handle. It is patient, so that a busy machine costs it no records."""
+        puppet = self.puppet(**options)
+        assert puppet("open", "puppet", ring_bytes, wait_ms) == 0
+        return puppet
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            with contextlib.suppress(BrokenPipeError), process:
+                pass
+        for daemon in list(self.daemons):
+            daemon.stop()
+
+
+@contextlib.contextmanager
+def temporary_site():
+    # pytest's own directories are closed to other users, and too long for sockets.
+    with tempfile.TemporaryDirectory(prefix="jitdump-test-") as root, \
+            contextlib.closing(Site(pathlib.Path(root))) as site:
+        yield site

@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: MIT */
+/* A runtime that does as its standard input says, and answers each line with one line. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+#include "jitdump.h"
+
+#define WORDS_MAX 8
+#define ERRNO_CANARY EDOM
+
+static struct jitdump *handles[4];
+static struct jitdump **handle = handles;
+static char *words[WORDS_MAX + 1];
+
+static bool is(const char *command)
+{
+        return strcmp(words[0], command) == 0;
+}
+
+static int64_t number(int index)
+{
+        return words[index] ? strtoll(words[index], NULL, 0) : 0;
+}
+
+static void *pointer(int index)
+{
+        return (void *)(uintptr_t)number(index);
+}
+
+/* Words are percent-encoded, and decoded in place. */
+static char *text(int index)
+{
+        char *to = words[index];
+
+        for (const char *from = to; *from; from++) {
+                if (*from == '%') {
+                        *to++ = (char)strtol((char[]){ from[1], from[2], 0 }, NULL, 16);
+                        from += 2;
+                } else {
+                        *to++ = *from;
+                }
+        }
+        *to = '\0';
+        return words[index];
+}
+
+static uint64_t monotonic(void)
+{
+        struct timespec now;
+
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* PREFIX ADDRESS SIZE COUNT: functions side by side. Returns how many were accepted. */
+static int64_t load_many(void)
+{
+        int64_t accepted = 0;
+
+        for (int64_t i = 0; i < number(4); i++) {
+                char name[128];
+
+                snprintf(name, sizeof(name), "%s%" PRId64, words[1], i);
+                accepted += jitdump_load(*handle, name, (char *)pointer(2) + i * number(3),
+                                         (size_t)number(3)) == 0;
+        }
+        return accepted;
+}
+
+/* NAME ADDRESS SIZE BYTES FLAGS CLOCK TIMESTAMP, with the tables that were set before. */
+static struct jitdump_code code = { .size = sizeof(code) };
+static struct jitdump_line lines[64];
+
+static int load_code(void)
+{
+        code.name = text(1);
+        code.address = pointer(2);
+        code.code_size = (size_t)number(3);
+        code.bytes = pointer(4);
+        code.flags = (uint32_t)number(5);
+        code.clock = (uint32_t)number(6);
+        code.timestamp = (uint64_t)number(7);
+        code.lines = lines;
+
+        int r = jitdump_load_code(*handle, &code);
+        while (code.n_lines > 0)
+                free((void *)lines[--code.n_lines].file);
+        code.eh_frame_size = 0;
+        return r;
+}
+
+static bool call_library(int64_t *result)
+{
+        if (is("open"))
+                *result = jitdump_open(
+                        &(struct jitdump_options){ .size = sizeof(struct jitdump_options),
+                                                   .runtime = text(1),
+                                                   .ring_bytes = (size_t)number(2),
+                                                   .wait_ms = number(3) },
+                        handle);
+        else if (is("load"))
+                *result = jitdump_load(*handle, text(1), pointer(2), (size_t)number(3));
+        else if (is("load_code"))
+                *result = load_code();
+        else if (is("load_many"))
+                *result = load_many();
+        else if (is("move"))
+                *result = jitdump_move(*handle, pointer(1), pointer(2));
+        else if (is("patch"))
+                *result = jitdump_patch(*handle, pointer(1), NULL, (size_t)number(2));
+        else if (is("unload"))
+                *result = jitdump_unload(*handle, pointer(1));
+        else if (is("unload_at"))
+                *result = jitdump_unload_at(*handle, pointer(1), number(2), (uint64_t)number(3));
+        else if (is("poll"))
+                *result = jitdump_poll(*handle);
+        else if (is("flush"))
+                *result = jitdump_flush(*handle, (int)number(1));
+        else if (is("close"))
+                jitdump_close(*handle), *handle = NULL;
+        else
+                return false;
+        return true;
+}
+
+/* The child takes its orders from the socket at that path. */
+static int64_t fork_puppet(const char *path)
+{
+        struct sockaddr_un address = { .sun_family = AF_UNIX };
+        pid_t pid = fork();
+
+        if (pid != 0)
+                return pid;
+
+        int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+        snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+        if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+                _exit(1);
+        dup2(fd, STDIN_FILENO);
+        dup2(fd, STDOUT_FILENO);
+        close(fd);
+        return 0;
+}
+
+/* As a runtime that tidies up would: all descriptors come to mean one file of its own. */
+static int64_t reuse_descriptors(const char *path)
+{
+        close_range(3, ~0U, 0);
+        for (int i = 0; i < 16; i++)
+                if (open(path, O_RDWR | O_CREAT, 0644) < 0)
+                        return -1;
+        return 0;
+}
+
+static int64_t call_system(void)
+{
+        if (is("map"))
+                return (intptr_t)mmap(
+                        pointer(2), (size_t)number(1), PROT_READ | PROT_WRITE | PROT_EXEC,
+                        MAP_PRIVATE | MAP_ANONYMOUS | (number(2) ? MAP_FIXED : 0), -1, 0);
+        if (is("unmap"))
+                return munmap(pointer(1), (size_t)number(2));
+        if (is("remap"))
+                return (intptr_t)mremap(pointer(1), (size_t)number(2), (size_t)number(3),
+                                        (int)number(4), pointer(5));
+        if (is("protect"))
+                return mprotect(pointer(1), (size_t)number(2), (int)number(3));
+        if (is("fill"))
+                return memset(pointer(1), (int)number(3), (size_t)number(2)), 0;
+        if (is("use"))
+                return handle = &handles[number(1)], 0;
+        if (is("line"))
+                return lines[code.n_lines++] = (struct jitdump_line){ .file = strdup(text(1)),
+                                                                      .offset = (uint32_t)number(2),
+                                                                      .line = (uint32_t)number(3) },
+                       0;
+        if (is("eh_frame"))
+                return code.eh_frame = pointer(1), code.eh_frame_size = (size_t)number(2), 0;
+        if (is("fork"))
+                return fork_puppet(text(1));
+        if (is("exec"))
+                return execl(text(1), "puppet", (char *)NULL);
+        if (is("setuid"))
+                return setgid((gid_t)number(1)) < 0 ? -1 : setuid((uid_t)number(1));
+        if (is("dumpable"))
+                return prctl(PR_SET_DUMPABLE, number(1));
+        if (is("reuse_descriptors"))
+                return reuse_descriptors(text(1));
+        if (is("now"))
+                return 0;
+        abort();
+}
+
+static void obey(void)
+{
+        if (is("status")) {
+                struct jitdump_status status = { .size = sizeof(status) };
+
+                jitdump_get_status(*handle, &status);
+                printf("%u %d %" PRIu64 " [%s] %s\n", status.state, status.error, status.lost,
+                       status.capture, status.message);
+                return;
+        }
+
+        uint64_t ns_before = monotonic(), ticks_before = __rdtsc();
+        int64_t result = 0;
+
+        errno = ERRNO_CANARY;
+        if (!call_library(&result))
+                result = call_system();
+        else if (errno != ERRNO_CANARY)
+                abort();
+
+        uint64_t ticks_after = __rdtsc();
+        printf("%" PRId64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", result,
+               ticks_before, ticks_after, ns_before, monotonic());
+}
+
+int main(void)
+{
+        char *line = NULL;
+        size_t capacity = 0;
+
+        printf("%d\n", getpid());
+        while (fflush(stdout) == 0 && getline(&line, &capacity, stdin) > 0) {
+                char *rest = line;
+
+                line[strlen(line) - 1] = '\0';
+                for (int i = 0; i < WORDS_MAX; i++)
+                        words[i] = strsep(&rest, " ");
+                obey();
+        }
+        /* Without closing anything, as most runtimes end; nor can the leak checker run in a
+         * sandbox. */
+        _exit(0);
+}
