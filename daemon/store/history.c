@@ -144,5 +144,10 @@ int history_coverage_time(const struct history *history, uint64_t *ret_time)
         *ret_time = history_latest(history);
         if (history->running || timeline_coverage(&history->timeline, *ret_time).mapped_bytes > 0)
                 return 0;
-        return timeline_peak_time(&history->timeline, *ret_time, ret_time);
+
+        /* A tidy runtime unloads its code first, which is no lack of names. */
+        uint64_t names_end = 0;
+        for (size_t i = 0; i < history->timeline.n_versions; i++)
+                names_end = max_u64(names_end, history->timeline.versions[i].end);
+        return timeline_peak_time(&history->timeline, min_u64(*ret_time, names_end - 1), ret_time);
 }

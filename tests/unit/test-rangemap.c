@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+#include <stdbool.h>
+
+#include "store/rangemap.h"
+#include "unit.h"
+
+#define SLOTS 3000
+
+/* Slot i is the range from 4i + 1 to 4i + 3. */
+static void check(const struct rangemap *map, const bool *present, uint64_t address)
+{
+        int next = (int)(address + 1) / 4, previous = next - 1;
+
+        while (next < SLOTS && !present[next])
+                next++;
+        while (previous >= 0 && !present[previous])
+                previous--;
+
+        const struct range *range = rangemap_next(map, address);
+        assert_int_equal(range ? (int)range->value : SLOTS, next);
+        range = rangemap_previous(map, address);
+        assert_int_equal(range ? (int)range->value : -1, previous);
+}
+
+static void test_against_an_array(void **state)
+{
+        static bool present[SLOTS];
+        struct rangemap map = { 0 };
+
+        srand48(1);
+        for (uint64_t step = 0; step < 180000; step++) {
+                /* It fills and empties in turn: upwards, downwards and at random. */
+                uint64_t phase = step / 15000, order = phase / 2 % 3;
+                uint64_t slot = order == 2 ? random_below(SLOTS) : step % SLOTS;
+                bool wanted = (phase % 2 == 0) == (random_below(50) != 0);
+
+                if (order == 1)
+                        slot = SLOTS - 1 - slot;
+                struct range range = { 4 * slot + 1, 4 * slot + 3, .value = slot };
+
+                if (wanted && !present[slot])
+                        assert_int_equal(rangemap_insert(&map, &range), 0);
+                else if (!wanted && present[slot])
+                        rangemap_remove(&map, range.start + random_below(2));
+                present[slot] = wanted;
+                check(&map, present, random_below(UINT64_C(4) * SLOTS));
+        }
+        rangemap_deinit(&map);
+}
+
+int main(void)
+{
+        const struct CMUnitTest tests[] = { cmocka_unit_test(test_against_an_array) };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/cleanup.h"
+#include "base/macro.h"
+#include "base/text.h"
+#include "unit.h"
+
+static void test_escape(void **state)
+{
+        static const char *const cases[][2] = {
+                { "List<T>::add(a, \"b\") \\x41", "List<T>::add(a, \"b\") \\x41" },
+                { "é日本😀", "é日本😀" },
+                { "a\n\033[2J\177", "a\\x0a\\x1b[2J\\x7f" },
+                { "\302\233", "\\xc2\\x9b" },                   /* CSI */
+                { "\342\200\250", "\\xe2\\x80\\xa8" },          /* a line separator */
+                { "\300\257", "\\xc0\\xaf" },                   /* overlong */
+                { "\355\240\200", "\\xed\\xa0\\x80" },          /* a surrogate */
+                { "\364\220\200\200", "\\xf4\\x90\\x80\\x80" }, /* past Unicode */
+                { "\346\227", "\\xe6\\x97" },                   /* cut short */
+        };
+
+        for (size_t i = 0; i < N_ELEMENTS(cases); i++) {
+                CLEANUP(freep) char *escaped = text_escape(cases[i][0]);
+
+                assert_string_equal(escaped, cases[i][1]);
+        }
+}
+
+int main(void)
+{
+        const struct CMUnitTest tests[] = { cmocka_unit_test(test_escape) };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
