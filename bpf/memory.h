@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Which memory is JIT memory: executable, and backed by nothing that a profiler could open. */
+#pragma once
+
+#include <linux/magic.h>
+#include <linux/stat.h>
+
+#include "kernel.h"
+#include "tracker-abi.h"
+
+#define DEV_ZERO (1 << 20 | 5)
+
+static __always_inline bool starts_with(const char *text, const char *prefix)
+{
+        for (int i = 0; prefix[i]; i++)
+                if (text[i] != prefix[i])
+                        return false;
+        return true;
+}
+
+/* The kernel backs shared memory with files that are in no directory, and names them by origin. */
+static __always_inline enum tracker_memory file_memory(const struct file *file)
+{
+        const struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+        char name[16] = {};
+
+        if (BPF_CORE_READ(dentry, d_parent) != dentry)
+                return TRACKER_MEMORY_OTHER;
+
+        unsigned long magic = BPF_CORE_READ(file, f_inode, i_sb, s_magic);
+        if (magic != TMPFS_MAGIC && magic != HUGETLBFS_MAGIC)
+                return TRACKER_MEMORY_OTHER;
+
+        bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(dentry, d_name.name));
+        return starts_with(name, "memfd:") ? TRACKER_MEMORY_MEMFD : TRACKER_MEMORY_SHARED;
+}
+
+/* Whether an executable mapping of this descriptor is JIT memory. */
+static __always_inline bool descriptor_is_memory(struct task_struct *task, __u32 fd)
+{
+        const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+        const struct file *file = NULL;
+
+        if (fd < BPF_CORE_READ(table, max_fds))
+                bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+        if (!file)
+                return true; /* Another thread has closed it; the snapshot will tell. */
+
+        const struct inode *inode = BPF_CORE_READ(file, f_inode);
+        if (S_ISCHR(BPF_CORE_READ(inode, i_mode)))
+                return BPF_CORE_READ(inode, i_rdev) == DEV_ZERO;
+        return file_memory(file) != TRACKER_MEMORY_OTHER;
+}
+
+static __always_inline enum tracker_memory vma_jit_memory(const struct vm_area_struct *vma)
+{
+        if ((vma->vm_flags & (VM_EXEC | VM_GROWSDOWN)) != VM_EXEC)
+                return TRACKER_MEMORY_OTHER;
+        if (!vma->vm_ops)
+                return TRACKER_MEMORY_ANONYMOUS;
+        if (!vma->vm_file)
+                return TRACKER_MEMORY_OTHER; /* the vdso and its like */
+
+        /* Private huge pages have a file too. */
+        enum tracker_memory memory = file_memory(vma->vm_file);
+        if (memory == TRACKER_MEMORY_SHARED && !(vma->vm_flags & VM_MAYSHARE))
+                return TRACKER_MEMORY_ANONYMOUS;
+        return memory;
+}
+
+static __always_inline __u64 hash_add(__u64 hash, __u64 value)
+{
+        hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+        return hash ^ hash >> 32;
+}
+
+/* A hash of the file and of where its start would lie, which splitting and merging keep. */
+static __always_inline __u64 vma_backing(const struct vm_area_struct *vma, __u64 page_size)
+{
+        if (!vma->vm_ops || !vma->vm_file)
+                return 0;
+
+        const struct inode *inode = vma->vm_file->f_inode;
+        __u64 hash = hash_add(0, (__u64)inode->i_sb->s_dev << 32 | inode->i_generation);
+
+        hash = hash_add(hash, inode->i_ino);
+        return hash_add(hash, vma->vm_start - vma->vm_pgoff * page_size) | 1;
+}

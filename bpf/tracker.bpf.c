@@ -1,0 +1,392 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The kernel's half of the tracker. docs/tracker.md explains the whole. */
+#include <linux/mman.h>
+
+#include "call.h"
+#include "kernel.h"
+#include "memory.h"
+#include "tracker-abi.h"
+
+#define SHM_REMAP 040000
+#define SHM_EXEC 0100000
+
+/* The rest of the ring is kept for forks, execs and exits, whose times no snapshot can tell. */
+#define HINT_SPACE (TRACKER_RING_SIZE / 4 * 3)
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile bool watch_host;
+const volatile __u32 pid_namespace_inode;
+const volatile __u64 page_size;
+
+__u64 n_dropped;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_RINGBUF);
+        __uint(max_entries, TRACKER_RING_SIZE);
+} events SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_HASH);
+        __uint(map_flags, BPF_F_NO_PREALLOC);
+        __uint(max_entries, TRACKER_MAX_PROCESSES);
+        __type(key, __u32);
+        __type(value, struct tracker_watch);
+} watches SEC(".maps");
+
+/* For each listing that waits for its next read(), the address at which it should go on. */
+struct {
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);
+        __uint(max_entries, 1024);
+        __type(key, __u64);
+        __type(value, __u64);
+} bookmarks SEC(".maps");
+
+/* The thread's id in the daemon's namespace, or 0 if it has none there. */
+static __u32 task_tid(struct task_struct *task)
+{
+        if (pid_namespace_inode == PROC_PID_INIT_INO)
+                return task->pid;
+
+        const struct pid *pid = BPF_CORE_READ(task, thread_pid);
+        const void *numbers = (void *)pid + bpf_core_field_offset(struct pid, numbers);
+        __u32 deepest = BPF_CORE_READ(pid, level);
+
+        for (__u32 level = 1; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
+                const struct upid *upid = numbers + (__u64)level * bpf_core_type_size(struct upid);
+
+                if (BPF_CORE_READ(upid, ns, ns.inum) == pid_namespace_inode)
+                        return BPF_CORE_READ(upid, nr);
+        }
+        return 0;
+}
+
+static __always_inline __u32 task_pid(struct task_struct *task)
+{
+        return pid_namespace_inode == PROC_PID_INIT_INO ? task->tgid : task_tid(task->group_leader);
+}
+
+static __always_inline struct tracker_image task_image(struct task_struct *task)
+{
+        return (struct tracker_image){ task->group_leader->start_time, task->self_exec_id };
+}
+
+/* Finds the process's watch, or makes one. */
+static struct tracker_watch *watch_add(__u32 pid, struct task_struct *task)
+{
+        struct tracker_watch fresh = { .image = task_image(task), .interest = TRACKER_FOLLOW };
+
+        bpf_map_update_elem(&watches, &pid, &fresh, BPF_NOEXIST);
+
+        struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &pid);
+        if (!watch)
+                __sync_fetch_and_add(&n_dropped, 1);
+        return watch;
+}
+
+static void send(struct tracker_watch *watch, struct tracker_event *event)
+{
+        bool is_hint = event->type >= TRACKER_CHANGED && event->type <= TRACKER_MAYBE_UNMAPPED;
+
+        event->time = bpf_ktime_get_ns();
+        event->image = watch->image;
+        if ((is_hint && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > HINT_SPACE) ||
+            bpf_ringbuf_output(&events, event, sizeof(*event), 0) < 0) {
+                /* In this order: the total makes the daemon look at the watches. */
+                __sync_fetch_and_add(&watch->n_dropped, 1);
+                __sync_fetch_and_add(&n_dropped, 1);
+        }
+}
+
+static __always_inline __u64 page_align(__u64 size)
+{
+        return (size + page_size - 1) & ~(page_size - 1);
+}
+
+static __always_inline bool may_make_jit_memory(const struct call *call, struct task_struct *task)
+{
+        const __u64 *a = call->arguments;
+
+        switch (call->type) {
+        case CALL_MMAP:
+                return (a[2] & PROT_EXEC) &&
+                       ((a[3] & MAP_ANONYMOUS) || descriptor_is_memory(task, a[4]));
+        case CALL_MPROTECT:
+                return a[2] & PROT_EXEC;
+        case CALL_SHMAT:
+                return a[2] & SHM_EXEC;
+        default:
+                return false;
+        }
+}
+
+/* Makes `event` say that a range is gone, unless the kernel must have refused such a range. */
+static __always_inline bool set_range(struct tracker_event *event, bool sure, __u64 start,
+                                      __u64 length)
+{
+        __u64 end = start + page_align(length);
+
+        if ((start & (page_size - 1)) || end <= start)
+                return false;
+
+        event->type = sure ? TRACKER_UNMAPPED : TRACKER_MAYBE_UNMAPPED;
+        event->start = start;
+        event->end = end;
+        return true;
+}
+
+/* Short of exhausted limits, nothing stops such a mapping from replacing what was there. */
+static __always_inline bool fixed_mmap_is_sure(const __u64 *a, struct task_struct *task)
+{
+        __u64 type = a[3] & MAP_TYPE;
+
+        return (a[3] & (MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN | MAP_LOCKED)) ==
+                       MAP_ANONYMOUS &&
+               (type == MAP_PRIVATE || type == MAP_SHARED) && a[0] + a[1] <= task->mm->task_size;
+}
+
+/* Tells what a held process's call may have done. */
+static __always_inline void send_hints(struct tracker_watch *watch, __u32 pid,
+                                       const struct call *call, bool write, bool makes_jit_memory)
+{
+        struct tracker_event event = { .pid = pid, .type = TRACKER_CHANGED };
+        const __u64 *a = call->arguments;
+
+        switch (call->type) {
+        case CALL_MMAP:
+                if ((a[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED)
+                        set_range(&event, fixed_mmap_is_sure(a, bpf_get_current_task_btf()), a[0],
+                                  a[1]);
+                else if (!makes_jit_memory)
+                        return;
+                break;
+        case CALL_MUNMAP:
+                /* It downgrades the lock only once it can no longer fail. */
+                if (!set_range(&event, !write, a[0], a[1]))
+                        return;
+                break;
+        case CALL_MREMAP:
+                if ((a[3] & MREMAP_FIXED) && set_range(&event, false, a[4], a[2]))
+                        send(watch, &event);
+                if ((a[3] & (MREMAP_FIXED | MREMAP_DONTUNMAP)) || a[2] > a[1])
+                        set_range(&event, false, a[0], a[1]);
+                else
+                        set_range(&event, false, a[0] + page_align(a[2]),
+                                  page_align(a[1]) - page_align(a[2]));
+                break;
+        case CALL_SHMAT:
+                if (a[2] & SHM_REMAP) {
+                        event.type = TRACKER_MAYBE_UNMAPPED;
+                        event.start = a[1] & ~(page_size - 1);
+                } else if (!makes_jit_memory) {
+                        return;
+                }
+                break;
+        case CALL_SHMDT:
+                event.type = TRACKER_MAYBE_UNMAPPED;
+                event.start = a[0];
+                break;
+        default:
+                break;
+        }
+        send(watch, &event);
+}
+
+/* Fires while the lock is still held, so a hint is dated before anything can reuse its range. */
+SEC("tp_btf/mmap_lock_released")
+int on_mmap_unlock(__u64 *arguments)
+{
+        struct task_struct *task = bpf_get_current_task_btf();
+        struct call call;
+
+        if (!call_read(&call, task) || arguments[0] != (__u64)task->mm)
+                return 0;
+
+        /* Only these two downgrade the lock. The others take it again just to populate pages. */
+        bool write = released_for_write(arguments);
+        if (!write && call.type != CALL_MUNMAP && call.type != CALL_MREMAP)
+                return 0;
+
+        __u32 pid = task_pid(task);
+        struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &pid);
+        if (!watch && (!watch_host || pid == 0))
+                return 0;
+
+        bool makes_jit_memory = may_make_jit_memory(&call, task);
+        if (!watch && makes_jit_memory)
+                watch = watch_add(pid, task);
+        if (!watch)
+                return 0;
+
+        if (makes_jit_memory && watch->interest == TRACKER_FOLLOW)
+                watch->interest = TRACKER_HOLD;
+        if (watch->interest == TRACKER_HOLD)
+                send_hints(watch, pid, &call, write, makes_jit_memory);
+        return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+        struct task_struct *parent = (struct task_struct *)arguments[0];
+        struct task_struct *child = (struct task_struct *)arguments[1];
+
+        if (child->tgid == parent->tgid)
+                return 0;
+
+        __u32 parent_pid = task_pid(parent);
+        struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &parent_pid);
+        if (!watch || (watch_host && watch->interest == TRACKER_FOLLOW))
+                return 0;
+
+        bool held = watch->interest == TRACKER_HOLD;
+        struct tracker_event event = { .pid = task_pid(child), .type = TRACKER_FORKED };
+
+        watch = watch_add(event.pid, child);
+        if (!watch)
+                return 0;
+
+        if (child->mm == parent->mm) {
+                watch->interest = TRACKER_BORROWER;
+        } else if (held) {
+                watch->interest = TRACKER_HOLD;
+                event.parent = parent_pid;
+                send(watch, &event);
+        }
+        return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+        struct task_struct *task = bpf_get_current_task_btf();
+        struct tracker_event event = { .pid = task_pid(task), .type = TRACKER_EXECUTED };
+        struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &event.pid);
+
+        /* A hold that came late in the exec is of the new image already. */
+        if (!watch || watch->image.exec_id == task->self_exec_id)
+                return 0;
+
+        struct tracker_watch ended = *watch;
+
+        watch->interest = TRACKER_FOLLOW;
+        watch->image = task_image(task);
+        if (ended.interest == TRACKER_HOLD)
+                send(&ended, &event);
+        return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *arguments)
+{
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        if (task->signal->live.counter != 0)
+                return 0;
+
+        struct tracker_event event = { .pid = task_pid(task), .type = TRACKER_EXITED };
+        struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &event.pid);
+        if (!watch)
+                return 0;
+
+        /* Several threads can see the count at zero, but only one deletes. */
+        struct tracker_watch ended = *watch;
+        if (bpf_map_delete_elem(&watches, &event.pid) == 0 && ended.interest == TRACKER_HOLD)
+                send(&ended, &event);
+        return 0;
+}
+
+/*
+ * The daemon's requests run here, on the task, so that they cannot race with its exit or undo what
+ * a tracepoint wrote. The output is 0 or a negative errno.
+ */
+static __always_inline int watch_task(struct bpf_iter__task *context, bool hold)
+{
+        struct task_struct *task = context->task;
+        int result = 0;
+
+        if (!task)
+                return 0;
+
+        struct tracker_event event = { .pid = task_pid(task), .type = TRACKER_HELD };
+        struct tracker_watch *watch = watch_add(event.pid, task);
+
+        if (!watch) {
+                result = -ENOSPC;
+        } else if (task->signal->live.counter == 0) {
+                /* Unless the process was held, in which case on_exit() is about to report it. */
+                if (watch->interest != TRACKER_HOLD)
+                        bpf_map_delete_elem(&watches, &event.pid);
+                result = -ESRCH;
+        } else if (hold) {
+                watch->image = task_image(task);
+                watch->interest = TRACKER_HOLD;
+                send(watch, &event);
+        }
+        bpf_seq_write(context->meta->seq, &result, sizeof(result));
+        return 0;
+}
+
+SEC("iter/task")
+int follow_task(struct bpf_iter__task *context)
+{
+        return watch_task(context, false);
+}
+
+SEC("iter/task")
+int hold_task(struct bpf_iter__task *context)
+{
+        return watch_task(context, true);
+}
+
+SEC("iter/task")
+int list_threads(struct bpf_iter__task *context)
+{
+        struct task_struct *task = context->task;
+
+        if (!task || !task->mm || (task->flags & (PF_EXITING | PF_KTHREAD)))
+                return 0;
+
+        /* Before the image, which changes only while this is set. */
+        __u32 in_exec = BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+        struct tracker_thread thread = {
+                .image = task_image(task),
+                .pid = task_pid(task),
+                .tid = task_tid(task),
+                .in_exec = in_exec,
+                .in_vfork = BPF_CORE_READ(task, vfork_done) != NULL,
+        };
+
+        bpf_seq_write(context->meta->seq, &thread, sizeof(thread));
+        return 0;
+}
+
+/*
+ * When its buffer is full, the iterator drops the lock and later finds the mapping that did not fit
+ * by its last byte. Had that one been split meanwhile, its first part would seem to be unmapped.
+ */
+SEC("iter/task_vma")
+int list_mappings(struct bpf_iter__task_vma *context)
+{
+        struct vm_area_struct *vma = context->vma;
+        __u64 session = context->meta->session_id;
+
+        if (!vma)
+                return 0;
+
+        struct tracker_mapping mapping = {
+                .start = vma->vm_start,
+                .end = vma->vm_end,
+                .backing = vma_backing(vma, page_size),
+                .jit_memory = vma_jit_memory(vma),
+        };
+
+        const __u64 *bookmark = bpf_map_lookup_elem(&bookmarks, &session);
+        if (bookmark) {
+                mapping.after_skip = mapping.start > *bookmark;
+                bpf_map_delete_elem(&bookmarks, &session);
+        }
+        if (bpf_seq_write(context->meta->seq, &mapping, sizeof(mapping)) < 0)
+                bpf_map_update_elem(&bookmarks, &session, &mapping.start, BPF_ANY);
+        return 0;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* All the mappings of one process image. A zeroed listing is empty. Nothing here logs. */
+#pragma once
+
+#include "server/tracker-kernel.h"
+#include "server/tracker.h"
+
+struct listing {
+        struct tracker_image image;
+        struct mapping *mappings;
+        size_t n_mappings;
+};
+
+/*
+ * Waits for the process's mmap lock, so it belongs in a job. Gives -ESRCH if no thread has memory,
+ * and -EAGAIN if the list may be incomplete or of two images.
+ */
+int listing_read(struct listing *listing, struct kernel_iterators iterators, pid_t pid);
+void listing_deinit(struct listing *listing);
+
+bool listing_has_jit_memory(const struct listing *listing);
+
+/* Where the mapping or the gap that contains `address` ends. */
+uint64_t listing_extent_end(const struct listing *listing, uint64_t address);
+
+/* Negative if `a` came before `b`. */
+int image_compare(const struct tracker_image *a, const struct tracker_image *b);
