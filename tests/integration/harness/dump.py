@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A strict jitdump reader, independent of the product's. It insists on what perf and samply need."""
+"""A jitdump reader, independent of the product's. It insists on what perf and samply need."""
 import collections
 import pathlib
 import struct
