@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: MIT
+"""Stock programs that tests drive: perf and make."""
+import functools
+import os
+import pathlib
+import shutil
+import subprocess
+
+import pytest
+
+from harness.tool import TIMEOUT
+
+SOURCE = pathlib.Path(__file__).parents[3]
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
+
+
+def output_of(*command, **options):
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
+                            stdin=subprocess.DEVNULL, timeout=TIMEOUT, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def make(*arguments, **variables):
+    """A make of its own: the one that runs the tests passes its variables on in the environment."""
+    settings = (f"{name}={value}" for name, value in variables.items())
+    return output_of("make", "-s", "-j2", "-C", SOURCE, *arguments, *settings,
+                     env={"PATH": os.environ["PATH"]})
+
+
+@functools.cache
+def require_perf():
+    require("perf")
+    probe = subprocess.run(["perf", "stat", "-e", "cpu-clock", "true"], capture_output=True)
+    if probe.returncode != 0:
+        pytest.skip("the kernel refuses perf to this user")
+
+
+class Perf:
+    """Works in the tool's directory, which is also its home and so holds the build-id cache."""
+
+    def __init__(self, tool):
+        require_perf()
+        self.tool = tool
+
+    def run(self, *arguments, env=None):
+        return output_of("perf", *arguments, cwd=self.tool.work, env=env or self.tool.env)
+
+    def record_and_inject(self, *command, env):
+        self.run("record", "-e", "cpu-clock", "-k", "mono", "-o", "raw.data", "--", *command,
+                 env=env)
+        self.run("inject", "--jit", "-i", "raw.data", "-o", "perf.data")
+
+    def report(self, key, *options):
+        """Percentages by `key`, the largest first. Each load of a function is a row of perf's."""
+        shares = {}
+        for row in self.run("report", "--stdio", "--quiet", "--no-children", "--call-graph", "none",
+                            "--sort", key, *options).splitlines():
+            percent, _, name = row.partition("%")
+            if name:
+                name = name.strip().removeprefix("[.] ")
+                shares[name] = shares.get(name, 0) + float(percent)
+        return dict(sorted(shares.items(), key=lambda share: -share[1]))
