@@ -74,7 +74,16 @@ static int take_ring(struct client *client, struct stream *stream, const struct 
         return r < 0 ? client_fail(client, r, "cannot map its ring: %s", strerror(-r)) : 0;
 }
 
-static void attach(struct client *client, struct stream *stream)
+/* An emulator such as qemu-user gives its guest a counter of its own, far ahead of the real one. */
+static bool shares_counter(struct server *server, const struct wire_hello *hello)
+{
+        uint64_t time = hello->time;
+
+        return hello->time_clock != WIRE_CLOCK_COUNTER ||
+               timekeeper_admit(&server->timekeeper, &time, CLOCK_KIND_COUNTER, 0);
+}
+
+static void attach(struct client *client, struct stream *stream, const struct wire_hello *hello)
 {
         struct server *server = client->peer.server;
         struct capture *capture = stream->capture;
@@ -88,7 +97,9 @@ static void attach(struct client *client, struct stream *stream)
         TAILQ_INSERT_TAIL(&server->clients, client, link);
         client->stream = stream;
         stream->client = client;
-        stream->stamp_clock = counter_is_used ? CLOCK_KIND_COUNTER : CLOCK_KIND_MONOTONIC;
+        stream->stamp_clock = counter_is_used && shares_counter(server, hello)
+                                      ? CLOCK_KIND_COUNTER
+                                      : CLOCK_KIND_MONOTONIC;
         stream->last_active = now_ns(CLOCK_MONOTONIC);
 }
 
@@ -145,7 +156,7 @@ int client_on_hello(struct client *client, struct bytes message)
                 return r;
 
         /* A later daemon must know of the dump and the stream before the client relies on them. */
-        attach(client, stream);
+        attach(client, stream, &hello);
         stream->dirty = true;
         capture_commit(stream->capture);
         return send_welcome(client, admission.continues, client->uses_ring && !brought_ring);
