@@ -18,8 +18,12 @@ sockets=$(mktemp -d)
 work=$(mktemp -d "$([ -w "$build" ] && echo "$build" || echo "$sockets")/demo.XXXXXX")
 chmod 755 "$work"
 export JITDUMP_SOCKET=$sockets/socket JITDUMP_CONTROL=$sockets/control
-export JITDUMP_STATE_DIR=$work/captures PERF_BUILDID_DIR=$work/build-ids
+export JITDUMP_STATE_DIR=$work/captures
+export HOME=$work # where perf keeps its build-id cache
 daemon=
+
+# Inlined, all three kinds of work would count as main's.
+java=(java -XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Demo.*' Demo)
 
 clean_up() {
         if [ -n "$daemon" ] && kill "$daemon" 2>/dev/null; then
@@ -46,16 +50,17 @@ start_daemon() {
 }
 
 profile() {
-        show jitdumpctl record -o perf.data -e cpu-clock -- java Demo
+        show jitdumpctl record -o perf.data -e cpu-clock:u -- "${java[@]}"
         show jitdumpctl list
-        show perf report -i perf.data --stdio --quiet --sort symbol --percent-limit 0.5
+        show perf report -i perf.data --stdio --quiet --sort symbol --percent-limit 0.5 |
+                sed 's/  *-  *- *$//' # two empty columns
 }
 
 capture_only() {
-        show jitdumpctl run -- java Demo
+        show jitdumpctl run -- "${java[@]}"
         show jitdumpctl list
         printf '\nSome of the names in the dump:\n'
-        strings "$JITDUMP_STATE_DIR"/*/jit-*.dump |
+        find "$JITDUMP_STATE_DIR" -name 'jit-*.dump' -exec strings {} + |
                 grep -oE '(Demo|java\.util\.HashMap)\.[[:alnum:]]+\([^()]*\)$' | LC_ALL=C sort -u |
                 sed -n '1,10s/^/    /p'
         cat <<END
@@ -73,8 +78,8 @@ cd "$work"
 javac -d . "$source/Demo.java"
 start_daemon
 show jitdumpctl status
-if perf record -e cpu-clock --no-buildid -o probe.data true >perf.log 2>&1; then
-        PERF_PAGER="cat" profile
+if perf record -e cpu-clock:u --no-buildid -o probe.data true >perf.log 2>&1; then
+        profile
 else
         capture_only
 fi

@@ -150,11 +150,8 @@ def test_late_daemon_gets_the_code_of_an_idle_jvm(tool, start_guest):
     with start_guest(socket) as guest, tool.daemon() as env:
         socket.symlink_to(env["JITDUMP_SOCKET"])
         capture = guest.await_name(env, PRIMITIVES)
-        assert loads_of(capture, "Interpreter") == 1
-
-        # A buffer of stubs must not hide the stubs in it.
-        dump = dump_of(capture)
-        assert dump.rindex(b"\0StubRoutines") < dump.index(b"\0jbyte_arraycopy\0")
+        assert loads_of(capture, "Interpreter") == loads_of(capture, "jbyte_arraycopy") == 1
+        assert capture["functions"] == capture["loads"], "a buffer hides the stubs in it"
 
         guest.tell("load")
         guest.await_name(env, PASSING)

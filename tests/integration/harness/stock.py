@@ -3,6 +3,7 @@
 import functools
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 
@@ -56,13 +57,14 @@ class Perf:
                  env=env)
         self.run("inject", "--jit", "-i", "raw.data", "-o", "perf.data")
 
-    def report(self, key, *options):
+    def report(self, key):
         """Percentages by `key`, the largest first. Each load of a function is a row of perf's."""
         shares = {}
         for row in self.run("report", "--stdio", "--quiet", "--no-children", "--call-graph", "none",
-                            "--sort", key, *options).splitlines():
+                            "--sort", key).splitlines():
             percent, _, name = row.partition("%")
             if name:
-                name = name.strip().removeprefix("[.] ")
+                # Symbols are followed by two columns for IPC, which cpu-clock leaves empty.
+                name = re.sub(r"^ *(\[\.\] )?|( +- +-)? *$", "", name)
                 shares[name] = shares.get(name, 0) + float(percent)
         return dict(sorted(shares.items(), key=lambda share: -share[1]))
