@@ -4,7 +4,7 @@
 
 #include <linux/types.h>
 
-#define TRACKER_RING_SIZE (1 << 20)
+#define TRACKER_RING_SIZE (1UL << 20)
 #define TRACKER_MAX_PROCESSES 65536
 
 /* Tells apart the images that have had one pid. A later one compares greater, field by field. */

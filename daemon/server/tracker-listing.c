@@ -47,20 +47,27 @@ static int read_mappings(struct listing *listing, struct kernel_iterators iterat
         size_t size = READ_PAGES * (size_t)getpagesize();
         CLEANUP(freep) struct tracker_mapping *records = malloc(size);
         CLEANUP(closep) int fd = kernel_open_mappings(iterators, tid);
-        ssize_t n;
+        size_t n_before;
 
         if (!records)
                 return -ENOMEM;
         if (fd < 0)
                 return fd;
 
-        while ((n = read(fd, records, size)) > 0)
+        /* Past the end of a long list, the iterator may repeat its last part instead of ending. */
+        do {
+                ssize_t n = read(fd, records, size);
+                if (n < 0)
+                        return negative_errno();
+
+                n_before = listing->n_mappings;
                 for (size_t i = 0; i < (size_t)n / sizeof(*records); i++) {
                         int r = add_mapping(listing, &records[i]);
                         if (r < 0)
                                 return r;
                 }
-        return n < 0 ? negative_errno() : 0;
+        } while (listing->n_mappings > n_before);
+        return 0;
 }
 
 int listing_read(struct listing *listing, struct kernel_iterators iterators, pid_t pid)
