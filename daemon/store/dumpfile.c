@@ -77,6 +77,7 @@ int dump_read_function(struct bytes records, struct function *ret_function)
                         break;
 
                 function.lines_base = function.address;
+                function.dump_time = record.time;
                 *ret_function = function;
                 return 0;
         }

@@ -11,6 +11,7 @@ struct function {
         struct bytes lines;    /* entries as in a dump's DEBUG_INFO record */
         uint64_t lines_base;   /* the address that those entries give the first byte */
         struct bytes eh_frame; /* as eh_frame_normalize() makes it */
+        uint64_t dump_time;    /* of its LOAD, if it was read from a dump */
 };
 
 struct line {

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* What a --time option means. */
+#pragma once
+
+#include "store/history.h"
+
+struct instant {
+        enum {
+                INSTANT_LATEST,
+                INSTANT_ELAPSED, /* nanoseconds since the capture began */
+                INSTANT_READING, /* of `clock` */
+        } kind;
+        enum clock_kind clock;
+        uint64_t value;
+};
+
+/* Takes SECONDS or CLOCK:VALUE. Fails with -EINVAL. */
+int instant_parse(const char *text, struct instant *ret_instant);
+
+/* Puts it on the capture's timeline. Logs its failure. */
+int instant_resolve(const struct instant *instant, const struct history *history,
+                    uint64_t *ret_time);
+
+/* Nanoseconds from the capture's beginning to a time on its timeline. False if that is unknown. */
+bool instant_elapsed(const struct history *history, uint64_t time, uint64_t *ret_ns);
+
+#define INSTANT_MISTAKE "--time takes seconds, as in 1.5, or CLOCK:VALUE, not '%s'"
+
+#define INSTANT_HELP                                                                               \
+        "T is seconds since the capture began, or CLOCK:VALUE with the clock tsc (ticks),\n"       \
+        "or monotonic, monotonic_raw, realtime or perf (nanoseconds).\n"
