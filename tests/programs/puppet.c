@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/sched.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
@@ -135,11 +138,15 @@ static bool call_library(int64_t *result)
         return true;
 }
 
-/* The child takes its orders from the socket at that path. */
-static int64_t fork_puppet(const char *path)
+/* The child takes its orders from the socket at that path. It has the wanted pid, unless that is 0.
+ */
+static int64_t fork_puppet(const char *path, pid_t wanted)
 {
         struct sockaddr_un address = { .sun_family = AF_UNIX };
-        pid_t pid = fork();
+        struct clone_args arguments = { .exit_signal = SIGCHLD,
+                                        .set_tid = (uintptr_t)&wanted,
+                                        .set_tid_size = 1 };
+        long pid = wanted ? syscall(SYS_clone3, &arguments, sizeof(arguments)) : fork();
 
         if (pid != 0)
                 return pid;
@@ -162,6 +169,15 @@ static int64_t reuse_descriptors(const char *path)
                 if (open(path, O_RDWR | O_CREAT, 0644) < 0)
                         return -1;
         return 0;
+}
+
+/* 1: dec %rdi; jnz 1b; ret */
+static const uint8_t loop[] = { 0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3 };
+
+static void run_loop(void *address, int64_t ms)
+{
+        for (clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000); clock() < end;)
+                ((void (*)(unsigned long))address)(1000000);
 }
 
 static int64_t call_system(void)
@@ -189,7 +205,11 @@ static int64_t call_system(void)
         if (is("eh_frame"))
                 return code.eh_frame = pointer(1), code.eh_frame_size = (size_t)number(2), 0;
         if (is("fork"))
-                return fork_puppet(text(1));
+                return fork_puppet(text(1), (pid_t)number(2));
+        if (is("make_loop"))
+                return memcpy(pointer(1), loop, sizeof(loop)), sizeof(loop);
+        if (is("run_loop"))
+                return run_loop(pointer(1), number(2)), 0;
         if (is("exec"))
                 return execl(text(1), "puppet", (char *)NULL);
         if (is("setuid"))
@@ -233,6 +253,7 @@ int main(void)
         char *line = NULL;
         size_t capacity = 0;
 
+        signal(SIGCHLD, SIG_IGN);
         printf("%d\n", getpid());
         while (fflush(stdout) == 0 && getline(&line, &capacity, stdin) > 0) {
                 char *rest = line;

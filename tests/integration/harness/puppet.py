@@ -55,16 +55,23 @@ class Puppet:
         assert self("load", name, address, size) == 0
         return address
 
+    def loop(self, name):
+        """Loads a function that puppet("run_loop", address, milliseconds) can run."""
+        address = self("map", PAGE)
+        assert self("load", name, address, self("make_loop", address)) == 0
+        return address
+
     def flush(self):
         assert self("flush", 60_000) == 0
 
-    def fork(self):
+    def fork(self, pid=0):
         path = self.site.root / f"fork-{self.pid}"
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(path))
             path.chmod(0o666)
             listener.listen()
-            pid = self("fork", str(path))
+            pid = self("fork", str(path), pid)
+            assert pid > 0
             with listener.accept()[0] as connection:
                 child = Puppet(self.site, pid, connection.makefile("w"), connection.makefile("r"))
         path.unlink()
