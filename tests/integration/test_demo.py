@@ -9,6 +9,7 @@ import pytest
 from harness.stock import SOURCE, output_of, require, require_perf
 from harness.tool import BUILD, NOBODY, installed
 
+ORDINARY_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
 LISTED = re.compile(r"^\S+ +\d+ +jvm +exited ", re.MULTILINE)
 
 
@@ -40,8 +41,15 @@ def test_demo_shows_a_profile_with_java_names(tool):
 
 def test_demo_shows_names_where_perf_and_bpf_are_refused(tool):
     refuse = shutil.copy(BUILD / "tests/refuse-tracing", tool.root)
-    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
-    output = run_demo(tool, refuse, **user)
+    output = run_demo(tool, refuse, **ORDINARY_USER)
 
     assert "    Demo.countPrimes(int)\n" in output
     assert "perf cannot record here" in output and "CAP_BPF" in output
+
+
+def test_user_who_may_not_install_is_told_what_to(tool):
+    script = shutil.copy(SOURCE / "tests/packages.sh", tool.root)
+    (tool.root / "packages.txt").write_text("demo wanted-package\nlint other-package\n")
+    output = output_of("setpriv", "--no-new-privs", script, "install", "demo", **ORDINARY_USER)
+
+    assert output.endswith(" wanted-package\n") and "other-package" not in output

@@ -70,7 +70,7 @@ def test_hot_line_is_that_of_the_inlined_method(perf):
 
 
 class Guest:
-    """A JVM that compiles nothing but the methods of Guest.java, and only when it is told to."""
+    """A JVM that compiles nothing but the methods of Guest.java, and so goes idle."""
 
     def __init__(self, tool, process):
         self.tool = tool
@@ -108,7 +108,8 @@ def start_guest(tool, classes):
     def start(socket, agents=1):
         command = ["java", *[f"-agentpath:{tool.agent}"] * agents, "-Xcheck:jni", "-Xbatch",
                    "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-XX:CompileCommand=quiet",
-                   "-XX:CompileCommand=compileonly,Guest*.*", "-cp", classes, "Guest"]
+                   "-XX:CompileCommand=compileonly,Guest*.*", "-XX:+EnableDynamicAgentLoading",
+                   "-cp", classes, "Guest"]
         with subprocess.Popen(command, env={**tool.env, "JITDUMP_SOCKET": str(socket)}, text=True,
                               cwd=tool.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT) as process:
