@@ -24,6 +24,8 @@ void capture_free(struct capture *capture)
         sd_event_source_disable_unref(capture->exit_source);
         process_deinit(&capture->process);
         writer_deinit(&capture->writer);
+        recent_deinit(&capture->tails);
+        recent_deinit(&capture->ended);
         rangemap_deinit(&capture->functions);
         rangemap_deinit(&capture->regions);
         charge_deinit(&capture->charge);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "server/process.h"
+#include "server/recent.h"
 #include "server/server.h"
 #include "store/rangemap.h"
 
@@ -34,6 +35,8 @@ struct capture {
 
         struct rangemap functions; /* the live ones: their times, and their locators as values */
         struct range batch_span;   /* covers those that are not committed */
+        struct recent tails;       /* what perf maps for unwind tables, by the dump's clock */
+        struct recent ended;       /* functions, once there are tails */
 
         struct rangemap regions;
         uint64_t regions_time;

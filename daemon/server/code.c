@@ -1,6 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/code.h"
 
+#include <inttypes.h>
+
+#include "store/dumpwrite.h"
+#include "store/ehframe.h"
+
+/* Bounds what one load can make us write. */
+#define REPEATS_MAX 4
+
 bool code_forget(struct capture *capture, uint64_t start, uint64_t end, uint64_t time)
 {
         bool forgot = false;
@@ -9,11 +17,46 @@ bool code_forget(struct capture *capture, uint64_t start, uint64_t end, uint64_t
              (live = rangemap_first_in(&capture->functions, start, end));) {
                 start = live->end;
                 if (live->time <= time) {
+                        if (capture->tails.count > 0)
+                                recent_add(&capture->ended, live->start, live->end, time);
                         rangemap_remove(&capture->functions, live->start);
                         forgot = true;
                 }
         }
         return forgot;
+}
+
+/*
+ * perf maps an unwind table after the code, over any function there. Returns the size of that tail,
+ * or 0 if the table has to stay out of the dump.
+ */
+static uint64_t free_tail_size(const struct capture *capture, const struct function *function,
+                               uint64_t time)
+{
+        uint64_t start = function->address + function->code.size;
+        uint64_t size = dump_tail_size(function), ended;
+
+        if (size == 0 || size > UINT64_MAX - start ||
+            rangemap_first_in(&capture->functions, start, start + size) ||
+            recent_find(&capture->ended, start, start + size, time, &ended, 1) > 0)
+                return 0;
+        return size;
+}
+
+/* A function that arrives after a later one's tail was written over it takes its place back. */
+static void repeat_after_tails(struct capture *capture, const struct function *function,
+                               uint64_t tail_size, uint64_t dump_time)
+{
+        uint64_t end = function->address + function->code.size, times[REPEATS_MAX];
+
+        for (size_t i = recent_find(&capture->tails, function->address, end, dump_time, times,
+                                    REPEATS_MAX);
+             i > 0; i--) {
+                /* Of two records with one time, the later in the file wins. */
+                writer_repeat_function(&capture->writer, function, times[i - 1], tail_size > 0);
+                if (tail_size > 0)
+                        recent_add(&capture->tails, end, end + tail_size, times[i - 1]);
+        }
 }
 
 int code_add(struct capture *capture, const struct function *function, enum function_origin origin,
@@ -24,8 +67,6 @@ int code_add(struct capture *capture, const struct function *function, enum func
                 .start = function->address,
                 .end = function->address + function->code.size,
                 .time = moment->time,
-                .value = writer_add_function(&capture->writer, function, origin, moment->time,
-                                             moment->dump_time),
         };
 
         span->start = span->end == 0 ? range.start : min_u64(span->start, range.start);
@@ -33,11 +74,42 @@ int code_add(struct capture *capture, const struct function *function, enum func
 
         /* Reported late, it may have been replaced already. */
         code_forget(capture, range.start, range.end, range.time);
-        if (rangemap_first_in(&capture->functions, range.start, range.end))
+        bool replaced = rangemap_first_in(&capture->functions, range.start, range.end);
+        uint64_t tail_size = free_tail_size(capture, function, range.time);
+
+        range.value = writer_add_function(&capture->writer, function, origin, moment->time,
+                                          moment->dump_time, tail_size > 0);
+        if (tail_size > 0)
+                recent_add(&capture->tails, range.end, range.end + tail_size, moment->dump_time);
+        if (replaced)
                 return 0;
+
+        repeat_after_tails(capture, function, tail_size, moment->dump_time);
         /* Without memory it is still stored; a later move or patch of it then counts as lost. */
         (void)rangemap_insert(&capture->functions, &range);
         return 0;
+}
+
+static int load(struct capture *capture, const struct notification *notification,
+                const struct moment *moment)
+{
+        CLEANUP(buffer_deinit) struct buffer table = { 0 };
+        struct function function = notification->function;
+
+        if (notification->raw_eh_frame.size > 0) {
+                const char *cause =
+                        eh_frame_normalize(notification->raw_eh_frame,
+                                           notification->raw_eh_frame_address, &function, &table);
+
+                if (cause)
+                        server_warn(capture->server,
+                                    "pid %d: ignoring the unwind data of the function at 0x%" PRIx64
+                                    ": %s",
+                                    capture->process.pid, function.address, cause);
+                else
+                        function.eh_frame = (struct bytes){ table.data, table.size };
+        }
+        return code_add(capture, &function, ORIGIN_LOADED, moment);
 }
 
 static void unload(struct capture *capture, uint64_t address, uint64_t time)
@@ -104,7 +176,7 @@ int code_apply(struct capture *capture, const struct notification *notification,
 
         switch (notification->type) {
         case WIRE_RECORD_LOAD:
-                return code_add(capture, function, ORIGIN_LOADED, moment);
+                return load(capture, notification, moment);
         case WIRE_RECORD_MOVE:
                 return move(capture, function->address, notification->target, moment);
         case WIRE_RECORD_PATCH:

@@ -66,6 +66,13 @@ struct dump_line {
         uint32_t discriminator; /* samply reads it as the column */
 };
 
+/* Then .eh_frame and .eh_frame_hdr: the order that perf reads, not the one that it specifies. */
+struct dump_unwinding_info {
+        uint64_t size;
+        uint64_t header_size;
+        uint64_t mapped_size;
+};
+
 /* Fails with -EBADMSG. Otherwise `file` is left at the first record. */
 int dump_take_header(struct bytes *file, struct dump_header *ret_header);
 

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/macro.h"
 #include "base/text.h"
+#include "store/ehframe.h"
 
 void dump_append_header(struct buffer *dump, uint32_t machine, uint32_t pid, enum clock_kind clock,
                         uint64_t time)
@@ -95,6 +96,26 @@ static void append_lines(struct buffer *dump, const struct function *function, u
         end_record(dump, start, DUMP_DEBUG_INFO, time, &info, sizeof(info));
 }
 
+uint64_t dump_tail_size(const struct function *function)
+{
+        if (function->eh_frame.size == 0)
+                return 0;
+        return align_up(function->code.size, 8) - function->code.size + function->eh_frame.size +
+               eh_frame_header_size(function->eh_frame);
+}
+
+static void append_unwinding(struct buffer *dump, struct bytes table, uint64_t time)
+{
+        struct dump_unwinding_info info = { .header_size = eh_frame_header_size(table) };
+        size_t start = begin_record(dump, sizeof(info));
+
+        /* perf reads the table through the function's mapping, so it has to count as mapped. */
+        info.size = info.mapped_size = table.size + info.header_size;
+        buffer_append(dump, table.data, table.size);
+        eh_frame_append_header(dump, table);
+        end_record(dump, start, DUMP_UNWINDING_INFO, time, &info, sizeof(info));
+}
+
 void dump_append_function(struct buffer *dump, const struct function *function,
                           const struct dump_stamp *stamp)
 {
@@ -109,6 +130,8 @@ void dump_append_function(struct buffer *dump, const struct function *function,
         };
 
         append_lines(dump, function, stamp->time);
+        if (stamp->unwinding && function->eh_frame.size > 0)
+                append_unwinding(dump, function->eh_frame, stamp->time);
 
         size_t start = begin_record(dump, sizeof(load));
         append_string(dump, (const char *)function->name.data, function->name.size);

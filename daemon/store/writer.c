@@ -20,6 +20,9 @@
 /* A batch that a huge function has grown gives the memory back. */
 #define BATCH_CAPACITY_KEPT (4 * MIB)
 
+/* Other indexes count the sidecar's LOADs. A repeat has none, and adds its offset to this. */
+#define REPEAT_INDEX_BASE (UINT64_C(1) << 48)
+
 struct dump_name {
         char text[32];
 };
@@ -151,10 +154,11 @@ void writer_note(struct writer *writer, enum sidecar_type type, unsigned detail,
 }
 
 uint64_t writer_add_function(struct writer *writer, const struct function *function,
-                             enum function_origin origin, uint64_t time, uint64_t dump_time)
+                             enum function_origin origin, uint64_t time, uint64_t dump_time,
+                             bool unwinding)
 {
         struct batch *batch = writer->batch;
-        struct dump_stamp stamp = { writer->pid, dump_time, writer->next_index++ };
+        struct dump_stamp stamp = { writer->pid, dump_time, writer->next_index++, unwinding };
         uint64_t locator = writer->sidecar_size + batch->sidecar.size;
         size_t start = batch->dump.size;
 
@@ -170,6 +174,16 @@ uint64_t writer_add_function(struct writer *writer, const struct function *funct
         sidecar_append_load(&batch->sidecar, &load, origin, function);
         batch->n_functions++;
         return locator;
+}
+
+void writer_repeat_function(struct writer *writer, const struct function *function,
+                            uint64_t dump_time, bool unwinding)
+{
+        struct buffer *dump = &writer->batch->dump;
+        uint64_t index = REPEAT_INDEX_BASE + writer->dump_size + dump->size;
+
+        dump_append_function(dump, function,
+                             &(struct dump_stamp){ writer->pid, dump_time, index, unwinding });
 }
 
 /* Appends to `storage` from a file of which `pending` is the part not yet written. */

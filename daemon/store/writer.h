@@ -50,9 +50,17 @@ void writer_add(struct writer *writer, enum sidecar_type type, unsigned detail, 
 void writer_note(struct writer *writer, enum sidecar_type type, unsigned detail, const void *body,
                  size_t size);
 
-/* `time` is on the timeline, `dump_time` on the dump's clock. Returns the function's locator. */
+/*
+ * `time` is on the timeline, `dump_time` on the dump's clock. The unwind table always goes to the
+ * sidecar, and with `unwinding` to the dump too. Returns the function's locator.
+ */
 uint64_t writer_add_function(struct writer *writer, const struct function *function,
-                             enum function_origin origin, uint64_t time, uint64_t dump_time);
+                             enum function_origin origin, uint64_t time, uint64_t dump_time,
+                             bool unwinding);
+
+/* States a function again at a later time, in the dump alone. */
+void writer_repeat_function(struct writer *writer, const struct function *function,
+                            uint64_t dump_time, bool unwinding);
 
 /* Reads a function of this capture or batch back, into the empty `storage`. */
 int writer_read_function(const struct writer *writer, uint64_t locator, struct buffer *storage,
