@@ -42,20 +42,23 @@ static size_t safe_length(const uint8_t *text, size_t size)
 
 void text_append_escaped(struct buffer *buffer, const char *text, size_t size)
 {
+        static const char digits[] = "0123456789abcdef";
         const uint8_t *bytes = (const uint8_t *)text;
         size_t copied = 0;
 
         for (size_t i = 0; i < size;) {
                 size_t length = safe_length(bytes + i, size - i);
-                char escape[sizeof("\\xff")];
 
                 if (length > 0) {
                         i += length;
                         continue;
                 }
-                snprintf(escape, sizeof(escape), "\\x%02x", bytes[i]);
+
+                /* With snprintf(), one large record would hold the daemon up for seconds. */
+                char escape[] = { '\\', 'x', digits[bytes[i] >> 4], digits[bytes[i] & 0xf] };
+
                 buffer_append(buffer, text + copied, i - copied);
-                buffer_append(buffer, escape, sizeof(escape) - 1);
+                buffer_append(buffer, escape, sizeof(escape));
                 copied = ++i;
         }
         buffer_append(buffer, text + copied, size - copied);
