@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/peer.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "base/now.h"
@@ -36,6 +37,11 @@ void peer_deinit(struct peer *peer)
                      &peer->charge);
 }
 
+static bool has_hung_up(const struct peer *peer)
+{
+        return poll(&(struct pollfd){ .fd = peer->fd, .events = POLLRDHUP }, 1, 0) != 0;
+}
+
 int peer_peek(struct peer *peer, struct bytes *ret_message)
 {
         _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -62,7 +68,8 @@ int peer_peek(struct peer *peer, struct bytes *ret_message)
         if (header.msg_flags & MSG_TRUNC)
                 return -EMSGSIZE;
         *ret_message = (struct bytes){ peer->server->message, (size_t)n };
-        return n > 0 ? 0 : -EPIPE;
+        /* An empty message reads like the end of the connection. */
+        return n == 0 && has_hung_up(peer) ? -EPIPE : 0;
 }
 
 void peer_consume(struct peer *peer)
