@@ -64,4 +64,5 @@ demo:
 	@$(MAKE) $(SUBMAKE_FLAGS) -s all
 	@tests/demo/demo.sh $(BUILD)
 
+include tests/fuzz/fuzz.mk
 include tests/lint.mk

@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: MIT
+"""Writes valid inputs for each fuzz target, under the directory that is its argument."""
+import os
+import pathlib
+import struct
+import sys
+
+from harness import wire
+from harness.site import temporary_site
+
+ADDRESS, TABLE_ADDRESS, CODE = 0x1000, 0x2000, b"\x55\x90\x5d\xc3" * 4
+
+
+def part(data):
+    return struct.pack("<H", len(data)) + data
+
+
+def eh_frame():
+    """A CIE with pc-relative pointers, and an FDE for CODE."""
+    cie = struct.pack("<2I", 20, 0) + b"\1zR\0\1\x78\x10\1\x1b\x0c\7\x08\x90\1\0\0"
+    start = ADDRESS - (TABLE_ADDRESS + len(cie) + 8)
+    fde = struct.pack("<2IiI", 20, len(cie) + 4, start, len(CODE)) + b"\0\x41\x0e\x10\x86\2\0\0"
+    return cie + fde + bytes(4)
+
+
+def records():
+    tables = wire.lines((4, b"b.c", 2), (0, b"a\n.c", 1)) + \
+        wire.section(2, struct.pack("<Q", TABLE_ADDRESS) + eh_frame())
+    return [wire.load("plain é".encode(), 0x5000, CODE, stamp=1),
+            wire.load(b"tables\xff", ADDRESS, CODE, tables, stamp=2),
+            wire.record(wire.PATCH, ADDRESS + 1, b"\xcc", stamp=3),
+            wire.record(wire.MOVE, ADDRESS, struct.pack("<Q", 0x3000), stamp=4),
+            wire.record(wire.UNLOAD, 0x3000, stamp=5)]
+
+
+def ring(tail):
+    slots = b""
+    for record in records():
+        slots += struct.pack("<Q2I", tail + len(slots), len(record), 0) + record
+        slots += bytes(-len(slots) % 64)
+    slots += struct.pack("<Q2I48x", tail + len(slots), 100, 1)
+    return struct.pack("<2Q", tail, tail + len(slots)) + slots
+
+
+def session(room):
+    messages = [struct.pack("<2IQ", wire.FRAGMENT, offset, sequence) + record[offset:offset + room]
+                for sequence, record in enumerate(records())
+                for offset in range(0, len(record), room)]
+    return b"".join(map(part, [wire.hello(1), *messages, struct.pack("<I", wire.FLUSH)]))
+
+
+def capture():
+    """The dump and the sidecar that the daemon makes of the records."""
+    with temporary_site() as site:
+        site.start_daemon("--track", "off")
+        with wire.Connection(site.socket) as client:
+            client.greet()
+            for record in records():
+                client.send_record(record)
+            client.flush()
+        dump = pathlib.Path(site.capture(os.getpid())["dump"])
+        return dump.read_bytes(), dump.with_name("sidecar").read_bytes()
+
+
+def with_entries(sidecar, *entries):
+    """Adds entries, each a type, a detail and a body, and commits them."""
+    for kind, detail, body in (*entries, (16, 0, b"")):
+        sidecar += struct.pack("<I2H", 8 + len(body), kind, detail) + body
+    return sidecar
+
+
+def seeds():
+    dump, sidecar = capture()
+    move = struct.pack("<2IQ2I5Q", 1, 64, 9, 1, 1, 0x7000, 0x5000, 0x7000, len(CODE), 1)
+    region = (11, 1, struct.pack("<3Q", 1, ADDRESS, 0x8000))
+    unmap = (9, 0, struct.pack("<3Q", 9, ADDRESS, 0x1000))
+    end = (15, 1, struct.pack("<Q", 10))
+    own_parent = (5, 0, struct.pack("<32sQ", b"1-00000000", 3))
+    return {
+        "record": [record[4:] for record in records()],
+        "ring": [ring(64), ring(65536 - 128), ring(2**64 - 65536)],
+        "client": [session(1000), session(32)],
+        "dump": [dump, dump + move],
+        "capture": [part(dump) + with_entries(sidecar, *entries)
+                    for entries in ([], [region, unmap, end], [own_parent])],
+    }
+
+
+if __name__ == "__main__":
+    for target, inputs in seeds().items():
+        directory = pathlib.Path(sys.argv[1], f"fuzz-{target}")
+        directory.mkdir(parents=True)
+        for number, data in enumerate(inputs):
+            (directory / str(number)).write_bytes(data)
