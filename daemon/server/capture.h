@@ -31,7 +31,7 @@ struct capture {
         uint64_t latest; /* no event is later */
 
         TAILQ_HEAD(, stream) streams; /* the least recently attached first */
-        bool marker_mapped;
+        bool marker_mapped; /* by a stream that has closed */
 
         struct rangemap functions; /* the live ones: their times, and their locators as values */
         struct range batch_span;   /* covers those that are not committed */

@@ -111,6 +111,8 @@ static int dispatch(struct client *client, struct bytes message)
         }
         if (type == WIRE_FRAGMENT && !client->uses_ring)
                 return client_on_fragment(client, message);
+        if (client->partial.size > 0)
+                return client_fail(client, -EBADMSG, "a record with fewer bytes than its size says");
         if (type == WIRE_FLUSH && !client->uses_ring)
                 return on_flush(client);
         return client_fail(client, -EBADMSG, "an unexpected message of type %" PRIu32, type);

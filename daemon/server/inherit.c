@@ -4,6 +4,7 @@
 #include "base/now.h"
 #include "server/client.h"
 #include "server/code.h"
+#include "server/marker.h"
 #include "server/regions.h"
 #include "server/stream.h"
 #include "server/turn.h"
@@ -262,6 +263,12 @@ void inherit_check_credentials(struct capture *capture)
 
         if (capture_has_ended(capture) || !process_changed_credentials(&capture->process))
                 return;
+
+        /* It has become a setuid program. What is unread is still the old one's. */
+        if (marker_is_gone(capture)) {
+                capture_end(capture, END_EXEC, capture_now(capture));
+                return;
+        }
 
         /* What is unread may be from after the change, so it all goes to the successor. */
         uint64_t time = max_u64(capture_now(capture), capture->latest + 1);

@@ -37,20 +37,35 @@ int marker_open(const struct capture *capture, int fds[MARKERS_MAX])
         return fds[1] < 0 ? fds[1] : 2;
 }
 
+static bool was_mapped(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream_has_ring(stream) && (stream->ring.shared->flags & WIRE_RING_MARKED))
+                        return true;
+        return capture->marker_mapped;
+}
+
+bool marker_is_gone(const struct capture *capture)
+{
+        struct proc_status status;
+
+        if (!was_mapped(capture) || flock(capture->writer.dump_fd, LOCK_EX | LOCK_NB) < 0)
+                return false;
+        flock(capture->writer.dump_fd, LOCK_UN);
+        return proc_read_status(capture->process.pid, &status) == 0 && status.has_memory;
+}
+
 void marker_check_exec(struct capture *capture)
 {
         const struct stream *stream;
-        struct proc_status status;
 
-        if (!capture->marker_mapped || capture_has_ended(capture) || capture->server->tracker)
+        if (capture_has_ended(capture) || capture->server->tracker)
                 return;
         TAILQ_FOREACH(stream, &capture->streams, link)
                 if (stream->client)
                         return;
-        if (flock(capture->writer.dump_fd, LOCK_EX | LOCK_NB) < 0)
-                return;
-
-        flock(capture->writer.dump_fd, LOCK_UN);
-        if (proc_read_status(capture->process.pid, &status) == 0 && status.has_memory)
+        if (marker_is_gone(capture))
                 capture_end(capture, END_EXEC, capture_now(capture));
 }

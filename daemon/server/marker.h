@@ -12,5 +12,8 @@
 /* One for each of the process's pids. Returns how many. */
 int marker_open(const struct capture *capture, int fds[MARKERS_MAX]);
 
-/* Ends the capture if its process lives on without the marker. */
+/* Whether the process lives on without the marker that it had mapped. */
+bool marker_is_gone(const struct capture *capture);
+
+/* Ends the capture if so, where nothing else would tell of an exec. */
 void marker_check_exec(struct capture *capture);

@@ -108,6 +108,8 @@ int server_new(const struct settings *settings, struct server **ret_server)
         if (r == 0)
                 r = listener_init(&server->client_listener, server->event, settings->socket,
                                   client_accept, server);
+        if (r == 0 && strcmp(settings->socket, settings->control) == 0)
+                r = log_errno(-EINVAL, "--socket and --control need two different paths");
         if (r == 0)
                 r = listener_init(&server->control_listener, server->event, settings->control,
                                   control_accept, server);

@@ -95,6 +95,8 @@ int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
                         capture_suspect_loss(capture);
                 stream->cursor.position = stream->published;
         }
+        /* It may have been another capture's marker. The welcome has it set again. */
+        atomic_fetch_and(&stream->ring.shared->flags, ~WIRE_RING_MARKED);
         stream->goal = stream->cursor.position;
         stream->open = stream->dirty = true;
         return 0;
@@ -102,6 +104,8 @@ int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
 
 void stream_detach_ring(struct stream *stream, bool complete)
 {
+        if (stream_has_ring(stream) && (stream->ring.shared->flags & WIRE_RING_MARKED))
+                stream->capture->marker_mapped = true;
         close_ring(stream);
         if (!complete)
                 capture_suspect_loss(stream->capture);
@@ -113,6 +117,8 @@ void stream_move(struct stream *stream, struct capture *successor)
 {
         TAILQ_REMOVE(&stream->capture->streams, stream, link);
         TAILQ_INSERT_TAIL(&successor->streams, stream, link);
+        if (stream_has_ring(stream))
+                atomic_fetch_and(&stream->ring.shared->flags, ~WIRE_RING_MARKED);
         stream->capture = successor;
         stream->dirty = true;
 }

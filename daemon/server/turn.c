@@ -52,7 +52,7 @@ static bool renew_goal(struct stream *stream, uint64_t now)
 
         stream->goal_time = now;
         stream->goal = ring_head(&stream->ring);
-        stream->capture->marker_mapped |= (shared->flags & WIRE_RING_MARKED) != 0;
+        
         count_drops(stream, LOSS_STALLED, shared->dropped_stalled, &stream->cursor.dropped_stalled);
         count_drops(stream, LOSS_CAP, shared->dropped_refused, &stream->cursor.dropped_refused);
         return stream->goal != stream->cursor.position;

@@ -73,3 +73,11 @@ def test_ring(site, daemon):
             wait_until(ring.is_drained)
     assert [load.code for load in site.dump(os.getpid()).loads] == \
         [bytes([number]) * 5000 for number in range(40)]
+
+
+def test_record_shorter_than_its_size_is_named_at_the_flush(site, daemon):
+    with wire.Connection(site.socket) as client:
+        client.greet()
+        client.send_record(wire.load(b"f", 0x1000, b"code")[:-1])
+        client.send(struct.pack("<I", wire.FLUSH))
+        assert client.goodbye() == (errno.EBADMSG, "a record with fewer bytes than its size says")

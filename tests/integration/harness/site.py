@@ -18,6 +18,8 @@ from .puppet import Puppet
 
 BUILD = pathlib.Path(os.environ.get("JITDUMP_BUILD", pathlib.Path(__file__).parents[3] / "build"))
 SANITIZED = bool(os.environ.get("JITDUMP_SANITIZE"))
+# For libraries that go into other programs, which cannot take a sanitizer in late.
+PLAIN_BUILD = BUILD.parent if SANITIZED else BUILD
 TIMEOUT = 120
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
