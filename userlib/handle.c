@@ -143,8 +143,10 @@ PUBLIC int jitdump_flush(struct jitdump *handle, int timeout_ms)
         uint64_t head = atomic_load(&ring->shared->head);
         if (ring_tail(ring) < head)
                 link_request(handle, LINK_WAKE, &patience);
-        if (!ring_await_tail(handle, ring, head, &patience))
-                return -ETIMEDOUT;
+
+        int r = ring_await_tail(handle, ring, head, &patience);
+        if (r < 0)
+                return r;
         /* A welcome that came too late for its call still has the marker in it. */
         if (!atomic_load(&handle->session->welcomed) || load_relaxed(&ring->spill_end) != 0)
                 link_request(handle, LINK_LOOK, &(struct patience){ 0 });

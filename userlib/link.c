@@ -136,7 +136,7 @@ static int map_markers(const struct reply *reply, size_t n_markers)
         static _Atomic uint64_t mapped_capture;
         uint64_t id[2];
 
-        /* A second mapping would have perf convert the dump twice. */
+        /* A restarted daemon offers them again, and perf would convert the dump once more. */
         memcpy(id, reply->welcome.capture, sizeof(id));
         uint64_t capture = image_hash(id[0], id[1]);
         if (atomic_exchange(&mapped_capture, capture) == capture)

@@ -58,13 +58,18 @@ static bool nap_until_tail_moves(struct jitdump *handle, struct ring *ring, uint
         return true;
 }
 
-bool ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
-                     struct patience *patience)
+int ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
+                    struct patience *patience)
 {
-        for (uint64_t tail; (tail = ring_tail(ring)) < position;)
+        for (uint64_t tail; (tail = ring_tail(ring)) < position;) {
+                const struct ring *accepting = atomic_load(&handle->session->accepting);
+
+                if (accepting && accepting != ring)
+                        return -ESTALE;
                 if (!nap_until_tail_moves(handle, ring, tail, patience))
-                        return false;
-        return true;
+                        return -ETIMEDOUT;
+        }
+        return 0;
 }
 
 static void nudge_daemon(struct record *record, uint64_t tail)

@@ -26,9 +26,9 @@ int record_find_room(struct record *record);
 void record_end_spill(struct record *record, bool keep);
 void record_tend_link(struct record *record);
 
-/* Waits for the daemon to get as far as `position`. False if patience ran out. */
-bool ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
-                     struct patience *patience);
+/* Waits for the daemon to get as far as `position`. -ESTALE: the ring was given up. */
+int ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
+                    struct patience *patience);
 
 static inline void record_put(struct record *record, const void *data, size_t size)
 {

@@ -65,9 +65,12 @@ static void describe(struct jitdump *handle, struct jitdump_status *status)
         int error = session->connect_error;
 
         memcpy(status->capture, session->capture, sizeof(status->capture));
-        if (ring)
-                status->lost = ring->shared->dropped_stalled + ring->shared->dropped_refused +
-                               ring->shared->discarded;
+        for (unsigned i = 0; i < session->n_rings; i++) {
+                const struct wire_ring *shared = session->rings[i].shared;
+
+                status->lost +=
+                        shared->dropped_stalled + shared->dropped_refused + shared->discarded;
+        }
 
         if (session->ring_error < 0)
                 set_state(status, JITDUMP_STATE_NO_DAEMON, session->ring_error,

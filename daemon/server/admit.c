@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/admit.h"
 
+#include "server/credentials.h"
 #include "server/inherit.h"
 #include "server/watch.h"
 
@@ -52,6 +53,12 @@ static int identify(struct applicant *applicant)
         return 0;
 }
 
+static bool is_private(const struct applicant *applicant)
+{
+        return (applicant->hello->flags & WIRE_HELLO_PRIVATE) ||
+               !applicant->process.credentials.dumpable;
+}
+
 /* Within a dumpable process there are no secrets, so a client without a token may join there. */
 static bool may_share_image(const struct capture *capture, uint64_t image)
 {
@@ -69,12 +76,13 @@ static bool may_join(const struct applicant *applicant, struct capture *capture)
         if (identity->uid != applicant->peer->uid || (private && !identity->private) ||
             !may_share_image(capture, applicant->hello->image))
                 return false;
+        if (process->pidfd >= 0 && process->start_ticks != capture->process.start_ticks)
+                return false;
         if (capture_has_ended(capture))
                 return capture->end_reason != END_CREDENTIALS &&
                        capture_time(capture, applicant->time, CLOCK_KIND_MONOTONIC) <= capture->end;
         /* One that is gone may not have been seen to go yet. */
-        return process->pidfd < 0 ? process_has_exited(&capture->process)
-                                  : process->start_ticks == capture->process.start_ticks;
+        return process->pidfd >= 0 || process_has_exited(&capture->process);
 }
 
 /* A hello that was slow to be read may be from before an exec, so the oldest match is the one. */
@@ -141,22 +149,25 @@ static int give_dump(const struct applicant *applicant, struct capture *capture)
 static int admit_new_stream(struct applicant *applicant, struct admission *ret_admission)
 {
         const struct wire_hello *hello = applicant->hello;
-        enum clock_kind timeline = applicant->server->timekeeper.timeline, parent_timeline;
+        enum clock_kind timeline = applicant->server->timekeeper.timeline;
+        struct identity parent;
         struct capture *capture = find_capture(applicant);
-        bool descends = hello->parent[0] && inherit_verify(applicant->server, hello->parent,
-                                                           hello->image, &parent_timeline);
+        bool descends = hello->parent[0] &&
+                        inherit_verify(applicant->server, hello->parent, applicant->peer->uid,
+                                       hello->image, &parent) &&
+                        (!parent.private || is_private(applicant));
 
         int r = capture ? 0
-                        : create_capture(applicant, descends ? parent_timeline : timeline,
+                        : create_capture(applicant, descends ? parent.timeline : timeline,
                                          &capture);
         if (r < 0)
                 return r;
 
         if (descends && !capture->parent.id[0] && !capture_has_dump(capture) &&
-            capture->identity.timeline == parent_timeline)
+            capture->identity.timeline == parent.timeline)
                 inherit_refer(capture, hello->parent,
                               client_time(applicant, hello->fork_time, hello->fork_clock,
-                                          parent_timeline));
+                                          parent.timeline));
 
         r = give_dump(applicant, capture);
         if (r < 0)
@@ -166,7 +177,7 @@ static int admit_new_stream(struct applicant *applicant, struct admission *ret_a
                 capture_note_text(capture, SIDECAR_TEXT_RUNTIME, hello->runtime);
 
         /* Without BPF the fork is dated by the first engine to call; another may have had more. */
-        ret_admission->continues = descends && capture->parent.id[0] &&
+        ret_admission->continues = hello->parent[0] && capture->parent.id[0] &&
                                    client_time(applicant, hello->fork_time, hello->fork_clock,
                                                capture->identity.timeline) <= capture->parent.time;
         return stream_new(capture, hello->stream, &ret_admission->stream);
@@ -195,8 +206,14 @@ int admit(struct server *server, const struct ucred *peer, const struct wire_hel
                 tracker_drain(server->tracker);
 
         struct capture *live = capture_find_live(server, peer->pid);
-        if (live && may_share_image(live, hello->image))
-                inherit_check_credentials(live);
+        if (live && may_share_image(live, hello->image)) {
+                credentials_check(live);
+                if (!capture_has_ended(live) && (hello->flags & WIRE_HELLO_PRIVATE) &&
+                    live->identity.uid == peer->uid)
+                        credentials_make_private(live);
+        } else if (live && hello->image == 0) {
+                return -EKEYREJECTED;
+        }
 
         struct stream *stream = find_stream(&applicant);
         if (stream) {

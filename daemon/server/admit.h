@@ -14,6 +14,9 @@ struct admission {
         bool continues; /* the capture has the stream's past, or its parent's */
 };
 
-/* -EAGAIN: the client is to connect again. -EDQUOT: its user has too many captures. */
+/*
+ * -EAGAIN: the client is to connect again. -EDQUOT: its user has too many captures. -EKEYREJECTED:
+ * it needs an image token.
+ */
 int admit(struct server *server, const struct ucred *peer, const struct wire_hello *hello,
           struct admission *ret_admission);

@@ -30,8 +30,8 @@ struct capture {
         struct losses unwritten;
         uint64_t latest; /* no event is later */
 
-        TAILQ_HEAD(, stream) streams; /* the least recently attached first */
-        bool marker_mapped; /* by a stream that has closed */
+        TAILQ_HEAD(, stream) streams; /* in the order of their turns */
+        bool marker_mapped;           /* by a stream that has closed */
 
         struct rangemap functions; /* the live ones: their times, and their locators as values */
         struct range batch_span;   /* covers those that are not committed */
@@ -40,6 +40,7 @@ struct capture {
 
         struct rangemap regions;
         uint64_t regions_time;
+        bool regions_known; /* from a snapshot */
         bool tracked;
 
         bool forked;                  /* it began with a fork that BPF saw */

@@ -19,6 +19,7 @@ static int store(struct client *client, uint64_t sequence, struct bytes record)
                                -EPIPE);
 
         stream->cursor.position = sequence + 1;
+        stream->interrupted = false;
         stream->dirty = true;
         int r = stream_store(stream, record, &fault);
         capture_commit(stream->capture);

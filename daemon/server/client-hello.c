@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The handshake. */
 #include <inttypes.h>
+#include <systemd/sd-id128.h>
 
 #include "base/now.h"
 #include "server/admit.h"
@@ -10,6 +11,20 @@
 #include "server/turn.h"
 
 _Static_assert(CAPTURE_ID_SIZE == WIRE_CAPTURE_ID_SIZE, "ids go on the wire as they are");
+
+/* Sidecars can be read by others than the process, so only a one-way digest is kept. */
+static int digest_image(uint64_t *image)
+{
+        sd_id128_t digest;
+
+        if (*image == 0)
+                return 0;
+
+        int r = sd_id128_get_boot_app_specific((sd_id128_t){ .qwords = { *image } }, &digest);
+        if (r >= 0)
+                *image = digest.qwords[0];
+        return r;
+}
 
 static int parse_hello(struct client *client, struct bytes message, struct wire_hello *hello)
 {
@@ -45,6 +60,10 @@ static int fail_to_admit(struct client *client, int error)
 
         if (error == -EAGAIN)
                 return client_fail(client, error, "credentials changed; connect again");
+        if (error == -EKEYREJECTED)
+                return client_fail(
+                        client, error,
+                        "in a non-dumpable process, it needs the image token of the other clients");
         if (error == -EDQUOT)
                 return client_fail(client, error, "its user has too many live captures or rings");
         return client_fail(client, error, "cannot create a capture in %s: %s; %s",
@@ -145,7 +164,9 @@ int client_on_hello(struct client *client, struct bytes message)
         int r = parse_hello(client, message, &hello);
         if (r < 0)
                 return r;
-        r = admit(client->peer.server, &client->peer.credentials, &hello, &admission);
+        r = digest_image(&hello.image);
+        if (r >= 0)
+                r = admit(client->peer.server, &client->peer.credentials, &hello, &admission);
         if (r < 0)
                 return fail_to_admit(client, r);
 

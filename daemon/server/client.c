@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/now.h"
-#include "server/inherit.h"
+#include "server/credentials.h"
 #include "server/stream.h"
 #include "server/turn.h"
 
@@ -19,6 +19,9 @@ void client_free(struct client *client)
         TAILQ_REMOVE(stream ? &server->clients : &server->newcomers, client, link);
         if (stream) {
                 stream->client = NULL;
+                stream->interrupted |= client->partial.size > 0 &&
+                                       client->partial_sequence >= stream->cursor.position;
+                stream->last_active = now_ns(CLOCK_MONOTONIC);
                 turn_schedule(stream->capture);
         }
         peer_deinit(&client->peer);
@@ -64,8 +67,6 @@ static void end_connection(struct client *client, int error)
         bool routine = error == -EAGAIN || error == -ESTALE || error == server->storage_error;
 
         if (error == -EPIPE) {
-                if (client->partial.size > 0)
-                        stream_discard(client->stream, LOSS_INTERRUPTED, 1, error);
                 client_free(client);
                 return;
         }
@@ -112,7 +113,8 @@ static int dispatch(struct client *client, struct bytes message)
         if (type == WIRE_FRAGMENT && !client->uses_ring)
                 return client_on_fragment(client, message);
         if (client->partial.size > 0)
-                return client_fail(client, -EBADMSG, "a record with fewer bytes than its size says");
+                return client_fail(client, -EBADMSG,
+                                   "a record with fewer bytes than its size says");
         if (type == WIRE_FLUSH && !client->uses_ring)
                 return on_flush(client);
         return client_fail(client, -EBADMSG, "an unexpected message of type %" PRIu32, type);
@@ -148,19 +150,23 @@ static bool must_wait(const struct client *client)
 /* Returns false if that was the end of the client. */
 static bool read_messages(struct client *client, size_t limit)
 {
+        uint64_t began = now_ns(CLOCK_MONOTONIC);
         int r = 1;
 
         /* This may dismiss the client, but cannot free the stream. */
         if (client->stream && !client->uses_ring) {
                 const struct stream *stream = client->stream;
 
-                inherit_check_credentials(stream->capture);
+                credentials_check(stream->capture);
                 if (!stream->client)
                         return false;
         }
 
-        for (size_t i = 0; i < limit && r > 0 && !must_wait(client); i++)
+        for (size_t i = 0; i < limit && r > 0 && !must_wait(client); i++) {
                 r = read_message(client);
+                if (now_ns(CLOCK_MONOTONIC) - began > TURN_TIME)
+                        break;
+        }
 
         if (r < 0)
                 end_connection(client, r);
@@ -180,14 +186,14 @@ void client_resume(struct client *client)
         sd_event_source_set_enabled(client->peer.source, SD_EVENT_ON);
 }
 
-void client_drain_and_dismiss(struct client *client)
+bool client_drain_and_dismiss(struct client *client)
 {
         /* Nothing more can be queued now, so the socket's buffer bounds the work. */
         shutdown(client->peer.fd, SHUT_RD);
-        while (!client->uses_ring && client_has_input(client))
-                if (!read_messages(client, 1))
-                        return;
+        if (!client->uses_ring && client_has_input(client))
+                return !read_messages(client, MESSAGES_PER_TURN);
         client_dismiss(client, -EAGAIN, "the capture has ended; connect again");
+        return true;
 }
 
 void client_accept(void *userdata, int fd)

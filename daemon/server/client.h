@@ -25,8 +25,8 @@ void client_free(struct client *client);
 /* Tells the client why, and frees it. */
 void client_dismiss(struct client *client, int error, const char *format, ...) PRINTF(3, 4);
 
-/* The same for the end of its capture, after storing what it has sent. */
-void client_drain_and_dismiss(struct client *client);
+/* The same at the end of its capture, once all that it sent is stored. False: call it again. */
+bool client_drain_and_dismiss(struct client *client);
 
 /* Reads on, if it had to wait for its capture. */
 void client_resume(struct client *client);

@@ -2,13 +2,10 @@
 #include "server/inherit.h"
 
 #include "base/now.h"
-#include "server/client.h"
 #include "server/code.h"
-#include "server/marker.h"
 #include "server/regions.h"
 #include "server/stream.h"
 #include "server/turn.h"
-#include "server/watch.h"
 #include "store/statedir.h"
 
 #define TURN_BYTES (256 * KIB)
@@ -68,8 +65,8 @@ void inherit_from_fork(struct capture *child, const struct capture *parent)
         regions_copy(child, parent);
 }
 
-bool inherit_verify(struct server *server, const char *parent_id, uint64_t image,
-                    enum clock_kind *ret_timeline)
+bool inherit_verify(struct server *server, const char *parent_id, uid_t uid, uint64_t image,
+                    struct identity *ret_identity)
 {
         const struct capture *parent = capture_find_by_id(server, parent_id);
         CLEANUP(freep) char *path = NULL;
@@ -83,8 +80,9 @@ bool inherit_verify(struct server *server, const char *parent_id, uint64_t image
                    statedir_read_head(path, &identity, &parent_image) < 0) {
                 return false;
         }
-        *ret_timeline = identity.timeline;
-        return image != 0 && image == parent_image && identity_is_of_this_boot(&identity);
+        *ret_identity = identity;
+        return identity.uid == uid && image != 0 && image == parent_image &&
+               identity_is_of_this_boot(&identity);
 }
 
 static void read_history(struct job *job)
@@ -231,64 +229,4 @@ uint64_t inherit_turn(struct capture *capture)
         capture->inherited = true;
         inherit_cancel(capture);
         return 0;
-}
-
-static int create_successor(struct capture *capture, uint64_t time, struct capture **ret_successor)
-{
-        CLEANUP(process_deinit) struct process process;
-        struct server *server = capture->server;
-        struct capture *successor;
-
-        int r = process_init(&process, capture->process.pid);
-        if (r < 0)
-                return r;
-        if (process.start_ticks != capture->process.start_ticks)
-                return -ESRCH;
-        r = capture_create(server, &process, false, capture->identity.timeline, time, &successor);
-        if (r < 0)
-                return r;
-
-        capture_set_image(successor, capture->image);
-        inherit_refer(successor, capture->identity.id, time - 1);
-        regions_copy(successor, capture);
-        watch_hold(successor);
-        *ret_successor = successor;
-        return capture_create_dump(successor, capture->dump_clock);
-}
-
-void inherit_check_credentials(struct capture *capture)
-{
-        struct capture *successor = NULL;
-        struct stream *stream, *next;
-
-        if (capture_has_ended(capture) || !process_changed_credentials(&capture->process))
-                return;
-
-        /* It has become a setuid program. What is unread is still the old one's. */
-        if (marker_is_gone(capture)) {
-                capture_end(capture, END_EXEC, capture_now(capture));
-                return;
-        }
-
-        /* What is unread may be from after the change, so it all goes to the successor. */
-        uint64_t time = max_u64(capture_now(capture), capture->latest + 1);
-        capture_commit(capture);
-        capture_end(capture, END_CREDENTIALS, time);
-
-        int r = capture_has_dump(capture) ? create_successor(capture, time, &successor) : -ENOENT;
-        TAILQ_FOREACH_SAFE(stream, &capture->streams, link, next) {
-                /* The socket speaks for the old credentials, and may be in other hands. */
-                if (stream->client)
-                        client_dismiss(stream->client, -EAGAIN,
-                                       "credentials changed; connect again");
-                if (r == 0)
-                        stream_move(stream, successor);
-                else if (stream_has_ring(stream))
-                        stream_detach_ring(stream, r != -ESRCH);
-        }
-        if (r == 0) {
-                inherit_start(successor,
-                              timekeeper_now(&capture->server->timekeeper, successor->dump_clock));
-                capture_commit(successor);
-        }
 }

@@ -14,9 +14,9 @@ void inherit_refer(struct capture *capture, const char *parent_id, uint64_t time
 /* For a fork that BPF saw. */
 void inherit_from_fork(struct capture *child, const struct capture *parent);
 
-/* Whether the capture with this id had a client with this secret. If so, gives its timeline. */
-bool inherit_verify(struct server *server, const char *parent_id, uint64_t image,
-                    enum clock_kind *ret_timeline);
+/* Whether the capture with this id is this user's and had this image. If so, gives its identity. */
+bool inherit_verify(struct server *server, const char *parent_id, uid_t uid, uint64_t image,
+                    struct identity *ret_identity);
 
 /* Starts the copying, if there is any to do. The capture's streams wait until it is over. */
 void inherit_start(struct capture *capture, uint64_t dump_time);
@@ -25,6 +25,3 @@ void inherit_start(struct capture *capture, uint64_t dump_time);
 uint64_t inherit_turn(struct capture *capture);
 
 void inherit_cancel(struct capture *capture);
-
-/* If the process's credentials have changed, ends the capture and gives its streams a successor. */
-void inherit_check_credentials(struct capture *capture);

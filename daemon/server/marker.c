@@ -20,9 +20,23 @@ static int open_named(const struct capture *capture, uint32_t pid)
         return fd;
 }
 
+static bool was_mapped(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream_has_ring(stream) && (stream->ring.shared->flags & WIRE_RING_MARKED))
+                        return true;
+        return capture->marker_mapped;
+}
+
 int marker_open(const struct capture *capture, int fds[MARKERS_MAX])
 {
         const struct identity *identity = &capture->identity;
+
+        /* A second mapping would have perf convert the dump twice. */
+        if (was_mapped(capture) && !marker_is_gone(capture))
+                return 0;
 
         fds[0] = open_named(capture, identity->pid);
         if (fds[0] < 0)
@@ -35,16 +49,6 @@ int marker_open(const struct capture *capture, int fds[MARKERS_MAX])
         if (fds[1] < 0)
                 closep(&fds[0]);
         return fds[1] < 0 ? fds[1] : 2;
-}
-
-static bool was_mapped(const struct capture *capture)
-{
-        const struct stream *stream;
-
-        TAILQ_FOREACH(stream, &capture->streams, link)
-                if (stream_has_ring(stream) && (stream->ring.shared->flags & WIRE_RING_MARKED))
-                        return true;
-        return capture->marker_mapped;
 }
 
 bool marker_is_gone(const struct capture *capture)

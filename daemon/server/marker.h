@@ -9,7 +9,7 @@
 
 #define MARKERS_MAX 2
 
-/* One for each of the process's pids. Returns how many. */
+/* One for each of the process's pids, unless it has them mapped. Returns how many. */
 int marker_open(const struct capture *capture, int fds[MARKERS_MAX]);
 
 /* Whether the process lives on without the marker that it had mapped. */

@@ -67,7 +67,7 @@ bool process_began_after(const struct process *process, uint64_t time)
         uint64_t monotonic = now_ns(CLOCK_MONOTONIC);
         uint64_t suspended = now_ns(CLOCK_BOOTTIME) - monotonic;
 
-        return process->start_ticks * tick > time + suspended + tick;
+        return process->start_ticks * tick > time + suspended;
 }
 
 static bool same_credentials(const struct proc_credentials *a, const struct proc_credentials *b)

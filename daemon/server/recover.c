@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "base/now.h"
 #include "base/text.h"
 #include "server/inherit.h"
 #include "server/regions.h"
@@ -19,6 +20,7 @@ static int restore_cursor(struct capture *capture, const struct sidecar_entry *e
         if (r < 0)
                 return r;
         stream->cursor = cursor;
+        stream->last_active = now_ns(CLOCK_MONOTONIC);
         stream->open = entry->detail & SIDECAR_CURSOR_OPEN;
         return 0;
 }

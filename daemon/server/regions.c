@@ -76,14 +76,14 @@ static bool cut(struct capture *capture, uint64_t time, uint64_t start, uint64_t
         return any;
 }
 
-static bool has_unread_code(const struct capture *capture)
+static bool may_have_unknown_code(const struct capture *capture)
 {
         const struct stream *stream;
 
         TAILQ_FOREACH(stream, &capture->streams, link)
                 if (!stream_is_caught_up(stream, TIME_NEVER))
                         return true;
-        return capture->inheritance != NULL;
+        return capture->inheritance || !capture->regions_known;
 }
 
 void regions_apply_unmap(struct capture *capture, const struct unmap_hint *hint)
@@ -93,7 +93,7 @@ void regions_apply_unmap(struct capture *capture, const struct unmap_hint *hint)
         /* Most unmaps are of data, and not worth storing. */
         if (cut(capture, time, hint->start, hint->end) ||
             rangemap_first_in(&capture->functions, hint->start, hint->end) ||
-            has_unread_code(capture))
+            may_have_unknown_code(capture))
                 end_names(capture, time, hint->start, hint->end);
 }
 
@@ -196,14 +196,7 @@ void regions_apply_snapshot(struct capture *capture, const struct snapshot *snap
 
         rangemap_deinit(&capture->regions);
         capture->regions = next;
-}
-
-bool snapshot_has_jit_memory(const struct snapshot *snapshot)
-{
-        for (size_t i = 0; i < snapshot->n_mappings; i++)
-                if (snapshot->mappings[i].kind != REGION_NONE)
-                        return true;
-        return false;
+        capture->regions_known = true;
 }
 
 void regions_copy(struct capture *heir, const struct capture *capture)

@@ -7,8 +7,6 @@
 
 #include "server/capture.h"
 
-bool snapshot_has_jit_memory(const struct snapshot *snapshot);
-
 /* These two add notes to the capture's writer. */
 void regions_apply_unmap(struct capture *capture, const struct unmap_hint *hint);
 void regions_apply_snapshot(struct capture *capture, const struct snapshot *snapshot);

@@ -106,12 +106,16 @@ int ring_take(const struct ring *ring, uint64_t *position, uint64_t head, struct
 
 uint64_t ring_skip_torn(const struct ring *ring, uint64_t position, uint64_t head)
 {
-        for (uint64_t left = head - position; left > WIRE_SLOT_ALIGN;) {
-                left -= WIRE_SLOT_ALIGN;
-                if (is_sealed(ring, head - left))
-                        return head - left;
-        }
-        return head;
+        uint64_t words[MAPPED_COPY_MAX / sizeof(uint64_t)];
+        uint64_t to_wrap = ring->size - position % ring->size;
+        size_t size = min_u64(min_u64(head - position, to_wrap), sizeof(words));
+
+        if (io_read_at(ring->fd, words, size, wire_slot_offset(ring->size, position)) < 0)
+                return head;
+        for (size_t at = WIRE_SLOT_ALIGN; at + sizeof(*words) <= size; at += WIRE_SLOT_ALIGN)
+                if (words[at / sizeof(*words)] == wire_seal(ring->stream, position + at))
+                        return position + at;
+        return position + size;
 }
 
 void ring_publish(const struct ring *ring, uint64_t position)

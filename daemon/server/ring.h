@@ -36,7 +36,7 @@ static inline uint64_t ring_head(const struct ring *ring)
  */
 int ring_take(const struct ring *ring, uint64_t *position, uint64_t head, struct buffer *record);
 
-/* The next finished slot after an unfinished one, or `head`. Only once the producers are dead. */
+/* Moves on from an unfinished slot, but past no finished one. Only once the producers are dead. */
 uint64_t ring_skip_torn(const struct ring *ring, uint64_t position, uint64_t head);
 
 /* Frees the slots below `position`, and wakes whoever waits for that. */

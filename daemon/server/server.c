@@ -38,8 +38,12 @@ static int on_tick(sd_event_source *source, uint64_t time, void *userdata)
         log_limit_settle(&server->log_limit, false);
         clients_admit_waiting(server);
         controls_tick(server);
-        TAILQ_FOREACH(capture, &server->captures, link)
+        TAILQ_FOREACH(capture, &server->captures, link) {
+                if (server->timekeeper.counter_was_reset)
+                        capture_suspect_loss(capture);
                 turn_tick(capture);
+        }
+        server->timekeeper.counter_was_reset = false;
 
         sd_event_source_set_time_relative(source, TICK_US);
         return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);

@@ -23,13 +23,16 @@ static void forget_oldest_idle(struct capture *capture)
                 if (!is_idle(stream))
                         continue;
                 n_idle++;
-                if (!oldest || (oldest->open && !stream->open))
+                if (!oldest ||
+                    (oldest->open != stream->open ? oldest->open
+                                                  : stream->last_active < oldest->last_active))
                         oldest = stream;
         }
         if (n_idle < IDLE_STREAMS_MAX || !oldest)
                 return;
         if (oldest->open)
                 capture_suspect_loss(capture);
+        stream_count_interrupted(oldest);
         stream_free(oldest);
 }
 
@@ -70,6 +73,20 @@ struct stream *stream_find(struct capture *capture, uint64_t id)
                 if (stream->cursor.stream == id)
                         return stream;
         return NULL;
+}
+
+struct stream *stream_requeue(struct stream *stream)
+{
+        TAILQ_REMOVE(&stream->capture->streams, stream, link);
+        TAILQ_INSERT_TAIL(&stream->capture->streams, stream, link);
+        return stream;
+}
+
+void stream_count_interrupted(struct stream *stream)
+{
+        if (stream->interrupted)
+                capture_count_loss(stream->capture, LOSS_INTERRUPTED, 1);
+        stream->interrupted = false;
 }
 
 int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
@@ -154,6 +171,10 @@ static int date_notification(struct stream *stream, const struct notification *n
                         timekeeper_convert(keeper, time, clock, capture->dump_clock));
         *ret_moment =
                 (struct moment){ capture_time(capture, time, clock), stream->cursor.dump_time };
+
+        /* Whatever an heir reports comes after the code that it inherited. */
+        if (capture->parent.id[0])
+                ret_moment->time = max_u64(ret_moment->time, capture->identity.begin);
         return 0;
 }
 
@@ -192,6 +213,23 @@ void stream_after_commit(struct stream *stream, int error)
                 stream->published = stream->cursor.position;
                 ring_publish(&stream->ring, stream->published);
         }
+}
+
+uint64_t stream_next_time(struct stream *stream)
+{
+        CLEANUP(buffer_deinit) struct buffer record = { 0 };
+        struct capture *capture = stream->capture;
+        uint64_t position = stream->cursor.position;
+        struct notification next;
+        const char *cause;
+
+        if (!stream_has_ring(stream) ||
+            ring_take(&stream->ring, &position, ring_head(&stream->ring), &record) < 0 ||
+            notification_parse((struct bytes){ record.data, record.size }, &next, &cause) < 0 ||
+            !timekeeper_admit(&capture->server->timekeeper, &next.time, next.clock,
+                              capture->process.monotonic_offset))
+                return TIME_NEVER;
+        return capture_time(capture, next.time, next.clock);
 }
 
 bool stream_has_news(const struct stream *stream)

@@ -17,6 +17,7 @@ struct stream {
         bool open;  /* it has, or had, a ring in which more may lie */
         bool dirty; /* the sidecar lacks these two */
 
+        bool interrupted;  /* its next record came in part, and may yet be sent again */
         uint64_t in_batch; /* records that the next commit decides on */
         uint64_t discarded;
         int discard_error;
@@ -35,6 +36,12 @@ int stream_new(struct capture *capture, uint64_t id, struct stream **ret_stream)
 void stream_free(struct stream *stream);
 struct stream *stream_find(struct capture *capture, uint64_t id);
 
+/* Puts it last among its capture's. Returns it. */
+struct stream *stream_requeue(struct stream *stream);
+
+/* For a stream that will not come back. */
+void stream_count_interrupted(struct stream *stream);
+
 /* Takes `*fd` on success. -EDQUOT: the user has too many rings. */
 int stream_attach_ring(struct stream *stream, int *fd, uint32_t size);
 
@@ -50,6 +57,9 @@ int stream_store(struct stream *stream, struct bytes record, const char **ret_ca
 void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t count, int error);
 
 void stream_after_commit(struct stream *stream, int error);
+
+/* The time of the first unread record in its ring, on the timeline, or TIME_NEVER. */
+uint64_t stream_next_time(struct stream *stream);
 
 /* Whether the ring holds records, drops or a close that have not been dealt with. */
 bool stream_has_news(const struct stream *stream);

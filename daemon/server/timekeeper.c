@@ -99,7 +99,8 @@ const struct anchor *timekeeper_anchor(struct timekeeper *keeper)
 
                 if (elapsed(newest, &now, CLOCK_KIND_MONOTONIC) < SKEW_MAX)
                         return newest;
-                map->n_anchors = 0; /* The counter was reset, by a suspend. */
+                map->n_anchors = 0;
+                keeper->counter_was_reset = true; /* by a suspend */
         }
         if (map->n_anchors == 0)
                 keeper->first = now;

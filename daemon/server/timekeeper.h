@@ -19,6 +19,7 @@ struct timekeeper {
         void (*read_clocks)(struct anchor *ret_anchor);
         int64_t monotonic_offset; /* of our own time namespace */
         struct anchor first;      /* the base for measuring the frequency */
+        bool counter_was_reset;   /* for the caller to clear */
         struct clock_map map;
         struct anchor anchors[TIMEKEEPER_ANCHORS_MAX];
 };

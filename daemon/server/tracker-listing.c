@@ -101,14 +101,6 @@ void listing_deinit(struct listing *listing)
         *listing = (struct listing){};
 }
 
-bool listing_has_jit_memory(const struct listing *listing)
-{
-        for (size_t i = 0; i < listing->n_mappings; i++)
-                if (listing->mappings[i].kind != REGION_NONE)
-                        return true;
-        return false;
-}
-
 uint64_t listing_extent_end(const struct listing *listing, uint64_t address)
 {
         for (size_t i = 0; i < listing->n_mappings; i++) {

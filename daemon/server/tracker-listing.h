@@ -18,8 +18,6 @@ struct listing {
 int listing_read(struct listing *listing, struct kernel_iterators iterators, pid_t pid);
 void listing_deinit(struct listing *listing);
 
-bool listing_has_jit_memory(const struct listing *listing);
-
 /* Where the mapping or the gap that contains `address` ends. */
 uint64_t listing_extent_end(const struct listing *listing, uint64_t address);
 

@@ -272,7 +272,8 @@ static void judge_candidate(struct tracker *tracker, struct process *process,
         if (job->result < 0 && job->result != -ESRCH)
                 return;
 
-        if (job->result == 0 && listing_has_jit_memory(&job->listing) &&
+        if (job->result == 0 &&
+            mappings_have_jit_memory(job->listing.mappings, job->listing.n_mappings) &&
             tracker_hold(tracker, job->pid) == 0) {
                 process->candidate = false;
                 process->image = job->listing.image;

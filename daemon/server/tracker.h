@@ -27,6 +27,14 @@ struct mapping {
         enum region_kind kind; /* REGION_NONE unless it is executable JIT memory now */
 };
 
+static inline bool mappings_have_jit_memory(const struct mapping *mappings, size_t count)
+{
+        for (size_t i = 0; i < count; i++)
+                if (mappings[i].kind != REGION_NONE)
+                        return true;
+        return false;
+}
+
 /* A call that may have unmapped or replaced a range. */
 struct unmap_hint {
         uint64_t time;

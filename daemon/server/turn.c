@@ -3,16 +3,18 @@
 
 #include "base/now.h"
 #include "server/client.h"
+#include "server/credentials.h"
 #include "server/inherit.h"
 #include "server/marker.h"
 #include "server/stream.h"
 
-#define TURN_BYTES (256 * KIB)
+#define TURN_BYTES (256 * KIB) /* for each stream */
 #define POLL_INTERVAL (10 * NS_PER_MS)
 #define POLL_INTERVAL_BUSY (2 * NS_PER_MS)
 #define POLLING_LASTS (50 * NS_PER_MS)
 /* A client that sees no turn for this long checks that the daemon lives. */
 #define LEASE (40 * NS_PER_MS)
+#define STUCK_AFTER (200 * NS_PER_MS)
 #define TIMER_ACCURACY_US 500
 
 static void schedule_in(struct capture *capture, uint64_t delay)
@@ -47,15 +49,20 @@ static bool renew_goal(struct stream *stream, uint64_t now)
 {
         const struct wire_ring *shared = stream->ring.shared;
 
-        if (!shared || stream->cursor.position != stream->goal)
+        if (!shared)
+                return false;
+
+        count_drops(stream, LOSS_STALLED, shared->dropped_stalled, &stream->cursor.dropped_stalled);
+        count_drops(stream, LOSS_CAP, shared->dropped_refused, &stream->cursor.dropped_refused);
+        if (stream->cursor.position != stream->goal)
                 return false;
 
         stream->goal_time = now;
         stream->goal = ring_head(&stream->ring);
-        
-        count_drops(stream, LOSS_STALLED, shared->dropped_stalled, &stream->cursor.dropped_stalled);
-        count_drops(stream, LOSS_CAP, shared->dropped_refused, &stream->cursor.dropped_refused);
-        return stream->goal != stream->cursor.position;
+        if (stream->goal == stream->cursor.position)
+                return false;
+        stream->last_active = now;
+        return true;
 }
 
 static void punish(struct stream *stream, const char *fault)
@@ -105,8 +112,10 @@ static uint64_t read_ring(struct stream *stream, uint64_t now)
 
         while (r == 0 && stream->cursor.position != stream->goal && bytes_read < TURN_BYTES &&
                writer_pending(writer) < limit) {
+                uint64_t position = stream->cursor.position;
+
                 r = read_record(stream, &record, &fault);
-                bytes_read += record.size + WIRE_SLOT_ALIGN;
+                bytes_read += max_u64(stream->cursor.position - position, record.size);
         }
         if (stream->cursor.position != start) {
                 stream->dirty = true;
@@ -117,9 +126,12 @@ static uint64_t read_ring(struct stream *stream, uint64_t now)
                 punish(stream, fault);
                 return 0;
         }
-        /* The writer may only be preempted, or may be stopped for good. */
-        if (r == -EAGAIN)
+        /* The writer may only be preempted, or may be stopped for good: nobody waits for that. */
+        if (r == -EAGAIN) {
+                if (now - stream->last_active > STUCK_AFTER)
+                        stream->caught_up = now;
                 return min_u64((now - stream->last_active) / 4 + NS_PER_MS / 10, NS_PER_S);
+        }
         if (stream->cursor.position != stream->goal)
                 return 0;
 
@@ -169,7 +181,8 @@ static uint64_t serve_stream(struct stream *stream, uint64_t now)
 
         capture_commit(capture);
         /* An ended capture gets what was there at its end, whoever still holds the ring. */
-        if (capture_has_ended(capture) ? stream->caught_up >= capture->end_noticed
+        if (capture_has_ended(capture) ? stream->goal_time >= capture->end_noticed &&
+                                                 stream->cursor.position == stream->goal
                                        : is_spent(stream)) {
                 stream_detach_ring(stream, true);
                 return 0;
@@ -177,16 +190,41 @@ static uint64_t serve_stream(struct stream *stream, uint64_t now)
         return capture_has_ended(capture) ? 0 : min_u64(delay, renew_lease(stream, now));
 }
 
+static uint64_t serve_streams(struct capture *capture, uint64_t now)
+{
+        uint64_t delay = TIME_NEVER;
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link) {
+                if (stream_has_ring(stream))
+                        delay = min_u64(delay, serve_stream(stream, now));
+                else if (stream->client)
+                        client_resume(stream->client);
+
+                /* Those that have had their share go to the back, and the next turn is the others'.
+                 */
+                if (TAILQ_NEXT(stream, link) && now_ns(CLOCK_MONOTONIC) - now > TURN_TIME) {
+                        for (const struct stream *moved = NULL; moved != stream;)
+                                moved = stream_requeue(TAILQ_FIRST(&capture->streams));
+                        return 0;
+                }
+        }
+        return delay;
+}
+
 static void finish(struct capture *capture)
 {
         struct stream *stream;
 
         TAILQ_FOREACH(stream, &capture->streams, link) {
-                if (stream->client)
-                        client_drain_and_dismiss(stream->client);
+                if (stream->client && !client_drain_and_dismiss(stream->client)) {
+                        turn_schedule(capture);
+                        return;
+                }
                 /* Its ring went with an earlier daemon. */
                 if (stream->open)
                         stream_detach_ring(stream, false);
+                stream_count_interrupted(stream);
         }
         capture_finish(capture);
 }
@@ -227,14 +265,9 @@ static int on_turn(sd_event_source *source, uint64_t time, void *userdata)
         TAILQ_FOREACH(stream, &capture->streams, link)
                 has_records |= renew_goal(stream, now);
         if (has_records)
-                inherit_check_credentials(capture);
+                credentials_check(capture);
 
-        TAILQ_FOREACH(stream, &capture->streams, link) {
-                if (stream_has_ring(stream))
-                        delay = min_u64(delay, serve_stream(stream, now));
-                else if (stream->client)
-                        client_resume(stream->client);
-        }
+        delay = serve_streams(capture, now);
         capture_commit(capture);
         if (delay != TIME_NEVER)
                 schedule_in(capture, delay);

@@ -8,6 +8,9 @@
 
 #include "server/capture.h"
 
+/* A turn, or the reading of a socket, takes up no further record after this long. */
+#define TURN_TIME (5 * NS_PER_MS)
+
 int turn_init(struct capture *capture);
 
 /* Gives the capture a turn as soon as the loop gets to it. */

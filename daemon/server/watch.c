@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/watch.h"
 
+#include "server/credentials.h"
 #include "server/inherit.h"
 #include "server/regions.h"
 #include "server/turn.h"
@@ -112,10 +113,10 @@ static void on_mapped(void *userdata, pid_t pid, const struct snapshot *snapshot
 
         /* Where a process's code lies is as much its secret as the code. */
         if (capture) {
-                inherit_check_credentials(capture);
+                credentials_check(capture);
                 capture = capture_find_live(server, pid);
         }
-        if (!capture && snapshot_has_jit_memory(snapshot) &&
+        if (!capture && mappings_have_jit_memory(snapshot->mappings, snapshot->n_mappings) &&
             inspect(server, &process, pid, snapshot->began))
                 capture = create(server, &process, false, server->timekeeper.timeline,
                                  snapshot->changed);

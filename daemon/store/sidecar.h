@@ -25,7 +25,7 @@ struct sidecar_header {
 enum sidecar_type {
         SIDECAR_IDENTITY = 1,      /* struct identity */
         SIDECAR_TEXT = 2,          /* the text; the detail is an enum sidecar_text */
-        SIDECAR_IMAGE = 3,         /* the client's image token, as 64 bits */
+        SIDECAR_IMAGE = 3,         /* a digest of the image token, as 64 bits */
         SIDECAR_DUMP = 4,          /* the ELF machine, as 32 bits; the detail is the dump's clock */
         SIDECAR_PARENT = 5,        /* sidecar_parent */
         SIDECAR_INHERITED = 6,     /* all of the parent's code is copied */

@@ -4,9 +4,12 @@ import errno
 import os
 import pathlib
 import shutil
+import struct
+import time
 
 import pytest
 
+from harness import wire
 from harness.dump import Dump
 from harness.puppet import CAPTURING, PAGE
 from harness.sampling import hottest, sample, stock_inject
@@ -153,7 +156,9 @@ def test_reused_pid_starts_a_new_capture(site, any_daemon):
             child.function(name)
             if name == "first":
                 child.exit()
-                wait_until(lambda: not os.path.exists(f"/proc/{pid}"))
+                # The kernel dates a process's start to a hundredth of a second.
+                later = time.monotonic() + 0.01
+                wait_until(lambda: not os.path.exists(f"/proc/{pid}") and time.monotonic() > later)
 
     assert [(Dump(capture["dump"]).names, is_running(capture)) for capture in site.captures(pid)] \
         == [(["first"], False), (["second"], True)]
@@ -181,19 +186,47 @@ def test_setuid_program_is_hidden_from_its_user(site, any_daemon):
 @needs_root
 def test_change_of_credentials_hands_the_code_on(site, any_daemon):
     client = site.client()
-    client.function("as root")
+    address = client.function("as root")
     client.flush()
-    client("setuid", USER)
-    client("dumpable", 1)
-    client.function("as user")
+    with any_daemon.paused():
+        client("setuid", USER)
+        client("dumpable", 1)
+        client.function("as user", address=address)
+        returned = client.ns[1]
     client.flush()
 
     old, new = site.captures(client.pid)
     assert (Dump(old["dump"]).names, is_running(old)) == (["as root"], False)
     assert Dump(new["dump"]).names == ["as root", "as user"]
+    assert Dump(new["dump"]).loads[1].time < returned + 10_000
+    assert name_at(site, new["id"], address) == "as user"
     assert [capture["id"] for capture in site.json("list", wrapper=as_user(USER))] == [new["id"]]
     assert wait_until(lambda: client.status().capture == new["id"]) and client("poll") == 0
     assert new["dump"] in pathlib.Path(f"/proc/{client.pid}/maps").read_text()
+
+
+@needs_root
+def test_worker_that_drops_root_before_any_call_keeps_the_code(site, daemon):
+    master = site.client()
+    address = master.function("of the master")
+    worker = master.fork()
+    site.json("list")
+    worker("setuid", USER)
+    worker("map", PAGE)
+    assert len(site.captures(worker.pid)) == 2
+    assert name_at(site, worker.pid, address) == "of the master"
+
+
+def test_stored_image_digest_proves_no_descent(site, daemon):
+    client = site.client()
+    client.function("secret")
+    capture = site.capture(client.pid)
+    sidecar = pathlib.Path(capture["path"], "sidecar").read_bytes()
+    (digest,) = struct.unpack_from("<Q", sidecar, sidecar.index(struct.pack("<I2H", 16, 3, 0)) + 8)
+
+    with wire.Connection(site.socket) as stranger:
+        assert stranger.greet(image=digest, parent=capture["id"]).flags == 0
+    assert site.dump(os.getpid()).names == []
 
 
 def test_engines_with_their_own_copies_of_the_library_share_a_dump(site, daemon):
@@ -206,6 +239,7 @@ def test_engines_with_their_own_copies_of_the_library_share_a_dump(site, daemon)
         for number in range(200):
             library, handle = engines[number % 2]
             assert library.jitdump_load(handle, b"%d" % number, ctypes.byref(code, number), 1) == 0
+        assert open("/proc/self/maps").read().count(".dump") == 1
         print(os.getpid())
     """
     library = PLAIN_BUILD / "lib/libjitdump.so.1"

@@ -81,3 +81,31 @@ def test_record_shorter_than_its_size_is_named_at_the_flush(site, daemon):
         client.send_record(wire.load(b"f", 0x1000, b"code")[:-1])
         client.send(struct.pack("<I", wire.FLUSH))
         assert client.goodbye() == (errno.EBADMSG, "a record with fewer bytes than its size says")
+
+
+def test_interrupted_record_that_is_sent_again_is_not_lost(site, daemon):
+    record = wire.load(b"large", 0x1000, bytes(100_000))
+    with wire.Connection(site.socket) as first:
+        first.greet()
+        first.send(wire.fragments(0, record)[0])
+    with wire.Connection(site.socket, first.stream) as second:
+        second.greet()
+        second.send_record(record)
+        assert second.flush() == (0, 1, 0)
+    assert site.capture(os.getpid())["lost"] == 0
+
+
+def test_latest_stream_is_remembered_among_many(site, daemon):
+    def come_and_go(count):
+        for _ in range(count):
+            with wire.Connection(site.socket) as brief:
+                brief.greet()
+        wait_until(lambda: site.json("status")["clients"] <= 1)
+
+    with wire.Connection(site.socket) as lasting:
+        lasting.greet()
+        lasting.send_record(wire.load(b"f", 0x1000, b"x"))
+        come_and_go(70)
+    come_and_go(10)
+    with wire.Connection(site.socket, lasting.stream) as again:
+        assert again.greet().position == 1

@@ -98,6 +98,7 @@ static void test_counter_reset_by_a_suspend(void **state)
         machine.ticks = 0;
         advance(NS_PER_S);
         timekeeper_anchor(&keeper);
+        assert_true(keeper.counter_was_reset);
         advance(NS_PER_MS);
 
         uint64_t truth = (uint64_t)machine.monotonic;
