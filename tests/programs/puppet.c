@@ -180,6 +180,12 @@ static void run_loop(void *address, int64_t ms)
                 ((void (*)(unsigned long))address)(1000000);
 }
 
+static void write_hex(char *to, const char *hex)
+{
+        for (; *hex; hex += 2)
+                *to++ = (char)strtol((char[]){ hex[0], hex[1], 0 }, NULL, 16);
+}
+
 static int64_t call_system(void)
 {
         if (is("map"))
@@ -195,6 +201,13 @@ static int64_t call_system(void)
                 return mprotect(pointer(1), (size_t)number(2), (int)number(3));
         if (is("fill"))
                 return memset(pointer(1), (int)number(3), (size_t)number(2)), 0;
+        if (is("write"))
+                return write_hex(pointer(1), words[2]), 0;
+        if (is("call"))
+                return ((void (*)(int64_t))pointer(1))(number(2)), 0;
+        if (is("syscall"))
+                return syscall(number(1), number(2), number(3), number(4), number(5), number(6),
+                               number(7));
         if (is("use"))
                 return handle = &handles[number(1)], 0;
         if (is("line"))
