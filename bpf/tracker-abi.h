@@ -32,6 +32,7 @@ struct tracker_event {
                 struct {
                         __u64 start;
                         __u64 end;
+                        __u64 source; /* of what mremap would move here, or 0 */
                 };
                 __u32 parent;
         };

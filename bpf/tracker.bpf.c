@@ -166,8 +166,11 @@ static __always_inline void send_hints(struct tracker_watch *watch, __u32 pid,
                         return;
                 break;
         case CALL_MREMAP:
-                if ((a[3] & MREMAP_FIXED) && set_range(&event, false, a[4], a[2]))
+                if ((a[3] & MREMAP_FIXED) && set_range(&event, false, a[4], a[2])) {
+                        event.source = a[0];
                         send(watch, &event);
+                        event.source = 0;
+                }
                 if ((a[3] & (MREMAP_FIXED | MREMAP_DONTUNMAP)) || a[2] > a[1])
                         set_range(&event, false, a[0], a[1]);
                 else

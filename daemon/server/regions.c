@@ -151,19 +151,43 @@ static void review_known(struct capture *capture, const struct snapshot *snapsho
         }
 }
 
-/* For names in memory that went before any snapshot saw it. */
+static bool is_mapped(const struct snapshot *snapshot, uint64_t address)
+{
+        const struct mapping *mapping = next_mapping(snapshot, address);
+
+        return mapping && mapping->start <= address;
+}
+
+/* Anonymous memory looks the same after other has moved over it. Only the source's absence tells.
+ */
+static bool was_moved_over(const struct capture *capture, const struct snapshot *snapshot,
+                           const struct unmap_hint *hint)
+{
+        size_t n_suspects = 0;
+
+        if (hint->source == 0 || is_mapped(snapshot, hint->source) ||
+            !rangemap_first_in(&capture->regions, hint->source, hint->source + 1))
+                return false;
+        for (size_t i = 0; i < snapshot->n_doubtful; i++)
+                n_suspects += snapshot->doubtful[i].start <= hint->source &&
+                              hint->source < snapshot->doubtful[i].end;
+        return n_suspects == 1;
+}
+
+/* For names in memory that went before any snapshot saw it, or that mremap replaced. */
 static void review_doubtful(struct capture *capture, const struct snapshot *snapshot,
                             const struct unmap_hint *hint)
 {
         uint64_t time = capture_time(capture, hint->time, CLOCK_KIND_MONOTONIC);
         const struct range *live;
 
+        if (was_moved_over(capture, snapshot, hint))
+                end_names(capture, time, hint->start, hint->end);
+
         for (uint64_t start = hint->start;
              (live = rangemap_first_in(&capture->functions, start, hint->end));) {
-                const struct mapping *mapping = next_mapping(snapshot, live->start);
-
                 start = live->end;
-                if (live->time <= time && (!mapping || mapping->start > live->start))
+                if (live->time <= time && !is_mapped(snapshot, live->start))
                         end_names(capture, time, live->start, live->end);
         }
 }

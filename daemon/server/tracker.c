@@ -139,7 +139,7 @@ static struct process *process_for_event(struct tracker *tracker, const struct t
 static void take_hint(struct tracker *tracker, struct process *process,
                       const struct tracker_event *event)
 {
-        struct unmap_hint hint = { event->time, event->start, event->end };
+        struct unmap_hint hint = { event->time, event->start, event->end, event->source };
 
         if (!process->changed)
                 process->changed = event->time;

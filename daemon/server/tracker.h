@@ -40,6 +40,7 @@ struct unmap_hint {
         uint64_t time;
         uint64_t start;
         uint64_t end;
+        uint64_t source; /* of what mremap would move here, or 0 */
 };
 
 struct snapshot {

@@ -119,7 +119,8 @@ def test_move(site, puppet):
 
 def remap_at_once(puppet, address):
     puppet("unmap", address, PAGE)
-    puppet("map", PAGE, address)
+    assert puppet("syscall", SYSCALLS["mmap"], address, PAGE, RWX, PRIVATE | ANONYMOUS, -1,
+                  0) == address
 
 
 REMOVALS = {
@@ -166,6 +167,7 @@ def test_a_name_outlives_what_leaves_its_memory_alone(tracked):
         ("munmap", address, 1 << 62),
         ("mremap", address, PAGE, 1 << 46, 0),
         ("mremap", address, PAGE, PAGE, MAYMOVE | MOVE_FIXED, address),
+        ("mremap", PAGE, PAGE, PAGE, MAYMOVE | MOVE_FIXED, address),
         ("mmap", address, PAGE, RWX, PRIVATE | FIXED, 999, 0),
         ("mmap", address, PAGE, RWX, ANONYMOUS | FIXED, -1, 0),
     ]:
