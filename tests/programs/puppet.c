@@ -109,7 +109,8 @@ static bool call_library(int64_t *result)
         if (is("open"))
                 *result = jitdump_open(
                         &(struct jitdump_options){ .size = sizeof(struct jitdump_options),
-                                                   .runtime = text(1), .socket_path = words[4] ? text(4) : NULL,
+                                                   .runtime = text(1),
+                                                   .socket_path = words[4] ? text(4) : NULL,
                                                    .ring_bytes = (size_t)number(2),
                                                    .wait_ms = number(3) },
                         handle);
