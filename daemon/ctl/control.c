@@ -12,9 +12,9 @@
 #define TIMEOUT_S 5 /* the daemon takes two at most */
 
 /* Returns the size of the reply. */
-static int exchange(const char *path, const char *request, char *reply)
+static int exchange(const char *path, const char *request, int seconds, char *reply)
 {
-        const struct timeval timeout = { .tv_sec = TIMEOUT_S };
+        const struct timeval timeout = { .tv_sec = seconds };
         struct sockaddr_un address;
         ssize_t size;
 
@@ -38,17 +38,22 @@ static int exchange(const char *path, const char *request, char *reply)
 
 int control_request(const char *request, json_object **ret_reply)
 {
+        return control_request_within(request, TIMEOUT_S, ret_reply);
+}
+
+int control_request_within(const char *request, int seconds, json_object **ret_reply)
+{
         CLEANUP(freep) char *text = calloc(1, REPLY_SIZE_MAX + 1);
         const char *path = paths_control();
 
-        int r = text ? exchange(path, request, text) : -ENOMEM;
+        int r = text ? exchange(path, request, seconds, text) : -ENOMEM;
         if (r == -ENOENT || r == -ECONNREFUSED)
                 return -ESRCH;
         if (r == -EAGAIN)
                 return log_errno(r,
                                  "the daemon at %s did not answer in %d seconds; "
                                  "if it is stopped or hung, restart it",
-                                 path, TIMEOUT_S);
+                                 path, seconds);
         if (r < 0)
                 return log_errno(r, "cannot reach the daemon at %s: %m; check JITDUMP_CONTROL",
                                  path);

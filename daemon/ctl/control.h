@@ -8,6 +8,7 @@
 
 /* Logs every failure but -ESRCH, which means that no daemon is there. `ret_reply` may be NULL. */
 int control_request(const char *request, json_object **ret_reply);
+int control_request_within(const char *request, int seconds, json_object **ret_reply);
 
 /* The clock of new dumps, from a reply to `status`. */
 enum clock_kind control_clock(const json_object *status);

@@ -3,6 +3,7 @@
 #include "base/paths.h"
 #include "ctl/control.h"
 #include "ctl/summary.h"
+#include "ctl/usage.h"
 #include "ctl/verb.h"
 
 static const char *perf_command(const json_object *status)
@@ -90,6 +91,7 @@ static int show_status(bool json)
         output_text(output, "state_dir", "Captures in", json_text(status, "state_dir"));
         output_clock(status, output);
         output_tracker(json_member(status, "tracker"), output);
+        usage_output(json_member(status, "disk"), output);
         output_work(status, output);
         return output_print(output);
 }

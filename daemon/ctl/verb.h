@@ -19,7 +19,8 @@ struct verb {
         int (*run)(int argc, char **argv);
 };
 
-extern const struct verb verb_status, verb_list, verb_info, verb_lookup, verb_run, verb_record;
+extern const struct verb verb_status, verb_list, verb_info, verb_lookup, verb_run, verb_record,
+        verb_vacuum;
 
 /* Both return an exit status. `verb` is NULL for a mistake made before any verb. */
 int verb_help(const struct verb *verb);

@@ -15,6 +15,7 @@
 void capture_free(struct capture *capture)
 {
         inherit_cancel(capture);
+        disk_leave(capture, false);
         while (!TAILQ_EMPTY(&capture->streams))
                 stream_free(TAILQ_FIRST(&capture->streams));
 
@@ -81,7 +82,9 @@ static int capture_new(struct server *server, struct process *process, uint64_t 
 
 void capture_note_text(struct capture *capture, enum sidecar_text key, const char *text)
 {
-        writer_note(&capture->writer, SIDECAR_TEXT, key, text, strlen(text));
+        /* A client that keeps connecting must not pile them up while nothing can be written. */
+        if (capture->write_error == 0 || capture->writer.notes.size < PATH_MAX)
+                writer_note(&capture->writer, SIDECAR_TEXT, key, text, strlen(text));
 }
 
 static void describe_process(struct capture *capture)
@@ -111,6 +114,8 @@ static int create_files(struct capture *capture)
                 return r;
 
         r = writer_create(&capture->writer, capture->path, &capture->identity);
+        if (r == 0)
+                r = disk_enter(capture);
         if (r == 0) {
                 describe_process(capture);
                 r = capture_commit(capture);
@@ -133,6 +138,10 @@ int capture_create(struct server *server, struct process *process, bool private,
         if (r < 0)
                 return r;
 
+        r = disk_admit_capture(server, process->credentials.uid);
+        if (r < 0)
+                return r;
+
         capture->latest = capture->regions_time = begin;
         capture->identity = (struct identity){
                 .pid = (uint32_t)process->pid,
@@ -147,6 +156,7 @@ int capture_create(struct server *server, struct process *process, bool private,
                 .dumpable = process->credentials.dumpable,
         };
         r = create_files(capture);
+        disk_note_failure(server, r, 0);
         server_note_storage(server, r);
         if (r < 0)
                 return r == -EDQUOT ? -ENOSPC : r;
@@ -170,6 +180,8 @@ int capture_resume(struct server *server, struct process *process, const struct 
         capture->latest = capture->regions_time = history_latest(history);
         capture->path = strdup(history->path);
         r = capture->path ? writer_resume(&capture->writer, history) : -ENOMEM;
+        if (r == 0)
+                r = disk_enter(capture);
         if (r < 0)
                 return r;
 
@@ -225,6 +237,7 @@ int capture_create_dump(struct capture *capture, enum clock_kind clock)
         uint64_t now = timekeeper_now(&capture->server->timekeeper, clock);
 
         int r = writer_create_dump(&capture->writer, capture->path, &capture->identity, clock, now);
+        disk_note_failure(capture->server, r, 0);
         server_note_storage(capture->server, r);
         if (r == 0)
                 capture->dump_clock = clock;
@@ -271,7 +284,11 @@ static int write_with_accounts(struct capture *capture)
         if (capture->unwritten.unknown)
                 writer_add(writer, SIDECAR_LOSS_UNKNOWN, 0, NULL, 0);
 
-        return writer_commit(writer, timekeeper_anchor(&capture->server->timekeeper));
+        uint64_t size = writer_pending(writer);
+        int r = writer_commit(writer, timekeeper_anchor(&capture->server->timekeeper));
+        disk_update(capture);
+        disk_note_failure(capture->server, r, size);
+        return r;
 }
 
 int capture_commit(struct capture *capture)
@@ -280,7 +297,9 @@ int capture_commit(struct capture *capture)
         struct stream *stream;
         int r = 0;
 
-        if (capture_is_dirty(capture)) {
+        if (capture_is_dirty(capture) && !disk_allows_commit(capture)) {
+                r = capture->write_error = -EDQUOT;
+        } else if (capture_is_dirty(capture)) {
                 r = capture->write_error = write_with_accounts(capture);
                 /* A small write may fit a full disk, and proves nothing. */
                 if (r < 0 || has_code)
@@ -329,6 +348,7 @@ int capture_finish(struct capture *capture)
                 return r;
 
         fchmod(capture->writer.sidecar_fd, STATEDIR_FINISHED_MODE);
+        disk_leave(capture, true);
         capture_free(capture);
         return 0;
 }

@@ -28,6 +28,7 @@ struct capture {
         enum clock_kind dump_clock; /* none until the first client */
         int write_error;            /* of the latest commit */
         struct losses unwritten;
+        struct allowance allowance;
         uint64_t latest; /* no event is later */
 
         TAILQ_HEAD(, stream) streams; /* in the order of their turns */
@@ -53,7 +54,7 @@ struct capture {
         uint64_t end_noticed; /* CLOCK_MONOTONIC */
 };
 
-/* Both take the process over. `begin` is on `timeline`. -EDQUOT: the user has too many. */
+/* Both take the process over. `begin` is on `timeline`. -EDQUOT: the user is at a limit. */
 int capture_create(struct server *server, struct process *process, bool private,
                    enum clock_kind timeline, uint64_t begin, struct capture **ret_capture);
 int capture_resume(struct server *server, struct process *process, const struct history *history,

@@ -65,7 +65,9 @@ static int fail_to_admit(struct client *client, int error)
                         client, error,
                         "in a non-dumpable process, it needs the image token of the other clients");
         if (error == -EDQUOT)
-                return client_fail(client, error, "its user has too many live captures or rings");
+                return client_fail(client, error,
+                                   "its user has too many live captures or rings, or they fill the "
+                                   "disk space allowed");
         return client_fail(client, error, "cannot create a capture in %s: %s; %s",
                            server->place.path, strerror(-error), place_remedy(error));
 }

@@ -62,6 +62,7 @@ static void repeat_after_tails(struct capture *capture, const struct function *f
 int code_add(struct capture *capture, const struct function *function, enum function_origin origin,
              const struct moment *moment)
 {
+        struct writer_mark mark = writer_mark(&capture->writer);
         struct range *span = &capture->batch_span;
         struct range range = {
                 .start = function->address,
@@ -81,10 +82,13 @@ int code_add(struct capture *capture, const struct function *function, enum func
                                           moment->dump_time, tail_size > 0);
         if (tail_size > 0)
                 recent_add(&capture->tails, range.end, range.end + tail_size, moment->dump_time);
-        if (replaced)
-                return 0;
+        if (!replaced)
+                repeat_after_tails(capture, function, tail_size, moment->dump_time);
 
-        repeat_after_tails(capture, function, tail_size, moment->dump_time);
+        int r = disk_admit_function(capture, mark);
+        if (r < 0 || replaced)
+                return r;
+
         /* Without memory it is still stored; a later move or patch of it then counts as lost. */
         (void)rangemap_insert(&capture->functions, &range);
         return 0;
@@ -112,15 +116,20 @@ static int load(struct capture *capture, const struct notification *notification
         return code_add(capture, &function, ORIGIN_LOADED, moment);
 }
 
-static void unload(struct capture *capture, uint64_t address, uint64_t time)
+static int unload(struct capture *capture, uint64_t address, uint64_t time)
 {
         const struct range *live = rangemap_next(&capture->functions, address);
+
+        int r = disk_admit(capture, sizeof(struct sidecar_range));
+        if (r < 0)
+                return r;
 
         /* Stored even so: the load may yet come, from another stream. */
         writer_add(&capture->writer, SIDECAR_UNLOAD, 0, &(struct sidecar_range){ time, address, 0 },
                    offsetof(struct sidecar_range, size));
         if (live && live->start == address)
                 code_forget(capture, live->start, live->end, time);
+        return 0;
 }
 
 static int move(struct capture *capture, uint64_t from, uint64_t to, const struct moment *moment)
@@ -136,7 +145,9 @@ static int move(struct capture *capture, uint64_t from, uint64_t to, const struc
         if (r < 0)
                 return r;
 
-        unload(capture, from, moment->time);
+        r = unload(capture, from, moment->time);
+        if (r < 0)
+                return r;
         function.address = to;
         return code_add(capture, &function, ORIGIN_MOVED, moment);
 }
@@ -182,8 +193,7 @@ int code_apply(struct capture *capture, const struct notification *notification,
         case WIRE_RECORD_PATCH:
                 return patch(capture, function, moment);
         case WIRE_RECORD_UNLOAD:
-                unload(capture, function->address, moment->time);
-                return 0;
+                return unload(capture, function->address, moment->time);
         }
         return -EOPNOTSUPP;
 }

@@ -12,6 +12,7 @@ struct control {
         struct peer peer;
         TAILQ_ENTRY(control) link;
         struct sync *sync;
+        struct vacuum_request vacuum;
         bool asked;
 };
 
@@ -19,6 +20,7 @@ static void control_free(struct control *control)
 {
         TAILQ_REMOVE(&control->peer.server->controls, control, link);
         sync_free(control->sync);
+        vacuum_cancel(&control->vacuum);
         peer_deinit(&control->peer);
         free(control);
 }
@@ -44,11 +46,31 @@ static void on_synced(void *userdata)
         answer(control, report_status(control->peer.server, &control->peer));
 }
 
+static void on_vacuumed(void *userdata, struct removals removed)
+{
+        struct control *control = userdata;
+
+        answer(control, report_vacuum(control->peer.server, &control->peer, removed));
+}
+
+static void on_synced_for_vacuum(void *userdata)
+{
+        struct control *control = userdata;
+
+        sync_free(STEAL(control->sync));
+        vacuum_request(&control->peer.server->disk.vacuum, &control->vacuum, on_vacuumed, control);
+}
+
 /* These answer in time, or fail. */
 
 static int on_status(struct control *control)
 {
         return sync_new(control->peer.server, on_synced, control, &control->sync);
+}
+
+static int on_vacuum(struct control *control)
+{
+        return sync_new(control->peer.server, on_synced_for_vacuum, control, &control->sync);
 }
 
 static int on_track(struct control *control)
@@ -68,6 +90,7 @@ static const struct request {
 } requests[] = {
         { "status", on_status },
         { "track", on_track },
+        { "vacuum", on_vacuum },
 };
 
 static const struct request *find_request(struct bytes message)

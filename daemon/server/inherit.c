@@ -51,6 +51,7 @@ void inherit_refer(struct capture *capture, const char *parent_id, uint64_t time
 {
         snprintf(capture->parent.id, sizeof(capture->parent.id), "%s", parent_id);
         capture->parent.time = time;
+        disk_keep_parent(capture, capture->parent.id);
         writer_note(&capture->writer, SIDECAR_PARENT, 0, &capture->parent, sizeof(capture->parent));
 }
 
@@ -201,6 +202,8 @@ static int copy_some(struct inheritance *inheritance)
         int committed = capture_commit(capture);
         if (r < 0 || committed < 0)
                 return r < 0 ? r : committed;
+        if (complete)
+                disk_keep_parent(capture, "");
         return complete;
 }
 

@@ -37,9 +37,11 @@ static int restore_entry(struct capture *capture, const struct sidecar_entry *en
                 capture->parent = SIDECAR_BODY(entry, struct sidecar_parent);
                 capture->parent.id[sizeof(capture->parent.id) - 1] = '\0';
                 capture->forked = true;
+                disk_keep_parent(capture, capture->parent.id);
                 return 0;
         case SIDECAR_INHERITED:
                 capture->inherited = true;
+                disk_keep_parent(capture, "");
                 return 0;
         default:
                 return 0;

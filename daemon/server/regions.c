@@ -34,7 +34,8 @@ static void note_range(struct capture *capture, enum sidecar_type type, unsigned
         struct sidecar_range range = { time, start, end - start };
 
         capture->latest = max_u64(capture->latest, time);
-        if (capture->write_error < 0 && capture->writer.notes.size > NOTES_MAX)
+        if ((capture->write_error < 0 && capture->writer.notes.size > NOTES_MAX) ||
+            disk_admit(capture, sizeof(struct sidecar_entry_header) + sizeof(range)) < 0)
                 capture_suspect_loss(capture);
         else
                 writer_note(&capture->writer, type, detail, &range, sizeof(range));

@@ -94,6 +94,30 @@ static void put_activity(json_object *status, const struct server *server, const
         put_losses(status, "losses", &server->losses);
 }
 
+static void put_removals(json_object *object, struct removals removed)
+{
+        put_number(object, "removed_captures", removed.captures);
+        put_number(object, "removed_bytes", removed.bytes);
+}
+
+static void put_disk(json_object *reply, struct server *server, const struct peer *asker)
+{
+        const struct account *user = ledger_account(&server->disk.ledger, asker->credentials.uid);
+        json_object *disk = put(reply, "disk", json_object_new_object());
+
+        disk_measure(server);
+        struct disk_limits limits = disk_limits(server);
+        put_number(disk, "use", server->disk.ledger.total.used);
+        put_number(disk, "max_use", limits.use);
+        put_number(disk, "user_use", user ? user->used : 0);
+        put_number(disk, "max_user_use", limits.user_use);
+        put_number(disk, "available", server->disk.available);
+        put_number(disk, "keep_free", limits.keep_free);
+        put_number(disk, "max_capture_size", limits.capture_size);
+        put_number(disk, "max_age_seconds", server->settings.limits.age / NS_PER_S);
+        put_removals(disk, server->disk.vacuum.removed);
+}
+
 PRINTF(2, 3) static void add_problem(json_object *problems, const char *format, ...)
 {
         char text[1024];
@@ -110,7 +134,18 @@ static void put_problems(json_object *status, const struct server *server)
 {
         json_object *problems = put(status, "problems", json_object_new_array());
         const struct timekeeper *keeper = &server->timekeeper;
+        const struct capture *capture;
+        unsigned n_stopped = 0;
 
+        TAILQ_FOREACH(capture, &server->captures, link)
+                n_stopped += capture->allowance.wanted > 0;
+        if (n_stopped > 0)
+                add_problem(problems,
+                            "live captures stopped at a limit on disk use: %u; the daemon's log "
+                            "names the limit to raise",
+                            n_stopped);
+        if (server->disk.low)
+                add_problem(problems, DISK_LOW_FORMAT, server->place.path);
         if (place_is_noexec(&server->place))
                 add_problem(problems, PLACE_NOEXEC_FORMAT, server->place.path);
         if (server->storage_error < 0)
@@ -132,8 +167,18 @@ json_object *report_status(struct server *server, const struct peer *asker)
         put_clocks(status, &server->timekeeper);
         put_tracker(status, server);
         put_activity(status, server, asker);
+        put_disk(status, server, asker);
         put_problems(status, server);
         return status;
+}
+
+json_object *report_vacuum(struct server *server, const struct peer *asker, struct removals removed)
+{
+        json_object *reply = json_object_new_object();
+
+        put_removals(reply, removed);
+        put_disk(reply, server, asker);
+        return reply;
 }
 
 json_object *report_error(const char *cause)

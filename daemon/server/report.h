@@ -5,6 +5,9 @@
 #include <json-c/json.h>
 
 #include "server/peer.h"
+#include "server/vacuum.h"
 
 json_object *report_status(struct server *server, const struct peer *asker);
+json_object *report_vacuum(struct server *server, const struct peer *asker,
+                           struct removals removed);
 json_object *report_error(const char *cause);

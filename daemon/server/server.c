@@ -38,6 +38,7 @@ static int on_tick(sd_event_source *source, uint64_t time, void *userdata)
         log_limit_settle(&server->log_limit, false);
         clients_admit_waiting(server);
         controls_tick(server);
+        disk_tick(server);
         TAILQ_FOREACH(capture, &server->captures, link) {
                 if (server->timekeeper.counter_was_reset)
                         capture_suspect_loss(capture);
@@ -110,6 +111,8 @@ int server_new(const struct settings *settings, struct server **ret_server)
         if (r == 0)
                 r = place_init(&server->place, settings->state_dir);
         if (r == 0)
+                r = disk_init(server);
+        if (r == 0)
                 r = listener_init(&server->client_listener, server->event, settings->socket,
                                   client_accept, server);
         if (r == 0 && strcmp(settings->socket, settings->control) == 0)
@@ -146,6 +149,7 @@ void server_free(struct server *server)
         assert(!server->users.tree); /* Every charge has come back. */
         if (server->tracker)
                 tracker_free(server->tracker);
+        disk_deinit(server);
         batch_deinit(&server->batch);
         place_deinit(&server->place);
         sd_event_source_unref(server->tick);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "server/disk.h"
 #include "server/listener.h"
 #include "server/place.h"
 #include "server/settings.h"
@@ -23,6 +24,7 @@ struct server {
         struct jobs *jobs;
         struct users users;
         struct place place;
+        struct disk disk;
         struct timekeeper timekeeper;
         struct log_limit log_limit;
 

@@ -193,7 +193,11 @@ int stream_store(struct stream *stream, struct bytes record, const char **ret_ca
 
         r = code_apply(stream->capture, &notification, &moment);
         if (r < 0)
-                stream_discard(stream, r == -ENOENT ? LOSS_UNMATCHED : LOSS_DISK, 1, r);
+                stream_discard(stream,
+                               r == -ENOENT   ? LOSS_UNMATCHED
+                               : r == -EDQUOT ? LOSS_CAP
+                                              : LOSS_DISK,
+                               1, r);
         else
                 stream->in_batch++;
         return 0;

@@ -288,6 +288,7 @@ void turn_tick(struct capture *capture)
         const struct stream *stream;
 
         marker_check_exec(capture);
+        disk_review(capture);
         TAILQ_FOREACH(stream, &capture->streams, link)
                 due |= stream_has_news(stream);
         if (due)

@@ -2,6 +2,7 @@
 #include "store/statedir.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +11,8 @@
 #include "base/io.h"
 #include "base/macro.h"
 #include "store/sidecar.h"
+
+#define REMOVED_SUFFIX ".removed"
 
 uint32_t statedir_id_pid(const char *id)
 {
@@ -125,4 +128,35 @@ bool statedir_is_finished(const char *path)
 
         snprintf(sidecar, sizeof(sidecar), "%s/" STATEDIR_SIDECAR, path);
         return stat(sidecar, &status) == 0 && (status.st_mode & 0777) == STATEDIR_FINISHED_MODE;
+}
+
+int statedir_remove(const char *path)
+{
+        char hidden[PATH_MAX];
+
+        snprintf(hidden, sizeof(hidden), "%s" REMOVED_SUFFIX, path);
+        /* A full disk may have no room even for a name. */
+        return io_remove_tree(rename(path, hidden) == 0 ? hidden : path);
+}
+
+static bool is_removed(const char *name)
+{
+        return fnmatch("[0-9]*-*" REMOVED_SUFFIX, name, 0) == 0;
+}
+
+static int sweep_capture(const char *path, const char *name, void *userdata)
+{
+        io_remove_tree(path);
+        return 0;
+}
+
+static int sweep_owner(const char *path, const char *name, void *userdata)
+{
+        walk(path, is_removed, sweep_capture, NULL);
+        return 0;
+}
+
+void statedir_sweep(const char *state_dir)
+{
+        walk(state_dir, is_owner, sweep_owner, NULL);
 }

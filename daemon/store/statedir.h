@@ -31,3 +31,9 @@ int statedir_find(const char *state_dir, const char *id, char **ret_path);
 int statedir_read_head(const char *path, struct identity *ret_identity, uint64_t *ret_image);
 
 bool statedir_is_finished(const char *path);
+
+/* Removes a capture, which first gets a name that no reader looks at. */
+int statedir_remove(const char *path);
+
+/* Completes the removals that were cut short. */
+void statedir_sweep(const char *state_dir);

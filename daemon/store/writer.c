@@ -186,6 +186,23 @@ void writer_repeat_function(struct writer *writer, const struct function *functi
                              &(struct dump_stamp){ writer->pid, dump_time, index, unwinding });
 }
 
+struct writer_mark writer_mark(const struct writer *writer)
+{
+        return (struct writer_mark){ writer->batch->dump.size, writer->batch->sidecar.size,
+                                     writer->batch->n_functions, writer->next_index };
+}
+
+uint64_t writer_take_back(struct writer *writer, struct writer_mark mark)
+{
+        uint64_t before = writer_pending(writer);
+
+        writer->batch->dump.size = mark.dump;
+        writer->batch->sidecar.size = mark.sidecar;
+        writer->batch->n_functions = mark.n_functions;
+        writer->next_index = mark.next_index;
+        return before - writer_pending(writer);
+}
+
 /* Appends to `storage` from a file of which `pending` is the part not yet written. */
 static int fetch(int fd, uint64_t file_size, const struct buffer *pending, uint64_t offset,
                  size_t size, struct buffer *storage)

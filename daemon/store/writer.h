@@ -62,6 +62,17 @@ uint64_t writer_add_function(struct writer *writer, const struct function *funct
 void writer_repeat_function(struct writer *writer, const struct function *function,
                             uint64_t dump_time, bool unwinding);
 
+/* A place in the batch. */
+struct writer_mark {
+        size_t dump, sidecar;
+        uint64_t n_functions, next_index;
+};
+
+struct writer_mark writer_mark(const struct writer *writer);
+
+/* Undoes what was added since the mark, and returns how many bytes that took. */
+uint64_t writer_take_back(struct writer *writer, struct writer_mark mark);
+
 /* Reads a function of this capture or batch back, into the empty `storage`. */
 int writer_read_function(const struct writer *writer, uint64_t locator, struct buffer *storage,
                          struct function *ret_function);
