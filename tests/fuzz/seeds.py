@@ -79,6 +79,7 @@ def seeds():
     return {
         "record": [record[4:] for record in records()],
         "ring": [ring(64), ring(65536 - 128), ring(2**64 - 65536)],
+        "eh-frame": [struct.pack("<3Q", ADDRESS, len(CODE), TABLE_ADDRESS) + eh_frame()],
         "client": [session(1000), session(32)],
         "dump": [dump, dump + move],
         "capture": [part(dump) + with_entries(sidecar, *entries)

@@ -272,7 +272,8 @@ def test_ring_rewritten_while_it_is_read(scene):
         with scene.ring_client() as (client, ring):
             rewrite_until_cut_off(client, ring, generator)
             assert client.goodbye()[0] == errno.EBADMSG
-    assert ["its ring has" in line for line in scene.log_lines()] == [True] * (LOG_BURST // 2)
+    # A record may also change into another valid one, with a warning of its own.
+    assert scene.daemon.log.count("is cut off: its ring has") == LOG_BURST // 2
     assert len(scene.site.dump(os.getpid()).loads) == scene.own()["loads"]
 
 
