@@ -11,6 +11,7 @@ import re
 import resource
 import socket
 import struct
+import termios
 import threading
 import time
 
@@ -147,6 +148,7 @@ def test_bad_first_message(scene, message, error, cause):
     ([WAKE], "unexpected message of type 3"),
     ([fragment(b"")[:-1]], "a fragment that is cut short"),
     ([fragment(GOOD[:23])], "without a record's header"),
+    ([fragment(GOOD[:30]), FLUSH], "fewer bytes than its size says"),
     ([fragment(GOOD[:30]), fragment(GOOD[30:], offset=29)], "out of order"),
     ([fragment(GOOD[:30]), fragment(GOOD[30:] + b"x", offset=30)], "exceed their record"),
 ))
@@ -365,17 +367,19 @@ def test_record_limit(scene):
 
 def test_limit_of_buffered_fragments(scene):
     def hold(size):
-        """Sends all of a record but its last byte."""
+        """Sends all of a record but its last byte, and waits until the daemon has taken that."""
         client = stack.enter_context(scene.connect(greet=True))
         client.send_record(header(size).ljust(size - 1, b"\0"))
+        wait_until(lambda: fcntl.ioctl(client.socket, termios.TIOCOUTQ, bytes(4)) == bytes(4))
         return client
 
     with contextlib.ExitStack() as stack:
         for size in FRAGMENTS_MAX // 2, FRAGMENTS_MAX // 2 - 100:
-            assert hold(size).flush() == (0, 0, 0)
+            hold(size)
         scene.assert_cut_off(hold(101), errno.EDQUOT, f"the limit of {FRAGMENTS_MAX} bytes")
-        assert hold(100).flush() == (0, 0, 0)
+        hold(100)
         scene.await_service()
+        assert len(scene.log_lines()) == 1
 
     scene.await_release()
     with scene.connect(greet=True) as client:
