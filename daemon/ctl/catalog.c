@@ -80,6 +80,7 @@ struct walk {
         uint32_t pid;
         catalog_visitor visit;
         void *userdata;
+        bool running_only;
         int result;
 };
 
@@ -90,8 +91,12 @@ static int walk_capture(const char *path, const char *id, void *userdata)
 
         if (walk->pid != 0 && statedir_id_pid(id) != walk->pid)
                 return 0;
+        if (walk->running_only && statedir_is_finished(path))
+                return 0;
 
         int r = open_path(walk->catalog, path, &history);
+        if (r == 0 && walk->running_only && !history->running)
+                return 0;
         if (r == 0)
                 walk->result = walk->visit(&history, walk->userdata);
         else if (r != -ENODATA && r != -ENOENT) /* being created or removed just now */
@@ -99,9 +104,9 @@ static int walk_capture(const char *path, const char *id, void *userdata)
         return walk->result;
 }
 
-int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor visit, void *userdata)
+static int walk_state_dirs(struct walk walk)
 {
-        struct walk walk = { catalog, pid, visit, userdata, 0 };
+        const struct catalog *catalog = walk.catalog;
 
         for (size_t i = 0; i < catalog->n_state_dirs && walk.result == 0; i++) {
                 int r = statedir_walk(catalog->state_dirs[i], walk_capture, &walk);
@@ -113,6 +118,17 @@ int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor vi
                         return r;
         }
         return walk.result;
+}
+
+int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor visit, void *userdata)
+{
+        return walk_state_dirs((struct walk){ catalog, pid, visit, userdata, false, 0 });
+}
+
+int catalog_walk_running(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
+                         void *userdata)
+{
+        return walk_state_dirs((struct walk){ catalog, pid, visit, userdata, true, 0 });
 }
 
 static int keep_newest(struct history **history, void *userdata)

@@ -22,6 +22,10 @@ typedef int (*catalog_visitor)(struct history **history, void *userdata);
 int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
                  void *userdata);
 
+/* The same for running processes only. A finished capture is not opened. */
+int catalog_walk_running(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
+                         void *userdata);
+
 /* `capture` is an id, a pid for its newest capture, or the path of a capture or a jitdump. */
 int catalog_open(const char *capture, struct history **ret_history);
 
