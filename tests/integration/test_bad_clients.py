@@ -5,6 +5,7 @@ import contextlib
 import errno
 import fcntl
 import json
+import operator
 import os
 import random
 import re
@@ -82,7 +83,8 @@ class Scene:
         return [len(os.listdir(f"/proc/{self.daemon.pid}/{kind}")) for kind in ("fd", "task")]
 
     def await_release(self):
-        wait_until(lambda: self.holdings() == self.baseline, timeout=60)
+        # The baseline may have caught a file or a job that the daemon held for a moment.
+        wait_until(lambda: all(map(operator.le, self.holdings(), self.baseline)), timeout=60)
 
     def log_lines(self):
         return self.daemon.log.splitlines()
