@@ -6,6 +6,12 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
+SYSTEM_PREFIX := $(filter /usr /usr/local,$(abspath $(PREFIX)))
+SYSCONFDIR ?= $(if $(SYSTEM_PREFIX),,$(PREFIX))/etc
 BUILD ?= build
 
 CFLAGS ?= -O2 -g
@@ -24,8 +30,11 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all install clean
+.PHONY: all install uninstall clean
 all:
+
+# Beside each install rule, the files that it makes are added here for `make uninstall`.
+INSTALLED :=
 
 # The build tree is laid out like an installation, so programs find each other alike in both.
 include userlib/build.mk
@@ -36,6 +45,29 @@ include $(wildcard systemd/build.mk docs/build.mk tests/build.mk)
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
+
+# Uninstalling removes the directories that installing made, and no others. A staged installation
+# keeps no such list: its directories are the package manager's.
+DIRECTORY_LIST := $(LIBDIR)/jitdump/installed-directories
+parents = $(if $(1),$(1) $(call parents,$(patsubst %/,%,$(dir $(1)))))
+DIRECTORIES := $(sort $(foreach file,$(INSTALLED) $(CONFIGURATION) $(DIRECTORY_LIST), \
+	$(call parents,$(filter-out /,$(abspath $(dir $(file)))))))
+NEW_DIRECTORIES := $(filter-out $(wildcard $(DIRECTORIES)),$(DIRECTORIES))
+
+install:
+ifeq ($(DESTDIR),)
+	@install -d $(dir $(DIRECTORY_LIST))
+	@for new in $(NEW_DIRECTORIES); do echo $$new; done >>$(DIRECTORY_LIST)
+	@printf '%s\n' 'To start the service, now and at each boot, run as root:' '    $(START_COMMAND)'
+endif
+
+uninstall:
+	rm -f $(addprefix $(DESTDIR),$(INSTALLED))
+	@list=$(DESTDIR)$(DIRECTORY_LIST); [ ! -e $$list ] || { \
+		made=$$(LC_ALL=C sort -ru $$list) && rm $$list && for directory in $$made; do \
+			[ ! -d $$directory ] || rmdir --ignore-fail-on-non-empty $$directory || exit; \
+		done; \
+	}
 
 clean:
 	rm -rf $(BUILD)

@@ -42,6 +42,7 @@ PROGRAMS := $(BUILD)/bin/jitdumpd $(BUILD)/bin/jitdumpctl
 all: $(PROGRAMS)
 
 .PHONY: install-programs
+INSTALLED += $(addprefix $(BINDIR)/,$(notdir $(PROGRAMS)))
 install: install-programs
 install-programs: $(PROGRAMS)
 	install -Dm755 -t $(DESTDIR)$(BINDIR) $^

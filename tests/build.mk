@@ -53,7 +53,7 @@ test-integration: all test-programs
 
 # These call make again, which then sees what was installed a line earlier.
 test:
-	@tests/packages.sh install build test
+	@tests/packages.sh install build deb test
 	$(MAKE) $(SUBMAKE_FLAGS) test-unit
 	$(MAKE) $(SUBMAKE_FLAGS) test-integration
 	$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitize SANITIZE=address,undefined test-unit

@@ -28,6 +28,8 @@ $(LIBRARY_SHARED): $(LIBRARY_OBJECTS) userlib/jitdump.map
 $(BUILD)/lib/libjitdump.so: $(LIBRARY_SHARED)
 	ln -sf $(SONAME) $@
 
+INSTALLED += $(INCLUDEDIR)/jitdump.h \
+	$(addprefix $(LIBDIR)/,libjitdump.a libjitdump.so $(SONAME) pkgconfig/jitdump.pc)
 install: install-library
 install-library: library
 	install -Dm644 -t $(DESTDIR)$(INCLUDEDIR) userlib/jitdump.h

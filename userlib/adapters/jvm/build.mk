@@ -24,6 +24,7 @@ $(JVM_AGENT): $(JVM_AGENT_OBJECTS) userlib/adapters/jvm/agent.map
 
 .PHONY: jvm-agent install-jvm-agent
 all: jvm-agent
+INSTALLED += $(LIBDIR)/jitdump/$(notdir $(JVM_AGENT))
 install: install-jvm-agent
 
 ifneq ($(wildcard $(JDK)/include/jvmti.h),)
