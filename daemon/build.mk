@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-SERVER_PACKAGES := libsystemd libbpf libacl json-c
+SERVER_PACKAGES := libsystemd libbpf libacl json-c inih
 CTL_PACKAGES := libsystemd json-c smartcols
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_PACKAGES))
 CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES))

@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
+#include <sys/types.h>
 #include <syslog.h>
 
 #include "base/macro.h"
@@ -11,7 +12,20 @@
 /* Leaves out the messages that are less urgent than this. */
 void log_set_level(int priority);
 
-void log_message(int priority, const char *format, ...) PRINTF(2, 3);
+/* If standard error is the journal, speaks its own protocol instead, which has fields. */
+void log_prefer_journal(void);
+
+/* The process that a message is about. */
+struct log_subject {
+        pid_t pid;
+        uid_t uid;
+        const char *capture; /* or NULL */
+};
+
+void log_about(const struct log_subject *subject, int priority, const char *format, ...)
+        PRINTF(3, 4);
+
+#define log_message(priority, ...) log_about(NULL, priority, __VA_ARGS__)
 
 #define log_info(...) log_message(LOG_INFO, __VA_ARGS__)
 #define log_warning(...) log_message(LOG_WARNING, __VA_ARGS__)

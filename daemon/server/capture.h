@@ -107,3 +107,9 @@ void capture_end(struct capture *capture, enum end_reason reason, uint64_t time)
 
 /* Records the end and frees the capture, or fails and is to be tried again. */
 int capture_finish(struct capture *capture);
+
+#define capture_warn(capture, ...)                                                                 \
+        server_warn_about((capture)->server,                                                       \
+                          (&(struct log_subject){ (capture)->process.pid, (capture)->identity.uid, \
+                                                  (capture)->identity.id }),                       \
+                          __VA_ARGS__)

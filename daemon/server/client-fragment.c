@@ -68,6 +68,11 @@ int client_on_fragment(struct client *client, struct bytes message)
 
         if (!bytes_read(&message, &fragment, sizeof(fragment)))
                 return client_fail(client, -EBADMSG, "a fragment that is cut short");
+        if (client->restored && fragment.offset > 0 && client->partial.size == 0) {
+                client->stream->interrupted = true;
+                return client_fail(client, -EAGAIN,
+                                   "the daemon was restarted within a record; connect again");
+        }
         if (fragment.offset != client->partial.size ||
             (fragment.offset > 0 && fragment.sequence != client->partial_sequence))
                 return client_fail(client, -EBADMSG, "fragments out of order");

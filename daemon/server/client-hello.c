@@ -92,7 +92,13 @@ static int take_ring(struct client *client, struct stream *stream, const struct 
         int r = stream_attach_ring(stream, &peer->received_fd, hello->ring_size);
         if (r == -EDQUOT)
                 return fail_to_admit(client, r);
-        return r < 0 ? client_fail(client, r, "cannot map its ring: %s", strerror(-r)) : 0;
+        if (r < 0)
+                return client_fail(client, r, "cannot map its ring: %s", strerror(-r));
+
+        /* It may have been another capture's marker. The welcome has it set again. */
+        atomic_fetch_and(&stream->ring.shared->flags, ~WIRE_RING_MARKED);
+        manager_keep_ring(stream);
+        return 0;
 }
 
 /* An emulator such as qemu-user gives its guest a counter of its own, far ahead of the real one. */
@@ -104,7 +110,7 @@ static bool shares_counter(struct server *server, const struct wire_hello *hello
                timekeeper_admit(&server->timekeeper, &time, CLOCK_KIND_COUNTER, 0);
 }
 
-static void attach(struct client *client, struct stream *stream, const struct wire_hello *hello)
+void client_attach(struct client *client, struct stream *stream)
 {
         struct server *server = client->peer.server;
         struct capture *capture = stream->capture;
@@ -118,9 +124,8 @@ static void attach(struct client *client, struct stream *stream, const struct wi
         TAILQ_INSERT_TAIL(&server->clients, client, link);
         client->stream = stream;
         stream->client = client;
-        stream->stamp_clock = counter_is_used && shares_counter(server, hello)
-                                      ? CLOCK_KIND_COUNTER
-                                      : CLOCK_KIND_MONOTONIC;
+        stream->cursor.connection = client->peer.inode;
+        stream->stamp_clock = counter_is_used ? CLOCK_KIND_COUNTER : CLOCK_KIND_MONOTONIC;
         stream->last_active = now_ns(CLOCK_MONOTONIC);
 }
 
@@ -179,7 +184,9 @@ int client_on_hello(struct client *client, struct bytes message)
                 return r;
 
         /* A later daemon must know of the dump and the stream before the client relies on them. */
-        attach(client, stream, &hello);
+        client_attach(client, stream);
+        if (!shares_counter(client->peer.server, &hello))
+                stream->stamp_clock = CLOCK_KIND_MONOTONIC;
         stream->dirty = true;
         capture_commit(stream->capture);
         return send_welcome(client, admission.continues, client->uses_ring && !brought_ring);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/now.h"
+#include "server/closer.h"
 #include "server/credentials.h"
 #include "server/stream.h"
 #include "server/turn.h"
@@ -24,6 +25,7 @@ void client_free(struct client *client)
                 stream->last_active = now_ns(CLOCK_MONOTONIC);
                 turn_schedule(stream->capture);
         }
+        manager_drop_client(client);
         peer_deinit(&client->peer);
         buffer_deinit(&client->partial);
         charge_deinit(&client->partial_charge);
@@ -70,9 +72,13 @@ static void end_connection(struct client *client, int error)
                 client_free(client);
                 return;
         }
+
+        struct log_subject subject = { client->peer.credentials.pid, client->peer.credentials.uid,
+                                       client->stream ? client->stream->capture->identity.id
+                                                      : NULL };
         if (!routine)
-                server_warn(server, "pid %d (uid %u) is cut off: %s", client->peer.credentials.pid,
-                            client->peer.credentials.uid, client->fault);
+                server_warn_about(server, &subject, "pid %d (uid %u) is cut off: %s", subject.pid,
+                                  subject.uid, client->fault);
         say_goodbye(client, error);
 }
 
@@ -99,6 +105,8 @@ static int dispatch(struct client *client, struct bytes message)
 
         if (!bytes_read(&front, &type, sizeof(type)))
                 return client_fail(client, -EBADMSG, "a message of %zu bytes", message.size);
+        if (!client->stream && client->restored && type != WIRE_HELLO)
+                return client_fail(client, -EAGAIN, "the daemon was restarted; connect again");
         if (!client->stream)
                 return type == WIRE_HELLO
                                ? client_on_hello(client, message)
@@ -196,27 +204,60 @@ bool client_drain_and_dismiss(struct client *client)
         return true;
 }
 
-void client_accept(void *userdata, int fd)
+static struct client *client_new(struct server *server, int fd, bool restored)
 {
-        struct server *server = userdata;
         struct client *client = calloc(1, sizeof(*client));
 
         if (!client) {
-                close(fd);
-                return;
+                closer_close(server->jobs, fd, -1, &(struct charge){ 0 });
+                return NULL;
         }
         TAILQ_INSERT_TAIL(&server->newcomers, client, link);
 
         int r = peer_init(&client->peer, server, fd, RESOURCE_CONNECTIONS, on_readable, client);
+        client->restored = client->peer.stored = restored;
+        if (r >= 0)
+                return client;
+
         if (r == -EDQUOT)
                 client_fail(client, r, "its user has reached the limit of %" PRIu64 " connections",
                             server->settings.limits.connections_per_user);
-        else if (r < 0)
-                client_fail(client, r, "cannot take a connection: %s", strerror(-r));
-        if (r < 0)
-                end_connection(client, r);
         else
-                read_messages(client, 1);
+                client_fail(client, r, "cannot take a connection: %s", strerror(-r));
+        end_connection(client, r);
+        return NULL;
+}
+
+void client_accept(void *userdata, int fd)
+{
+        struct client *client = client_new(userdata, fd, false);
+
+        if (client && read_messages(client, 1))
+                manager_keep_client(client);
+}
+
+void client_restore(struct server *server, int fd)
+{
+        struct client *client = client_new(server, fd, true);
+        uint32_t type = 0;
+        struct stream *stream;
+
+        /* The last daemon may have died before it could answer a hello. */
+        if (!client || (recv(fd, &type, sizeof(type), MSG_PEEK) > 0 && type == WIRE_HELLO))
+                return;
+
+        for (struct capture *capture = capture_first_of(server, client->peer.credentials.pid);
+             capture; capture = capture_next_of(capture)) {
+                TAILQ_FOREACH(stream, &capture->streams, link) {
+                        if (stream->cursor.connection == client->peer.inode && !stream->client &&
+                            capture->identity.uid == client->peer.credentials.uid &&
+                            stream->open == stream_has_ring(stream)) {
+                                client->uses_ring = stream->open;
+                                client_attach(client, stream);
+                                return;
+                        }
+                }
+        }
 }
 
 void clients_admit_waiting(struct server *server)

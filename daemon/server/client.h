@@ -10,6 +10,7 @@ struct client {
         TAILQ_ENTRY(client) link;
         struct stream *stream; /* NULL until it has said hello */
         bool uses_ring;
+        bool restored; /* an earlier daemon accepted it */
 
         struct buffer partial; /* a record that has come in part */
         uint64_t partial_sequence;
@@ -21,6 +22,10 @@ struct client {
 /* For the listener; `userdata` is the server. */
 void client_accept(void *userdata, int fd);
 void client_free(struct client *client);
+
+/* For a connection that systemd kept. It gets its stream back if that is still there. */
+void client_restore(struct server *server, int fd);
+void client_attach(struct client *client, struct stream *stream);
 
 /* Tells the client why, and frees it. */
 void client_dismiss(struct client *client, int error, const char *format, ...) PRINTF(3, 4);

@@ -2,16 +2,19 @@
 #include "server/closer.h"
 
 #include <signal.h>
+#include <systemd/sd-daemon.h>
 #include <time.h>
 
 #include "base/cleanup.h"
 #include "base/macro.h"
 
 #define INTERRUPT_NS (5 * NS_PER_MS)
+#define BARRIER_TIMEOUT_US 60000000
 
 struct closing {
         struct job job;
         int fds[2];
+        bool last;
         struct charge charge;
 };
 
@@ -44,6 +47,9 @@ static void close_all(struct job *job)
         struct closing *closing = (struct closing *)job;
         timer_t timer;
 
+        if (closing->last)
+                sd_notify_barrier(false, BARRIER_TIMEOUT_US);
+
         int r = start_interrupting(&timer);
         closep(&closing->fds[0]);
         closep(&closing->fds[1]);
@@ -59,7 +65,7 @@ static void release(struct job *job)
         free(closing);
 }
 
-void closer_close(struct jobs *jobs, int fd, int second_fd, struct charge *charge)
+static void start(struct jobs *jobs, int fd, int second_fd, struct charge *charge, bool last)
 {
         struct closing *closing = fd >= 0 || second_fd >= 0 ? malloc(sizeof(*closing)) : NULL;
 
@@ -73,7 +79,18 @@ void closer_close(struct jobs *jobs, int fd, int second_fd, struct charge *charg
         *closing = (struct closing){
                 .job = { .run = close_all, .done = release },
                 .fds = { fd, second_fd },
+                .last = last,
                 .charge = charge_steal(charge),
         };
         jobs_start(jobs, &closing->job);
+}
+
+void closer_close(struct jobs *jobs, int fd, int second_fd, struct charge *charge)
+{
+        start(jobs, fd, second_fd, charge, false);
+}
+
+void closer_close_last(struct jobs *jobs, int fd, int second_fd, struct charge *charge)
+{
+        start(jobs, fd, second_fd, charge, true);
 }

@@ -11,3 +11,6 @@
 /* Takes the descriptors, either of which may be -1, and the charge, which lasts until they close.
  */
 void closer_close(struct jobs *jobs, int fd, int second_fd, struct charge *charge);
+
+/* The same once systemd has closed its copy: the last to close is the one that waits. */
+void closer_close_last(struct jobs *jobs, int fd, int second_fd, struct charge *charge);

@@ -106,10 +106,11 @@ static int load(struct capture *capture, const struct notification *notification
                                            notification->raw_eh_frame_address, &function, &table);
 
                 if (cause)
-                        server_warn(capture->server,
-                                    "pid %d: ignoring the unwind data of the function at 0x%" PRIx64
-                                    ": %s",
-                                    capture->process.pid, function.address, cause);
+                        capture_warn(
+                                capture,
+                                "pid %d: ignoring the unwind data of the function at 0x%" PRIx64
+                                ": %s",
+                                capture->process.pid, function.address, cause);
                 else
                         function.eh_frame = (struct bytes){ table.data, table.size };
         }

@@ -247,9 +247,9 @@ static int conclude(struct capture *capture, int verdict, const char *limit, uin
                 return verdict;
 
         if (!allowance->warned)
-                server_warn(capture->server,
-                            "%s (uid %u) has reached --%s; what does not fit is counted as lost",
-                            capture->identity.id, capture->identity.uid, limit);
+                capture_warn(capture,
+                             "%s (uid %u) has reached --%s; what does not fit is counted as lost",
+                             capture->identity.id, capture->identity.uid, limit);
         allowance->warned = true;
         if (allowance->wanted == 0 &&
             (size <= WANTED_MAX || make_room_for(capture, WANTED_MAX, &limit) == -EDQUOT)) {

@@ -221,8 +221,8 @@ uint64_t inherit_turn(struct capture *capture)
         if (r == 0)
                 return 0;
         if (r < 0) {
-                server_warn(capture->server, "the dump of %s lacks code inherited from %s: %s",
-                            capture->identity.id, capture->parent.id, strerror(-r));
+                capture_warn(capture, "the dump of %s lacks code inherited from %s: %s",
+                             capture->identity.id, capture->parent.id, strerror(-r));
                 capture_suspect_loss(capture);
         }
 

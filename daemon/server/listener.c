@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/listener.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
@@ -94,15 +96,27 @@ static const char *remedy(int error)
         return "choose a path that this user may create, with --socket and --control";
 }
 
-int listener_init(struct listener *listener, sd_event *event, const char *path,
+int listener_init(struct listener *listener, sd_event *event, int passed_fd, const char *path,
                   void (*accepted)(void *userdata, int fd), void *userdata)
 {
-        CLEANUP(closep) int fd = listen_at(path);
+        CLEANUP(closep) int fd = passed_fd >= 0 ? passed_fd : listen_at(path);
+        struct sockaddr_un address = { 0 };
 
+        if (passed_fd >= 0) {
+                if (sd_is_socket_unix(fd, SOCK_SEQPACKET, true, NULL, 0) <= 0 ||
+                    getsockname(fd, (struct sockaddr *)&address,
+                                &(socklen_t){ sizeof(address) - 1 }) < 0 ||
+                    fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+                        return log_errno(-EPROTOTYPE,
+                                         "the socket unit for %s needs ListenSequentialPacket=PATH",
+                                         path);
+                path = address.sun_path;
+        }
         if (fd < 0)
                 return log_errno(fd, "cannot listen at %s: %m; %s", path, remedy(fd));
 
-        *listener = (struct listener){ realpath(path, NULL), NULL, accepted, userdata };
+        *listener =
+                (struct listener){ realpath(path, NULL), passed_fd < 0, NULL, accepted, userdata };
         int r = listener->path ? sd_event_add_io(event, &listener->source, fd, EPOLLIN,
                                                  on_connection, listener)
                                : negative_errno();
@@ -114,7 +128,7 @@ int listener_init(struct listener *listener, sd_event *event, const char *path,
 
 void listener_deinit(struct listener *listener, struct jobs *jobs)
 {
-        if (listener->path)
+        if (listener->path && listener->owns_path)
                 unlink(listener->path);
         if (listener->source) {
                 int fd = sd_event_source_get_io_fd(listener->source);

@@ -7,13 +7,17 @@
 /* A zeroed listener is closed. */
 struct listener {
         char *path; /* absolute */
+        bool owns_path;
         sd_event_source *source;
         void (*accepted)(void *userdata, int fd);
         void *userdata;
 };
 
-/* Logs. Replaces a socket that a dead daemon left, but nothing else. */
-int listener_init(struct listener *listener, sd_event *event, const char *path,
+/*
+ * Logs. Takes the socket that systemd passed, or if that is -1 listens at `path`, where it replaces
+ * a socket that a dead daemon left, but nothing else.
+ */
+int listener_init(struct listener *listener, sd_event *event, int passed_fd, const char *path,
                   void (*accepted)(void *userdata, int fd), void *userdata);
 void listener_deinit(struct listener *listener, struct jobs *jobs);
 

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "server/config.h"
+#include "server/probe.h"
 #include "server/server.h"
 
 #define EXIT_USAGE 2
@@ -23,16 +25,23 @@ static void prepare_process(void)
 
 int main(int argc, char **argv)
 {
+        CLEANUP(config_deinit) struct config config = { 0 };
         CLEANUP(server_freep) struct server *server = NULL;
-        struct settings settings;
+        struct settings flags;
 
-        int r = settings_parse(&settings, argc, argv);
+        log_prefer_journal();
+        int r = settings_parse(&flags, argc, argv);
         if (r <= 0)
                 return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
 
-        log_set_level(settings.quiet ? LOG_WARNING : LOG_INFO);
+        if (config_init(&config, &flags) < 0)
+                return EXIT_FAILURE;
+
+        log_set_level(config.settings.quiet ? LOG_WARNING : LOG_INFO);
         prepare_process();
-        if (server_new(&settings, &server) < 0 || server_run(server) < 0)
+        if (flags.probe_clock)
+                return probe_save(config.settings.control) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        if (server_new(&config.settings, &server) < 0 || server_run(server) < 0)
                 return EXIT_FAILURE;
         return EXIT_SUCCESS;
 }

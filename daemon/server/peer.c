@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "base/now.h"
 #include "server/closer.h"
@@ -12,6 +13,7 @@ int peer_init(struct peer *peer, struct server *server, int fd, enum resource re
               sd_event_io_handler_t on_readable, void *userdata)
 {
         socklen_t size = sizeof(peer->credentials);
+        struct stat status;
 
         *peer = (struct peer){
                 .server = server,
@@ -19,8 +21,10 @@ int peer_init(struct peer *peer, struct server *server, int fd, enum resource re
                 .received_fd = -1,
                 .connected = now_ns(CLOCK_MONOTONIC),
         };
-        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &size) < 0)
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &size) < 0 ||
+            fstat(fd, &status) < 0)
                 return negative_errno();
+        peer->inode = status.st_ino;
 
         int r = charge_init(&peer->charge, &server->users, peer->credentials.uid, resource, 1,
                             server->settings.limits.connections_per_user);
@@ -32,9 +36,14 @@ int peer_init(struct peer *peer, struct server *server, int fd, enum resource re
 void peer_deinit(struct peer *peer)
 {
         peer->source = sd_event_source_disable_unref(peer->source);
-        shutdown(peer->fd, SHUT_RDWR);
-        closer_close(peer->server->jobs, steal_fd(&peer->fd), steal_fd(&peer->received_fd),
-                     &peer->charge);
+
+        /* The connection goes on, with the next daemon. */
+        bool handed_over = peer->stored && peer->server->stopping;
+        if (!handed_over)
+                shutdown(peer->fd, SHUT_RDWR);
+        (peer->stored && !handed_over ? closer_close_last
+                                      : closer_close)(peer->server->jobs, steal_fd(&peer->fd),
+                                                      steal_fd(&peer->received_fd), &peer->charge);
 }
 
 static bool has_hung_up(const struct peer *peer)

@@ -19,6 +19,8 @@ struct peer {
         struct server *server;
         int fd;
         int received_fd; /* from the message peeked at; take it, or end the connection */
+        uint64_t inode;  /* tells the connection to a later daemon */
+        bool stored;     /* systemd has a copy */
         struct ucred credentials;
         uint64_t connected; /* CLOCK_MONOTONIC */
         sd_event_source *source;

@@ -148,6 +148,11 @@ static void put_problems(json_object *status, const struct server *server)
                 add_problem(problems, DISK_LOW_FORMAT, server->place.path);
         if (place_is_noexec(&server->place))
                 add_problem(problems, PLACE_NOEXEC_FORMAT, server->place.path);
+        if (server->config_is_wrong)
+                add_problem(problems,
+                            "%s has a mistake, so the old settings stay; the daemon's log names "
+                            "the line",
+                            server->settings.config);
         if (server->storage_error < 0)
                 add_problem(problems, "cannot write to %s: %s; %s", server->place.path,
                             strerror(-server->storage_error), place_remedy(server->storage_error));

@@ -8,7 +8,9 @@
 #include "server/capture.h"
 #include "server/client.h"
 #include "server/control.h"
+#include "server/probe.h"
 #include "server/recover.h"
+#include "server/reload.h"
 #include "server/sync.h"
 #include "server/turn.h"
 #include "server/watch.h"
@@ -39,6 +41,7 @@ static int on_tick(sd_event_source *source, uint64_t time, void *userdata)
         clients_admit_waiting(server);
         controls_tick(server);
         disk_tick(server);
+        manager_tick(server);
         TAILQ_FOREACH(capture, &server->captures, link) {
                 if (server->timekeeper.counter_was_reset)
                         capture_suspect_loss(capture);
@@ -67,6 +70,12 @@ static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
         return 0;
 }
 
+static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+        reload_settings(userdata);
+        return 0;
+}
+
 static int start_loop(struct server *server)
 {
         static const int stop_signals[] = { SIGTERM, SIGINT };
@@ -76,6 +85,11 @@ static int start_loop(struct server *server)
                 r = sd_event_add_signal(server->event, NULL,
                                         stop_signals[i] | SD_EVENT_SIGNAL_PROCMASK, on_stop,
                                         server);
+        if (r >= 0)
+                r = sd_event_add_signal(server->event, NULL, SIGHUP | SD_EVENT_SIGNAL_PROCMASK,
+                                        on_reload, server);
+        if (r >= 0)
+                r = sd_event_set_watchdog(server->event, true);
         if (r >= 0)
                 r = sd_event_add_time_relative(server->event, &server->tick, CLOCK_MONOTONIC,
                                                TICK_US, 0, on_tick, server);
@@ -88,7 +102,7 @@ static void start_clocks(struct server *server)
 {
         struct counter_facts counter;
 
-        counter_probe(&counter);
+        probe_counter(server->control_listener.path, &counter);
         timekeeper_init(&server->timekeeper, &counter, counter_take_anchor);
         timekeeper_choose_clock(&server->timekeeper, server->settings.clock);
 }
@@ -107,31 +121,39 @@ int server_new(const struct settings *settings, struct server **ret_server)
         TAILQ_INIT(&server->captures);
 
         /* Holding the client socket is what entitles a daemon to the captures made through it. */
-        int r = start_loop(server);
+        int r = manager_init(&server->manager);
+        if (r == 0)
+                r = start_loop(server);
         if (r == 0)
                 r = place_init(&server->place, settings->state_dir);
         if (r == 0)
                 r = disk_init(server);
         if (r == 0)
-                r = listener_init(&server->client_listener, server->event, settings->socket,
-                                  client_accept, server);
+                r = listener_init(&server->client_listener, server->event,
+                                  manager_take_listener(&server->manager, "client"),
+                                  settings->socket, client_accept, server);
         if (r == 0 && strcmp(settings->socket, settings->control) == 0)
                 r = log_errno(-EINVAL, "--socket and --control need two different paths");
         if (r == 0)
-                r = listener_init(&server->control_listener, server->event, settings->control,
-                                  control_accept, server);
+                r = listener_init(&server->control_listener, server->event,
+                                  manager_take_listener(&server->manager, "control"),
+                                  settings->control, control_accept, server);
         if (r < 0)
                 return r;
 
         start_clocks(server);
         watch_start(server);
         recover_captures(server);
+        manager_restore(server);
         *ret_server = STEAL(server);
         return 0;
 }
 
 void server_free(struct server *server)
 {
+        manager_hand_over(server);
+        server->stopping = true;
+
         sync_free(server->shutdown);
         controls_free(server);
         clients_free(server);
@@ -140,7 +162,6 @@ void server_free(struct server *server)
         listener_deinit(&server->client_listener, server->jobs);
         listener_deinit(&server->control_listener, server->jobs);
 
-        server->stopping = true;
         bool jobs_ended = jobs_free(server->jobs);
         log_limit_settle(&server->log_limit, true);
         if (!jobs_ended)
@@ -152,6 +173,7 @@ void server_free(struct server *server)
         disk_deinit(server);
         batch_deinit(&server->batch);
         place_deinit(&server->place);
+        manager_deinit(&server->manager);
         sd_event_source_unref(server->tick);
         sd_event_unref(server->event);
         free(server);
@@ -162,6 +184,7 @@ int server_run(struct server *server)
         log_info("listening at %s; dumps are on the %s clock: %s", server->client_listener.path,
                  clock_kind_name(server->timekeeper.dump_clock), server->timekeeper.reason);
         sd_notify(0, "READY=1");
+        manager_tick(server);
 
         int r = sd_event_loop(server->event);
         return r < 0 ? log_errno(r, "the event loop failed: %m") : 0;

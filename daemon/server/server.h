@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "server/disk.h"
 #include "server/listener.h"
+#include "server/manager.h"
 #include "server/place.h"
 #include "server/settings.h"
 #include "server/timekeeper.h"
@@ -19,6 +20,8 @@ TAILQ_HEAD(client_list, client);
 
 struct server {
         struct settings settings;
+        bool config_is_wrong; /* the latest reload failed */
+        struct manager manager;
         sd_event *event;
         sd_event_source *tick;
         struct jobs *jobs;
@@ -38,7 +41,7 @@ struct server {
         struct client_list clients;
         TAILQ_HEAD(, control) controls;
         struct sync *shutdown;
-        bool stopping; /* no capture may be created any more */
+        bool stopping; /* what is freed now is left for the next daemon */
 
         struct capture_list captures;
         LIST_HEAD(, capture) captures_by_pid[SERVER_PID_BUCKETS];
@@ -63,9 +66,11 @@ int server_run(struct server *server);
 /* Logs when storing begins to fail, and when it works again. */
 void server_note_storage(struct server *server, int error);
 
-/* For messages that a client can cause. */
-#define server_warn(server, ...)                                                                   \
+/* For messages that a client can cause. `subject` may be NULL. */
+#define server_warn_about(server, subject, ...)                                                    \
         do {                                                                                       \
                 if (log_limit_allows(&(server)->log_limit))                                        \
-                        log_warning(__VA_ARGS__);                                                  \
+                        log_about(subject, LOG_WARNING, __VA_ARGS__);                              \
         } while (0)
+
+#define server_warn(server, ...) server_warn_about(server, NULL, __VA_ARGS__)

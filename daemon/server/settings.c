@@ -192,7 +192,9 @@ static void print_help(void)
         for (size_t i = 0; i < N_ELEMENTS(table); i++)
                 printf("  --%s %-*s %s\n", table[i].name, 24 - (int)strlen(table[i].name),
                        table[i].type->placeholder ?: "", table[i].help);
-        puts("  --help, --version\n\n"
+        puts("  --config FILE               `name = value` lines for the above; SIGHUP rereads it\n"
+             "  --probe-clock               as root, find out for the daemon what perf can do\n"
+             "  --help, --version\n\n"
              "A SIZE is in bytes, K, M, G or T, or in % of the state directory's file system.\n"
              "An AGE is in s, min, h, d or w.\n\n"
              "Examples:\n"
@@ -200,21 +202,25 @@ static void print_help(void)
              "  jitdumpd --max-use 1G --max-age 7d");
 }
 
-int settings_parse(struct settings *settings, int argc, char **argv)
+int settings_apply_flags(struct settings *settings, int argc, char **argv)
 {
-        struct option options[N_ELEMENTS(table) + 3] = {
+        struct option options[N_ELEMENTS(table) + 5] = {
+                { "config", required_argument, NULL, 'c' },
+                { "probe-clock", no_argument, NULL, 'p' },
                 { "help", no_argument, NULL, 'h' },
                 { "version", no_argument, NULL, 'V' },
         };
 
         for (size_t i = 0; i < N_ELEMENTS(table); i++)
-                options[i + 2] = (struct option){
+                options[i + 4] = (struct option){
                         .name = table[i].name,
                         .has_arg = table[i].type->placeholder ? required_argument : no_argument,
                         .val = OPTION_FIRST_SETTING + (int)i,
                 };
 
-        settings_init(settings);
+        settings->argc = argc;
+        settings->argv = argv;
+        optind = 0;
         for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
                 if (option == 'h') {
                         print_help();
@@ -224,11 +230,17 @@ int settings_parse(struct settings *settings, int argc, char **argv)
                         puts("jitdumpd " PROJECT_VERSION);
                         return 0;
                 }
-                if (option < OPTION_FIRST_SETTING)
-                        return log_errno(-EINVAL, "see `jitdumpd --help`");
 
-                int r = settings_set(settings, "--", table[option - OPTION_FIRST_SETTING].name,
-                                     optarg ?: "yes");
+                int r = 0;
+                if (option == 'c')
+                        settings->config = optarg;
+                else if (option == 'p')
+                        settings->probe_clock = true;
+                else if (option >= OPTION_FIRST_SETTING)
+                        r = settings_set(settings, "--", table[option - OPTION_FIRST_SETTING].name,
+                                         optarg ?: "yes");
+                else
+                        r = log_errno(-EINVAL, "see `jitdumpd --help`");
                 if (r < 0)
                         return r;
         }
@@ -236,4 +248,10 @@ int settings_parse(struct settings *settings, int argc, char **argv)
                 return log_errno(-EINVAL, "unexpected argument '%s'; see `jitdumpd --help`",
                                  argv[optind]);
         return 1;
+}
+
+int settings_parse(struct settings *settings, int argc, char **argv)
+{
+        settings_init(settings);
+        return settings_apply_flags(settings, argc, argv);
 }

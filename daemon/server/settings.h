@@ -24,6 +24,12 @@ struct settings {
         enum track_mode track;
         bool quiet;
         struct limits limits;
+
+        /* From the command line alone. */
+        const char *config;
+        bool probe_clock;
+        int argc;
+        char **argv;
 };
 
 const char *track_mode_name(enum track_mode mode);
@@ -40,3 +46,6 @@ int settings_set(struct settings *settings, const char *origin, const char *name
 
 /* Logs. Returns 1 if the daemon is to run, and 0 if the request was for help or the version. */
 int settings_parse(struct settings *settings, int argc, char **argv);
+
+/* The same, on top of the settings that are there. */
+int settings_apply_flags(struct settings *settings, int argc, char **argv);

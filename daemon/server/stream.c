@@ -52,6 +52,7 @@ int stream_new(struct capture *capture, uint64_t id, struct stream **ret_stream)
 
 static void close_ring(struct stream *stream)
 {
+        manager_drop_ring(stream);
         closer_close(stream->capture->server->jobs, ring_deinit(&stream->ring), -1,
                      &stream->ring_charge);
 }
@@ -112,8 +113,6 @@ int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
                         capture_suspect_loss(capture);
                 stream->cursor.position = stream->published;
         }
-        /* It may have been another capture's marker. The welcome has it set again. */
-        atomic_fetch_and(&stream->ring.shared->flags, ~WIRE_RING_MARKED);
         stream->goal = stream->cursor.position;
         stream->open = stream->dirty = true;
         return 0;

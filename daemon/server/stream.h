@@ -24,6 +24,7 @@ struct stream {
 
         struct ring ring;
         struct charge ring_charge;
+        bool ring_stored;            /* systemd has a copy */
         enum clock_kind stamp_clock; /* the one that the client was told to use */
         uint64_t published;          /* the ring's tail */
         uint64_t goal;               /* its head... */

@@ -67,8 +67,8 @@ static bool renew_goal(struct stream *stream, uint64_t now)
 
 static void punish(struct stream *stream, const char *fault)
 {
-        server_warn(stream->capture->server, "pid %d (uid %u) is cut off: its ring has %s",
-                    stream->capture->process.pid, stream->capture->identity.uid, fault);
+        capture_warn(stream->capture, "pid %d (uid %u) is cut off: its ring has %s",
+                     stream->capture->process.pid, stream->capture->identity.uid, fault);
         if (stream->client)
                 client_dismiss(stream->client, -EBADMSG, "the ring has %s", fault);
 

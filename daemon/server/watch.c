@@ -24,8 +24,8 @@ void watch_hold(struct capture *capture)
         if (r == 0)
                 note_tracked(capture);
         else if (r != -ESRCH)
-                server_warn(server, "BPF cannot watch pid %d: %s", capture->process.pid,
-                            strerror(-r));
+                capture_warn(capture, "BPF cannot watch pid %d: %s", capture->process.pid,
+                             strerror(-r));
 }
 
 static struct capture *create(struct server *server, struct process *process, bool private,

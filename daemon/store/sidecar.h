@@ -90,6 +90,7 @@ struct sidecar_cursor {
         uint64_t dump_time; /* of the stream's latest function */
         uint64_t dropped_stalled;
         uint64_t dropped_refused;
+        uint64_t connection; /* the inode of its latest socket */
 };
 
 struct sidecar_commit {
