@@ -39,6 +39,6 @@ lint-python:
 	$(PYTHON) -m flake8 tests
 
 lint-shell:
-	shellcheck .ci/run $(call lint_files,*.sh)
+	shellcheck .ci/run $(call lint_files,*.sh) $(call lint_files,*.bash) systemd/debian/*.post*
 
 -include $(shell find $(BUILD)/lint -name '*.d' 2>/dev/null)
