@@ -3,6 +3,8 @@
 VERSION := 0.1.0
 
 PREFIX ?= /usr/local
+# Units and jitdump.pc need absolute paths, and not every shell expands the ~ in PREFIX=~/x.
+override PREFIX := $(abspath $(patsubst ~/%,$(HOME)/%,$(PREFIX)))
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
@@ -10,9 +12,13 @@ DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
-SYSTEM_PREFIX := $(filter /usr /usr/local,$(abspath $(PREFIX)))
+SYSTEM_PREFIX := $(filter /usr /usr/local,$(PREFIX))
 SYSCONFDIR ?= $(if $(SYSTEM_PREFIX),,$(PREFIX))/etc
 BUILD ?= build
+
+# make would take such a path for two, and install or remove the wrong files.
+$(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR UNITDIR SYSUSERSDIR \
+	SYSCONFDIR,$(if $(word 2,$($(name))),$(error $(name) must not contain a space)))
 
 CFLAGS ?= -O2 -g
 CLANG ?= clang

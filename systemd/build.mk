@@ -16,15 +16,15 @@ INSTALLED += $(UNITS) $(SYSUSERS) $(COMPLETION)/jitdumpctl $(COMPLETION)/jitdump
 install: install-service install-configuration install-completion
 uninstall: uninstall-configuration
 
-install-service: $(wildcard systemd/*sysusers*)
-	$(if $<,install -Dm644 $< $(DESTDIR)$(SYSUSERS))
+install-service: systemd/jitdumpd.sysusers
+	install -Dm644 $< $(DESTDIR)$(SYSUSERS)
 	for source in $(UNIT_SOURCES); do \
 		sed 's|@BINDIR@|$(BINDIR)|g; s|@SYSCONFDIR@|$(SYSCONFDIR)|g' $$source | \
 			install -Dm644 /dev/stdin $(DESTDIR)$(UNITDIR)/$$(basename $$source .in) || exit; \
 	done
 
-install-configuration: $(wildcard systemd/jitdumpd.conf)
-	$(if $<,[ -e $(DESTDIR)$(CONFIGURATION) ] || install -Dm644 $< $(DESTDIR)$(CONFIGURATION))
+install-configuration: systemd/jitdumpd.conf
+	[ -e $(DESTDIR)$(CONFIGURATION) ] || install -Dm644 $< $(DESTDIR)$(CONFIGURATION)
 
 uninstall-configuration:
 	@file=$(DESTDIR)$(CONFIGURATION); \

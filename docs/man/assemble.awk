@@ -7,6 +7,10 @@ BEGIN {
         man_page["library.md"] = "libjitdump(3)"
         man_page["configuration.md"] = man_page["limits.md"] = "jitdumpd.conf(5)"
         man_page["service.md"] = "jitdumpd(8)"
+
+        this_page = ARGV[1]
+        gsub(/^.*\/|\.md$/, "", this_page)
+        this_page = substr(this_page, 1, length(this_page) - 2) "(" substr(this_page, length(this_page)) ")"
 }
 
 # A terminal cannot follow a link, so its text is followed by where to look.
@@ -18,8 +22,12 @@ function unlink(line,    done, part, target) {
                 target = part[2]
                 sub(/#.*/, "", target)
                 done = done part[1]
-                if (target ~ /\.md$/)
-                        done = done " (see " (target in man_page ? man_page[target] : target) ")"
+                if (target !~ /\.md$/)
+                        continue
+                if (target in man_page)
+                        target = man_page[target]
+                if (target != this_page)
+                        done = done " (see " target ")"
         }
         return done line
 }

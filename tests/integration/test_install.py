@@ -157,6 +157,25 @@ def test_edited_configuration_is_kept(tree, tmp_path):
     assert configuration.read_text() == "max-age = 1d\n"
 
 
+@pytest.mark.parametrize("typed", ["../relative", "~/relative"])
+def test_prefix_is_made_absolute(tree, typed):
+    where = tree.parent / "relative"
+    make_in(tree, "install", f"PREFIX={typed}", f"HOME={tree.parent}")
+    assert f"ExecStart={where}/bin/" in (where / "lib/systemd/system/jitdumpd.service").read_text()
+
+    make_in(tree, "uninstall", f"PREFIX={typed}", f"HOME={tree.parent}")
+    assert not where.exists()
+
+
+def test_prefix_with_a_space_is_refused(tree, tmp_path):
+    (tmp_path / "my").touch()
+    result = subprocess.run(["make", "uninstall", f"PREFIX={tmp_path}/my prefix"], cwd=tree,
+                            env=ENV, capture_output=True, text=True)
+
+    assert result.returncode != 0 and "PREFIX must not contain a space" in result.stderr
+    assert (tmp_path / "my").exists()
+
+
 def test_install_without_lowdown(tree, tmp_path):
     output = make_in(tree, "install", f"PREFIX={tmp_path}", "LOWDOWN=no-such-program")
 
