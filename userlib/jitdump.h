@@ -6,7 +6,8 @@
  * all but jitdump_close() are thread-safe. A handle stays valid in a forked child.
  *
  * A notification (load, move, patch, unload) copies what it is given before it returns:
- *   0          accepted: it survives the death of this process or of the daemon
+ *   0          accepted: it survives the death of this process or of the daemon, and under
+ *              systemd of both. If the daemon then cannot store it, it is counted as lost
  *   -ENOTCONN  there is no daemon; jitdump_poll() says when to send the code again
  *   -ENOBUFS   the daemon is stalled; counted as lost
  *   -EDQUOT    the capture has reached a cap; counted as lost
@@ -70,7 +71,9 @@ struct jitdump_code {
         uint64_t timestamp; /* when the code became runnable, if that was before this call */
         const struct jitdump_line *lines; /* in any order */
         size_t n_lines;
-        const void *eh_frame; /* as for __register_frame(): valid where it lies */
+        /* As for __register_frame(). Stock perf needs room for it after the code: see
+         * libjitdump(3). */
+        const void *eh_frame;
         size_t eh_frame_size;
 };
 
@@ -114,7 +117,8 @@ int jitdump_poll(struct jitdump *handle);
 
 /*
  * Returns 0 when all that was accepted so far is in the file. Otherwise -ETIMEDOUT, or why the
- * daemon could not store some of it since the last flush. A negative timeout waits without limit.
+ * daemon could not store some of it since the last flush: -EDQUOT, -ENOSPC, or -ENOENT for a move
+ * or patch that met no one function. A negative timeout waits without limit.
  */
 int jitdump_flush(struct jitdump *handle, int timeout_ms);
 

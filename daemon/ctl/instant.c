@@ -31,7 +31,11 @@ int instant_parse(const char *text, struct instant *ret_instant)
 
                 if (strncmp(text, clock_kind_name(clock), length) == 0 && text[length] == ':') {
                         *ret_instant = (struct instant){ .kind = INSTANT_READING, .clock = clock };
-                        return parse_decimal(text + length + 1, 0, &ret_instant->value);
+                        /* With a point it is seconds, as perf prints them. */
+                        bool seconds = clock != CLOCK_KIND_COUNTER && strchr(text, '.');
+
+                        return parse_decimal(text + length + 1, seconds ? 9 : 0,
+                                             &ret_instant->value);
                 }
         }
         *ret_instant = (struct instant){ .kind = INSTANT_ELAPSED, .clock = CLOCK_KIND_MONOTONIC };

@@ -16,6 +16,7 @@
 #include "ctl/places.h"
 
 /* Not $TMPDIR, which may be too long for a socket, or closed to a command that changes its uid. */
+#define SERVICE_CONFIG "/etc/jitdumpd.conf"
 #define DIRECTORY_TEMPLATE "/tmp/jitdumpctl-XXXXXX"
 
 static bool may_write_default_state_dir(void)
@@ -78,7 +79,12 @@ static int launch(struct private_daemon *daemon, const char *state_dir)
 
         const char *argv[] = { program,   "--socket",    socket,    "--control",
                                control,   "--state-dir", state_dir, "--track",
-                               "clients", "--quiet",     NULL };
+                               "clients", "--quiet",     NULL,      NULL };
+
+        /* The service's captures are subject to its limits, not to the defaults. */
+        if (strcmp(state_dir, PATHS_DEFAULT_STATE_DIR) == 0 && eaccess(SERVICE_CONFIG, R_OK) == 0)
+                argv[N_ELEMENTS(argv) - 2] = "--config=" SERVICE_CONFIG;
+
         int r = child_fork(&daemon->child, &(struct child_options){ .argv = (char *const *)argv,
                                                                     .helper = true,
                                                                     .stdio_fd = null_fd,

@@ -59,6 +59,15 @@ static void repeat_after_tails(struct capture *capture, const struct function *f
         }
 }
 
+/* Before the work of reading a function back, or of ending the names that it replaces. */
+static int admit_ahead(struct capture *capture, uint64_t code_size, uint64_t name_size)
+{
+        return disk_admit(capture, code_size + name_size + 1 + sizeof(struct dump_record) +
+                                           sizeof(struct dump_load) +
+                                           sizeof(struct sidecar_entry_header) +
+                                           sizeof(struct sidecar_load));
+}
+
 int code_add(struct capture *capture, const struct function *function, enum function_origin origin,
              const struct moment *moment)
 {
@@ -69,6 +78,12 @@ int code_add(struct capture *capture, const struct function *function, enum func
                 .end = function->address + function->code.size,
                 .time = moment->time,
         };
+
+        int r = rangemap_first_in(&capture->functions, range.start, range.end)
+                        ? admit_ahead(capture, function->code.size, function->name.size)
+                        : 0;
+        if (r < 0)
+                return r;
 
         span->start = span->end == 0 ? range.start : min_u64(span->start, range.start);
         span->end = max_u64(span->end, range.end);
@@ -85,7 +100,7 @@ int code_add(struct capture *capture, const struct function *function, enum func
         if (!replaced)
                 repeat_after_tails(capture, function, tail_size, moment->dump_time);
 
-        int r = disk_admit_function(capture, mark);
+        r = disk_admit_function(capture, mark);
         if (r < 0 || replaced)
                 return r;
 
@@ -133,6 +148,15 @@ static int unload(struct capture *capture, uint64_t address, uint64_t time)
         return 0;
 }
 
+static int read_back(struct capture *capture, const struct range *live, struct buffer *storage,
+                     struct function *ret_function)
+{
+        int r = admit_ahead(capture, live->end - live->start, 1);
+
+        return r < 0 ? r
+                     : writer_read_function(&capture->writer, live->value, storage, ret_function);
+}
+
 static int move(struct capture *capture, uint64_t from, uint64_t to, const struct moment *moment)
 {
         const struct range *live = rangemap_next(&capture->functions, from);
@@ -142,7 +166,7 @@ static int move(struct capture *capture, uint64_t from, uint64_t to, const struc
         if (!live || live->start != from || to > UINT64_MAX - (live->end - live->start))
                 return -ENOENT;
 
-        int r = writer_read_function(&capture->writer, live->value, &storage, &function);
+        int r = read_back(capture, live, &storage, &function);
         if (r < 0)
                 return r;
 
@@ -164,7 +188,7 @@ static int patch(struct capture *capture, const struct function *change,
             change->code.size > live->end - change->address)
                 return -ENOENT;
 
-        int r = writer_read_function(&capture->writer, live->value, &storage, &function);
+        int r = read_back(capture, live, &storage, &function);
         if (r < 0)
                 return r;
         if (function.code.size != live->end - live->start)

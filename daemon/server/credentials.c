@@ -86,11 +86,11 @@ void credentials_check(struct capture *capture)
                 return;
 
         /*
-         * An ordinary user's process becomes another's by running a setuid program. What is unread
-         * is then still the old program's, and its ring must not reach the new one's capture.
+         * An ordinary user's process becomes root's only by running a setuid program. What is
+         * unread is then still the old program's, and its ring must not reach the new one's
+         * capture.
          */
-        bool rose = process.credentials.uid != identity->uid && identity->uid != 0 &&
-                    !identity->private;
+        bool rose = process.credentials.uid == 0 && identity->uid != 0 && !identity->private;
         if (rose || marker_is_gone(capture))
                 capture_end(capture, END_EXEC, capture_now(capture));
         else

@@ -150,7 +150,11 @@ static int make_room(struct server *server, uid_t uid, uint64_t more, const char
 
         evict(disk, &uid, shortage.share);
         evict_for_all(server, more);
-        return 0;
+
+        /* A parent may turn out to be needed by another user's capture. */
+        *ret_limit = "max-user-use";
+        return find_shortage(server, ledger_account(&disk->ledger, uid), more).share > 0 ? -EDQUOT
+                                                                                         : 0;
 }
 
 void disk_tick(struct server *server)
@@ -163,7 +167,12 @@ void disk_tick(struct server *server)
                 vacuum_condemn(&disk->vacuum, oldest);
 
         disk_measure(server);
-        evict_for_all(server, 0);
+        evict(disk, NULL, find_shortage(server, NULL, 0).use);
+        /* What fills the disk may be the very recording that needs the recent ones. */
+        for (struct item *oldest; find_shortage(server, NULL, 0).free > 0 &&
+                                  (oldest = TAILQ_FIRST(&disk->ledger.total.queue)) &&
+                                  is_older(oldest, RECENT);)
+                vacuum_condemn(&disk->vacuum, oldest);
         disk->low &= find_shortage(server, NULL, WANTED_MAX).free > 0;
 }
 

@@ -10,6 +10,7 @@
 
 #define TURN_BYTES (256 * KIB)
 #define RETRY_INTERVAL NS_PER_MS
+#define QUEUE_INTERVAL (200 * NS_PER_MS) /* a fallback: each that is done wakes the next */
 #define PARENT_WAIT (2 * NS_PER_S)
 
 /* Each takes memory in proportion to the parent's history. */
@@ -125,24 +126,35 @@ void inherit_start(struct capture *capture, uint64_t dump_time)
         turn_schedule(capture);
 }
 
-/* What the parent reported before the fork may still be in its ring. */
-static bool parent_is_ready(const struct inheritance *inheritance)
+/* A parent that has not called since an earlier daemon died still has its ring to itself. */
+static bool has_unreachable_ring(const struct capture *capture)
 {
-        struct capture *capture = inheritance->capture;
-        struct capture *parent = capture_find_by_id(capture->server, capture->parent.id);
+        const struct stream *stream;
 
-        return !parent || turn_catch_up(parent, inheritance->began) ||
-               now_ns(CLOCK_MONOTONIC) - inheritance->began > PARENT_WAIT;
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->open && !stream_has_ring(stream))
+                        return true;
+        return false;
 }
 
 static uint64_t start_reading(struct inheritance *inheritance)
 {
         struct capture *capture = inheritance->capture;
 
-        if (!parent_is_ready(inheritance) ||
-            charge_init(&inheritance->charge, &capture->server->users, capture->identity.uid,
-                        RESOURCE_INHERITANCES, 1, INHERITANCES_PER_USER) < 0)
+        struct capture *parent = capture_find_by_id(capture->server, capture->parent.id);
+
+        /* What the parent reported before the fork may still be in its ring. */
+        bool behind = parent && (parent->inheritance || !turn_catch_up(parent, inheritance->began));
+        if (behind && parent->inheritance)
+                return QUEUE_INTERVAL;
+        if (behind && now_ns(CLOCK_MONOTONIC) - inheritance->began < PARENT_WAIT)
                 return RETRY_INTERVAL;
+        if (charge_init(&inheritance->charge, &capture->server->users, capture->identity.uid,
+                        RESOURCE_INHERITANCES, 1, INHERITANCES_PER_USER) < 0)
+                return QUEUE_INTERVAL;
+
+        if (behind || (parent && has_unreachable_ring(parent)))
+                capture_suspect_loss(capture);
 
         capture_commit(capture);
         inheritance->reading = true;
@@ -169,8 +181,12 @@ static int copy_version(struct inheritance *inheritance, const struct version *v
                         timekeeper_convert(&capture->server->timekeeper, version->begin,
                                            capture->identity.timeline, capture->dump_clock);
 
-        int r = history_read(inheritance->history, version, &function);
-        if (r == 0)
+        /* An earlier daemon may have got this far. */
+        bool copied =
+                rangemap_first_in(&capture->functions, version->address, version->address + 1);
+
+        int r = copied ? 0 : history_read(inheritance->history, version, &function);
+        if (r == 0 && !copied)
                 r = code_add(capture, &function, ORIGIN_INHERITED, &moment);
         if (!live)
                 code_forget(capture, version->address, version->address + version->size,
@@ -207,6 +223,17 @@ static int copy_some(struct inheritance *inheritance)
         return complete;
 }
 
+static void wake_next(struct server *server, uid_t uid)
+{
+        unsigned n_woken = 0;
+        struct capture *capture;
+
+        TAILQ_FOREACH(capture, &server->captures, link)
+                if (capture->inheritance && !capture->inheritance->charge.user &&
+                    capture->identity.uid == uid && n_woken++ < INHERITANCES_PER_USER)
+                        turn_schedule(capture);
+}
+
 uint64_t inherit_turn(struct capture *capture)
 {
         struct inheritance *inheritance = capture->inheritance;
@@ -231,5 +258,6 @@ uint64_t inherit_turn(struct capture *capture)
                         max_u64(stream->cursor.dump_time, inheritance->dump_time);
         capture->inherited = true;
         inherit_cancel(capture);
+        wake_next(capture->server, capture->identity.uid);
         return 0;
 }

@@ -48,6 +48,25 @@ static int restore_entry(struct capture *capture, const struct sidecar_entry *en
         }
 }
 
+/* The history leaves these out, as long as the copying is incomplete. */
+static int restore_partial_copy(struct capture *capture, const struct history *history)
+{
+        struct bytes entries = history->entries;
+        int r = 0;
+
+        for (struct sidecar_entry entry; r == 0 && sidecar_take_entry(&entries, &entry);) {
+                struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
+                struct range range = { load.address, load.address + load.code_size, load.time,
+                                       sidecar_entry_offset(&entry, history->sidecar.data) };
+
+                if (entry.type == SIDECAR_LOAD && entry.detail == ORIGIN_INHERITED &&
+                    range.start < range.end &&
+                    !rangemap_first_in(&capture->functions, range.start, range.end))
+                        r = rangemap_insert(&capture->functions, &range);
+        }
+        return r;
+}
+
 static int restore(struct capture *capture, const struct history *history)
 {
         const struct timeline *timeline = &history->timeline;
@@ -66,6 +85,8 @@ static int restore(struct capture *capture, const struct history *history)
                                                              version->address + version->size,
                                                              version->begin, version->locator });
         }
+        if (r == 0 && capture->parent.id[0] && !capture->inherited)
+                r = restore_partial_copy(capture, history);
         for (size_t i = 0; r == 0 && i < timeline->n_regions; i++)
                 if (timeline->regions[i].end == TIME_NEVER)
                         r = regions_restore(capture, &timeline->regions[i]);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/stream.h"
 
+#include <inttypes.h>
+
 #include "base/now.h"
 #include "server/client.h"
 #include "server/closer.h"
@@ -191,6 +193,12 @@ int stream_store(struct stream *stream, struct bytes record, const char **ret_ca
         }
 
         r = code_apply(stream->capture, &notification, &moment);
+        if (r == -ENOENT)
+                capture_warn(stream->capture,
+                             "pid %d %s 0x%" PRIx64 ", where no one function is loaded",
+                             stream->capture->process.pid,
+                             notification.type == WIRE_RECORD_MOVE ? "moved" : "patched",
+                             notification.function.address);
         if (r < 0)
                 stream_discard(stream,
                                r == -ENOENT   ? LOSS_UNMATCHED

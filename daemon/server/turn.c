@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/turn.h"
 
+#include <sys/stat.h>
+
 #include "base/now.h"
 #include "server/client.h"
 #include "server/credentials.h"
@@ -282,12 +284,27 @@ int turn_init(struct capture *capture)
         return r < 0 ? r : sd_event_source_set_enabled(capture->turn_source, SD_EVENT_OFF);
 }
 
+/* Its clients then connect again, get a new capture, and are told to resend their code. */
+static void end_if_deleted(struct capture *capture)
+{
+        struct stat status;
+
+        if (capture_has_ended(capture) || capture->writer.sidecar_size == capture->size_at_tick)
+                return;
+        capture->size_at_tick = capture->writer.sidecar_size;
+        if (fstat(capture->writer.sidecar_fd, &status) == 0 && status.st_nlink == 0) {
+                capture_warn(capture, "%s was deleted while its process ran", capture->path);
+                capture_end(capture, END_UNSEEN, capture_now(capture));
+        }
+}
+
 void turn_tick(struct capture *capture)
 {
         bool due = capture_has_ended(capture) || capture_is_dirty(capture);
         const struct stream *stream;
 
         marker_check_exec(capture);
+        end_if_deleted(capture);
         disk_review(capture);
         TAILQ_FOREACH(stream, &capture->streams, link)
                 due |= stream_has_news(stream);

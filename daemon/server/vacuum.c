@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/vacuum.h"
 
+#include <inttypes.h>
+
 #include "base/now.h"
 #include "server/server.h"
 #include "store/statedir.h"
@@ -51,6 +53,7 @@ static void on_removed(struct job *job)
                 server_warn(vacuum->server, "cannot remove old captures from %s: %s",
                             vacuum->server->place.path, strerror(-vacuum->error));
 
+        uint64_t before = vacuum->removed.captures;
         TAILQ_FOREACH_SAFE(item, &vacuum->removing, total_link, next) {
                 vacuum->bytes_due -= item->facts.bytes;
                 /* One that could not be removed has no path, and is found by the next scan. */
@@ -59,6 +62,9 @@ static void on_removed(struct job *job)
                 ledger_drop(ledger_of(vacuum), item);
         }
         TAILQ_INIT(&vacuum->removing);
+        if (vacuum->removed.captures > before && log_limit_allows(&vacuum->log_limit))
+                log_info("captures removed to keep within the limits: %" PRIu64,
+                         vacuum->removed.captures - before);
         disk_measure(vacuum->server);
         vacuum->busy = false;
         proceed(vacuum);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/log.h"
 #include "server/job.h"
 #include "server/survey.h"
 
@@ -28,6 +29,7 @@ struct vacuum {
         struct job job;
         struct server *server;
         sd_event_source *timer;
+        struct log_limit log_limit;
         bool busy;
 
         struct item_list condemned; /* by their total_link */

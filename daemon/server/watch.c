@@ -21,9 +21,7 @@ void watch_hold(struct capture *capture)
                 return;
 
         int r = tracker_hold(server->tracker, capture->process.pid);
-        if (r == 0)
-                note_tracked(capture);
-        else if (r != -ESRCH)
+        if (r < 0 && r != -ESRCH)
                 capture_warn(capture, "BPF cannot watch pid %d: %s", capture->process.pid,
                              strerror(-r));
 }
@@ -37,7 +35,9 @@ static struct capture *create(struct server *server, struct process *process, bo
 
         int r = capture_create(server, process, private, timeline, begin, &capture);
         if (r == -EDQUOT)
-                server_warn(server, "pid %d is not captured: uid %u has too many live captures",
+                server_warn(server,
+                            "pid %d is not captured: uid %u has reached a limit on live captures "
+                            "or disk use",
                             process->pid, process->credentials.uid);
         if (r < 0)
                 return NULL;
@@ -123,6 +123,7 @@ static void on_mapped(void *userdata, pid_t pid, const struct snapshot *snapshot
         if (!capture)
                 return;
 
+        note_tracked(capture);
         regions_apply_snapshot(capture, snapshot);
         if (capture->writer.notes.size > 0)
                 turn_schedule(capture);

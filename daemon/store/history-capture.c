@@ -142,8 +142,7 @@ static int read_load(struct history *history, const struct lineage *lineage,
         struct version version = {
                 .address = load.address,
                 .begin = load.time,
-                .locator = (uint64_t)(entry->body.data - history->sidecar.data) -
-                           sizeof(struct sidecar_entry_header),
+                .locator = sidecar_entry_offset(entry, history->sidecar.data),
                 .size = load.code_size,
                 .origin = (uint8_t)entry->detail,
         };

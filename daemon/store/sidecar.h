@@ -104,6 +104,11 @@ struct sidecar_entry {
         struct bytes body;
 };
 
+static inline uint64_t sidecar_entry_offset(const struct sidecar_entry *entry, const uint8_t *file)
+{
+        return (uint64_t)(entry->body.data - file) - sizeof(struct sidecar_entry_header);
+}
+
 void sidecar_append_header(struct buffer *sidecar);
 void sidecar_append(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
                     const void *body, size_t size);

@@ -82,6 +82,7 @@ def seeds():
         "eh-frame": [struct.pack("<3Q", ADDRESS, len(CODE), TABLE_ADDRESS) + eh_frame()],
         "client": [session(1000), session(32)],
         "dump": [dump, dump + move],
+        "config": [b"clock = tsc # why\r\nmax-use=1.5G\nkeep-free = '10%'\nmax-age = 2w\n"],
         "capture": [part(dump) + with_entries(sidecar, *entries)
                     for entries in ([], [region, unmap, end], [own_parent])],
     }

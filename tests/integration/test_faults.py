@@ -3,6 +3,7 @@
 import errno
 import pathlib
 import random
+import shutil
 import time
 
 import pytest
@@ -175,3 +176,40 @@ def test_reused_descriptors_are_left_alone(site, daemon, restart):
     assert own.stat().st_size == 0
     descriptors = pathlib.Path(f"/proc/{client.pid}/fd").iterdir()
     assert sum(link.readlink() == own for link in descriptors) == 16
+
+
+def test_copy_of_inherited_code_resumes_after_a_crash(site, daemon):
+    parent = site.client()
+    assert parent("load_many", "f", parent("map", 20 << 20), 1024, 20_000) == 20_000
+    parent.flush()
+    child = parent.fork()
+    child.function("own")
+    (dump,) = site.state.glob(f"*/*/jit-{child.pid}.dump")
+    while dump.stat().st_size < 1 << 20:
+        pass
+    daemon.kill()
+
+    site.start_daemon()
+    child.flush()
+    assert site.dump(child.pid).names == [*(f"f{number}" for number in range(20_000)), "own"]
+
+
+def test_child_of_a_parent_whose_ring_is_out_of_reach_is_marked(site, daemon):
+    parent = site.client()
+    daemon.kill()
+    parent.function("stranded")
+    child = parent.fork()
+
+    site.start_daemon()
+    child.function("own")
+    child.flush()
+    assert site.capture(child.pid)["lost_unknown"]
+
+
+def test_deleted_capture_is_replaced(site, daemon):
+    client = site.client()
+    shutil.rmtree(site.capture(client.pid)["path"])
+    client.function("into the void")
+    wait_until(lambda: client("poll"))
+    client.function("again")
+    assert site.dump(client.pid).names == ["again"] and "was deleted" in daemon.log
