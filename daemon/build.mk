@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 SERVER_PACKAGES := libsystemd libbpf libacl json-c inih
-CTL_PACKAGES := libsystemd json-c smartcols
+CTL_PACKAGES := libsystemd json-c smartcols libelf libzstd
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_PACKAGES))
 CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES))
 
@@ -10,7 +10,7 @@ COMMON_ARCHIVES := $(BUILD)/obj/store.a $(BUILD)/obj/base.a
 $(BUILD)/obj/base.a: $(call objects,daemon/base)
 $(BUILD)/obj/store.a: $(call objects,daemon/store)
 $(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server))
-$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl))
+$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl daemon/perfdata))
 
 $(BUILD)/obj/%.a:
 	rm -f $@
