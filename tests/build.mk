@@ -65,4 +65,5 @@ demo:
 	@tests/demo/demo.sh $(BUILD)
 
 include tests/fuzz/fuzz.mk
+include tests/guest/guest.mk
 include tests/lint.mk

@@ -1,0 +1,73 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Prints the directory that has the guest's root image, kernels and initrds, and builds it if this
+# recipe was not built before. Needs root. Nothing of the product is in the image.
+set -euo pipefail
+
+packages=(
+        linux-image-cloud-amd64 linux-image-6.12-cloud-amd64 initramfs-tools zstd
+        systemd-sysv udev dbus procps linux-perf luajit
+        # What the product's packages depend on: the guest cannot fetch anything.
+        libacl1 libbpf1 libinih1 libjson-c5 libsmartcols1
+)
+
+debian_sources() {
+        # shellcheck disable=SC2016 # apt's variables
+        apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+                'Identifier: Packages' 'Origin: Debian' 'Component: main' | awk '!seen[$0]++'
+}
+
+# Runs a root shell on the virtio port, for machine.py.
+shell_unit() {
+        cat <<'UNIT'
+[Service]
+ExecStart=/bin/bash -c 'exec <>/dev/vport*p1 >&0; echo ready; exec bash'
+Environment=HOME=/root
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+}
+
+build() {
+        local root=$1/root
+
+        shell_unit >"$1/test-shell.service"
+        debian_sources | unshare --mount mmdebstrap --variant=apt --include="${packages[*]}" \
+                --aptopt="$(apt-config dump Acquire)" \
+                --essential-hook="mkdir -p '$root/etc/initramfs-tools/conf.d'" \
+                --essential-hook="echo MODULES=list >'$root/etc/initramfs-tools/conf.d/small'" \
+                --essential-hook="mkdir -p '$root/usr/share/initramfs-tools/modules.d'" \
+                --essential-hook="printf '%s\n' virtio_pci virtio_blk virtio_console \
+                        >'$root/usr/share/initramfs-tools/modules.d/virtio'" \
+                bookworm "$root" -
+
+        cp "$1/test-shell.service" "$root/etc/systemd/system"
+        chroot "$root" systemctl enable test-shell.service
+        # These would only take time.
+        chroot "$root" systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer \
+                e2scrub_all.timer e2scrub_reap.service fstrim.timer getty.target \
+                systemd-logind.service systemd-udev-trigger.service
+        echo guest >"$root/etc/hostname"
+
+        for version in 6.1 6.12; do
+                cp "$root/boot/vmlinuz-$version".* "$1/vmlinuz-$version"
+                cp "$root/boot/initrd.img-$version".* "$1/initrd-$version"
+        done
+        mke2fs -q -t ext4 -d "$root" "$1/root.img" 3G
+        rm -rf --one-file-system "$root" "$1/test-shell.service"
+}
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd
+image=$cache/guest-$(sha256sum <"$0" | cut -c-16)
+
+mkdir -p "$cache"
+exec 9>"$cache/lock"
+flock 9
+if [ ! -d "$image" ]; then
+        work=$(mktemp -d "$cache/partial-XXXXXX")
+        trap 'rm -rf --one-file-system "$work"' EXIT
+        build "$work" >&2
+        mv "$work" "$image"
+fi
+echo "$image"
