@@ -22,7 +22,6 @@ class Service:
         self.guest = guest
 
     def install(self):
-        """A second time, it is an upgrade to dpkg and to the packages' scripts."""
         self.guest.run(f"dpkg -i {FILES}/*.deb")
 
     def show(self, name):
@@ -52,6 +51,10 @@ class Service:
     def journal(self, match=""):
         lines = self.guest.run(f"journalctl -b -u jitdumpd -o json {match}").splitlines()
         return [json.loads(line) for line in lines]
+
+    def failures(self):
+        """Why systemd found the unit failed, each time that it did."""
+        return [entry["UNIT_RESULT"] for entry in self.journal() if "UNIT_RESULT" in entry]
 
     def await_message(self, text):
         return self.guest.wait_until(

@@ -134,22 +134,27 @@ def test_the_timer_writes_metrics(guest, service):
     guest.run("systemctl stop jitdumpd-metrics.timer")
 
 
-@pytest.mark.parametrize("disturbance", [
-    "systemctl restart jitdumpd",
-    f"dpkg -i {FILES}/*.deb",
-    "systemctl kill --signal KILL jitdumpd",
+@pytest.mark.parametrize("disturbance, results", [
+    ("systemctl restart jitdumpd", []),
+    (f"dpkg -i {FILES}/*.deb", []),
+    ("systemctl kill --signal KILL jitdumpd", ["signal"]),
 ], ids=["restart", "upgrade", "kill"])
-def test_nothing_is_lost_under_load(guest, service, disturbance):
+def test_nothing_is_lost_under_load(guest, service, disturbance, results):
     def await_records():
         before = service.status()["records_stored"]
         guest.wait_until(lambda: service.status()["records_stored"] > before + 100)
 
+    def connection():
+        return guest.run(f"readlink /proc/{load.pid}/fd/* | grep ^socket:")
+
     load = Load(guest, ALICE)
     await_records()
-    pid = service.pid()
+    pid, first_connection, failures = service.pid(), connection(), service.failures()
     guest.run(disturbance)
     service.await_successor(pid)
     await_records()
+    assert connection() == first_connection, "the store did not keep it"
+    assert service.failures() == failures + results
     load.finish()
 
     capture = service.capture(load.pid)
@@ -168,7 +173,7 @@ def test_a_hung_daemon_is_replaced_and_finds_the_records_of_a_dead_process(guest
     names += client.load("unread", 100)
     client.finish()
     service.await_successor(pid)
-    service.await_message("Watchdog timeout")
+    guest.wait_until(lambda: service.failures()[-1:] == ["watchdog"])
 
     capture = service.capture(client.pid)
     assert (capture["state"], capture["lost"], capture["lost_unknown"]) == ("exited", 0, False)
