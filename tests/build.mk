@@ -51,9 +51,17 @@ test-integration: all test-programs
 	JITDUMP_BUILD=$(abspath $(BUILD)) $(if $(SANITIZE),JITDUMP_SANITIZE=$(SANITIZE)) \
 		$(PYTHON) -m pytest -ra -p no:cacheprovider tests/integration $(PYTEST_FLAGS)
 
+# Debian 12 has promtool only in the server's package, whose installation would start that server.
+$(BUILD)/tools/promtool:
+	mkdir -p $(@D)
+	package=$$(tests/packages.sh list promtool) && cd $(@D) && apt-get -qq download $$package
+	dpkg-deb --fsys-tarfile $(@D)/*.deb | tar -xC $(@D) --strip-components=3 ./usr/bin/promtool
+	rm $(@D)/*.deb
+
 # These call make again, which then sees what was installed a line earlier.
 test:
 	@tests/packages.sh install build deb test
+	-@command -v promtool >/dev/null || $(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/tools/promtool
 	$(MAKE) $(SUBMAKE_FLAGS) test-unit
 	$(MAKE) $(SUBMAKE_FLAGS) test-integration
 	$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitize SANITIZE=address,undefined test-unit

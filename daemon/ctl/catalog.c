@@ -29,7 +29,7 @@ int catalog_init(struct catalog *catalog)
         *catalog = (struct catalog){ 0 };
 
         /* What is on disk can be read whatever the daemon's trouble. */
-        (void)control_request("status", &catalog->status);
+        catalog->status_error = control_request("status", &catalog->status);
 
         if (places_chosen_state_dir())
                 return add_state_dir(catalog, places_chosen_state_dir());

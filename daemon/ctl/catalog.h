@@ -7,6 +7,7 @@
 
 struct catalog {
         json_object *status; /* NULL without a daemon */
+        int status_error;    /* why, as from control_request() */
         char *state_dirs[3];
         size_t n_state_dirs;
 };

@@ -13,20 +13,18 @@
 #include "store/counter.h"
 
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
-#define PARANOID_UNPRIVILEGED 2 /* the highest at which users may profile their own processes */
 #define OWN_WORDS_MAX 16
 
 static int explain_refusal(int error)
 {
         char paranoid[16];
 
-        if (io_read_text(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", paranoid,
-                         sizeof(paranoid)) == 0 &&
-            strtol(paranoid, NULL, 10) > PARANOID_UNPRIVILEGED && error == -EACCES)
+        if (io_read_text(AT_FDCWD, PERF_PARANOID_PATH, paranoid, sizeof(paranoid)) == 0 &&
+            strtol(paranoid, NULL, 10) > PERF_PARANOID_UNPRIVILEGED && error == -EACCES)
                 return log_errno(error,
                                  "perf is refused, as kernel.perf_event_paranoid is %s; run as "
                                  "root, or allow it with 'sysctl kernel.perf_event_paranoid=%d'",
-                                 paranoid, PARANOID_UNPRIVILEGED);
+                                 paranoid, PERF_PARANOID_UNPRIVILEGED);
         return log_errno(error, "perf is refused: perf_event_open: %m; a container needs "
                                 "CAP_PERFMON. 'jitdumpctl run' captures without perf");
 }

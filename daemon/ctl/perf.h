@@ -10,6 +10,10 @@
 #include "ctl/child.h"
 #include "ctl/record-options.h"
 
+#define PERF_PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
+/* The highest at which users may profile their own processes. */
+#define PERF_PARANOID_UNPRIVILEGED 2
+
 /* A zeroed one is not recording. */
 struct perf {
         struct child child;

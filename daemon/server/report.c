@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/report.h"
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "server/capture.h"
 #include "server/client.h"
@@ -130,15 +131,34 @@ PRINTF(2, 3) static void add_problem(json_object *problems, const char *format, 
                 json_object_array_add(problems, new_text(text));
 }
 
-static void put_problems(json_object *status, const struct server *server)
+static unsigned count_stopped(const struct server *server)
 {
-        json_object *problems = put(status, "problems", json_object_new_array());
-        const struct timekeeper *keeper = &server->timekeeper;
         const struct capture *capture;
         unsigned n_stopped = 0;
 
         TAILQ_FOREACH(capture, &server->captures, link)
                 n_stopped += capture->allowance.wanted > 0;
+        return n_stopped;
+}
+
+/* Mounts and rights differ between processes, so only the daemon can tell these. */
+static void put_conditions(json_object *status, const struct server *server)
+{
+        json_object *conditions = put(status, "conditions", json_object_new_object());
+
+        put(conditions, "btf", json_object_new_boolean(access(PATHS_BTF, R_OK) == 0));
+        put(conditions, "noexec", json_object_new_boolean(place_is_noexec(&server->place)));
+        put(conditions, "disk_low", json_object_new_boolean(server->disk.low));
+        put_number(conditions, "stopped_captures", count_stopped(server));
+        put_number(conditions, "write_errno", (uint64_t)-server->storage_error);
+}
+
+static void put_problems(json_object *status, const struct server *server)
+{
+        json_object *problems = put(status, "problems", json_object_new_array());
+        const struct timekeeper *keeper = &server->timekeeper;
+        unsigned n_stopped = count_stopped(server);
+
         if (n_stopped > 0)
                 add_problem(problems,
                             "live captures stopped at a limit on disk use: %u; the daemon's log "
@@ -173,6 +193,7 @@ json_object *report_status(struct server *server, const struct peer *asker)
         put_tracker(status, server);
         put_activity(status, server, asker);
         put_disk(status, server, asker);
+        put_conditions(status, server);
         put_problems(status, server);
         return status;
 }

@@ -8,9 +8,9 @@
 
 #include "base/cleanup.h"
 #include "base/macro.h"
+#include "base/paths.h"
 #include "tracker.skel.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define PID_NAMESPACE_PATH "/proc/self/ns/pid"
 #define BATCH_SIZE 256
 
@@ -169,9 +169,9 @@ static int explain(int error, char *reason, size_t size)
                 snprintf(reason, size,
                          "BPF is not permitted: run jitdumpd as root, or with CAP_BPF and "
                          "CAP_PERFMON, outside any container that forbids BPF.");
-        else if (access(BTF_PATH, R_OK) < 0)
+        else if (access(PATHS_BTF, R_OK) < 0)
                 snprintf(reason, size,
-                         "There is no " BTF_PATH ": mount /sys, and use a kernel built with "
+                         "There is no " PATHS_BTF ": mount /sys, and use a kernel built with "
                          "CONFIG_DEBUG_INFO_BTF.");
         else
                 snprintf(reason, size,

@@ -1,0 +1,322 @@
+# SPDX-License-Identifier: MIT
+"""Each finding of `jitdumpctl doctor`, by causing it."""
+import errno
+import os
+import pathlib
+import re
+import shutil
+import struct
+
+import pytest
+
+from harness import wire
+from harness.mapper import Mapper
+from harness.puppet import PAGE
+from harness.site import PLAIN_BUILD, as_user, needs_root, wait_until
+from harness.stock import SOURCE, require, require_perf
+
+pytestmark = needs_root
+
+USER = 54321
+PARANOID = pathlib.Path("/proc/sys/kernel/perf_event_paranoid")
+MANUAL = (SOURCE / "docs/jitdumpctl.md").read_text()
+
+
+@pytest.fixture(autouse=True)
+def perf():
+    require_perf()
+
+
+def doctor(site, *arguments, status=1, **options):
+    """The findings that are not ok, by id."""
+    findings = site.json("doctor", *arguments, status=status, **options)["findings"]
+    assert status == any(finding["level"] == "problem" for finding in findings)
+    for finding in findings:
+        assert f"`{finding['id']}`" in MANUAL and finding["message"].endswith(".")
+        assert (finding["remedy"] is None) == (finding["level"] == "ok")
+        if finding["remedy"]:
+            site.run("sh", "-nc", finding["remedy"])
+    return {finding["id"]: finding for finding in findings if finding["level"] != "ok"}
+
+
+def after_mounting(script):
+    """A command prefix, with a mount namespace of its own."""
+    return ["unshare", "--mount", "sh", "-ec", f'{script}; exec "$@"', "sh"]
+
+
+def named_client(site, **options):
+    client = site.client(**options)
+    client.function("f")
+    client.flush()
+    return client
+
+
+def test_all_is_well(site, daemon):
+    client = named_client(site)
+    assert doctor(site, status=0) == doctor(site, client.pid, status=0) == {}
+    assert f"ok: Named functions in process {client.pid}: 1. [names]\n" in \
+        site.ctl("doctor", client.pid).stdout
+
+
+@pytest.mark.parametrize("words", ["0", "x", "1x", "99999999999", "1 2", "--bogus"])
+def test_wrong_usage(site, words):
+    assert words.split()[-1] in site.ctl("doctor", *words.split(), status=2).stderr
+
+
+def test_daemon_absent(site):
+    assert doctor(site).keys() == {"daemon-absent"}
+    assert re.search(r"problem: No daemon .* \[daemon-absent\]\n +run: .*systemctl start",
+                     site.ctl("doctor", status=1).stdout)
+
+
+def test_daemon_silent(site, daemon):
+    with daemon.paused():
+        assert doctor(site).keys() == {"daemon-silent"}
+
+
+def test_daemon_unreachable(site, daemon):
+    site.control.parent.chmod(0o700)
+    assert "Permission denied" in \
+        doctor(site, wrapper=as_user(USER))["daemon-unreachable"]["message"]
+
+
+def test_socket_missing(site, daemon):
+    site.socket.unlink()
+    assert doctor(site).keys() == {"socket-missing"}
+
+
+def test_socket_elsewhere_and_its_remedy(site):
+    site.start_daemon("--socket", site.root / "it's $here")
+    remedy = doctor(site)["socket-elsewhere"]["remedy"]
+    assert doctor(site, status=0, wrapper=["sh", "-c", f'{remedy}; exec "$@"', "sh"]) == {}
+
+
+def test_bpf_off_and_its_remedy(site):
+    config = site.root / "jitdumpd.conf"
+    config.write_text("max-age = 1d\ntrack=off\n")
+    daemon = site.start_daemon("--config", config)
+    edit = doctor(site, status=0)["bpf-off"]["remedy"].split(" && ")[0].removeprefix("sudo ")
+    site.run("sh", "-c", f"{edit.rpartition(' ')[0]} {config}")
+    assert config.read_text() == "max-age = 1d\ntrack = clients\n"
+    daemon.stop()
+    site.start_daemon("--config", config)
+    assert doctor(site, status=0) == {}
+
+
+def test_bpf_refused(site):
+    site.start_daemon(wrapper=[site.program("refuse-tracing")])
+    assert "CAP_BPF" in doctor(site, status=0)["bpf-refused"]["message"]
+
+
+def test_btf_missing(site):
+    site.start_daemon(wrapper=after_mounting("mount -t tmpfs none /sys/kernel/btf"))
+    assert doctor(site, status=0).keys() == {"btf-missing"}
+
+
+def test_tsc_against_perf(site):
+    site.start_daemon("--clock", "tsc")
+    named_client(site)
+    if site.json("status")["counter"]["perf_converts"]:
+        assert doctor(site, status=0) == {}
+    else:
+        assert doctor(site).keys() == {"clock-unconvertible", "dump-unconvertible"}
+
+
+def test_clock_unsteady(site):
+    hidden = after_mounting("mount -t tmpfs none /sys/devices/system/clocksource")
+    site.start_daemon("--clock", "tsc", wrapper=[*hidden, site.program("refuse-tracing")])
+    assert "clock-unsteady" in doctor(site)
+
+
+@pytest.mark.parametrize("script, finding, status", [
+    (None, "perf-missing", 1),
+    ("exit 2", "perf-broken", 1),
+    ("{perf} \"$@\" | {sed} '/ libelf:/s/on /OFF/'", "perf-without-jit", 1),
+    ("echo perf version 5.10.226", "perf-old", 0),
+])
+def test_perf_program(site, daemon, script, finding, status):
+    if script:
+        script = script.format(perf=shutil.which("perf"), sed=shutil.which("sed"))
+        (site.root / "perf").write_text(f"#!/bin/sh\n{script}\n")
+        (site.root / "perf").chmod(0o755)
+    assert doctor(site, env={"PATH": str(site.root)}, status=status).keys() == {finding}
+
+
+def test_perf_refused(site, daemon):
+    assert doctor(site, wrapper=[site.program("refuse-tracing")]).keys() == {"perf-refused"}
+
+
+def test_perf_paranoid(site, daemon):
+    (site.root / "three").write_text("3\n")
+    wrapper = [*after_mounting(f"mount --bind three {PARANOID}"), *as_user(USER),
+               site.program("refuse-tracing")]
+    assert doctor(site, wrapper=wrapper).keys() == {"perf-paranoid"}
+
+
+def test_kernel_frames_and_the_remedy(site, daemon):
+    site.root.chmod(0o777)
+    record = [*as_user(USER), "perf", "record", "-g", "-o", "plain.data", "true"]
+    if PARANOID.read_text() != "2\n" or site.spawn(*record).wait() == 0:
+        pytest.skip("this kernel does not refuse -g alone")
+    remedy = doctor(site, wrapper=as_user(USER), status=0)["perf-kernel-frames"]["remedy"]
+    site.ctl(*remedy.replace("COMMAND", "true").split()[1:], wrapper=as_user(USER),
+             env={"JITDUMP_STATE_DIR": str(site.root / "own")})
+
+
+def test_noexec_leaves_the_marker_unmapped(site):
+    site.state.mkdir()
+    site.start_daemon(wrapper=after_mounting(f"mount --bind -o noexec {site.state} {site.state}"))
+    client = named_client(site)
+    findings = doctor(site)
+    assert findings.keys() == {"state-noexec", "marker-missing"}
+    assert findings["marker-missing"]["pid"] == client.pid
+
+    inside = ["nsenter", "--mount", f"--target={site.daemons[0].pid}"]
+    site.run(*inside, "sh", "-c",
+             findings["state-noexec"]["remedy"].split(" && ")[0].removeprefix("sudo "))
+    assert doctor(site, named_client(site).pid, status=0) == {}
+
+
+def test_full_disk(site):
+    site.state.mkdir()
+    daemon = site.start_daemon(
+        "--max-use", "1G", wrapper=after_mounting(f"mount -t tmpfs -o size=1M none {site.state}"))
+    inside = ["nsenter", "--mount", f"--target={daemon.pid}"]
+    client = named_client(site, wrapper=inside)
+    address = client("map", 4 * PAGE)
+    site.run(*inside, "cp", "/dev/zero", site.state / "ballast", status=1)
+    client("load", "g", address, 4 * PAGE)
+    assert client("flush", 60_000) == -errno.ENOSPC
+    assert doctor(site, wrapper=inside).keys() >= {"state-full", "lost-disk"}
+
+
+def test_state_unwritable(site):
+    site.root.chmod(0o777)
+    site.start_daemon(wrapper=as_user(USER))
+    site.state.chmod(0o555)
+    site.client()
+    site.run("sh", "-c", doctor(site)["state-unwritable"]["remedy"].replace("sudo ", ""))
+    named_client(site)
+    assert "state-unwritable" not in doctor(site, status=0)
+
+
+def test_state_unreadable(site, daemon):
+    site.state.chmod(0o700)
+    assert "state-unreadable" in doctor(site, wrapper=as_user(USER))
+
+
+def test_state_elsewhere(site, daemon):
+    assert doctor(site, env={"JITDUMP_STATE_DIR": str(site.root)}).keys() == {"state-elsewhere"}
+
+
+def test_cap(site):
+    site.start_daemon("--max-capture-size", "64K")
+    client = site.client()
+    address = client("map", 40_000)
+    for _ in range(2):
+        client("load", "f", address, 40_000)
+        client("flush", 60_000)
+    assert doctor(site).keys() >= {"state-capped", "lost-cap"}
+
+
+def test_process_absent(site, daemon):
+    client = named_client(site)
+    client.exit()
+    assert doctor(site, client.pid).keys() == {"process-absent"}
+
+
+def test_capture_missing(site, daemon):
+    assert doctor(site, site.puppet().pid).keys() == {"capture-missing"}
+
+
+def test_a_jvm_is_mended_in_place(site, daemon):
+    require("java", "jcmd")
+    shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
+    (site.root / "Idle.java").write_text("""class Idle {
+        public static void main(String[] a) throws Exception {
+            System.out.println(); System.in.read(); } }""")
+    java = site.spawn("java", "Idle.java")
+    java.stdout.readline()
+    site.run("sh", "-c", doctor(site, java.pid)["capture-missing"]["remedy"])
+    assert wait_until(lambda: [it for it in site.captures(java.pid) if it["functions"]])
+
+
+def test_rights_of_an_ordinary_user(site, daemon):
+    own, other = named_client(site, wrapper=as_user(USER)), named_client(site)
+    # Whether perf is open to users differs between machines, so it is kept out.
+    wrapper = [*as_user(USER), "env", "PATH=/nonexistent"]
+    assert doctor(site, own.pid, wrapper=wrapper).keys() == {"perf-missing", "capture-unwritable"}
+    assert doctor(site, other.pid, wrapper=wrapper).keys() == {"perf-missing", "process-closed"}
+
+
+def test_process_socket_elsewhere(site, daemon):
+    client = site.client(env={"JITDUMP_SOCKET": str(site.root / "absent")})
+    assert doctor(site, client.pid).keys() == {"capture-missing", "process-socket-elsewhere"}
+
+
+@pytest.mark.parametrize("script, findings", [
+    ("mount -t tmpfs none client", {"capture-missing", "socket-invisible"}),
+    ("mount -t tmpfs none state", {"state-invisible"}),
+    ("mount --bind -o ro state state", {"state-read-only"}),
+])
+def test_mount_namespace(site, daemon, script, findings):
+    client = site.client(wrapper=after_mounting(script))
+    assert doctor(site, client.pid).keys() == findings
+
+
+def test_lost_stalled(site, daemon):
+    client = site.client(ring_bytes=65536, wait_ms=1)
+    address = client.function("f", PAGE)
+    with daemon.paused():
+        n_lost = sum(client("load", "f", address, PAGE) < 0 for _ in range(50))
+    client("flush", 60_000)
+    assert f"lost {n_lost} of" in doctor(site, client.pid)["lost-stalled"]["message"]
+
+
+def test_lost_unmatched(site, daemon):
+    client = site.client()
+    address = client.function("f")
+    client("move", address + 100, address + 200)
+    client("flush", 60_000)
+    assert doctor(site).keys() == {"lost-unmatched"}
+
+
+def test_lost_invalid(site, daemon):
+    with wire.Connection(site.socket) as client:
+        client.greet()
+        client.send_record(wire.record(99, 0x1000))
+        client.flush()
+        assert "lost-invalid" in doctor(site, os.getpid())
+
+
+def test_lost_interrupted(site, daemon):
+    with wire.Connection(site.socket) as client:
+        client.greet()
+        client.sequence += 2
+        client.send_record(wire.load(b"f", 0x1000, b"code"))
+        client.flush()
+        assert "lost-interrupted" in doctor(site, os.getpid())
+
+
+def test_lost_unknown(site, daemon):
+    ring = wire.Ring(stream=7)
+    with wire.Connection(site.socket, stream=7) as client:
+        client.greet([ring.file.fileno()], ring_size=ring.size)
+        ring.words[ring.HEAD // 8] = 1 << 40
+        client.send(struct.pack("<I", wire.FLUSH))
+        client.goodbye()
+    assert "lost-unknown" in doctor(site, os.getpid())
+
+
+def test_memory_unnamed(site, daemon):
+    mapper = Mapper(site)
+    mapper.map(3)
+    assert f" {3 * PAGE} bytes" in doctor(site, mapper.pid)["memory-unnamed"]["message"]
+    assert doctor(site, status=0).keys() == {"memory-unnamed"}
+
+
+def test_memory_partly_unnamed(site, daemon):
+    client = site.client()
+    client.function("f", address=client("map", 8 * PAGE, 0x10000000) + PAGE)
+    client("map", 2 * PAGE, 0x20000000)
+    assert f" {2 * PAGE} bytes" in doctor(site, status=0)["memory-partly-unnamed"]["message"]
