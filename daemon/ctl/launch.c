@@ -57,8 +57,8 @@ static int request(const char *word, json_object **ret_reply)
         return r;
 }
 
-/* Fails with -ESRCH if there is none that will do. */
-static int use_running_daemon(struct launch *launch, bool must_write)
+/* Fails with -ESRCH if there is none. */
+static int use_running_daemon(struct launch *launch)
 {
         CLEANUP(json_object_putp) json_object *status = NULL;
         const char *problem;
@@ -67,14 +67,6 @@ static int use_running_daemon(struct launch *launch, bool must_write)
         if (r < 0)
                 return r;
 
-        const char *state_dir = json_text(status, "state_dir");
-        if (must_write && state_dir && eaccess(state_dir, W_OK) < 0) {
-                log_info("using a private daemon, as perf inject could not write in %s", state_dir);
-                if (eaccess(paths_state_dir(), W_OK) < 0)
-                        unsetenv("JITDUMP_STATE_DIR");
-                return -ESRCH;
-        }
-
         /* A private daemon says these itself. */
         for (size_t i = 0; (problem = json_text_at(json_member(status, "problems"), i)); i++)
                 log_warning("%s", problem);
@@ -82,9 +74,9 @@ static int use_running_daemon(struct launch *launch, bool must_write)
         return 0;
 }
 
-int launch_init(struct launch *launch, bool must_write)
+int launch_init(struct launch *launch)
 {
-        int r = use_running_daemon(launch, must_write);
+        int r = use_running_daemon(launch);
 
         if (r == -ESRCH)
                 r = private_daemon_start(&launch->daemon) ?: request("status", &launch->status);

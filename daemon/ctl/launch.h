@@ -14,11 +14,8 @@ struct launch {
         char *const *argv;
 };
 
-/*
- * Finds or starts a daemon, and points the environment to it. With `must_write`, one whose captures
- * the user cannot write to will not do.
- */
-int launch_init(struct launch *launch, bool must_write);
+/* Finds or starts a daemon, and points the environment to it. */
+int launch_init(struct launch *launch);
 
 /* Returns when the captures are whole. */
 void launch_deinit(struct launch *launch);

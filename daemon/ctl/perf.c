@@ -2,9 +2,11 @@
 #include "ctl/perf.h"
 
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -92,8 +94,19 @@ static int spawn_recorder(struct perf *perf, const char **argv)
         return log_errno(-ECHILD, "perf did not start recording, so the command was not run");
 }
 
-int perf_start(struct perf *perf, const struct record_options *options, enum clock_kind clock,
-               pid_t pid, const char *path)
+static bool may_profile_kernel(void)
+{
+        struct perf_event_attr attributes = { .size = sizeof(attributes),
+                                              .type = PERF_TYPE_SOFTWARE,
+                                              .config = PERF_COUNT_SW_DUMMY };
+        CLEANUP(closep)
+        int fd = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+
+        return fd >= 0;
+}
+
+int perf_start(struct perf *perf, const struct record_options *options, bool monotonic, pid_t pid,
+               const char *path)
 {
         CLEANUP(freep)
         const char **argv = calloc(options->n_perf_words + OWN_WORDS_MAX, sizeof(*argv));
@@ -105,7 +118,10 @@ int perf_start(struct perf *perf, const struct record_options *options, enum clo
 
         *word++ = "perf";
         *word++ = "record";
-        if (clock == CLOCK_KIND_MONOTONIC && !options->monotonic) {
+        /* The kernel refuses even the attempt to walk its own stack. */
+        if (options->call_graphs && !may_profile_kernel())
+                *word++ = "--user-callchains";
+        if (monotonic) {
                 *word++ = "-k";
                 *word++ = "mono";
         }
@@ -141,22 +157,4 @@ void perf_deinit(struct perf *perf)
         if (perf->child.pid > 0)
                 closep(&perf->lifeline);
         child_deinit(&perf->child);
-}
-
-int perf_inject(const char *input, const char *output)
-{
-        const char *argv[] = { "perf", "inject", "--jit", "-i", input, "-o", output, NULL };
-        struct child child;
-
-        int r = spawn(&child, &(struct child_options){ .argv = (char *const *)argv });
-        if (r < 0)
-                return r;
-
-        int status = child_wait(&child);
-        if (WIFSIGNALED(status))
-                return log_errno(-EINTR, "perf inject was ended: %s", strsignal(WTERMSIG(status)));
-        if (status != 0)
-                return log_errno(-ECHILD, "perf inject failed; if it gave no reason, a jitdump "
-                                          "that the command mapped is gone or unreadable");
-        return 0;
 }

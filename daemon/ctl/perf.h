@@ -23,13 +23,10 @@ struct perf {
 /* Whether the kernel would allow this recording, and whether it could go with a TSC dump. */
 int perf_check(const struct record_options *options, bool *ret_converts_tsc);
 
-/* Returns once `pid` is being recorded, in a way that fits dumps on `clock`. */
-int perf_start(struct perf *perf, const struct record_options *options, enum clock_kind clock,
-               pid_t pid, const char *path);
+/* Returns once `pid` is being recorded. `monotonic` adds that clock to the options. */
+int perf_start(struct perf *perf, const struct record_options *options, bool monotonic, pid_t pid,
+               const char *path);
 
 /* Succeeds if the recording is whole. */
 int perf_finish(struct perf *perf);
 void perf_deinit(struct perf *perf);
-
-/* Writes a recording in which JIT code has its names. */
-int perf_inject(const char *input, const char *output);

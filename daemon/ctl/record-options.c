@@ -21,7 +21,6 @@ static const struct option long_options[] = {
         { "all-cpus", no_argument, NULL, 'a' },
         { "call-graph", required_argument, NULL, 'g' },
         { "clockid", required_argument, NULL, 'k' },
-        { "compression-level", optional_argument, NULL, 'z' },
         { "cpu", required_argument, NULL, 'C' },
         { "event", required_argument, NULL, 'e' },
         { "kcore", no_argument, NULL, OPTION_NOT_ONE_FILE },
@@ -37,14 +36,6 @@ static const struct option long_options[] = {
         { 0 },
 };
 
-static bool names_monotonic(const char *clock)
-{
-        if (strncasecmp(clock, "CLOCK_", strlen("CLOCK_")) == 0)
-                clock += strlen("CLOCK_");
-        return strcasecmp(clock, "mono") == 0 || strcasecmp(clock, "monotonic") == 0 ||
-               strcmp(clock, "1") == 0;
-}
-
 /* Returns 0, or the exit status for a mistake. */
 static int note_option(struct record_options *options, int option, const char *long_name)
 {
@@ -57,16 +48,8 @@ static int note_option(struct record_options *options, int option, const char *l
         case OPTION_NOT_ONE_FILE:
                 return verb_usage_error(&verb_record, "leave out --%s: record makes one plain file",
                                         long_name);
-        case 'z':
-                return verb_usage_error(&verb_record, "leave out -z: perf inject names nothing in "
-                                                      "a compressed recording");
         case 'k':
-                if (!names_monotonic(optarg))
-                        return verb_usage_error(&verb_record,
-                                                "leave out -k %s, or use -k mono: perf inject "
-                                                "cannot relate that clock to a jitdump",
-                                                optarg);
-                options->monotonic = true;
+                options->own_clock = true;
                 break;
         case 'e':
                 options->intel_pt |= strstr(optarg, "intel_pt") != NULL;
@@ -97,10 +80,8 @@ static const char *find_conflict(const struct record_options *options)
                 return "no command given; it goes after --";
         if (strcmp(options->output, "-") == 0 || !options->output[0])
                 return "-o needs the name of a file";
-        if (options->intel_pt && (options->monotonic || options->clock == CLOCK_KIND_MONOTONIC))
+        if (options->intel_pt && (options->own_clock || options->clock == CLOCK_KIND_MONOTONIC))
                 return "leave out -k and --clock monotonic: Intel PT is timed by the TSC";
-        if (options->monotonic && options->clock == CLOCK_KIND_COUNTER)
-                return "leave out -k or --clock tsc: perf converts the TSC only without -k";
         return NULL;
 }
 

@@ -13,7 +13,7 @@ struct record_options {
         size_t n_perf_words;
 
         /* What those words ask for. */
-        bool monotonic; /* -k, with the only clock that is accepted */
+        bool own_clock; /* -k */
         bool call_graphs;
         bool intel_pt;
         bool own_target; /* CPUs or processes, in place of the command */

@@ -8,14 +8,14 @@
 #include "base/text.h"
 #include "ctl/control.h"
 #include "ctl/launch.h"
+#include "ctl/naming.h"
 #include "ctl/perf.h"
 #include "ctl/verb.h"
 
-/* A directory beside the output, so that the output appears by rename(): whole, or not at all. */
+/* A directory beside the output, for perf's own file. */
 struct workspace {
         char *directory;
         char *recorded;
-        char *injected;
 };
 
 static int workspace_init(struct workspace *workspace, const char *output)
@@ -33,9 +33,8 @@ static int workspace_init(struct workspace *workspace, const char *output)
                                  output);
 
         workspace->recorded = text_format("%s/recorded", directory);
-        workspace->injected = text_format("%s/injected", directory);
         workspace->directory = STEAL(directory);
-        return workspace->recorded && workspace->injected ? 0 : log_errno(-ENOMEM, "%m");
+        return workspace->recorded ? 0 : log_errno(-ENOMEM, "%m");
 }
 
 static void workspace_deinit(struct workspace *workspace)
@@ -44,50 +43,43 @@ static void workspace_deinit(struct workspace *workspace)
                 io_remove_tree(workspace->directory);
         free(workspace->directory);
         free(workspace->recorded);
-        free(workspace->injected);
 }
 
 /* Like perf, keeps the previous recording as NAME.old. */
-static int publish(const char *path, const char *name)
+static int set_aside(const char *name)
 {
         CLEANUP(freep) char *old = text_format("%s.old", name);
 
-        if (!old || (rename(name, old) < 0 && errno != ENOENT) || rename(path, name) < 0)
+        if (!old || (rename(name, old) < 0 && errno != ENOENT))
                 return log_errno(negative_errno(), "cannot write %s: %m", name);
         return 0;
 }
 
 static int name_code(const struct workspace *workspace, const char *output)
 {
-        int r = perf_inject(workspace->recorded, workspace->injected);
-        if (r == 0)
-                r = publish(workspace->injected, output);
+        CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
+
+        int r = set_aside(output)
+                        ?: naming_inject((struct inject_options){ .input = workspace->recorded,
+                                                                  .output = output },
+                                         &report);
         if (r == 0) {
+                naming_log(&report);
                 log_info("the recording is ready: perf report -i %s", output);
                 return 0;
         }
 
         CLEANUP(freep) char *raw = text_format("%s.raw", output);
-        if (raw && publish(workspace->recorded, raw) == 0)
+        if (raw && set_aside(raw) == 0 && rename(workspace->recorded, raw) == 0)
                 log_info("the recording is kept, without names for JIT code, as %s", raw);
         return r;
 }
 
-static enum clock_kind choose_clock(const struct record_options *options, const json_object *status,
-                                    bool converts_tsc)
+static enum clock_kind choose_clock(const struct record_options *options, const json_object *status)
 {
-        enum clock_kind asked = options->clock ?: launch_inherited_clock();
-
         if (options->intel_pt)
                 return CLOCK_KIND_COUNTER;
-        if (options->monotonic)
-                return CLOCK_KIND_MONOTONIC;
-        if (converts_tsc)
-                return asked ?: control_clock(status);
-        if (asked == CLOCK_KIND_COUNTER)
-                log_warning("perf cannot convert TSC stamps on this machine, so the dumps will be "
-                            "monotonic; 'jitdumpctl run --clock tsc' makes TSC dumps regardless");
-        return CLOCK_KIND_MONOTONIC;
+        return options->clock ?: launch_inherited_clock() ?: control_clock(status);
 }
 
 /* Sets `status` if the command was tried. When it returns, the dumps are whole. */
@@ -97,14 +89,17 @@ static int record_command(const struct record_options *options, bool converts_ts
         CLEANUP(launch_deinit) struct launch launch = { 0 };
         CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
 
-        int r = launch_init(&launch, true);
+        int r = launch_init(&launch);
         if (r < 0)
                 return r;
 
-        enum clock_kind clock = choose_clock(options, launch.status, converts_tsc);
+        enum clock_kind clock = choose_clock(options, launch.status);
+        /* Any clock would do, but these two relate to the dumps exactly. */
+        bool monotonic = !options->own_clock && !(clock == CLOCK_KIND_COUNTER && converts_tsc);
+
         r = launch_prepare(&launch, options->command, clock, options->call_graphs);
         if (r == 0)
-                r = perf_start(&perf, options, clock, launch.command.pid, path);
+                r = perf_start(&perf, options, monotonic, launch.command.pid, path);
         if (r < 0)
                 return r;
 

@@ -10,7 +10,7 @@ static int run(char *const *command, enum clock_kind clock)
         CLEANUP(launch_deinit) struct launch launch = { 0 };
         int status = W_EXITCODE(EXIT_FAILURE, 0);
 
-        if (launch_init(&launch, false) == 0 && launch_prepare(&launch, command, clock, false) == 0)
+        if (launch_init(&launch) == 0 && launch_prepare(&launch, command, clock, false) == 0)
                 launch_run(&launch, &status);
         return status;
 }

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <systemd/sd-id128.h>
 
 #include "base/now.h"
@@ -11,6 +12,8 @@
 #include "server/stream.h"
 #include "server/turn.h"
 #include "store/statedir.h"
+
+#define PERF_ANCHOR_INTERVAL (10 * NS_PER_S)
 
 void capture_free(struct capture *capture)
 {
@@ -89,8 +92,14 @@ void capture_note_text(struct capture *capture, enum sidecar_text key, const cha
 
 static void describe_process(struct capture *capture)
 {
+        const struct anchor *probed = &capture->server->probed_anchor;
+        struct utsname system;
         char text[PATH_MAX];
 
+        if (anchor_get(probed, CLOCK_KIND_PERF) != 0)
+                writer_note(&capture->writer, SIDECAR_PERF_ANCHOR, 0, probed, sizeof(*probed));
+        if (uname(&system) == 0)
+                capture_note_text(capture, SIDECAR_TEXT_HOST, system.nodename);
         capture_note_text(capture, SIDECAR_TEXT_SOCKET, capture->server->client_listener.path);
         if (capture->process.pidfd < 0)
                 return;
@@ -267,6 +276,19 @@ bool capture_is_dirty(const struct capture *capture)
                capture->unwritten.unknown;
 }
 
+/* perf's clock runs evenly against the counter, so a few readings are enough. */
+static void add_perf_anchor(struct capture *capture)
+{
+        uint64_t now = now_ns(CLOCK_MONOTONIC_COARSE);
+        struct anchor anchor;
+
+        if ((now < capture->next_perf_anchor && !capture_has_ended(capture)) ||
+            !perf_clock_take_anchor(&capture->server->perf_clock, &anchor))
+                return;
+        writer_add(&capture->writer, SIDECAR_PERF_ANCHOR, 0, &anchor, sizeof(anchor));
+        capture->next_perf_anchor = now + PERF_ANCHOR_INTERVAL;
+}
+
 /* Cursors and losses go with the records, so that after a crash either all count or none. */
 static int write_with_accounts(struct capture *capture)
 {
@@ -283,6 +305,8 @@ static int write_with_accounts(struct capture *capture)
                                    sizeof(uint64_t));
         if (capture->unwritten.unknown)
                 writer_add(writer, SIDECAR_LOSS_UNKNOWN, 0, NULL, 0);
+
+        add_perf_anchor(capture);
 
         uint64_t size = writer_pending(writer);
         int r = writer_commit(writer, timekeeper_anchor(&capture->server->timekeeper));

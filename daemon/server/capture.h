@@ -28,6 +28,7 @@ struct capture {
         enum clock_kind dump_clock; /* none until the first client */
         int write_error;            /* of the latest commit */
         uint64_t size_at_tick;      /* of the sidecar */
+        uint64_t next_perf_anchor;
         struct losses unwritten;
         struct allowance allowance;
         uint64_t latest; /* no event is later */

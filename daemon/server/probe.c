@@ -10,12 +10,14 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/perfclock.h"
 
 /* It lasts for one boot, and only grows at its end. */
 struct saved {
         sd_id128_t boot;
         uint64_t perf_converts;
         uint64_t kernel_hz; /* 0 if the kernel states none */
+        struct anchor perf_anchor;
 };
 
 static char *saved_path(const char *control_path)
@@ -42,6 +44,7 @@ static int write_saved(const char *path, const struct saved *saved)
 int probe_save(const char *control_path)
 {
         CLEANUP(freep) char *path = saved_path(control_path);
+        CLEANUP(perf_clock_deinit) struct perf_clock clock = { 0 };
         struct counter_facts facts;
 
         counter_probe(&facts);
@@ -53,6 +56,9 @@ int probe_save(const char *control_path)
                 .perf_converts = (uint64_t)facts.perf_converts,
                 .kernel_hz = strcmp(facts.hz_source, "kernel") == 0 ? facts.hz : 0,
         };
+        if (perf_clock_init(&clock) == 0)
+                perf_clock_take_anchor(&clock, &saved.perf_anchor);
+
         int r = path ? sd_id128_get_boot(&saved.boot) : -ENOMEM;
         if (r >= 0)
                 r = write_saved(path, &saved);
@@ -69,14 +75,17 @@ static bool read_saved(const char *control_path, struct saved *ret_saved)
                sd_id128_get_boot(&boot) >= 0 && sd_id128_equal(boot, ret_saved->boot);
 }
 
-void probe_counter(const char *control_path, struct counter_facts *ret_facts)
+void probe_counter(const char *control_path, struct counter_facts *ret_facts,
+                   struct anchor *ret_perf_anchor)
 {
         struct saved saved;
 
+        *ret_perf_anchor = (struct anchor){ 0 };
         counter_probe(ret_facts);
         if (ret_facts->perf_converts >= 0 || !read_saved(control_path, &saved))
                 return;
 
+        *ret_perf_anchor = saved.perf_anchor;
         ret_facts->perf_converts = saved.perf_converts != 0;
         ret_facts->invariant |= saved.perf_converts != 0;
         if (saved.kernel_hz != 0) {

@@ -11,5 +11,6 @@
 /* Logs. */
 int probe_save(const char *control_path);
 
-/* Asks the kernel, or if it refuses, that file. */
-void probe_counter(const char *control_path, struct counter_facts *ret_facts);
+/* Asks the kernel, or if it refuses, that file. Only the file has an anchor; else it is zeroed. */
+void probe_counter(const char *control_path, struct counter_facts *ret_facts,
+                   struct anchor *ret_perf_anchor);

@@ -102,7 +102,10 @@ static void start_clocks(struct server *server)
 {
         struct counter_facts counter;
 
-        probe_counter(server->control_listener.path, &counter);
+        probe_counter(server->control_listener.path, &counter, &server->probed_anchor);
+        /* Elsewhere a recording says itself how its clock relates to the counter. */
+        if (counter.perf_converts == 0)
+                (void)perf_clock_init(&server->perf_clock);
         timekeeper_init(&server->timekeeper, &counter, counter_take_anchor);
         timekeeper_choose_clock(&server->timekeeper, server->settings.clock);
 }
@@ -173,6 +176,7 @@ void server_free(struct server *server)
         disk_deinit(server);
         batch_deinit(&server->batch);
         place_deinit(&server->place);
+        perf_clock_deinit(&server->perf_clock);
         manager_deinit(&server->manager);
         sd_event_source_unref(server->tick);
         sd_event_unref(server->event);

@@ -10,6 +10,7 @@
 #include "server/settings.h"
 #include "server/timekeeper.h"
 #include "server/user.h"
+#include "store/perfclock.h"
 #include "store/writer.h"
 #include "wire.h"
 
@@ -29,6 +30,8 @@ struct server {
         struct place place;
         struct disk disk;
         struct timekeeper timekeeper;
+        struct perf_clock perf_clock;
+        struct anchor probed_anchor; /* from before the start, for when that clock is refused */
         struct log_limit log_limit;
 
         struct tracker *tracker; /* NULL if it is off or was refused */

@@ -54,6 +54,7 @@ static int read_text(struct history *history, const struct sidecar_entry *entry)
                 [SIDECAR_TEXT_COMMAND] = &history->command,
                 [SIDECAR_TEXT_CGROUP] = &history->cgroup,
                 [SIDECAR_TEXT_SOCKET] = &history->socket,
+                [SIDECAR_TEXT_HOST] = &history->host,
         };
         CLEANUP(freep) char *text = copy_text(entry->body);
 
@@ -68,21 +69,17 @@ static int read_text(struct history *history, const struct sidecar_entry *entry)
         return 0;
 }
 
-static int read_commit(struct history *history, const struct sidecar_commit *commit)
+static int add_anchor(struct clock_map *clocks, struct anchor anchor)
 {
-        struct clock_map *clocks = &history->clocks;
-
-        history->dump_size = commit->dump_size;
-
         /* Conversions need rising anchors, and a suspend may reset the counter. */
         if (clocks->n_anchors > 0) {
                 const struct anchor *last = &clocks->anchors[clocks->n_anchors - 1];
 
                 for (enum clock_kind kind = CLOCK_KIND_MONOTONIC; kind <= CLOCK_KIND_RAW; kind++)
-                        if (anchor_get(&commit->anchor, kind) <= anchor_get(last, kind))
+                        if (anchor_get(&anchor, kind) <= anchor_get(last, kind))
                                 return 0;
         }
-        return ARRAY_APPEND(clocks->anchors, clocks->n_anchors, commit->anchor);
+        return ARRAY_APPEND(clocks->anchors, clocks->n_anchors, anchor);
 }
 
 static int read_fact(struct history *history, struct lineage *lineage,
@@ -96,7 +93,10 @@ static int read_fact(struct history *history, struct lineage *lineage,
                 return read_text(history, entry);
         case SIDECAR_COMMIT:
                 commit = SIDECAR_BODY(entry, struct sidecar_commit);
-                return read_commit(history, &commit);
+                history->dump_size = commit.dump_size;
+                return add_anchor(&history->clocks, commit.anchor);
+        case SIDECAR_PERF_ANCHOR:
+                return add_anchor(&history->perf_clock, SIDECAR_BODY(entry, struct anchor));
         case SIDECAR_DUMP:
                 if (entry->detail != CLOCK_KIND_MONOTONIC && entry->detail != CLOCK_KIND_COUNTER)
                         return -EBADMSG;

@@ -21,6 +21,8 @@ void history_free(struct history *history)
                 free(history->command);
                 free(history->cgroup);
                 free(history->socket);
+                free(history->host);
+                free(history->perf_clock.anchors);
                 free(history->clocks.anchors);
                 timeline_deinit(&history->timeline);
                 mapped_file_deinit(&history->sidecar);

@@ -21,12 +21,14 @@ struct history {
         char *runtime;
         char *command;
         char *cgroup;
+        char *host;
         char *socket; /* of the daemon that wrote it */
 
         uint32_t format_version;
         uint32_t machine;           /* as in ELF */
         enum clock_kind dump_clock; /* none without a dump */
         struct clock_map clocks;
+        struct clock_map perf_clock; /* the fewer anchors that have that clock */
 
         char parent[CAPTURE_ID_SIZE]; /* the capture whose code this one inherited, or "" */
         bool parent_missing;          /* that code is needed but cannot be read */

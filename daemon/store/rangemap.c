@@ -155,3 +155,20 @@ void rangemap_remove(struct rangemap *map, uint64_t address)
         if (block->capacity > BLOCK_CAPACITY_MIN && block->count <= block->capacity / 3)
                 (void)block_resize(block, block->capacity / 2);
 }
+
+int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end)
+{
+        struct range merged = { .start = start, .end = end };
+        const struct range *old;
+
+        if (start >= end)
+                return 0;
+        while ((old = rangemap_next(map, max_u64(start, 1) - 1)) && old->start <= end) {
+                if (old->start <= start && end <= old->end)
+                        return 0;
+                merged.start = min_u64(merged.start, old->start);
+                merged.end = max_u64(merged.end, old->end);
+                rangemap_remove(map, old->start);
+        }
+        return rangemap_insert(map, &merged);
+}

@@ -43,3 +43,6 @@ int rangemap_insert(struct rangemap *map, const struct range *range);
 
 /* Removes the range that holds `address`, which must exist. */
 void rangemap_remove(struct rangemap *map, uint64_t address);
+
+/* For a map that is only a set of addresses: adds these, merging with whatever they touch. */
+int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end);

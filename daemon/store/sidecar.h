@@ -39,6 +39,7 @@ enum sidecar_type {
         SIDECAR_CURSOR = 14,       /* sidecar_cursor; the detail has SIDECAR_CURSOR_* */
         SIDECAR_END = 15,          /* the time, as 64 bits; the detail is the reason */
         SIDECAR_COMMIT = 16,       /* sidecar_commit */
+        SIDECAR_PERF_ANCHOR = 17,  /* an anchor that has perf's clock */
 };
 
 enum sidecar_text {
@@ -46,6 +47,7 @@ enum sidecar_text {
         SIDECAR_TEXT_CGROUP = 2,
         SIDECAR_TEXT_SOCKET = 3,
         SIDECAR_TEXT_RUNTIME = 4,
+        SIDECAR_TEXT_HOST = 5,
 };
 
 struct sidecar_entry_header {

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* Injection as the verbs use it. Failures are logged. */
+#pragma once
+
+#include "perfdata/inject.h"
+
+/* Fills in the state directories, the owner and the progress display, and injects. */
+int naming_inject(struct inject_options options, struct inject_report *ret_report);
+
+/* The summary on standard output, or as one line of the log for a verb whose command has that. */
+int naming_print(const struct inject_report *report, bool json);
+void naming_log(const struct inject_report *report);
