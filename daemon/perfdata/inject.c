@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include <libgen.h>
+#include <stdarg.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
