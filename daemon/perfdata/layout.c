@@ -146,12 +146,22 @@ static int mirror_generation(struct layout *layout, const struct objects_request
         return r;
 }
 
+static int generation_append(struct generation *generation, struct placement *placement)
+{
+        int r = array_grow(&generation->members, generation->n_members, sizeof(struct placement *));
+
+        if (r == 0)
+                generation->members[generation->n_members++] = placement;
+        return r;
+}
+
+/* What overlaps every generation is left to be packed. */
 static int join_generation(struct generation *generations, struct placement *placement)
 {
         for (struct generation *g = generations; g < generations + LAYOUT_GENERATIONS_MAX; g++)
                 if (g->n_members == 0 ||
                     end_of(g->members[g->n_members - 1]) <= start_of(placement))
-                        return ARRAY_APPEND(g->members, g->n_members, placement);
+                        return generation_append(g, placement);
         return 0;
 }
 
