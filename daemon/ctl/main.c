@@ -9,7 +9,7 @@
 #include "ctl/verb.h"
 
 static const struct verb *const verbs[] = {
-        &verb_status, &verb_list,   &verb_info,   &verb_lookup,
+        &verb_status, &verb_list,   &verb_info,   &verb_lookup,  &verb_export,
         &verb_run,    &verb_record, &verb_vacuum, &verb_metrics,
 };
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "ctl/catalog.h"
 #include "ctl/control.h"
+#include "ctl/draft.h"
 #include "ctl/verb.h"
 
 #define GAUGE "gauge"
@@ -153,41 +154,20 @@ static void print_all(FILE *file, const struct catalog *catalog)
         print_coverage(file, catalog);
 }
 
-/* The collector runs as another user, so the mode does not follow the umask. */
-static int fill_file(int fd, const struct catalog *catalog)
-{
-        CLEANUP(fclosep) FILE *file = fdopen(fd, "w");
-
-        if (!file) {
-                close(fd);
-                return -ENOMEM;
-        }
-        print_all(file, catalog);
-        if (fflush(file) != 0 || ferror(file) || fchmod(fd, 0644) < 0 || fsync(fd) < 0)
-                return negative_errno();
-        return 0;
-}
-
+/* The collector reads *.prom, which a draft's name does not match. */
 static int replace_file(const char *path, const struct catalog *catalog)
 {
-        /* The collector reads *.prom, which this does not match. */
-        CLEANUP(freep) char *temporary = text_format("%s.XXXXXX", path);
-        struct stat old;
+        CLEANUP(draft_deinit) struct draft draft = { 0 };
 
-        if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode))
-                return log_errno(-EINVAL, "will not replace %s, which is not a regular file", path);
+        int r = draft_init(&draft, path);
+        if (r < 0)
+                return r;
 
-        int fd = temporary ? mkostemp(temporary, O_CLOEXEC) : -1;
-        if (fd < 0)
+        /* It runs as another user, so the mode does not follow the umask. */
+        if (fchmod(fileno(draft.stream), 0644) < 0)
                 return log_errno(negative_errno(), "cannot write %s: %m", path);
-
-        int r = fill_file(fd, catalog);
-        if (r == 0 && rename(temporary, path) < 0)
-                r = negative_errno();
-        if (r == 0)
-                return 0;
-        unlink(temporary);
-        return log_errno(r, "cannot write %s: %m", path);
+        print_all(draft.stream, catalog);
+        return draft_commit(&draft);
 }
 
 static int write_metrics(const char *path)

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* Writes part of a history in the formats of other tools. Nothing here logs. */
+#pragma once
+
+#include "store/history.h"
+
+/*
+ * A jitdump of the versions that were live at some instant from `from` to `to`, both included, each
+ * stamped with its beginning. The history must relate `clock` to its timeline.
+ */
+int excerpt_write_dump(const struct history *history, uint64_t from, uint64_t to,
+                       enum clock_kind clock, FILE *stream);
+
+/* The lines of a /tmp/perf-PID.map for one instant, by address. */
+int excerpt_write_perf_map(const struct history *history, uint64_t time, FILE *stream);
