@@ -282,7 +282,9 @@ static void add_perf_anchor(struct capture *capture)
         uint64_t now = now_ns(CLOCK_MONOTONIC_COARSE);
         struct anchor anchor;
 
-        if ((now < capture->next_perf_anchor && !capture_has_ended(capture)) ||
+        /* The first commit begins with the header. */
+        if (capture->writer.sidecar_size == 0 ||
+            (now < capture->next_perf_anchor && !capture_has_ended(capture)) ||
             !perf_clock_take_anchor(&capture->server->perf_clock, &anchor))
                 return;
         writer_add(&capture->writer, SIDECAR_PERF_ANCHOR, 0, &anchor, sizeof(anchor));

@@ -75,6 +75,18 @@ def test_stock_perf_on_the_host_names_their_code(site, alive):
         {client.pid: f"loop_{client.pid}" for client in clients}
 
 
+@pytest.mark.parametrize("alive", [True, False])
+def test_inject_needs_only_the_socket_mounted(site, daemon, alive):
+    clients = [contained_client(site, site.socket.parent) for _ in range(2)]
+    recording = sample(site, [(client, client.loop(f"loop_{client.pid}")) for client in clients])
+    for client in clients:
+        if not alive:
+            client.exit()
+
+    site.ctl("inject", "-i", recording, "-o", "out")
+    assert hottest(site, "out") == {client.pid: f"loop_{client.pid}" for client in clients}
+
+
 @pytest.mark.parametrize("offset", [86_400, -30])
 def test_time_namespace_does_not_skew_stamps(site, offset):
     site.start_daemon("--clock", "monotonic")

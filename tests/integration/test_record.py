@@ -37,13 +37,14 @@ def test_recording_is_ready_for_report(tool):
     (tool.work / "perf.data").write_text("earlier")
     assert tool.run("record", "--", tool.jit).stdout.startswith("total: ")
     assert hottest(tool) == "example::sum"
-    assert files(tool) == {"perf.data", "perf.data.old"}
+    assert files(tool) == {"perf.data", "perf.data.jit", "perf.data.old"}
     assert (tool.work / "perf.data.old").read_text() == "earlier"
 
 
 @pytest.mark.parametrize("options", [
     "-o out -e cpu-clock -F 321",
     "-Toout --event=cpu-clock --freq 321 --clock monotonic -k CLOCK_MONOTONIC",
+    "-z -o out -e cpu-clock -F 321 -k monotonic_raw",
     "--timestamp --clock=monotonic -e cpu-clock -F321 --output out",
 ])
 def test_perf_options_are_kept(tool, options):
@@ -51,29 +52,18 @@ def test_perf_options_are_kept(tool, options):
     events = perf(tool, "evlist", "-F", "-i", "out")
     assert events.startswith("cpu-clock") and "sample_freq=321" in events
     assert hottest(tool, "out") == "example::sum"
-    assert files(tool) == {"out"}
+    assert files(tool) == {"out", "out.jit"}
 
 
-def test_tsc_only_where_perf_converts_it(tool):
-    with tool.daemon() as env:
-        converts = tool.json("status", env=env)["counter"]["perf_converts"]
-    result = tool.run("record", "--clock", "tsc", "--", tool.jit)
-
-    assert tool.json("list")[0]["clock"] == ("tsc" if converts else "monotonic")
-    assert ("cannot convert TSC" in result.stderr) != converts
+@pytest.mark.parametrize("options", ["", "-k mono"])
+def test_tsc_dumps_on_any_machine(tool, options):
+    tool.run("record", "--clock", "tsc", *options.split(), "--", tool.jit)
+    assert tool.json("list")[0]["clock"] == "tsc"
     assert hottest(tool) == "example::sum"
 
 
-def test_own_k_decides_over_the_environment(tool):
-    tool.run("record", "-k", "mono", "--", tool.jit, env={"JITDUMP_USE_ARCH_TIMESTAMP": "1"})
-    assert tool.json("list")[0]["clock"] == "monotonic"
-
-
 @pytest.mark.parametrize("options, cause", [
-    ("-k monotonic_raw", "cannot relate that clock"),
-    ("-k mono --clock tsc", "only without -k"),
     ("-e intel_pt//u -k 1", "Intel PT is timed by the TSC"),
-    ("-gz", "compressed"),
     ("--switch-output=1s", "--switch-output"),
     ("-o -", "name of a file"),
     ("-F", "-F needs a value"),
@@ -117,11 +107,16 @@ def test_missing_command_leaves_nothing(tool):
 
 
 def test_failed_injection_keeps_the_samples(tool):
-    script = '"$0" && "$1" list && rm "$JITDUMP_STATE_DIR"/*/*/jit-*.dump'
-    result = tool.run("record", "--", "sh", "-c", script, tool.jit, tool.program, status=1)
-    assert "perf inject failed" in result.stderr
+    result = tool.run("record", "-k", "boottime", "--", tool.jit, status=1)
+    assert "record with -k mono" in result.stderr
     assert files(tool) == {"perf.data.raw"}
     assert "example-jit" in perf(tool, "script", "-i", "perf.data.raw", "-F", "comm")
+
+
+def test_unnamed_samples_are_pointed_out(tool):
+    loop = "local x = 0 for i = 1, 3e8 do x = x + i end"
+    log = tool.run("record", "--", "luajit", "-e", loop).stderr
+    assert "jitdumpctl: 0 of " in log and "in processes that reported no code" in log
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -129,10 +124,10 @@ def test_user_who_cannot_write_to_the_daemons_captures(tool):
     with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
         refused = int(paranoid.read()) > 2
     with tool.daemon() as env:
-        result = tool.run("record", "--", tool.jit, env=env, user=NOBODY, group=NOBODY,
+        result = tool.run("record", "-g", "--", tool.jit, env=env, user=NOBODY, group=NOBODY,
                           status=int(refused))
     if refused:
         assert "kernel.perf_event_paranoid" in result.stderr
     else:
-        assert "using a private daemon" in result.stderr
-        assert hottest(tool) == "example::sum"
+        assert tool.json("list")[0]["loads"] == 1
+        assert "example::sum" in perf(tool, "script", "-F", "ip,sym")

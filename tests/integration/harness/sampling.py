@@ -1,16 +1,18 @@
 # SPDX-License-Identifier: MIT
 """Stock perf, attached to puppets that are already running."""
 import collections
+import contextlib
 import os
 import signal
 
 from .site import TIMEOUT
 
 
-def sample(site, loops, *options):
-    """Records while each (puppet, address) runs its loop, and returns the recording."""
+@contextlib.contextmanager
+def recording(site, puppets, *options):
+    """Yields the path of a recording of these puppets and their children, made meanwhile."""
     path = site.root / "perf.data"
-    pids = ",".join({str(puppet.pid) for puppet, _ in loops})
+    pids = ",".join({str(puppet.pid) for puppet in puppets})
     acknowledgements, writing_end = os.pipe()
     perf = site.spawn("perf", "record", "-q", "-e", "cpu-clock", "-B", "-N", "-o", path, "-p", pids,
                       "--control", f"fd:0,{writing_end}", *options, pass_fds=[writing_end])
@@ -18,10 +20,16 @@ def sample(site, loops, *options):
     with open(acknowledgements) as answers:
         print("ping", file=perf.stdin, flush=True)
         assert answers.readline().startswith("ack")
-        for puppet, address in loops:
-            puppet("run_loop", address, 150)
+        yield path
         perf.send_signal(signal.SIGINT)
         perf.wait(TIMEOUT)
+
+
+def sample(site, loops, *options):
+    """Records while each (puppet, address) runs its loop, and returns the recording."""
+    with recording(site, [puppet for puppet, _ in loops], *options) as path:
+        for puppet, address in loops:
+            puppet("run_loop", address, 150)
     return path
 
 
@@ -31,10 +39,16 @@ def stock_inject(site, path):
     return output
 
 
+def samples(site, path):
+    """The pid, address and symbol of each, in time order."""
+    lines = site.run("perf", "script", "-f", "-i", path, "-F", "pid,ip,sym").stdout.splitlines()
+    return [(int(pid), int(ip, 16), symbol)
+            for pid, ip, symbol in (line.split(maxsplit=2) for line in lines)]
+
+
 def hottest(site, path):
     """The most sampled symbol of each pid."""
     counts = collections.defaultdict(collections.Counter)
-    for line in site.run("perf", "script", "-i", path, "-F", "pid,ip,sym").stdout.splitlines():
-        pid, _, symbol = line.split(maxsplit=2)
-        counts[int(pid)][symbol] += 1
+    for pid, _, symbol in samples(site, path):
+        counts[pid][symbol] += 1
     return {pid: symbols.most_common(1)[0][0] for pid, symbols in counts.items()}

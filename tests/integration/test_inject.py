@@ -1,0 +1,337 @@
+# SPDX-License-Identifier: MIT
+"""Which name `jitdumpctl inject` gives to which sample, as stock perf then shows it."""
+import itertools
+import os
+import pathlib
+import pty
+import random
+import shutil
+import struct
+import time
+
+import pytest
+
+from harness.puppet import PAGE
+from harness.sampling import recording, sample, samples, stock_inject
+from harness.site import as_user, needs_root
+
+UNKNOWN = "[unknown]"
+USER = 54321
+LOOP_SIZE = 6
+RX, RWX = 5, 7
+
+
+def inject(site, path, *options, **settings):
+    return site.json("inject", "-i", path, "-o", "out", *options, **settings)
+
+
+def names(site, puppet, address, size=PAGE, path="out"):
+    """The names that follow each other in the samples of that range."""
+    symbols = (symbol for pid, ip, symbol in samples(site, path)
+               if pid == puppet.pid and address <= ip < address + size)
+    return [symbol for symbol, _ in itertools.groupby(symbols)]
+
+
+def run(puppet, address):
+    puppet("run_loop", address, 40)
+
+
+def unreported_loop(puppet):
+    address = puppet("map", PAGE)
+    puppet("make_loop", address)
+    return address
+
+
+def take_turns(site, client, *options):
+    address = unreported_loop(client)
+    with recording(site, [client], *options) as path:
+        for name in "first", "second", "third":
+            assert client("load", name, address, LOOP_SIZE) == 0
+            run(client, address)
+    return path, address
+
+
+@pytest.mark.parametrize("exited", [False, True])
+@pytest.mark.parametrize("options", ["", "-k mono", "-k monotonic_raw"])
+@pytest.mark.parametrize("clock", ["tsc", "monotonic"])
+def test_every_pair_of_clocks(site, clock, options, exited):
+    site.start_daemon("--clock", clock)
+    client = site.client()
+    path, address = take_turns(site, client, *options.split())
+    if exited:
+        client.exit()
+    before = path.read_bytes()
+
+    report = inject(site, path)
+    assert names(site, client, address) == ["first", "second", "third"]
+    assert report["notes"] == [] and report["clock_error_ns"] < 10_000
+    (process,) = report["processes"]
+    assert process["unnamed"] == 0
+    assert process["named"] == sum(address <= ip < address + PAGE for _, ip, _ in samples(site, path))
+    assert path.read_bytes() == before
+
+
+@needs_root
+def test_default_clock_though_the_daemon_may_not_read_it(site):
+    site.run(site.program("jitdumpd"), "--probe-clock")
+    site.start_daemon(wrapper=[site.program("refuse-tracing")])
+    client = site.client()
+    path, address = take_turns(site, client)
+    client.exit()
+    assert inject(site, path)["clock_error_ns"] < 10_000
+    assert names(site, client, address) == ["first", "second", "third"]
+
+
+def test_clocks_that_cannot_be_related_are_refused(site, daemon):
+    path, _ = take_turns(site, site.client(), "-k", "boottime")
+    assert "record with -k mono" in site.ctl("inject", "-i", path, "-o", "out", status=1).stderr
+    assert not list(site.root.glob("out*"))
+
+
+@needs_root
+def test_unload_unmap_and_mprotect(site, daemon):
+    client = site.client()
+    with recording(site, [client]) as path:
+        unloaded, unmapped, flipped = (client.loop(name) for name in ("a", "b", "c"))
+        for address in unloaded, unmapped, flipped:
+            run(client, address)
+        client("unload", unloaded)
+        client("unmap", unmapped, PAGE)
+        client("make_loop", client("map", PAGE, unmapped))
+        for protection in RX, RWX, RX:
+            client("protect", flipped, PAGE, protection)
+        for address in unloaded, unmapped, flipped, unreported_loop(client):
+            run(client, address)
+
+    (process,) = inject(site, path)["processes"]
+    assert names(site, client, unloaded) == ["a", UNKNOWN]
+    assert names(site, client, unmapped) == ["b", UNKNOWN]
+    assert names(site, client, flipped) == ["c"]
+    assert process["unloaded"] > process["unreported"] > 0
+    assert process["unnamed"] == process["unloaded"] + process["unreported"]
+
+
+def test_late_notification_is_inferred_only_at_a_fresh_address(site, daemon):
+    client = site.client()
+    with recording(site, [client]) as path:
+        fresh, reused = unreported_loop(client), client.loop("old")
+        client("unload", reused)
+        for name, address in ("late", fresh), ("doubtful", reused):
+            run(client, address)
+            client("load", name, address, LOOP_SIZE)
+
+    (process,) = inject(site, path)["processes"]
+    assert names(site, client, fresh) == ["late"]
+    assert names(site, client, reused) == [UNKNOWN]
+    assert process["inferred"] > 0 and process["unloaded"] > 0 and process["named"] == 0
+
+
+@pytest.mark.parametrize("track", ["clients", "off"])
+def test_children(site, track):
+    site.start_daemon("--track", track)
+    parent = site.client()
+    address, dropped = parent.loop("inherited"), parent.loop("dropped")
+    with recording(site, [parent]) as path:
+        run(parent, dropped)
+        silent, busy = parent.fork(), parent.fork()
+        parent("load", "of the parent", address, LOOP_SIZE)
+        silent("protect", address, PAGE, RX)
+        for puppet in silent, busy:
+            run(puppet, address)
+        busy("load", "own", address, LOOP_SIZE)
+        busy("unload", dropped)
+        for puppet in parent, silent, busy:
+            run(puppet, address)
+        run(busy, dropped)
+
+    inject(site, path)
+    assert names(site, parent, address) == ["of the parent"]
+    assert names(site, silent, address) == ["inherited"]
+    assert names(site, busy, address) == ["inherited", "own"]
+    assert names(site, busy, dropped) == [UNKNOWN]
+
+
+@pytest.mark.parametrize("track", ["clients", "off"])
+def test_names_end_at_an_exec(site, track):
+    site.start_daemon("--track", track)
+    client = site.client()
+    address = client("map", PAGE, 0x10000000)
+    with recording(site, [client]) as path:
+        client("load", "old image", address, client("make_loop", address))
+        run(client, address)
+        client.exec()
+        client("make_loop", client("map", PAGE, address))
+        run(client, address)
+
+    inject(site, path)
+    assert names(site, client, address) == ["old image", UNKNOWN]
+
+
+def test_only_sampled_code_is_written_unless_all_is_asked_for(site, daemon):
+    client = site.client()
+    client("load_many", "cold", client("map", 16 * 1000), 16, 1000)
+    path = sample(site, [(client, client.loop("hot"))])
+    assert inject(site, path)["functions"] == 1
+    assert inject(site, path, "--all")["functions"] == 1001
+
+
+def without_marker(path):
+    data = path.read_bytes()
+    assert b".dump\0" in data
+    path.write_bytes(data.replace(b".dump\0", b".dumb\0"))
+    return path
+
+
+def rewrite_sidecar(site, daemon, client, change):
+    client.exit()
+    sidecar = pathlib.Path(site.capture(client.pid)["path"], "sidecar")
+    daemon.stop()
+    data = bytearray(sidecar.read_bytes())
+    change(data)
+    sidecar.unlink()
+    sidecar.write_bytes(data)
+
+
+def as_of_a_day_earlier(data):
+    """Another boot id, and the same uptimes on the day before."""
+    data[56] ^= 1
+    offset = 16
+    while offset < len(data):
+        size, kind = struct.unpack_from("<IH", data, offset)
+        if kind == 16:
+            (wall,) = struct.unpack_from("<Q", data, offset + 40)
+            struct.pack_into("<Q", data, offset + 40, wall - 86_400 * 10**9)
+        offset += (size + 7) // 8 * 8
+
+
+def as_of_another_host(data):
+    host = os.uname().nodename.encode()
+    data[data.index(struct.pack("<I2H", 8 + len(host), 2, 5) + host) + 8] ^= 1
+
+
+@pytest.mark.parametrize("options", ["", "-k mono"])
+@pytest.mark.parametrize("change", [None, as_of_a_day_earlier, as_of_another_host])
+def test_without_a_marker_only_this_boots_capture_is_used(site, daemon, change, options):
+    client = site.client()
+    address = client.loop("loop")
+    path = without_marker(sample(site, [(client, address)], *options.split()))
+    rewrite_sidecar(site, daemon, client, change or (lambda data: None))
+
+    notes = inject(site, path)["notes"]
+    assert names(site, client, address) == [UNKNOWN if change else "loop"]
+    assert ["another host or boot" in note for note in notes] == ([True] if change else [])
+
+    inject(site, path, "--capture", client.pid)
+    assert names(site, client, address) == ["loop"]
+
+
+def test_copied_recording_is_matched_but_not_in_silence(site, daemon):
+    client = site.client()
+    address = client.loop("loop")
+    path = without_marker(sample(site, [(client, address)]))
+    os.utime(path, (time.time() + 3600,) * 2)
+
+    (note,) = inject(site, path)["notes"]
+    assert "pid and time alone" in note and names(site, client, address) == ["loop"]
+
+
+def test_missing_capture_costs_only_its_own_names(site, daemon):
+    clients = site.client(), site.client()
+    loops = [(client, client.loop("loop")) for client in clients]
+    path = sample(site, loops)
+    shutil.rmtree(site.capture(clients[0].pid)["path"])
+
+    report = inject(site, path)
+    assert [names(site, *loop) for loop in loops] == [[UNKNOWN], ["loop"]]
+    assert "No such file" in report["notes"][0]
+    assert [process["uncaptured"] > 0 for process in report["processes"]] == [True, False]
+
+
+NATIVE_WRITER = """if True:
+    import ctypes, mmap, os, struct, time
+    code = bytes.fromhex("48ffcf75fbc3")
+    with open(f"jit-{os.getpid()}.dump", "w+b", buffering=0) as dump:
+        dump.write(struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, os.getpid(), 0, 0))
+        marker = mmap.mmap(dump.fileno(), 0, mmap.MAP_PRIVATE, 5)
+        memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)
+        memory.write(code)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        for index, name in enumerate([b"one", b"two"]):
+            dump.write(struct.pack("<2IQ2I4Q", 0, 66, time.monotonic_ns(), os.getpid(), os.getpid(),
+                                   address, address, 6, index) + name + b"\\0" + code)
+            ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(200_000_000)
+"""
+
+
+@pytest.mark.parametrize("options", ["", "-k mono"])
+def test_dump_that_a_runtime_wrote_itself(site, options):
+    site.run("perf", "record", "-q", "-N", "-e", "cpu-clock", *options.split(), "--",
+             "/usr/bin/python3", "-c", NATIVE_WRITER)
+    (process,) = inject(site, "perf.data")["processes"]
+    symbols = [symbol for _, _, symbol in samples(site, "out")]
+    assert symbols.count("one") > 10 < symbols.count("two") and process["unnamed"] == 0
+
+    os.utime(site.root / "perf.data", (time.time() - 3600,) * 2)
+    site.ctl("inject", "-o", "later", status=0 if options else 1)
+
+
+@needs_root
+def test_ordinary_user_and_sudo(site, daemon):
+    client = site.client(wrapper=as_user(USER))
+    address = client.loop("loop")
+    path = sample(site, [(client, address)])
+    path.chmod(0o644)
+    site.root.chmod(0o777)
+    before = set(site.state.rglob("*"))
+
+    inject(site, path, wrapper=as_user(USER))
+    assert names(site, client, address) == ["loop"] and set(site.state.rglob("*")) == before
+
+    site.ctl("inject", "-i", path, "-o", "sudo", env={"SUDO_UID": f"{USER}", "SUDO_GID": "7"})
+    written = [*site.root.glob("sudo*"), *site.root.glob("sudo.jit/*")]
+    assert len(written) == 3 and {(p.stat().st_uid, p.stat().st_gid) for p in written} == {(USER, 7)}
+
+
+def test_output_may_not_be_the_input(site, daemon):
+    client = site.client()
+    path = sample(site, [(client, client.loop("loop"))])
+    (site.root / "link").symlink_to(path)
+    assert "is the input" in site.ctl("inject", "-o", "link", status=1).stderr
+    assert "not a regular file" in site.ctl("inject", "-o", "/dev/null", status=1).stderr
+    assert "-o needs" in site.ctl("inject", status=2).stderr
+
+
+def test_progress_only_on_a_terminal(site, daemon):
+    client = site.client()
+    address = client.loop("loop")
+    with recording(site, [client], "-F", "20000", "-m", "1024") as path:
+        while path.stat().st_size < 1 << 20:
+            client("run_loop", address, 200)
+    assert site.ctl("inject", "-o", "out").stderr == ""
+
+    screen, terminal = map(open, pty.openpty())
+    with screen, terminal:
+        assert site.spawn(site.program("jitdumpctl"), "inject", "-o", "out",
+                          stderr=terminal).wait() == 0
+        assert b"injecting: " in os.read(screen.fileno(), 4096)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_same_names_as_stock_inject(site, seed):
+    site.start_daemon("--clock", "monotonic")
+    choice, client = random.Random(seed), site.client()
+    base = client("map", 4 * PAGE)
+    with recording(site, [client], "-k", "mono") as path:
+        for number in range(150):
+            address = base + choice.randrange(4 * PAGE - 300)
+            client("make_loop", address)
+            client("load", f"f{number}", address, choice.randrange(LOOP_SIZE, 300))
+            if choice.random() < 0.2:
+                client("protect", base, 4 * PAGE, RX)
+                client("protect", base, 4 * PAGE, RWX)
+            client("run_loop", address, 3)
+    client.flush()
+
+    inject(site, path)
+    stock = samples(site, stock_inject(site, path))
+    assert samples(site, "out") == stock and len({name for _, _, name in stock}) > 100
