@@ -5,7 +5,7 @@ import pathlib
 import struct
 import sys
 
-from harness import wire
+from harness import perfdata, wire
 from harness.site import temporary_site
 
 ADDRESS, TABLE_ADDRESS, CODE = 0x1000, 0x2000, b"\x55\x90\x5d\xc3" * 4
@@ -69,6 +69,37 @@ def with_entries(sidecar, *entries):
     return sidecar
 
 
+def recordings():
+    """Two events, one with every field that is read: plain, compressed, and in pipe mode."""
+    words, record = perfdata.words, perfdata.record
+    attrs = [struct.pack("<2I5Q24x2Q40x", 1, 128, 0, 1, fields, 0, 1 << 18, 1 << 17, 1)
+             for fields in (0x10007, 0x13c37)]
+    plain = [record(perfdata.MMAP2, words(7, ADDRESS, 16, 0, 0, 0, 0, 5, ord("/"), 7, 1, 1), 2),
+             record(perfdata.SAMPLE, words(1, ADDRESS, 7, 2), 2),
+             record(perfdata.SAMPLE, words(2, ADDRESS, 7, 3, 9, 1, ADDRESS, 4, 1, 0, 1, 2, 3, 2, 9,
+                                           8, 9, 8), 2),
+             record(22, words(9, 1, ADDRESS, 7, 4, 2), 2),
+             record(79, words(31, 1000, 0))]
+    features = {perfdata.FEATURE_BUILD_ID: record(0, bytes(28) + b"/a\0\0", 2),
+                perfdata.FEATURE_HOSTNAME: struct.pack("<I4s", 4, b"h"), 200: b"unknown"}
+
+    traced = perfdata.Recording.of_events(attrs, [*plain, perfdata.trace(CODE)], dict(features))
+    traced.features[perfdata.FEATURE_AUXTRACE] = traced.trace_index()
+
+    # A zstd frame of one raw block, divided between a record of each type.
+    content = b"".join(plain)
+    frame = b"\x28\xb5\x2f\xfd\0\0" + (len(content) << 3).to_bytes(3, "little") + content
+    packed = [record(perfdata.COMPRESSED, frame[:50]),
+              perfdata.compressed2(record(perfdata.COMPRESSED, frame[50:]))]
+
+    piped = [b"PERFILE2", words(16),
+             *(record(perfdata.ATTR, attr + words(i + 1)) for i, attr in enumerate(attrs)),
+             *(record(perfdata.FEATURE, words(n) + section) for n, section in features.items()),
+             *traced.records]
+    return [bytes(traced), bytes(perfdata.Recording.of_events(attrs, packed, features)),
+            b"".join(piped)]
+
+
 def seeds():
     dump, sidecar = capture()
     move = struct.pack("<2IQ2I5Q", 1, 64, 9, 1, 1, 0x7000, 0x5000, 0x7000, len(CODE), 1)
@@ -82,6 +113,7 @@ def seeds():
         "eh-frame": [struct.pack("<3Q", ADDRESS, len(CODE), TABLE_ADDRESS) + eh_frame()],
         "client": [session(1000), session(32)],
         "dump": [dump, dump + move],
+        "recording": recordings(),
         "config": [b"clock = tsc # why\r\nmax-use=1.5G\nkeep-free = '10%'\nmax-age = 2w\n"],
         "capture": [part(dump) + with_entries(sidecar, *entries)
                     for entries in ([], [region, unmap, end], [own_parent])],
