@@ -265,7 +265,7 @@ NATIVE_WRITER = """if True:
 
 @pytest.mark.parametrize("options", ["", "-k mono"])
 def test_dump_that_a_runtime_wrote_itself(site, options):
-    site.run("perf", "record", "-q", "-N", "-e", "cpu-clock", *options.split(), "--",
+    site.run(*f"perf record -q -N -e cpu-clock -o perf.data {options} --".split(),
              "/usr/bin/python3", "-c", NATIVE_WRITER)
     (process,) = inject(site, "perf.data")["processes"]
     symbols = [symbol for _, _, symbol in samples(site, "out")]
