@@ -72,6 +72,7 @@ demo:
 	@$(MAKE) $(SUBMAKE_FLAGS) -s all
 	@tests/demo/demo.sh $(BUILD)
 
+include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk
 include tests/guest/guest.mk
 include tests/lint.mk

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: MIT
+"""What benchmarks share. Each is a bench_NAME.py whose run(site, options) yields Results."""
+import dataclasses
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+
+# With fewer, agreement between the rounds says too little.
+ROUNDS_FOR_VERDICT = 3
+
+
+def measure(command, **options):
+    """Runs a command to its end, and returns its figures."""
+    # A direct child's peak memory would include that of this interpreter.
+    with tempfile.NamedTemporaryFile("r") as usage:
+        start = time.perf_counter()
+        result = subprocess.run(["time", "-f", "%M", "-o", usage.name, *map(str, command)],
+                                stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
+        seconds = time.perf_counter() - start
+        if result.returncode != 0:
+            raise RuntimeError(f"{command} failed: {result.stderr}")
+        return {"seconds": seconds, "memory_mib": int(usage.read()) / 1024}
+
+
+def disk_mib(*paths):
+    """The blocks in use, with a file of several names counted once."""
+    total = subprocess.check_output(["du", "-sck", *paths], text=True).splitlines()[-1]
+    return int(total.split()[0]) / 1024
+
+
+def interleave(cases, rounds):
+    """Calls each case once a round, starting one further each time. Prints the median figures."""
+    names, figures = list(cases), {name: [] for name in cases}
+    for i in range(rounds):
+        for name in names[i % len(names):] + names[:i % len(names)]:
+            os.sync()
+            figures[name].append(cases[name]())
+    for name, rows in figures.items():
+        medians = (f"{key} {statistics.median(row[key] for row in rows):<9.3f}" for key in rows[0])
+        print(f"  {name:28}", *medians)
+    return figures
+
+
+def ratios(above, below, key):
+    """One for each round."""
+    return [a[key] / b[key] for a, b in zip(above, below)]
+
+
+@dataclasses.dataclass
+class Result:
+    name: str
+    ratios: list
+    at_least: float = None
+    at_most: float = None
+
+    @property
+    def verdict(self):
+        met = {ratio >= self.at_least if self.at_least else ratio <= self.at_most
+               for ratio in self.ratios}
+        if len(met) > 1 or len(self.ratios) < ROUNDS_FOR_VERDICT:
+            return "inconclusive"
+        return "met" if met.pop() else "missed"
+
+    def __str__(self):
+        target = f">= {self.at_least}" if self.at_least else f"<= {self.at_most}"
+        spread = f"({min(self.ratios):.1f} to {max(self.ratios):.1f})"
+        return (f"  {self.name:48} {statistics.median(self.ratios):8.1f} {spread:20} "
+                f"{target:7} {self.verdict}")
