@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 SERVER_PACKAGES := libsystemd libbpf libacl json-c inih
-CTL_PACKAGES := libsystemd json-c smartcols libelf libzstd nettle
+CTL_PACKAGES := libsystemd json-c smartcols libelf libzstd nettle libdw libarchive
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_PACKAGES))
 CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES))
 

@@ -6,22 +6,21 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "base/text.h"
 
 int draft_init(struct draft *draft, const char *path)
 {
-        CLEANUP(freep) char *temporary = text_format("%s.XXXXXX", path);
         struct stat old;
 
-        *draft = (struct draft){ .path = path };
+        *draft = (struct draft){ 0 };
         if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode))
                 return log_errno(-EINVAL, "will not replace %s, which is not a regular file", path);
 
-        CLEANUP(closep) int fd = temporary ? mkostemp(temporary, O_CLOEXEC) : -1;
-        if (fd < 0)
-                return log_errno(negative_errno(), "cannot write %s: %m", path);
-        draft->temporary = STEAL(temporary);
-        draft->stream = fdopen(fd, "w");
+        int r = new_file_init(&draft->file, path, 0600);
+        if (r < 0)
+                return log_errno(r, "cannot write %s: %m", path);
+
+        CLEANUP(closep) int fd = fcntl(draft->file.fd, F_DUPFD_CLOEXEC, 0);
+        draft->stream = fd < 0 ? NULL : fdopen(fd, "w");
         if (!draft->stream)
                 return log_errno(negative_errno(), "cannot write %s: %m", path);
         steal_fd(&fd);
@@ -32,20 +31,18 @@ void draft_deinit(struct draft *draft)
 {
         if (draft->stream)
                 fclose(draft->stream);
-        if (draft->temporary)
-                unlink(draft->temporary);
-        free(draft->temporary);
+        if (draft->file.path)
+                new_file_deinit(&draft->file);
         *draft = (struct draft){ 0 };
 }
 
 int draft_commit(struct draft *draft)
 {
-        if (fflush(draft->stream) != 0 || ferror(draft->stream) ||
-            fsync(fileno(draft->stream)) < 0 || fclose(STEAL(draft->stream)) != 0 ||
-            rename(draft->temporary, draft->path) < 0)
-                return log_errno(negative_errno(), "cannot write %s: %m", draft->path);
-        free(STEAL(draft->temporary));
-        return 0;
+        bool stored =
+                fflush(draft->stream) == 0 && !ferror(draft->stream) && fsync(draft->file.fd) == 0;
+        int r = stored ? new_file_commit(&draft->file) : negative_errno();
+
+        return r < 0 ? log_errno(r, "cannot write %s: %m", draft->file.path) : 0;
 }
 
 bool draft_would_replace(const char *path, const char *input)

@@ -5,11 +5,12 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "base/newfile.h"
+
 /* A zeroed draft is empty. */
 struct draft {
         FILE *stream;
-        const char *path;
-        char *temporary;
+        struct new_file file;
 };
 
 /* Borrows `path`. */
