@@ -101,6 +101,11 @@ struct build_id_entry {
         /* Then the path. */
 };
 
+struct trace_index {
+        uint64_t n_entries;
+        struct file_section entries[]; /* of AUXTRACE records */
+};
+
 struct clock_data {
         uint32_t version, clock_id;
         uint64_t realtime, time;

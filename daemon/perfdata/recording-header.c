@@ -133,11 +133,23 @@ static bool learn_groups(struct recording *recording, struct bytes content)
         return true;
 }
 
+static bool check_build_ids(struct recording *recording, struct bytes content)
+{
+        struct bytes entry;
+        const char *path;
+
+        while (content.size > 0)
+                if (!build_ids_take(&content, &entry, &path))
+                        return false;
+        return true;
+}
+
 static const struct feature_reader {
         unsigned feature;
         const char *what;
         bool (*learn)(struct recording *recording, struct bytes content);
 } feature_readers[] = {
+        { FEATURE_BUILD_ID, "the table of build ids", check_build_ids },
         { FEATURE_HOSTNAME, "the host name", learn_host },
         { FEATURE_GROUP_DESC, "the list of event groups", learn_groups },
         { FEATURE_CLOCK_DATA, "the clock reference", learn_clock_data },
@@ -219,6 +231,9 @@ int recording_learn(struct recording *recording, const struct record *record)
                 return learn_conversion(recording, record->body);
         case RECORD_AUXTRACE:
                 recording->facts.has_trace = true;
+                if (ARRAY_APPEND(recording->traces, recording->n_traces, recording->stream.offset) <
+                    0)
+                        return recording_out_of_memory(recording);
                 return 0;
         default:
                 return 0;

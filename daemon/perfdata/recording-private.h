@@ -63,6 +63,9 @@ struct recording {
         size_t n_ids;
         bool ids_sorted;
 
+        uint64_t *traces; /* the offsets of the AUXTRACE records, ascending */
+        size_t n_traces;
+
         struct stream stream;
         uint64_t n_read;    /* records, in this pass */
         uint64_t n_learned; /* in the longest pass */
@@ -91,6 +94,21 @@ int recording_learn(struct recording *recording, const struct record *record);
 
 /* Returns NULL if no event has this id. */
 const struct attribute *recording_find_attribute(struct recording *recording, uint64_t id);
+
+/* recording-tables.c */
+
+/* Returns false at the end of the table, or at a malformed entry. */
+bool build_ids_take(struct bytes *table, struct bytes *ret_entry, const char **ret_path);
+
+/* The index lies in `content`. */
+int recording_load_trace_index(struct recording *recording, struct buffer *content,
+                               struct trace_index **ret_index);
+
+/* For when all records have been read. */
+int recording_check_trace_index(struct recording *recording);
+
+/* Returns an element of `traces`, or NULL. */
+const uint64_t *recording_find_trace(const struct recording *recording, uint64_t offset);
 
 /* recording-stream.c */
 

@@ -178,6 +178,7 @@ void recording_free(struct recording *recording)
         buffer_deinit(&recording->deferred_chain);
         free(recording->attributes);
         free(recording->ids);
+        free(recording->traces);
         free(recording->name);
         free(recording);
 }
@@ -195,7 +196,9 @@ int recording_next(struct recording *recording, struct event *ret_event)
         if (r == 0 && recording->n_attributes == 0)
                 return recording_damaged(recording, recording->size,
                                          "it ends before it has described any event");
-        if (r <= 0)
+        if (r == 0)
+                return recording_check_trace_index(recording);
+        if (r < 0)
                 return r;
 
         memset(ret_event, 0, sizeof(*ret_event));

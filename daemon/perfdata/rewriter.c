@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "perfdata/rewriter.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <search.h>
 #include <sys/mman.h>
@@ -10,11 +9,6 @@
 #include "perfdata/recording-private.h"
 
 #define FLUSH_SIZE (256 * KIB)
-
-/* Where an AUXTRACE record was, and where it is now. */
-struct move {
-        uint64_t from, to;
-};
 
 struct rewriter {
         struct recording *recording;
@@ -28,8 +22,8 @@ struct rewriter {
         bool holding;
         struct buffer held;
 
-        struct move *moves;
-        size_t n_moves;
+        uint64_t *traces; /* where each of the recording's is now */
+        size_t n_traces;
 
         void *added_paths;             /* a tsearch() tree of the files in... */
         struct buffer added_build_ids; /* ...these entries for the build-id table */
@@ -153,7 +147,7 @@ void rewriter_free(struct rewriter *rewriter)
         buffer_deinit(&rewriter->held);
         buffer_deinit(&rewriter->added_build_ids);
         tdestroy(rewriter->added_paths, free);
-        free(rewriter->moves);
+        free(rewriter->traces);
         free(rewriter);
 }
 
@@ -190,8 +184,7 @@ int rewriter_copy(struct rewriter *rewriter, const struct event *event)
         }
 
         if (header.type == RECORD_AUXTRACE &&
-            ARRAY_APPEND(rewriter->moves, rewriter->n_moves,
-                         (struct move){ stream->offset, position(rewriter) }) < 0)
+            ARRAY_APPEND(rewriter->traces, rewriter->n_traces, position(rewriter)) < 0)
                 return recording_out_of_memory(rewriter->recording);
 
         r = put(rewriter, event->raw.data, event->raw.size);
@@ -301,68 +294,32 @@ static int put_build_ids(struct rewriter *rewriter, struct file_section section)
         if (r < 0)
                 return r;
 
-        for (struct bytes rest = { table.data, table.size }; rest.size > 0;) {
-                uint64_t offset = section.offset + section.size - rest.size;
-                struct perf_event_header header;
-                struct bytes entry = {}, path;
-
-                bytes_read_padded(rest, &header, sizeof(header));
-                bool whole = bytes_take(&rest, header.size, &entry);
-                struct bytes tail = entry;
-                if (!whole || !bytes_skip(&tail, sizeof(struct build_id_entry)) ||
-                    !bytes_take_string(&tail, &path))
-                        return recording_damaged(rewriter->recording, offset,
-                                                 "an entry in the table of build ids is malformed");
-
-                if (!tfind(path.data, &rewriter->added_paths, compare_paths))
+        struct bytes rest = { table.data, table.size }, entry;
+        for (const char *path; build_ids_take(&rest, &entry, &path);)
+                if (!tfind(path, &rewriter->added_paths, compare_paths))
                         buffer_append(&rewriter->pending, entry.data, entry.size);
-        }
         return put(rewriter, rewriter->added_build_ids.data, rewriter->added_build_ids.size);
 }
 
-static int compare_moves(const void *a, const void *b)
-{
-        return compare_u64(((const struct move *)a)->from, ((const struct move *)b)->from);
-}
-
-static const struct move *find_move(const struct rewriter *rewriter, uint64_t from)
-{
-        struct move key = { .from = from };
-
-        if (rewriter->n_moves == 0)
-                return NULL;
-        return bsearch(&key, rewriter->moves, rewriter->n_moves, sizeof(key), compare_moves);
-}
-
-/* The index is a count, and then the place of each AUXTRACE record. */
-static int put_trace_index(struct rewriter *rewriter, struct file_section section)
+static int put_trace_index(struct rewriter *rewriter)
 {
         struct recording *recording = rewriter->recording;
-        CLEANUP(buffer_deinit) struct buffer index = {};
-        struct file_section entry;
-        uint64_t count;
+        CLEANUP(buffer_deinit) struct buffer content = {};
+        struct trace_index *index;
 
-        int r = recording_load(recording, section, "the index of trace data", &index);
+        int r = recording_load_trace_index(recording, &content, &index);
         if (r < 0)
                 return r;
 
-        struct bytes rest = { index.data, index.size };
-        if (!bytes_read(&rest, &count, sizeof(count)) || count > rest.size / sizeof(entry))
-                return recording_damaged(recording, section.offset,
-                                         "the index of trace data is too short for its entries");
+        for (uint64_t i = 0; i < index->n_entries; i++) {
+                const uint64_t *trace = recording_find_trace(recording, index->entries[i].offset);
 
-        for (size_t at = sizeof(count); count > 0; count--, at += sizeof(entry)) {
-                memcpy(&entry, index.data + at, sizeof(entry));
-                const struct move *move = find_move(rewriter, entry.offset);
-                if (!move)
-                        return recording_damaged(recording, section.offset + at,
-                                                 "the index of trace data points to offset %" PRIu64
-                                                 ", where there is none",
-                                                 entry.offset);
-                entry.offset = move->to;
-                buffer_set(&index, at, &entry, sizeof(entry));
+                if (!trace || rewriter->n_traces != recording->n_traces)
+                        return fault_set(recording->fault, -EINVAL,
+                                         "not all trace data of %s was copied", recording->name);
+                index->entries[i].offset = rewriter->traces[trace - recording->traces];
         }
-        return put(rewriter, index.data, index.size);
+        return put(rewriter, content.data, content.size);
 }
 
 static int put_feature(struct rewriter *rewriter, unsigned feature)
@@ -373,7 +330,7 @@ static int put_feature(struct rewriter *rewriter, unsigned feature)
         case FEATURE_BUILD_ID:
                 return put_build_ids(rewriter, section);
         case FEATURE_AUXTRACE:
-                return put_trace_index(rewriter, section);
+                return put_trace_index(rewriter);
         default:
                 return put_section(rewriter, section);
         }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A perf recording. What can be read and rewritten must read back, with the added mapping. */
+/* A perf recording. What can be read must be rewritten and read back, with the added mapping. */
 #include <fcntl.h>
 
 #include "fuzz.h"
@@ -35,7 +35,7 @@ static int count_events(struct recording *recording)
         return r < 0 ? r : count;
 }
 
-static int rewrite(struct recording *recording, const char *path)
+static void rewrite(struct recording *recording, const char *path)
 {
         CLEANUP(rewriter_freep) struct rewriter *rewriter = NULL;
         struct event event;
@@ -49,7 +49,7 @@ static int rewrite(struct recording *recording, const char *path)
         recording_rewind(recording);
         while ((r = recording_next(recording, &event)) > 0)
                 assert(rewriter_copy(rewriter, &event) == 0);
-        return r < 0 ? r : rewriter_finish(rewriter);
+        assert(r == 0 && rewriter_finish(rewriter) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -62,11 +62,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         int count = recording_open(input, fuzz_directory(), &fault, &recording);
         if (count == 0)
                 count = count_events(recording);
-        if (count < 0 || rewrite(recording, output) < 0) {
+        if (count < 0) {
                 assert(count == -E2BIG || strstr(fault.text, input));
                 return 0;
         }
 
+        rewrite(recording, output);
         assert(recording_open(output, fuzz_directory(), &fault, &rewritten) == 0);
         int recount = count_events(rewritten);
         assert(recount == count + 1 || recount == -E2BIG);

@@ -175,9 +175,7 @@ static int rewrite(struct bytes file, const struct added_mapping *mapping, struc
                 assert_int_equal(rewriter_add_mapping(rewriter, mapping), 0);
         while (recording_next(recording, &event) > 0)
                 assert_int_equal(rewriter_copy(rewriter, &event), 0);
-        r = rewriter_finish(rewriter);
-        if (r < 0)
-                return r;
+        assert_int_equal(rewriter_finish(rewriter), 0);
 
         size_t size = lseek(fd, 0, SEEK_END);
         output->size = 0;
