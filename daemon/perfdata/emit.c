@@ -20,9 +20,11 @@ static int find_occupied(const struct injection *injection, struct rangemap *occ
         for (size_t i = 0; i < injection->n_tasks; i++) {
                 const struct task *task = injection->tasks[i];
 
+                /* The unwinder reads the data of files, but never anonymous data. */
                 for (size_t j = 0; r == 0 && j < task->n_mappings; j++)
-                        r = rangemap_cover(occupied, task->mappings[j].start,
-                                           task->mappings[j].end);
+                        if (task->mappings[j].executable || task->mappings[j].backing != 0)
+                                r = rangemap_cover(occupied, task->mappings[j].start,
+                                                   task->mappings[j].end);
         }
         for (size_t i = 0; i < injection->n_sources; i++) {
                 const struct rangemap *span = &injection->sources[i]->index.span;
@@ -79,6 +81,35 @@ static int write_objects(struct injection *injection)
         return r;
 }
 
+static int add_extra(struct injection *injection, uint32_t pid, uint64_t time,
+                     const struct object *object, const struct object_mapping *extra)
+{
+        struct added_mapping mapping = { pid,           time,         extra->address,  extra->size,
+                                         extra->offset, object->path, object->build_id };
+
+        return rewriter_add_mapping(injection->rewriter, &mapping);
+}
+
+/* After anonymous memory was mapped in this range, which may have held some. */
+static int restore_extras(struct injection *injection, uint32_t pid, uint64_t time,
+                          uint64_t address, uint64_t size)
+{
+        const struct task *task = task_find(injection, pid);
+        int r = 0;
+
+        for (const struct range *done = task ? rangemap_next(&task->objects, 0) : NULL;
+             r == 0 && done; done = rangemap_next(&task->objects, done->end)) {
+                const struct object *object = (const struct object *)(uintptr_t)done->start;
+
+                for (const struct object_mapping *extra = object->extra;
+                     r == 0 && extra < object->extra + object->n_extra; extra++)
+                        if (extra->address < address + size &&
+                            address < extra->address + extra->size)
+                                r = add_extra(injection, pid, time + 1, object, extra);
+        }
+        return r;
+}
+
 /* Once for each file in each process image. */
 static int add_extras(struct injection *injection, const struct addition *addition,
                       const struct object *object)
@@ -98,12 +129,7 @@ static int add_extras(struct injection *injection, const struct addition *additi
                 rangemap_remove(&task->objects, done->start);
 
         for (size_t i = 0; r == 0 && i < object->n_extra; i++)
-                r = rewriter_add_mapping(injection->rewriter,
-                                         &(struct added_mapping){ addition->pid, addition->time,
-                                                                  object->extra[i].address,
-                                                                  object->extra[i].size,
-                                                                  object->extra[i].offset,
-                                                                  object->path, object->build_id });
+                r = add_extra(injection, addition->pid, addition->time, object, &object->extra[i]);
         return r
                        ?: rangemap_insert(&task->objects,
                                           &(struct range){ (uintptr_t)object, (uintptr_t)object + 1,
@@ -132,8 +158,11 @@ static int add_one(struct injection *injection, const struct addition *addition)
                 mapping.offset = placement->offset;
                 mapping.path = object->path;
                 mapping.build_id = object->build_id;
+                return rewriter_add_mapping(injection->rewriter, &mapping);
         }
-        return rewriter_add_mapping(injection->rewriter, &mapping);
+        return rewriter_add_mapping(injection->rewriter, &mapping)
+                       ?: restore_extras(injection, addition->pid, addition->time,
+                                         addition->address, addition->size);
 }
 
 /* perf sorts records only within rounds, so each of ours goes just before the first that is as
@@ -159,7 +188,12 @@ static int rewrite(struct injection *injection, const struct event *event)
                 injection->n_omitted++;
                 return 0;
         }
-        return rewriter_copy(injection->rewriter, event);
+
+        r = rewriter_copy(injection->rewriter, event);
+        if (r < 0 || event->kind != EVENT_MAPPING)
+                return r;
+        return restore_extras(injection, event->pid, event->time, event->mapping.address,
+                              event->mapping.size);
 }
 
 int emit(struct injection *injection)

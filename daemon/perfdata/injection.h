@@ -53,6 +53,7 @@ struct recorded_mapping {
         uint64_t time;
         uint64_t start, end;
         uint64_t backing; /* a hash of its file's name; 0 for JIT memory */
+        bool executable;
 };
 
 /* All that had one pid. */

@@ -125,6 +125,7 @@ static int on_mapping(struct task *task, const struct event *event)
                 .start = start,
                 .end = start + min_u64(event->mapping.size, UINT64_MAX - start),
                 .backing = mapping_backing(event->mapping.path),
+                .executable = event->mapping.executable,
         };
 
         return task->n_images > 0 && mapping.start < mapping.end

@@ -68,7 +68,7 @@ int objects_init(struct objects *objects, const struct objects_request *request,
         if (r == 0)
                 return 0;
         objects_deinit(objects);
-        return fault_set(fault, r, "Cannot write an ELF file in %s: %m", request->directory);
+        return fault_set(fault, r, "cannot write an ELF file in %s: %m", request->directory);
 }
 
 void objects_deinit(struct objects *objects)

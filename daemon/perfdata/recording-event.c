@@ -166,8 +166,9 @@ static bool decode_mapping(const struct record *record, struct bytes body, struc
                 return false;
 
         event->pid = mapping.pid;
-        if (executable && is_of_user(record)) {
+        if (is_of_user(record)) {
                 event->kind = EVENT_MAPPING;
+                event->mapping.executable = executable;
                 event->mapping.address = mapping.address;
                 event->mapping.size = mapping.size;
                 event->mapping.offset = mapping.offset;

@@ -35,7 +35,7 @@ struct recording_facts {
 enum event_kind {
         EVENT_OTHER,
         EVENT_SAMPLE,
-        EVENT_MAPPING, /* MMAP or MMAP2 of executable user memory */
+        EVENT_MAPPING, /* MMAP or MMAP2 of user memory */
         EVENT_FORK,    /* of a process; not of a thread, nor one that perf made up at its start */
         EVENT_EXEC,
 };
@@ -60,6 +60,7 @@ struct event {
                 struct {
                         uint64_t address, size, offset;
                         const char *path;
+                        bool executable; /* -d and --call-graph dwarf record the others too */
                 } mapping;
                 uint32_t parent_pid;
         };

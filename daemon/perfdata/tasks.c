@@ -102,6 +102,8 @@ static int note_mapping(struct task *task, const struct event *event)
 {
         uint64_t start = event->mapping.address;
 
+        if (!event->mapping.executable)
+                return 0;
         if (mapping_backing(event->mapping.path) == 0)
                 return rangemap_cover(&task->jit_memory, start,
                                       start + min_u64(event->mapping.size, UINT64_MAX - start));

@@ -313,7 +313,9 @@ static void test_kinds_of_record(void **state)
         event = next(recording, EVENT_MAPPING);
         assert_bytes(WORDS(event.pid, event.mapping.address), WORDS(7, 0x1000));
         assert_string_equal(event.mapping.path, "/");
-        assert_int_equal(next(recording, EVENT_OTHER).time, 6);
+        assert_true(event.mapping.executable);
+        event = next(recording, EVENT_MAPPING);
+        assert_bytes(WORDS(event.time, event.mapping.executable), WORDS(6, false));
         assert_bytes(next(recording, EVENT_SAMPLE).sample.chain, WORDS(PERF_CONTEXT_KERNEL, 1));
         event = next(recording, EVENT_SAMPLE);
         assert_bytes(WORDS(event.pid, event.time, event.sample.in_user), WORDS(7, 8, false));
