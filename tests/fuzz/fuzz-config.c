@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A configuration file, and with it the parsers of sizes and ages. */
+#include "base/cleanup.h"
 #include "base/log.h"
 #include "fuzz.h"
 #include "server/config.h"
