@@ -105,6 +105,8 @@ def test_without_tables_the_stack_ends(jit):
 
 
 def test_unwinding_before_and_after_a_move_and_a_patch(jit):
+    if re.search(r"libunwind: \[ OFF", jit.site.run("perf", "version", "--build-options").stdout):
+        pytest.skip("libdw cannot tell overlapping files apart")
     outer, leaf = jit.put_chain(step=SIZE), jit.base + 3 * SIZE
     jit.run(outer)
     jit.puppet("write", leaf, frame(SPIN).hex())
