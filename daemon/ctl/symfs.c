@@ -164,7 +164,10 @@ static int pack_cached(struct tar *tar, const struct binary *binary, const char 
         struct path path = in_cache(&binary->id, suffix);
 
         if (!*binary->id.text || image_load(&image, path.text) < 0) {
-                log_warning("leaving out %s: it is not in perf's build-id cache", binary->path);
+                log_warning("leaving out %s: %s", binary->path,
+                            *binary->id.text
+                                    ? "it is not in perf's build-id cache"
+                                    : "the recording has no build id for it, as after -B or -z");
                 return 0;
         }
         return image_pack(&image, tar, folder, name) ?: 1;

@@ -13,6 +13,7 @@
 /* Where samples lead, in any process. A coincidence of addresses costs only a needless file. */
 struct touched {
         struct rangemap pages;
+        bool kernel;
         bool everywhere; /* copied stacks and traces are decoded only by perf */
 };
 
@@ -35,6 +36,7 @@ static int touch_sample(struct touched *touched, const struct event *event)
         struct bytes chain = event->sample.chain, branches = event->sample.branches;
         int r = touch(touched, event->sample.ip);
 
+        touched->kernel |= !event->sample.in_user;
         touched->everywhere |= event->sample.stack.size > 0;
         for (uint64_t address; r == 0 && bytes_read(&chain, &address, sizeof(address));)
                 r = touch(touched, address);
@@ -74,7 +76,9 @@ static struct binary *find_or_add(struct binaries *binaries, const char *path)
                 binary_free(binary);
                 return NULL;
         }
-        return ARRAY_APPEND(binaries->all, binaries->n_all, binary) < 0 ? NULL : binary;
+        if (array_grow(&binaries->all, binaries->n_all, sizeof(void *)) < 0)
+                return NULL;
+        return binaries->all[binaries->n_all++] = binary;
 }
 
 static int add_build_id(const char *path, struct build_id id, void *userdata)
@@ -86,7 +90,6 @@ static int add_build_id(const char *path, struct build_id id, void *userdata)
         if (!binary)
                 return -ENOMEM;
         binary->id = id;
-        binary->needed |= kernel;
         return 0;
 }
 
@@ -129,6 +132,11 @@ static int scan(struct binaries *binaries, struct recording *recording, struct f
                 return r;
         touched.everywhere |= recording_facts(recording)->has_trace;
         binaries->modified = recording_facts(recording)->modified;
+
+        struct binary *kernel = find_or_add(binaries, BINARY_KERNEL);
+        if (!kernel)
+                return fault_set(fault, -ENOMEM, "cannot read the recording: %m");
+        kernel->needed = touched.kernel || recording_facts(recording)->has_trace;
 
         recording_rewind(recording);
         while ((r = recording_next(recording, &event)) > 0)

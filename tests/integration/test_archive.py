@@ -140,6 +140,16 @@ def test_rebuilt_binary_is_left_out(site, daemon, options, cause):
     assert f"symfs{native}" not in members
 
 
+@needs_root
+def test_without_build_ids_only_kernel_and_vdso_are_missed(site, daemon):
+    record(site, "-B", "-N", "-F", "9999")
+    warnings, _ = pack(site)
+    assert set(re.findall(r"leaving out (\S+):", warnings)) == {"[kernel.kallsyms]", "[vdso]"}
+    shutil.rmtree(site.root / "app")
+    other = Elsewhere(site)
+    study(other.run, other.options)
+
+
 def test_rebuilt_binary_comes_from_the_cache(site, daemon):
     record(site)
     native = site.root / "app/native"
