@@ -85,7 +85,7 @@ static struct path in_cache(const struct build_id *id, const char *suffix)
         return by_id(cache.text, id, suffix);
 }
 
-/* Wherever it was found, it goes where perf looks by build id. */
+/* Wherever it was found, it goes where perf looks by build id, and where it does without one. */
 static int pack_debug_file(struct tar *tar, const char *path, const struct image *binary)
 {
         CLEANUP(image_deinit) struct image debug = { 0 };
@@ -93,6 +93,7 @@ static int pack_debug_file(struct tar *tar, const char *path, const struct image
         const char *link = binary->debug_link;
         int folder = (int)(basename(path) - path);
         struct path name = by_id(DEBUG_ROOT, id, ".debug");
+        struct path alias = PATH(SYMFS_FOLDER DEBUG_ROOT "%s.debug", path);
         const struct path places[] = {
                 name,
                 PATH("%.*s.debug/%s", folder, path, link),
@@ -105,7 +106,8 @@ static int pack_debug_file(struct tar *tar, const char *path, const struct image
 
         for (size_t i = 0; i < N_ELEMENTS(places); i++)
                 if (strcmp(places[i].text, path) != 0 && image_load_build(&debug, places[i], id))
-                        return image_pack(&debug, tar, SYMFS_FOLDER, name.text);
+                        return image_pack(&debug, tar, SYMFS_FOLDER, name.text)
+                                       ?: tar_link(tar, alias.text, SYMFS_FOLDER, name.text);
         return 0;
 }
 
