@@ -52,7 +52,7 @@ static void check_clock(const struct doctor *doctor, const struct history *histo
         findings_add(findings, FINDING_PROBLEM, "dump-unconvertible",
                      "The dump of process %u has TSC stamps, which perf cannot convert here.",
                      history->identity.pid);
-        findings_mend(findings, "jitdumpctl run --clock monotonic -- COMMAND");
+        findings_mend(findings, DOCTOR_INJECT);
 }
 
 static void check_writable(const struct doctor *doctor, const struct history *history,
@@ -63,7 +63,7 @@ static void check_writable(const struct doctor *doctor, const struct history *hi
         findings_add(findings, FINDING_WARNING, "capture-unwritable",
                      "You cannot write to %s, so your perf inject would succeed and name nothing.",
                      history->path);
-        findings_mend(findings, "sudo perf inject -f --jit -i perf.data -o perf.jit.data");
+        findings_mend(findings, DOCTOR_INJECT);
 }
 
 static void check_losses(const struct doctor *doctor, const struct history *history,

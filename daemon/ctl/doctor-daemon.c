@@ -111,6 +111,16 @@ static void check_clock(const struct doctor *doctor, struct findings *findings)
         }
 }
 
+static void check_config(const struct doctor *doctor, struct findings *findings)
+{
+        if (!json_flag(conditions(doctor), "config_wrong"))
+                return;
+        findings_add(findings, FINDING_PROBLEM, "config-wrong",
+                     "The configuration file has a mistake, which will stop the daemon's next "
+                     "start. Its log names the line.");
+        findings_mend(findings, "sudoedit /etc/jitdumpd.conf && sudo systemctl reload jitdumpd");
+}
+
 static void check_exec(const struct doctor *doctor, struct findings *findings)
 {
         if (!json_flag(conditions(doctor), "noexec"))
@@ -186,7 +196,7 @@ void doctor_check_daemon(const struct doctor *doctor, struct findings *findings)
 {
         static void (*const checks[])(const struct doctor *, struct findings *) = {
                 check_socket, check_tracker, check_clock, check_readable,
-                check_exec,   check_room,    check_caps,
+                check_exec,   check_room,    check_caps,  check_config,
         };
 
         check_answer(doctor, findings);

@@ -106,7 +106,7 @@ static bool check_call_graphs(struct findings *findings)
                 return true;
         findings_add(findings, FINDING_WARNING, "perf-kernel-frames",
                      "You may not see kernel frames, so -g is refused unless they are left out.");
-        findings_mend(findings, "jitdumpctl record -g --user-callchains -- COMMAND");
+        findings_mend(findings, "perf record -g --user-callchains -- COMMAND");
         return false;
 }
 

@@ -136,10 +136,10 @@ static void check_marker(const struct patient *patient, struct findings *finding
         if (!maps || maps_marker(patient, maps))
                 return;
         findings_add(findings, FINDING_PROBLEM, "marker-missing",
-                     "Process %u has not mapped its dump as executable, so perf will not find "
-                     "it: start it anew, with a state directory that is not noexec.",
+                     "Process %u has not mapped its dump as executable, so stock perf inject will "
+                     "not find it.",
                      patient->pid);
-        findings_mend(findings, "jitdumpctl record -- COMMAND");
+        findings_mend(findings, DOCTOR_INJECT);
 }
 
 /* While the process lives, perf inject reads and writes in its mount namespace. */

@@ -41,3 +41,6 @@ static inline enum finding_level doctor_unnamed_level(const struct doctor *docto
 #define DOCTOR_RAISE_LIMIT                                                                         \
         "sudo journalctl -u jitdumpd -g max- && sudoedit /etc/jitdumpd.conf && "                   \
         "sudo systemctl reload jitdumpd"
+
+/* The remedy for whatever only stock `perf inject` needs. */
+#define DOCTOR_INJECT "jitdumpctl inject -i perf.data -o named.data"

@@ -63,7 +63,7 @@ static int inject_main(int argc, char **argv)
                                         "unexpected argument '%s'; the input goes after -i",
                                         argv[optind]);
         if (!options.output || !options.output[0] || strcmp(options.output, "-") == 0)
-                return verb_usage_error(&verb_inject, "-o needs the name of a file");
+                return verb_usage_error(&verb_inject, "name the output file with -o");
         return verb_exit_status(run(&options, captures, json));
 }
 

@@ -57,6 +57,12 @@ int naming_inject(struct inject_options options, struct inject_report *ret_repor
 
         for (size_t i = 0; i < ret_report->n_notes; i++)
                 log_warning("%s", ret_report->notes[i]);
+        for (size_t i = 0; i < ret_report->n_sources; i++)
+                if (json_member(json_member(catalog.status, "unwritten"),
+                                basename(ret_report->sources[i])))
+                        log_warning("%s is losing records for lack of room, so code may lack its "
+                                    "name or keep an old one",
+                                    ret_report->sources[i]);
         return 0;
 }
 

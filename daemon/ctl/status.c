@@ -24,6 +24,7 @@ static void output_clock(const json_object *status, struct output *output)
         output_text(output, "clock", "Clock", json_text(status, "clock"));
         output_text(output, "clock_reason", "Reason", json_text(status, "clock_reason"));
         output_text(output, "perf_command", "Record with", perf_command(status));
+        output_text(output, NULL, "Then name with", "jitdumpctl inject -i perf.data -o named.data");
 
         output_begin_object(output, "counter");
         output_count(output, "hz", "Counter", json_count(counter, "hz"));

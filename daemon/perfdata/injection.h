@@ -61,6 +61,7 @@ struct task {
         struct inject_process counts; /* first, for its pid */
         struct task *parent;          /* of its latest fork */
         struct rangemap jit_memory;   /* at any time */
+        struct rangemap files;        /* executable ones, each range with when it was last mapped */
 
         struct birth *births;
         size_t n_births;

@@ -25,16 +25,37 @@ static bool is_near_change(const struct image *image, const struct slot *slot, u
 struct touch {
         uint64_t address;
         uint64_t time;
-        bool may_infer; /* it is JIT memory, and no library that had the address before */
         enum sample_outcome outcome;
         bool uncertain;
 };
 
-static int touch_image(struct image *image, struct touch *touch)
+/* A library that had the address, even before the JIT did, may be what ran. */
+static bool is_only_jit_memory(const struct task *task, uint64_t address)
+{
+        return task_has_jit_memory(task, address) &&
+               !rangemap_first_in(&task->files, address, address + 1);
+}
+
+/* Whether a file has replaced the JIT memory that the function was loaded in. */
+static bool is_under_file(const struct task *task, const struct slot *slot,
+                          const struct touch *touch)
+{
+        const struct range *file =
+                rangemap_first_in(&task->files, touch->address, touch->address + 1);
+
+        return file && slot->begin < file->time && file->time <= touch->time &&
+               task_has_jit_memory(task, touch->address);
+}
+
+static int touch_image(const struct task *task, struct image *image, struct touch *touch)
 {
         uint64_t time = image->frozen ?: touch->time;
         struct neighbours found = index_find(&image->source->index, touch->address, time);
 
+        if (slot_is_live(found.latest, time) && is_under_file(task, found.latest, touch)) {
+                touch->outcome = SAMPLE_UNLOADED;
+                return 0;
+        }
         if (slot_is_live(found.latest, time)) {
                 touch->outcome = SAMPLE_NAMED;
                 touch->uncertain = is_near_change(image, found.latest, time);
@@ -45,7 +66,7 @@ static int touch_image(struct image *image, struct touch *touch)
                 return image->frozen ? 0 : need(image, found.latest, TIME_NEVER);
         }
         if (found.next && found.next->first && !image->frozen &&
-            found.next->begin - time <= LATENESS_MAX && touch->may_infer) {
+            found.next->begin - time <= LATENESS_MAX && is_only_jit_memory(task, touch->address)) {
                 touch->outcome = SAMPLE_INFERRED;
                 return need(image, found.next, time);
         }
@@ -62,7 +83,7 @@ static int touch_task(struct task *task, struct touch *touch)
         touch->outcome = SAMPLE_UNCAPTURED;
         for (size_t i = 0; r == 0 && i < task->n_images && touch->outcome > SAMPLE_INFERRED; i++)
                 if (task->images[i].from <= touch->time && touch->time < task->images[i].until)
-                        r = touch_image(&task->images[i], touch);
+                        r = touch_image(task, &task->images[i], touch);
         return r;
 }
 
@@ -83,10 +104,7 @@ static int touch_words(struct task *task, struct bytes words, uint64_t time)
         for (uint64_t word; r == 0 && bytes_read(&words, &word, sizeof(word));) {
                 if (!is_near_code(task, word))
                         continue;
-                r = touch_task(task,
-                               &(struct touch){ .address = word,
-                                                .time = time,
-                                                .may_infer = task_has_jit_memory(task, word) })
+                r = touch_task(task, &(struct touch){ .address = word, .time = time })
                             ?: touch_task(task,
                                           &(struct touch){ .address = word - 1, .time = time });
         }
@@ -96,9 +114,7 @@ static int touch_words(struct task *task, struct bytes words, uint64_t time)
 static int on_sample(struct task *task, const struct event *event)
 {
         bool in_jit_memory = event->sample.in_user && task_has_jit_memory(task, event->sample.ip);
-        struct touch touch = { .address = event->sample.ip,
-                               .time = event->time,
-                               .may_infer = in_jit_memory };
+        struct touch touch = { .address = event->sample.ip, .time = event->time };
 
         if (event->sample.in_user) {
                 int r = touch_task(task, &touch);

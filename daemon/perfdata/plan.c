@@ -212,7 +212,7 @@ static int restore_over_file(struct replay *replay, const struct recorded_mappin
                         rangemap_first_in(&replay->mapped, shown->start, shown->end);
 
                 start = shown->end;
-                if (old && old->value != mapping->backing)
+                if (!old || old->value != mapping->backing)
                         rangemap_remove(&replay->shown, shown->start);
                 else
                         r = add_function(replay, mapping->time + 1, shown);

@@ -196,6 +196,15 @@ static bool is_known(const struct task *task, const struct history *history)
         return false;
 }
 
+static int note_if_later(struct injection *injection, const struct candidate *candidate)
+{
+        if (candidate->begin <= injection->last || !candidate->history->running)
+                return 0;
+        return injection_note(injection,
+                              "the capture of pid %u began only after the recording; record again",
+                              candidate->task->counts.pid);
+}
+
 static int consider(struct injection *injection, struct candidate *candidate)
 {
         const struct history *history = candidate->history;
@@ -217,7 +226,20 @@ static int consider(struct injection *injection, struct candidate *candidate)
         candidate->begin = relation_convert(&candidate->relation, history->identity.begin);
         candidate->end = relation_convert(&candidate->relation, history->end);
         if (!overlaps_recording(injection, candidate))
-                return 0;
+                return note_if_later(injection, candidate);
+
+        /* A forked child inherits the mapping of its parent's dump, but not the later code in it.
+         */
+        uint32_t writer = history->identity.pid;
+        if (candidate->marker && !history->identity.id[0] &&
+            writer != candidate->task->counts.pid) {
+                if (task_find(injection, writer))
+                        return 0;
+                r = injection_note(injection,
+                                   "%s is used for pid %u, though pid %u wrote it: that is right "
+                                   "in a container, but not for a forked child",
+                                   history->path, candidate->task->counts.pid, writer);
+        }
 
         enum belonging belonging = judge(injection, candidate);
         if (belonging == FOREIGN)
@@ -242,9 +264,14 @@ static int open_and_consider(struct injection *injection, struct task *task, con
         int r = history_open(path, &candidate.history);
         if (r == -ENOMEM)
                 return r;
+        /* The user may have named its new place. */
+        if (r == -ENOENT && injection->options->n_captures > 0 && task->n_images > 0)
+                return 0;
         if (r < 0)
-                return injection_note(injection, "%s, of pid %u, is left out: %s", path,
-                                      task->counts.pid, history_strerror(r));
+                return injection_note(
+                        injection,
+                        "%s, of pid %u, is left out: %s; if it has moved, name it with --capture",
+                        path, task->counts.pid, history_strerror(r));
         return consider(injection, &candidate);
 }
 

@@ -49,6 +49,7 @@ static void task_free(void *pointer)
         for (size_t i = 0; i < task->n_images; i++)
                 rangemap_deinit(&task->images[i].needed);
         rangemap_deinit(&task->jit_memory);
+        rangemap_deinit(&task->files);
         rangemap_deinit(&task->objects);
         free(task->births);
         free(task->markers);
@@ -98,21 +99,34 @@ static bool mapping_is_marker(const char *path)
                               strcmp(name + 5 + digits, ".dump (deleted)") == 0);
 }
 
+static int note_file(struct task *task, struct range file)
+{
+        const struct range *old;
+
+        while ((old = rangemap_first_in(&task->files, file.start, file.end)))
+                rangemap_remove(&task->files, old->start);
+        return file.start < file.end ? rangemap_insert(&task->files, &file) : 0;
+}
+
 static int note_mapping(struct task *task, const struct event *event)
 {
         uint64_t start = event->mapping.address;
+        uint64_t end = start + min_u64(event->mapping.size, UINT64_MAX - start);
 
         if (!event->mapping.executable)
                 return 0;
         if (mapping_backing(event->mapping.path) == 0)
-                return rangemap_cover(&task->jit_memory, start,
-                                      start + min_u64(event->mapping.size, UINT64_MAX - start));
+                return rangemap_cover(&task->jit_memory, start, end);
         if (!mapping_is_marker(event->mapping.path))
-                return 0;
+                return note_file(task, (struct range){ start, end, event->time, 0 });
 
-        for (size_t i = 0; i < task->n_markers; i++)
-                if (strcmp(task->markers[i].path, event->mapping.path) == 0)
+        /* After an exec, a runtime writes its dump anew under the same name. */
+        for (size_t i = 0; i < task->n_markers; i++) {
+                if (strcmp(task->markers[i].path, event->mapping.path) == 0) {
+                        task->markers[i].time = max_u64(task->markers[i].time, event->time);
                         return 0;
+                }
+        }
         if (array_grow(&task->markers, task->n_markers, sizeof(struct marker)) < 0)
                 return -ENOMEM;
 
@@ -167,8 +181,9 @@ int tasks_survey(struct injection *injection)
         if (r < 0)
                 return r;
 
-        if (injection->tasks)
-                qsort(injection->tasks, injection->n_tasks, sizeof(void *), compare_tasks);
+        if (!injection->tasks)
+                return 0;
+        qsort(injection->tasks, injection->n_tasks, sizeof(void *), compare_tasks);
         for (size_t i = 0; i < injection->n_tasks; i++) {
                 struct task *task = injection->tasks[i];
 

@@ -14,6 +14,9 @@
 /* Each is a message to PID 1, which no user should be able to keep busy through us. */
 #define STORES_PER_TICK 500
 
+/* The unit's FileDescriptorStoreMax=. systemd does not tell us when it refuses one. */
+#define STORE_SIZE 3500
+
 #define CLIENT_PREFIX "connection-"
 #define RING_PREFIX "ring-"
 
@@ -52,6 +55,7 @@ int manager_init(struct manager *manager)
         if (r < 0)
                 return log_errno(r, "cannot take the descriptors that systemd passed: %m");
         manager->n_passed = r;
+        manager->n_stored = (unsigned)r;
         manager->has_store = r > 0 && getenv("NOTIFY_SOCKET");
         return 0;
 }
@@ -69,6 +73,7 @@ int manager_take_listener(struct manager *manager, const char *name)
         for (int i = 0; i < manager->n_passed; i++) {
                 if (manager->names[i] && strcmp(manager->names[i], name) == 0) {
                         free(STEAL(manager->names[i]));
+                        manager->n_stored--;
                         return SD_LISTEN_FDS_START + i;
                 }
         }
@@ -81,15 +86,25 @@ static bool keep(struct manager *manager, int fd, struct name name)
 
         if (!manager->has_store || manager->budget == 0)
                 return false;
+        if (manager->n_stored >= STORE_SIZE) {
+                if (!manager->was_full)
+                        log_warning("the descriptor store is full, so further clients must outlive "
+                                    "a restart");
+                manager->was_full = true;
+                return false;
+        }
         manager->budget--;
 
         /* systemd would otherwise drop a connection that hangs up, with the records still in it. */
         snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name.text);
-        return sd_pid_notify_with_fds(0, false, message, &fd, 1) > 0;
+        bool stored = sd_pid_notify_with_fds(0, false, message, &fd, 1) > 0;
+        manager->n_stored += stored;
+        return stored;
 }
 
-static void drop(const char *name)
+static void drop(struct manager *manager, const char *name)
 {
+        manager->n_stored--;
         sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", name);
 }
 
@@ -110,13 +125,13 @@ void manager_keep_ring(struct stream *stream)
 void manager_drop_client(struct client *client)
 {
         if (client->peer.stored && !client->peer.server->stopping)
-                drop(client_name(client).text);
+                drop(&client->peer.server->manager, client_name(client).text);
 }
 
 void manager_drop_ring(struct stream *stream)
 {
         if (stream->ring_stored && !stream->capture->server->stopping)
-                drop(ring_name(stream).text);
+                drop(&stream->capture->server->manager, ring_name(stream).text);
         stream->ring_stored = false;
 }
 
@@ -165,7 +180,7 @@ void manager_restore(struct server *server)
                     (has_prefix(name, RING_PREFIX) &&
                      restore_ring(server, fd, name + strlen(RING_PREFIX))))
                         continue;
-                drop(name);
+                drop(manager, name);
                 closer_close(server->jobs, fd, -1, &(struct charge){ 0 });
         }
 

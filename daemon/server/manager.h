@@ -17,6 +17,8 @@ struct manager {
         char **names; /* of the descriptors that were passed, until they are all taken */
         int n_passed;
         bool has_store;
+        unsigned n_stored;
+        bool was_full;
         unsigned budget; /* descriptors that may be stored before the next tick */
         char status[128];
 };

@@ -147,6 +147,7 @@ static void put_conditions(json_object *status, const struct server *server)
         json_object *conditions = put(status, "conditions", json_object_new_object());
 
         put(conditions, "btf", json_object_new_boolean(access(PATHS_BTF, R_OK) == 0));
+        put(conditions, "config_wrong", json_object_new_boolean(server->config_is_wrong));
         put(conditions, "noexec", json_object_new_boolean(place_is_noexec(&server->place)));
         put(conditions, "disk_low", json_object_new_boolean(server->disk.low));
         put_number(conditions, "stopped_captures", count_stopped(server));

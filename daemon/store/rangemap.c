@@ -118,7 +118,8 @@ int rangemap_insert(struct rangemap *map, const struct range *range)
         struct place place = find_next(map, range->start);
 
         if (place.block == map->n_blocks) {
-                if (place.block == 0 || map->blocks[place.block - 1].count == BLOCK_CAPACITY_MAX)
+                if (!map->blocks || place.block == 0 ||
+                    map->blocks[place.block - 1].count == BLOCK_CAPACITY_MAX)
                         return add_block(map, place.block, range, 1);
                 place.block--;
                 place.index = map->blocks[place.block].count;
@@ -141,8 +142,11 @@ int rangemap_insert(struct rangemap *map, const struct range *range)
 void rangemap_remove(struct rangemap *map, uint64_t address)
 {
         struct place place = find_next(map, address);
-        struct rangemap_block *block = &map->blocks[place.block];
 
+        if (!map->blocks || place.block == map->n_blocks)
+                return;
+
+        struct rangemap_block *block = &map->blocks[place.block];
         if (block->count == 1) {
                 free(block->ranges);
                 memmove(block, block + 1, (--map->n_blocks - place.block) * sizeof(*block));

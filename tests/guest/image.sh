@@ -8,7 +8,7 @@ packages=(
         linux-image-cloud-amd64 linux-image-6.12-cloud-amd64 initramfs-tools zstd
         systemd-sysv udev dbus procps linux-perf luajit
         # What the product's packages depend on: the guest cannot fetch anything.
-        libacl1 libbpf1 libinih1 libjson-c5 libsmartcols1
+        libacl1 libarchive13 libbpf1 libdw1 libelf1 libinih1 libjson-c5 libnettle8 libsmartcols1
 )
 
 debian_sources() {

@@ -80,6 +80,7 @@ def test_reload_applies_all_or_nothing(site):
     status = site.json("status")
     assert status["clock"] == "monotonic" and "old settings stay" in status["problems"][0]
     assert f"{path}:2: max-use" in daemon.log
+    assert "config-wrong" in site.ctl("doctor", status=1).stdout
 
     configure(site, b"clock = tsc\nmax-user-connections = 2\ntrack = off\n")
     reload(daemon)

@@ -90,7 +90,8 @@ def test_quantities(site, flag, text, key, value):
 
 
 @pytest.mark.parametrize("flag, text", [
-    *(("max-use", text) for text in ("", "0", "-1", "1,5G", "1e3", "0x10", "1X", "101%", "9999999T")),
+    *(("max-use", text)
+      for text in ("", "0", "-1", "1,5G", "1e3", "0x10", "1X", "101%", "9999999T")),
     ("max-age", "5"), ("max-age", "5m"), ("max-user-connections", "0"),
     ("max-user-connections", "1.5"), ("max-user-buffered", "5%"),
 ])

@@ -67,7 +67,7 @@ def test_every_pair_of_clocks(site, clock, options, exited):
     assert report["notes"] == [] and report["clock_error_ns"] < 10_000
     (process,) = report["processes"]
     assert process["unnamed"] == 0
-    assert process["named"] == sum(address <= ip < address + PAGE for _, ip, _ in samples(site, path))
+    assert process["named"] == sum(0 <= ip - address < PAGE for _, ip, _ in samples(site, path))
     assert path.read_bytes() == before
 
 
@@ -275,6 +275,43 @@ def test_dump_that_a_runtime_wrote_itself(site, options):
     site.ctl("inject", "-o", "later", status=0 if options else 1)
 
 
+FILE_AND_JIT = """if True:
+    import ctypes, mmap, os, struct, sys, time
+    code, address = bytes.fromhex("48ffcf75fbc3"), 0x10000000
+    libc, library = ctypes.CDLL(None), open("library", "w+b", buffering=0)
+    library.write(code)
+    dump = open(f"jit-{os.getpid()}.dump", "w+b", buffering=0)
+    dump.write(struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, os.getpid(), 0, 0))
+    marker = mmap.mmap(dump.fileno(), 0, mmap.MAP_PRIVATE, 5)
+    for step in sys.argv[1:]:
+        if step == "jit":
+            libc.mmap(address, 4096, 7, 0x32, -1, ctypes.c_long())
+            ctypes.memmove(address, code, 6)
+            dump.write(struct.pack("<2IQ2I4Q", 0, 66, time.monotonic_ns(), 1, 1, address, address,
+                                   6, 0) + b"jit\\0" + code)
+        elif step == "file":
+            libc.mmap(address, 4096, 5, 0x12, library.fileno(), ctypes.c_long())
+        elif step == "run":
+            ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(200_000_000)
+        elif step == "fork" and os.fork():
+            sys.exit(os.wait()[1])
+        elif step == "exec":
+            os.execv(sys.executable, [*sys.orig_argv[:3], "jit", "run"])
+"""
+
+
+@pytest.mark.parametrize("steps, name", [
+    ("file run jit", UNKNOWN), ("jit file run", UNKNOWN), ("jit fork file run", UNKNOWN),
+    ("file jit run", "jit"), ("jit exec", "jit")])
+def test_file_and_function_that_share_an_address(site, steps, name):
+    site.run(*"perf record -q -N -e cpu-clock -k mono -o perf.data --".split(),
+             "/usr/bin/python3", "-c", FILE_AND_JIT, *steps.split())
+    processes = inject(site, "perf.data")["processes"]
+    symbols = [symbol for _, ip, symbol in samples(site, "out") if 0 <= ip - 0x10000000 < PAGE]
+    assert set(symbols) == {name}
+    assert sum(each["named"] + each["inferred"] for each in processes) == symbols.count("jit")
+
+
 @needs_root
 def test_ordinary_user_and_sudo(site, daemon):
     client = site.client(wrapper=as_user(USER))
@@ -289,7 +326,8 @@ def test_ordinary_user_and_sudo(site, daemon):
 
     site.ctl("inject", "-i", path, "-o", "sudo", env={"SUDO_UID": f"{USER}", "SUDO_GID": "7"})
     written = [*site.root.glob("sudo*"), *site.root.glob("sudo.jit/*")]
-    assert len(written) == 3 and {(p.stat().st_uid, p.stat().st_gid) for p in written} == {(USER, 7)}
+    assert len(written) == 3
+    assert {(p.stat().st_uid, p.stat().st_gid) for p in written} == {(USER, 7)}
 
 
 def test_output_may_not_be_the_input(site, daemon):
@@ -298,7 +336,7 @@ def test_output_may_not_be_the_input(site, daemon):
     (site.root / "link").symlink_to(path)
     assert "is the input" in site.ctl("inject", "-o", "link", status=1).stderr
     assert "not a regular file" in site.ctl("inject", "-o", "/dev/null", status=1).stderr
-    assert "-o needs" in site.ctl("inject", status=2).stderr
+    assert "with -o" in site.ctl("inject", status=2).stderr
 
 
 def test_progress_only_on_a_terminal(site, daemon):

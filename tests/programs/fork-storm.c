@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Forks while other threads are inside the library. Each child then starts threads that load too. */
+/* Forks while other threads are inside the library. Each child then starts threads that load too.
+ */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>

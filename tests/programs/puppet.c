@@ -221,7 +221,7 @@ static int64_t call_system(void)
         if (is("fork"))
                 return fork_puppet(text(1), (pid_t)number(2));
         if (is("make_loop"))
-                return memcpy(pointer(1), loop, sizeof(loop)), sizeof(loop);
+                return memcpy(pointer(1), loop, sizeof(loop)), (int64_t)sizeof(loop);
         if (is("run_loop"))
                 return run_loop(pointer(1), number(2)), 0;
         if (is("exec"))
