@@ -8,181 +8,26 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/macro.h"
-#include "server/tracker-queue.h"
+#include "server/tracker-state.h"
 
-#define N_BUCKETS 1024
-#define MAX_DOUBTFUL 256
 #define EVENTS_PER_TURN 1024
 #define EVENTS_PER_RING (TRACKER_RING_SIZE / sizeof(struct tracker_event))
 
 #define COALESCE_TIME (2 * NS_PER_MS)
 #define RECOVERY_INTERVAL (100 * NS_PER_MS)
-#define FORK_REST (100 * NS_PER_MS) /* most children exec before it is over */
 #define SYNC_PATIENCE (2 * NS_PER_S)
 #define TIMER_ACCURACY_US 500
-
-/* An image that the kernel holds, or a candidate for that. */
-struct process {
-        struct queue_entry entry; /* first, for process_of() */
-        struct tracker_image image;
-        bool candidate;     /* ran before the daemon, and is not known to have JIT memory */
-        bool confirmed;     /* the recovery under way found its watch */
-        uint32_t n_dropped; /* as of the last recovery */
-        uint64_t changed;   /* the first hint that no snapshot has answered, or 0 */
-        uint64_t changed_during_job;
-        struct unmap_hint *doubtful;
-        size_t n_doubtful;
-        LIST_ENTRY(process) link;
-};
-
-struct tracker {
-        struct queue queue; /* first, for on_listed() */
-        struct tracker_handlers handlers;
-        void *userdata;
-
-        struct tracker_bpf *bpf;
-        struct ring_buffer *ring;
-        size_t budget;
-        LIST_HEAD(, process) processes[N_BUCKETS];
-
-        sd_event_source *ring_source;
-        sd_event_source *work_source;
-        sd_event_source *timer_source;
-        uint64_t deaf_until; /* while `ring_source` is off, else 0 */
-
-        uint64_t n_recovered;
-        uint64_t next_recovery;
-
-        uint64_t last_ticket;
-        uint64_t served_ticket;
-        uint64_t sync_ticket; /* the last that the sync under way covers */
-        uint64_t sync_time;   /* when that began, or 0 */
-};
 
 static void schedule_work(struct tracker *tracker)
 {
         sd_event_source_set_enabled(tracker->work_source, SD_EVENT_ONESHOT);
 }
 
-static struct process *process_of(struct queue_entry *entry)
-{
-        return (struct process *)entry;
-}
-
-static struct process *process_find(struct tracker *tracker, pid_t pid)
-{
-        struct process *process;
-
-        LIST_FOREACH(process, &tracker->processes[pid % N_BUCKETS], link)
-                if (process->entry.pid == pid)
-                        return process;
-        return NULL;
-}
-
-static struct process *process_new(struct tracker *tracker, pid_t pid,
-                                   const struct tracker_image *image)
-{
-        struct process *process = malloc(sizeof(*process));
-
-        if (!process)
-                return NULL;
-
-        *process = (struct process){ .entry.pid = pid, .image = *image };
-        LIST_INSERT_HEAD(&tracker->processes[pid % N_BUCKETS], process, link);
-        return process;
-}
-
-static void process_free(struct tracker *tracker, struct process *process)
-{
-        queue_cancel(&tracker->queue, &process->entry);
-        LIST_REMOVE(process, link);
-        free(process->doubtful);
-        free(process);
-}
-
-static void process_end(struct tracker *tracker, struct process *process, bool by_exec,
-                        uint64_t time)
-{
-        pid_t pid = process->entry.pid;
-
-        process_free(tracker, process);
-        if (by_exec)
-                tracker->handlers.executed(tracker->userdata, pid, time);
-        else
-                tracker->handlers.exited(tracker->userdata, pid, time);
-}
-
-/* Makes up for the dropped event that ended an image, on seeing the pid's next one. */
-static void process_supersede(struct tracker *tracker, struct process *process,
-                              const struct tracker_image *next, uint64_t time)
-{
-        process_end(tracker, process, process->image.start_time == next->start_time, time);
-}
-
-/* The record of the event's image. NULL if that is known to have ended. */
-static struct process *process_for_event(struct tracker *tracker, const struct tracker_event *event)
-{
-        struct process *process = process_find(tracker, (pid_t)event->pid);
-
-        if (process && process->candidate) {
-                process_free(tracker, process);
-        } else if (process) {
-                int order = image_compare(&process->image, &event->image);
-
-                if (order >= 0)
-                        return order == 0 ? process : NULL;
-                process_supersede(tracker, process, &event->image, event->time);
-        }
-        return process_new(tracker, (pid_t)event->pid, &event->image);
-}
-
-static void take_hint(struct tracker *tracker, struct process *process,
-                      const struct tracker_event *event)
-{
-        struct unmap_hint hint = { event->time, event->start, event->end, event->source };
-
-        if (!process->changed)
-                process->changed = event->time;
-        if (!process->changed_during_job && process->entry.job)
-                process->changed_during_job = event->time;
-
-        /* Without its hint, the snapshot still shows what is gone. */
-        if (event->type == TRACKER_MAYBE_UNMAPPED && process->n_doubtful < MAX_DOUBTFUL)
-                (void)ARRAY_APPEND(process->doubtful, process->n_doubtful, hint);
-        else if (event->type == TRACKER_UNMAPPED)
-                tracker->handlers.unmapped(tracker->userdata, process->entry.pid, &hint);
-}
-
-static void take_event(struct tracker *tracker, const struct tracker_event *event)
-{
-        struct process *process = process_for_event(tracker, event);
-
-        if (!process)
-                return;
-
-        switch (event->type) {
-        case TRACKER_EXECUTED:
-        case TRACKER_EXITED:
-                process_end(tracker, process, event->type == TRACKER_EXECUTED, event->time);
-                return;
-        case TRACKER_FORKED:
-                process->entry.rest_until = event->time + FORK_REST;
-                tracker->handlers.forked(tracker->userdata, (pid_t)event->parent, (pid_t)event->pid,
-                                         event->time);
-                break;
-        case TRACKER_HELD:
-                break;
-        default:
-                take_hint(tracker, process, event);
-        }
-        queue_request(&tracker->queue, &process->entry, event->time);
-}
-
 static int on_event(void *userdata, void *data, size_t size)
 {
         struct tracker *tracker = userdata;
 
-        take_event(tracker, data);
+        tracked_take_event(tracker, data);
 
         /* libbpf consumes this event, and then stops. */
         return --tracker->budget > 0 ? 0 : -EAGAIN;
@@ -216,7 +61,7 @@ static int on_ring(sd_event_source *source, int fd, uint32_t events, void *userd
         return 0;
 }
 
-static void hand_over(struct tracker *tracker, struct process *process, const struct queue_job *job)
+static void hand_over(struct tracker *tracker, struct tracked *process, const struct queue_job *job)
 {
         size_t n_kept = 0, n_doubtful = 0;
 
@@ -256,7 +101,7 @@ static void hand_over(struct tracker *tracker, struct process *process, const st
 static void adopt(struct tracker *tracker, pid_t pid, const struct tracker_watch *watch,
                   uint64_t time)
 {
-        struct process *process = process_new(tracker, pid, &watch->image);
+        struct tracked *process = tracked_new(tracker, pid, &watch->image);
 
         if (!process)
                 return;
@@ -266,7 +111,7 @@ static void adopt(struct tracker *tracker, pid_t pid, const struct tracker_watch
         queue_request(&tracker->queue, &process->entry, time);
 }
 
-static void judge_candidate(struct tracker *tracker, struct process *process,
+static void judge_candidate(struct tracker *tracker, struct tracked *process,
                             const struct queue_job *job)
 {
         if (job->result < 0 && job->result != -ESRCH)
@@ -279,7 +124,7 @@ static void judge_candidate(struct tracker *tracker, struct process *process,
                 process->image = job->listing.image;
                 hand_over(tracker, process, job);
         } else {
-                process_free(tracker, process);
+                tracked_free(tracker, process);
         }
 }
 
@@ -296,14 +141,14 @@ static void on_listed(struct queue *queue, const struct queue_job *job)
         if (!job->entry)
                 return;
 
-        struct process *process = process_of(job->entry);
+        struct tracked *process = tracked_of(job->entry);
 
         if (process->candidate) {
                 judge_candidate(tracker, process, job);
         } else if (found == -ENOENT) {
-                process_end(tracker, process, false, queue_now(queue));
+                tracked_end(tracker, process, false, queue_now(queue));
         } else if (found == 0 && image_compare(&process->image, &watch.image) < 0) {
-                process_supersede(tracker, process, &watch.image, queue_now(queue));
+                tracked_supersede(tracker, process, &watch.image, queue_now(queue));
                 if (watch.interest == TRACKER_HOLD)
                         adopt(tracker, job->pid, &watch, job->wanted);
         } else if (job->result == 0 && image_compare(&process->image, &job->listing.image) == 0) {
@@ -316,7 +161,7 @@ static void on_listed(struct queue *queue, const struct queue_job *job)
 static void recover_watch(void *userdata, pid_t pid, const struct tracker_watch *watch)
 {
         struct tracker *tracker = userdata;
-        struct process *process = process_find(tracker, pid);
+        struct tracked *process = tracked_find(tracker, pid);
 
         if (watch->interest != TRACKER_HOLD)
                 return;
@@ -337,7 +182,7 @@ static void recover_watch(void *userdata, pid_t pid, const struct tracker_watch 
 static void recover(struct tracker *tracker, uint64_t now)
 {
         uint64_t n_dropped = tracker_events_dropped(tracker);
-        struct process *process;
+        struct tracked *process;
 
         tracker->next_recovery = now + RECOVERY_INTERVAL;
         tracker_drain(tracker);
@@ -447,10 +292,10 @@ static void add_candidate(void *userdata, const struct tracker_thread *thread)
 {
         struct tracker *tracker = userdata;
 
-        if (thread->in_vfork || process_find(tracker, (pid_t)thread->pid))
+        if (thread->in_vfork || tracked_find(tracker, (pid_t)thread->pid))
                 return;
 
-        struct process *process = process_new(tracker, (pid_t)thread->pid, &thread->image);
+        struct tracked *process = tracked_new(tracker, (pid_t)thread->pid, &thread->image);
         if (!process)
                 return;
 
@@ -486,10 +331,10 @@ void tracker_free(struct tracker *tracker)
                 return;
 
         for (size_t i = 0; i < N_BUCKETS; i++)
-                for (struct process *process = LIST_FIRST(&tracker->processes[i]), *next; process;
+                for (struct tracked *process = LIST_FIRST(&tracker->processes[i]), *next; process;
                      process = next) {
                         next = LIST_NEXT(process, link);
-                        process_free(tracker, process);
+                        tracked_free(tracker, process);
                 }
         sd_event_source_disable_unref(tracker->ring_source);
         sd_event_source_disable_unref(tracker->work_source);

@@ -118,8 +118,7 @@ int rangemap_insert(struct rangemap *map, const struct range *range)
         struct place place = find_next(map, range->start);
 
         if (place.block == map->n_blocks) {
-                if (!map->blocks || place.block == 0 ||
-                    map->blocks[place.block - 1].count == BLOCK_CAPACITY_MAX)
+                if (place.block == 0 || map->blocks[place.block - 1].count == BLOCK_CAPACITY_MAX)
                         return add_block(map, place.block, range, 1);
                 place.block--;
                 place.index = map->blocks[place.block].count;
@@ -142,10 +141,6 @@ int rangemap_insert(struct rangemap *map, const struct range *range)
 void rangemap_remove(struct rangemap *map, uint64_t address)
 {
         struct place place = find_next(map, address);
-
-        if (!map->blocks || place.block == map->n_blocks)
-                return;
-
         struct rangemap_block *block = &map->blocks[place.block];
         if (block->count == 1) {
                 free(block->ranges);
@@ -163,11 +158,15 @@ void rangemap_remove(struct rangemap *map, uint64_t address)
 int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end)
 {
         struct range merged = { .start = start, .end = end };
-        const struct range *old;
 
         if (start >= end)
                 return 0;
-        while ((old = rangemap_next(map, max_u64(start, 1) - 1)) && old->start <= end) {
+        for (struct place place;
+             (place = find_next(map, max_u64(start, 1) - 1)).block < map->n_blocks;) {
+                const struct range *old = &map->blocks[place.block].ranges[place.index];
+
+                if (old->start > end)
+                        break;
                 if (old->start <= start && end <= old->end)
                         return 0;
                 merged.start = min_u64(merged.start, old->start);
