@@ -129,3 +129,12 @@ int64_t proc_monotonic_offset(pid_t pid)
         int64_t seconds = strtoll(cursor + strlen("monotonic"), &cursor, 10);
         return seconds * (int64_t)NS_PER_S + strtoll(cursor, NULL, 10);
 }
+
+bool proc_may_have_own_mounts(pid_t pid)
+{
+        struct stat theirs, ours;
+
+        if (stat(proc_path(pid, "ns/mnt").text, &theirs) < 0)
+                return errno != ENOENT;
+        return stat("/proc/self/ns/mnt", &ours) < 0 || theirs.st_ino != ours.st_ino;
+}

@@ -34,3 +34,6 @@ int proc_read_cgroup(pid_t pid, char *cgroup, size_t size);
 
 /* How far the process's CLOCK_MONOTONIC is ahead of the initial time namespace's. */
 int64_t proc_monotonic_offset(pid_t pid);
+
+/* Whether it lives, in another mount namespace than ours or in one that we may not look at. */
+bool proc_may_have_own_mounts(pid_t pid);

@@ -2,10 +2,12 @@
 #include <sys/stat.h>
 
 #include "base/newfile.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "perfdata/injection.h"
 
 #define NAMELESS "//anon"
+#define IMPOSSIBLE_PID 9999999 /* past the kernel's PID_MAX_LIMIT */
 
 static bool is_free(void *userdata, uint64_t start, uint64_t end)
 {
@@ -81,13 +83,37 @@ static int write_objects(struct injection *injection)
         return r;
 }
 
+/*
+ * perf opens a file in the mount namespace of the process that mapped it last, if that still lives.
+ * A container lacks our files, so there a pid that no process can have maps them once more.
+ */
+static int add_file_mapping(struct injection *injection, struct added_mapping mapping)
+{
+        int r = rewriter_add_mapping(injection->rewriter, &mapping);
+
+        if (r < 0 || !task_find(injection, mapping.pid)->has_own_mounts)
+                return r;
+        mapping.pid = IMPOSSIBLE_PID;
+        return rewriter_add_mapping(injection->rewriter, &mapping);
+}
+
+static void find_own_mounts(struct injection *injection)
+{
+        for (size_t i = 0; i < injection->n_tasks; i++) {
+                struct task *task = injection->tasks[i];
+
+                task->has_own_mounts =
+                        task->n_images > 0 && proc_may_have_own_mounts((pid_t)task->counts.pid);
+        }
+}
+
 static int add_extra(struct injection *injection, uint32_t pid, uint64_t time,
                      const struct object *object, const struct object_mapping *extra)
 {
         struct added_mapping mapping = { pid,           time,         extra->address,  extra->size,
                                          extra->offset, object->path, object->build_id };
 
-        return rewriter_add_mapping(injection->rewriter, &mapping);
+        return add_file_mapping(injection, mapping);
 }
 
 /* After anonymous memory was mapped in this range, which may have held some. */
@@ -158,7 +184,7 @@ static int add_one(struct injection *injection, const struct addition *addition)
                 mapping.offset = placement->offset;
                 mapping.path = object->path;
                 mapping.build_id = object->build_id;
-                return rewriter_add_mapping(injection->rewriter, &mapping);
+                return add_file_mapping(injection, mapping);
         }
         return rewriter_add_mapping(injection->rewriter, &mapping)
                        ?: restore_extras(injection, addition->pid, addition->time,
@@ -213,6 +239,7 @@ int emit(struct injection *injection)
         if (r < 0)
                 return r;
 
+        find_own_mounts(injection);
         injection->rewriter = rewriter;
         r = injection_pass(injection, rewrite) ?: add_until(injection, traced ? TIME_NEVER : 0)
                     ?: rewriter_finish(rewriter);

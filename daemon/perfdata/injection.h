@@ -63,6 +63,8 @@ struct task {
         struct rangemap jit_memory;   /* at any time */
         struct rangemap files;        /* executable ones, each range with when it was last mapped */
 
+        bool has_own_mounts;
+
         struct birth *births;
         size_t n_births;
         struct marker *markers;

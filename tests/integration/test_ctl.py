@@ -220,12 +220,16 @@ def test_run_passes_signals_on(tool):
 
 @pytest.mark.parametrize("verb", ["run", "record"])
 def test_ctrl_c_is_for_the_command_alone(tool, verb):
+    def take_terminal():
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        # A shell that runs the tests in the background has it ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     script = "trap '\"$0\"; exit 5' INT; echo; read line"
     master, slave = os.openpty()
     with open(master, "wb", 0) as keyboard, open(slave) as terminal, \
             tool.start(verb, "--", "sh", "-c", script, tool.jit, stdin=terminal,
-                       start_new_session=True,
-                       preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) as process:
+                       start_new_session=True, preexec_fn=take_terminal) as process:
         process.stdout.readline()
         keyboard.write(b"\x03")
         assert process.wait(TIMEOUT) == 5
