@@ -97,7 +97,8 @@ def test_stock_perf_names_inherited_code_after_an_mprotect(site, any_daemon):
 
 
 def test_forks_of_a_threaded_process(site, any_daemon):
-    pids = list(map(int, site.run(site.program("fork-storm")).stdout.split()))
+    # A sanitizer's allocator is not safe across such forks.
+    pids = list(map(int, site.run(PLAIN_BUILD / "tests/fork-storm").stdout.split()))
     captures = {capture["pid"]: capture for capture in site.json("list")}
     assert len(pids) == 40
     for pid in pids:

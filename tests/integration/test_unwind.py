@@ -71,7 +71,7 @@ class ProfiledJit(Jit):
     def __init__(self, site):
         require_perf()
         super().__init__(site, wrapper="perf record -q -e cpu-clock -F 1999 -k mono "
-                                       "--call-graph dwarf,1024 -o raw.data --".split())
+                                       "--call-graph dwarf,4096 -o raw.data --".split())
 
     def run(self, address):
         self.puppet("call", address, ROUNDS)
