@@ -38,7 +38,9 @@ void disk_measure(struct server *server)
                 return;
         }
         disk->size = (uint64_t)status.f_blocks * status.f_frsize;
-        disk->available = (uint64_t)status.f_bavail * status.f_frsize;
+        /* What a removal under way has freed so far is still counted as due. */
+        disk->available = min_u64((uint64_t)status.f_bavail * status.f_frsize,
+                                  disk->vacuum.bytes_due > 0 ? disk->available : UINT64_MAX);
         disk->out_of_inodes = status.f_files > 0 && status.f_favail < 3;
 }
 

@@ -56,6 +56,7 @@ static void on_removed(struct job *job)
         uint64_t before = vacuum->removed.captures;
         TAILQ_FOREACH_SAFE(item, &vacuum->removing, total_link, next) {
                 vacuum->bytes_due -= item->facts.bytes;
+                vacuum->server->disk.available += item->facts.bytes;
                 /* One that could not be removed has no path, and is found by the next scan. */
                 vacuum->removed.captures += item->path != NULL;
                 vacuum->removed.bytes += item->path ? item->facts.bytes : 0;
