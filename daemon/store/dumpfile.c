@@ -44,7 +44,7 @@ bool dump_parse_load(struct bytes body, struct function *function)
 }
 
 /* Some writers pad the record, so the count decides where the lines end. */
-static struct bytes parse_lines(struct bytes body)
+struct bytes dump_parse_lines(struct bytes body)
 {
         struct dump_debug_info info;
         struct bytes file;
@@ -70,7 +70,7 @@ int dump_read_function(struct bytes records, struct function *ret_function)
 
         while (dump_take_record(&records, &record, &body)) {
                 if (record.type == DUMP_DEBUG_INFO)
-                        function.lines = parse_lines(body);
+                        function.lines = dump_parse_lines(body);
                 if (record.type != DUMP_LOAD)
                         continue;
                 if (!dump_parse_load(body, &function))

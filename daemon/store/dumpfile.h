@@ -87,5 +87,8 @@ bool dump_take_record(struct bytes *file, struct dump_record *ret_record, struct
 /* Fills in the address, name and code from the body of a LOAD. */
 bool dump_parse_load(struct bytes body, struct function *function);
 
+/* The whole entries in the body of a DEBUG_INFO. */
+struct bytes dump_parse_lines(struct bytes body);
+
 /* Reads the next LOAD, with the tables that precede it. Fails with -EBADMSG. */
 int dump_read_function(struct bytes records, struct function *ret_function);

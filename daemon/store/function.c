@@ -3,7 +3,7 @@
 
 #include "store/dumpfile.h"
 
-bool function_next_line(const struct function *function, struct bytes *lines, struct line *ret_line)
+bool function_next_line(const struct function *function, struct bytes *lines, struct line *line)
 {
         struct bytes rest = *lines, file;
         struct dump_line entry;
@@ -11,12 +11,16 @@ bool function_next_line(const struct function *function, struct bytes *lines, st
         if (!bytes_read(&rest, &entry, sizeof(entry)) || !bytes_take_string(&rest, &file))
                 return false;
 
+        /* The specification's mark for the file of the previous entry, which V8 uses. */
+        bool same_file =
+                file.size == 1 && file.data[0] == 0xff && lines->data != function->lines.data;
+
         *lines = rest;
-        *ret_line = (struct line){
+        *line = (struct line){
                 .offset = entry.address - function->lines_base,
                 .line = entry.line,
                 .column = entry.discriminator,
-                .file = (const char *)file.data,
+                .file = same_file ? line->file : (const char *)file.data,
         };
         return true;
 }

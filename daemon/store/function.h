@@ -21,6 +21,8 @@ struct line {
         const char *file;
 };
 
-/* Takes the first entry off `lines`, a copy of the function's. False when no whole one is left. */
-bool function_next_line(const struct function *function, struct bytes *lines,
-                        struct line *ret_line);
+/*
+ * Takes the first entry off `lines`, a copy of the function's. `line` must still hold the previous
+ * one, if there was any. False when no whole one is left.
+ */
+bool function_next_line(const struct function *function, struct bytes *lines, struct line *line);

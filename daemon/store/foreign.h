@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Reading a jitdump that someone else wrote, and may still be writing: whole functions, with the
+ * writer's quirks undone, and a way past damage. There is no state but the place in the file, so a
+ * reader can stop after any item and go on later.
+ */
+#pragma once
+
+#include "base/macro.h"
+#include "store/dumpfile.h"
+
+/* The largest function and name that a capture takes, and room for headers. */
+#define FOREIGN_RECORD_MAX (64 * MIB + 128 * KIB)
+
+enum foreign_kind {
+        FOREIGN_FUNCTION, /* a LOAD, with the tables before it */
+        FOREIGN_MOVE,
+        FOREIGN_OTHER,   /* records that say nothing about code */
+        FOREIGN_DAMAGE,  /* bytes up to where a record may begin */
+        FOREIGN_PARTIAL, /* the next item is not all there; nothing was taken */
+};
+
+struct foreign_item {
+        uint64_t time;
+        uint64_t index;
+
+        struct function function; /* a move has only the address and the size of the code */
+        uint64_t target;          /* of a move */
+        struct bytes raw_eh_frame;
+        uint64_t raw_eh_frame_address;
+
+        size_t wanted; /* of a partial item: its size is at least this */
+};
+
+/*
+ * Takes the next item off `rest`. With `final`, no more will follow it: only an empty `rest` is
+ * partial then, and an unfinished item is damage.
+ */
+enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *rest, bool final,
+                               struct foreign_item *ret_item);
+
+/* How far into `bytes` the first believable record begins; their size if none can. */
+size_t foreign_find_record(struct bytes bytes);
