@@ -7,7 +7,7 @@ JDK_INCLUDES := -isystem $(JDK)/include -isystem $(JDK)/include/linux
 
 JVM_AGENT := $(BUILD)/lib/jitdump/libjitdump-jvm.so
 JVM_AGENT_OBJECTS := $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/jvm/%, \
-	$(call objects,userlib/adapters/jvm userlib))
+	$(call objects,userlib/adapters/jvm userlib/adapters/attach userlib))
 
 # A sanitizer must be in a process from its start, so the agent has plain objects of its own.
 $(JVM_AGENT) $(JVM_AGENT_OBJECTS): SANITIZERS :=
@@ -20,7 +20,7 @@ $(BUILD)/obj/jvm/%.o: %.c
 $(JVM_AGENT): $(JVM_AGENT_OBJECTS) userlib/adapters/jvm/agent.map
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,--version-script,userlib/adapters/jvm/agent.map -Wl,-z,defs \
-		-Wl,-z,nodelete -o $@ $(JVM_AGENT_OBJECTS)
+		-Wl,-z,nodelete -Wl,-soname,$(@F) -o $@ $(JVM_AGENT_OBJECTS)
 
 .PHONY: jvm-agent install-jvm-agent
 all: jvm-agent
