@@ -64,6 +64,25 @@ void text_append_escaped(struct buffer *buffer, const char *text, size_t size)
         buffer_append(buffer, text + copied, size - copied);
 }
 
+void text_append_shell_word(struct buffer *buffer, const char *word)
+{
+        static const char plain[] =
+                "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-:";
+
+        if (*word && word[strspn(word, plain)] == '\0') {
+                buffer_append(buffer, word, strlen(word));
+                return;
+        }
+
+        buffer_append(buffer, "'", 1);
+        for (; *word; word++) {
+                if (*word == '\'')
+                        buffer_append(buffer, "'\\'", 3);
+                buffer_append(buffer, word, 1);
+        }
+        buffer_append(buffer, "'", 1);
+}
+
 char *text_escape(const char *text)
 {
         struct buffer buffer = { 0 };

@@ -7,8 +7,6 @@
 #include "base/text.h"
 #include "ctl/output.h"
 
-#define SHELL_PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-:"
-
 struct finding {
         const char *id;
         enum finding_level level;
@@ -70,15 +68,11 @@ void findings_mend(struct findings *findings, const char *format, ...)
 
 void findings_mend_word(struct findings *findings, const char *word)
 {
-        if (*word && word[strspn(word, SHELL_PLAIN)] == '\0') {
-                findings_mend(findings, "%s", word);
-                return;
-        }
+        CLEANUP(buffer_deinit) struct buffer quoted = { 0 };
 
-        findings_mend(findings, "'");
-        for (const char *quote; (quote = strchr(word, '\'')); word = quote + 1)
-                findings_mend(findings, "%.*s'\\''", (int)(quote - word), word);
-        findings_mend(findings, "%s'", word);
+        text_append_shell_word(&quoted, word);
+        findings->failed |= quoted.failed;
+        findings_mend(findings, "%.*s", (int)quoted.size, quoted.data);
 }
 
 void findings_mend_setting(struct findings *findings, const char *key, const char *value)

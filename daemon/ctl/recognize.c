@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/recognize.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#define RUN "jitdumpctl run --"
+#define DELETED " (deleted)"
+#define FIRST_PYTHON_WITH_JITDUMP 13
+
+static const struct {
+        const char *name;
+        const char *title;
+        const char *files; /* an extended pattern, for the program or the library that it is in */
+} runtimes[] = {
+        [RUNTIME_JVM] = { "jvm", "a JVM", "libjvm.so" },
+        [RUNTIME_DOTNET] = { "dotnet", ".NET", "libcoreclr.so" },
+        [RUNTIME_NODE] = { "node", "Node", "@(node|nodejs|libnode.so*)" },
+        [RUNTIME_ERLANG] = { "erlang", "Erlang", "beam?(.*).smp" },
+        [RUNTIME_PHP] = { "php", "PHP",
+                          "@(php?(-cgi|-fpm)*([0-9.])|libphp*([0-9.])so|opcache.so)" },
+        [RUNTIME_LLVM] = { "llvm", "LLVM's lli", "lli?(-+([0-9]))" },
+        [RUNTIME_PYTHON] = { "python", "CPython", "?(lib)python[23].+([0-9])*([dmt])?(.so*)" },
+        [RUNTIME_LUAJIT] = { "luajit", "LuaJIT", "@(luajit?(-[0-9]*)|libluajit-*.so*)" },
+};
+
+static FILE *open_proc(pid_t pid, const char *name)
+{
+        char path[64];
+
+        snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+        return fopen(path, "re");
+}
+
+/* The path in a line of /proc/PID/maps, if that maps a file as code. */
+static char *find_code_path(char *line)
+{
+        char permissions[5], *path = strchr(line, '/');
+
+        if (!path || sscanf(line, "%*s %4s", permissions) != 1 || !strchr(permissions, 'x'))
+                return NULL;
+
+        /* An upgrade replaces the files of a runtime that goes on running. */
+        *(strstr(path, DELETED "\n") ?: strchrnul(path, '\n')) = '\0';
+        return path;
+}
+
+static enum runtime_kind match_file(const char *name)
+{
+        for (enum runtime_kind kind = RUNTIME_JVM; kind < N_ELEMENTS(runtimes); kind++)
+                if (fnmatch(runtimes[kind].files, name, FNM_EXTMATCH) == 0)
+                        return kind;
+        return RUNTIME_UNKNOWN;
+}
+
+static const char *find_obstacle(enum runtime_kind kind, const char *file)
+{
+        if (kind == RUNTIME_LUAJIT)
+                return "it has no way to report its code";
+        if (kind != RUNTIME_PYTHON)
+                return NULL;
+
+        const char *version = strstr(file, "python") + strlen("python");
+        if (version[0] == '2' || strtol(version + 2, NULL, 10) < FIRST_PYTHON_WITH_JITDUMP)
+                return "it reports its functions only from version 3.13 on";
+        return NULL;
+}
+
+static void consider_file(const char *path, struct recognition *recognition)
+{
+        const char *name = basename(path);
+        enum runtime_kind kind = match_file(name);
+
+        if (fnmatch("jit-+([0-9]).dump", name, FNM_EXTMATCH) == 0)
+                recognition->maps_dump = true;
+
+        if (kind == RUNTIME_UNKNOWN ||
+            (recognition->kind != RUNTIME_UNKNOWN && recognition->kind <= kind))
+                return;
+        recognition->kind = kind;
+        recognition->obstacle = find_obstacle(kind, name);
+}
+
+int recognize_process(pid_t pid, struct recognition *ret_recognition)
+{
+        CLEANUP(fclosep) FILE *maps = open_proc(pid, "maps");
+        CLEANUP(freep) char *line = NULL;
+        struct recognition found = { 0 };
+        size_t size = 0;
+
+        if (!maps)
+                return errno == ENOENT ? -ESRCH : negative_errno();
+        while (getline(&line, &size, maps) > 0) {
+                const char *path = find_code_path(line);
+
+                if (path)
+                        consider_file(path, &found);
+        }
+        if (ferror(maps))
+                return negative_errno();
+
+        found.name = runtimes[found.kind].name;
+        found.title = runtimes[found.kind].title;
+        found.attachable = found.kind == RUNTIME_JVM || found.kind == RUNTIME_DOTNET;
+        if (found.kind == RUNTIME_PHP)
+                found.proviso = "its JIT must be on (opcache.jit, opcache.jit_buffer_size, "
+                                "opcache.enable_cli), which jitdumpctl leaves to you";
+        *ret_recognition = found;
+        return 0;
+}
+
+/*
+ * Node and PHP let a program write a title over its arguments, and Erlang's emulator is started by
+ * a launcher whose own arguments are gone.
+ */
+static bool can_be_repeated(enum runtime_kind kind, const char *first_word)
+{
+        const char *name = basename(first_word);
+
+        if (kind == RUNTIME_UNKNOWN || kind == RUNTIME_ERLANG)
+                return false;
+        return (kind != RUNTIME_NODE && kind != RUNTIME_PHP) || match_file(name) == kind;
+}
+
+char *recognize_remedy(pid_t pid, const struct recognition *recognition)
+{
+        if (recognition->obstacle)
+                return NULL;
+        if (recognition->attachable)
+                return text_format("jitdumpctl attach %d", pid);
+
+        CLEANUP(fclosep) FILE *file = open_proc(pid, "cmdline");
+        CLEANUP(buffer_deinit) struct buffer command = { 0 };
+        CLEANUP(freep) char *word = NULL;
+        size_t size = 0;
+
+        if (!file || getdelim(&word, &size, '\0', file) <= 0 ||
+            !can_be_repeated(recognition->kind, word))
+                return strdup(RUN " COMMAND");
+
+        do {
+                buffer_append(&command, " ", 1);
+                text_append_shell_word(&command, word);
+        } while (getdelim(&word, &size, '\0', file) > 0);
+        return command.failed ? NULL : text_format(RUN "%.*s", (int)command.size, command.data);
+}
