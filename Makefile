@@ -43,8 +43,8 @@ all:
 INSTALLED :=
 
 # The build tree is laid out like an installation, so programs find each other alike in both.
-include userlib/build.mk
-include $(wildcard userlib/adapters/*/build.mk bpf/build.mk)
+include userlib/build.mk userlib/adapters/build.mk
+include $(wildcard bpf/build.mk)
 include daemon/build.mk
 include $(wildcard systemd/build.mk docs/build.mk tests/build.mk)
 

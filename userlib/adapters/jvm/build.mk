@@ -5,22 +5,9 @@ JDK := $(or $(JAVA_HOME),$(patsubst %/bin/javac,%,$(realpath $(shell command -v 
 endif
 JDK_INCLUDES := -isystem $(JDK)/include -isystem $(JDK)/include/linux
 
-JVM_AGENT := $(BUILD)/lib/jitdump/libjitdump-jvm.so
-JVM_AGENT_OBJECTS := $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/jvm/%, \
-	$(call objects,userlib/adapters/jvm userlib/adapters/attach userlib))
-
-# A sanitizer must be in a process from its start, so the agent has plain objects of its own.
-$(JVM_AGENT) $(JVM_AGENT_OBJECTS): SANITIZERS :=
-
-$(BUILD)/obj/jvm/%.o: %.c
-	@mkdir -p $(@D)
-	$(COMPILE) -Iuserlib $(JDK_INCLUDES) -fPIC -fvisibility=hidden -c -o $@ $<
-
-# nodelete: a JVM unloads an agent whose attach failed, even one that has started a thread.
-$(JVM_AGENT): $(JVM_AGENT_OBJECTS) userlib/adapters/jvm/agent.map
-	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--version-script,userlib/adapters/jvm/agent.map -Wl,-z,defs \
-		-Wl,-z,nodelete -Wl,-soname,$(@F) -o $@ $(JVM_AGENT_OBJECTS)
+JVM_AGENT := $(ADAPTER_DIR)/libjitdump-jvm.so
+$(JVM_AGENT): $(call adapter_objects,jvm) userlib/adapters/jvm/agent.map
+$(BUILD)/obj/plain/userlib/adapters/jvm/%.o: INCLUDES += $(JDK_INCLUDES)
 
 .PHONY: jvm-agent install-jvm-agent
 all: jvm-agent
