@@ -93,9 +93,10 @@ void launch_deinit(struct launch *launch)
 int launch_prepare(struct launch *launch, char *const *argv, enum clock_kind clock,
                    bool call_graphs)
 {
-        int r = runtime_prepare_all(
-                &(struct runtime_wishes){ .command = argv[0], .call_graphs = call_graphs });
+        CLEANUP(runtime_setup_deinit)
+        struct runtime_setup setup = { .command = argv[0], .call_graphs = call_graphs };
 
+        int r = runtime_prepare_all(&setup);
         if (r == 0 && clock != CLOCK_KIND_NONE)
                 r = export(CLOCK_VARIABLE, clock == CLOCK_KIND_COUNTER ? "1" : "0");
         if (r < 0)

@@ -18,13 +18,7 @@
 /* The user's options come last, where they win. */
 static int prepend_option(const char *option)
 {
-        const char *others = paths_choose(VARIABLE, "");
-        CLEANUP(freep)
-        char *options = option ? text_format("%s%s%s", option, *others ? " " : "", others) : NULL;
-
-        if (!options || setenv(VARIABLE, options, true) < 0)
-                return log_errno(-ENOMEM, "cannot set " VARIABLE ": %m");
-        return 0;
+        return runtime_prepend(VARIABLE, " ", option);
 }
 
 /* A JVM that cannot load an agent refuses to start. */
@@ -37,7 +31,7 @@ static const char *find_obstacle(const char *agent)
         return NULL;
 }
 
-int runtime_prepare_jvm(const struct runtime_wishes *wishes)
+int runtime_prepare_jvm(struct runtime_setup *setup)
 {
         CLEANUP(freep) char *agent = places_adapter(AGENT);
 
@@ -46,12 +40,14 @@ int runtime_prepare_jvm(const struct runtime_wishes *wishes)
 
         const char *obstacle = find_obstacle(agent);
         if (obstacle) {
-                if (strcmp(basename(wishes->command), "java") == 0)
+                if (strcmp(basename(setup->command), "java") == 0)
                         log_warning("Java methods will have no names: %s %s", agent, obstacle);
                 return 0;
         }
 
-        int r = wishes->call_graphs ? prepend_option("-XX:+PreserveFramePointer") : 0;
+        int r = runtime_need_file(setup, agent);
+        if (r == 0 && setup->call_graphs)
+                r = prepend_option("-XX:+PreserveFramePointer");
         if (r < 0 || strstr(paths_choose(VARIABLE, ""), AGENT))
                 return r;
 

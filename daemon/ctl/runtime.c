@@ -1,18 +1,72 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/runtime.h"
 
-#include <stddef.h>
+#include <string.h>
 
-#include "base/macro.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "base/text.h"
 
-int runtime_prepare_all(const struct runtime_wishes *wishes)
+const char *const runtime_variables[] = {
+        "JAVA_TOOL_OPTIONS",
+        "LD_PRELOAD",
+        "ASAN_OPTIONS",
+        NULL,
+};
+
+int runtime_prepare_all(struct runtime_setup *setup)
 {
-        static int (*const preparers[])(const struct runtime_wishes *) = {
+        static int (*const preparers[])(struct runtime_setup *) = {
                 runtime_prepare_jvm,
+                runtime_prepare_preload,
         };
         int r = 0;
 
         for (size_t i = 0; i < N_ELEMENTS(preparers) && r == 0; i++)
-                r = preparers[i](wishes);
+                r = preparers[i](setup);
         return r;
+}
+
+void runtime_setup_deinit(struct runtime_setup *setup)
+{
+        while (setup->n_files > 0)
+                free(setup->files[--setup->n_files]);
+        free(STEAL(setup->files));
+}
+
+int runtime_need_file(struct runtime_setup *setup, const char *path)
+{
+        CLEANUP(freep) char *copy = strdup(path);
+
+        if (!copy || ARRAY_APPEND(setup->files, setup->n_files, STEAL(copy)) < 0)
+                return log_errno(-ENOMEM, "%m");
+        return 0;
+}
+
+int runtime_set(const char *variable, const char *value)
+{
+        if (!value || setenv(variable, value, true) < 0)
+                return log_errno(-ENOMEM, "cannot set %s: %m", variable);
+        return 0;
+}
+
+static int set_joined(const char *variable, const char *first, const char *separator,
+                      const char *second)
+{
+        CLEANUP(freep) char *value = NULL;
+
+        if (first && second)
+                value = text_format("%s%s%s", first, *first && *second ? separator : "", second);
+        return runtime_set(variable, value);
+}
+
+int runtime_prepend(const char *variable, const char *separator, const char *item)
+{
+        return set_joined(variable, item, separator, paths_choose(variable, ""));
+}
+
+int runtime_append(const char *variable, const char *separator, const char *item)
+{
+        return set_joined(variable, paths_choose(variable, ""), separator, item);
 }
