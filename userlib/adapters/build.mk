@@ -4,9 +4,9 @@
 
 ADAPTER_DIR := $(BUILD)/lib/jitdump
 
-# The objects of the adapter in userlib/adapters/$(1), with the library's.
+# The objects of these folders of userlib/adapters, and of the library.
 adapter_objects = $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/plain/%, \
-	$(call objects,userlib/adapters/$(1) userlib))
+	$(call objects,$(addprefix userlib/adapters/,$(1)) userlib))
 
 $(BUILD)/obj/plain/%.o: SANITIZERS :=
 $(ADAPTER_DIR)/%.so: SANITIZERS :=
@@ -20,6 +20,6 @@ $(BUILD)/obj/plain/%.o: %.c
 $(ADAPTER_DIR)/%.so:
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,--version-script,$(filter %.map,$^) -Wl,-z,defs -Wl,-z,nodelete \
-		-o $@ $(filter %.o,$^)
+		-Wl,-soname,$(@F) -o $@ $(filter %.o,$^)
 
 include $(wildcard userlib/adapters/*/build.mk)

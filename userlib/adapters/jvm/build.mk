@@ -6,7 +6,7 @@ endif
 JDK_INCLUDES := -isystem $(JDK)/include -isystem $(JDK)/include/linux
 
 JVM_AGENT := $(ADAPTER_DIR)/libjitdump-jvm.so
-$(JVM_AGENT): $(call adapter_objects,jvm) userlib/adapters/jvm/agent.map
+$(JVM_AGENT): $(call adapter_objects,jvm attach) userlib/adapters/jvm/agent.map
 $(BUILD)/obj/plain/userlib/adapters/jvm/%.o: INCLUDES += $(JDK_INCLUDES)
 
 .PHONY: jvm-agent install-jvm-agent
