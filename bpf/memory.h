@@ -32,6 +32,9 @@ static __always_inline enum tracker_memory file_memory(const struct file *file)
                 return TRACKER_MEMORY_OTHER;
 
         bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(dentry, d_name.name));
+        /* The preload adapter gives runtimes this one for a dump, and they map it as a marker. */
+        if (starts_with(name, "memfd:jitdump-"))
+                return TRACKER_MEMORY_OTHER;
         return starts_with(name, "memfd:") ? TRACKER_MEMORY_MEMFD : TRACKER_MEMORY_SHARED;
 }
 

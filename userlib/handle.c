@@ -4,46 +4,12 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "handshake.h"
 #include "record.h"
 #include "sized.h"
 
 #define DEFAULT_RING_SIZE (2U << 20)
 #define DEFAULT_WAIT_MS 100
-
-static const char *environment(const char *name)
-{
-        const char *value = secure_getenv(name);
-
-        return value && *value ? value : NULL;
-}
-
-static void set_address(struct jitdump *handle, const char *path)
-{
-        if (!path)
-                path = environment("JITDUMP_SOCKET");
-        if (!path)
-                path = WIRE_DEFAULT_SOCKET;
-
-        /* A bad path is the operator's mistake, and no reason to fail the runtime. */
-        size_t length = strnlen(path, sizeof(handle->address.sun_path));
-        if (length == sizeof(handle->address.sun_path)) {
-                handle->address_error = -ENAMETOOLONG;
-                length--;
-        } else if (length == 0) {
-                handle->address_error = -ENOENT;
-        }
-        handle->address.sun_family = AF_UNIX;
-        memcpy(handle->address.sun_path, path, length);
-}
-
-static uint8_t choose_dump_clock(void)
-{
-        const char *value = environment("JITDUMP_USE_ARCH_TIMESTAMP");
-
-        if (!value)
-                return 0;
-        return strcmp(value, "0") == 0 ? WIRE_CLOCK_MONOTONIC : WIRE_CLOCK_COUNTER;
-}
 
 static int configure(struct jitdump *handle, const struct jitdump_options *given)
 {
@@ -63,9 +29,10 @@ static int configure(struct jitdump *handle, const struct jitdump_options *given
                 handle->wait = (uint64_t)(options.wait_ms ?: DEFAULT_WAIT_MS) * NS_PER_MS;
         handle->ring_size = (uint32_t)ring_size;
         handle->stamp_clock = BEST_CLOCK;
-        handle->dump_clock = choose_dump_clock();
+        handle->dump_clock = hello_choose_dump_clock();
         memcpy(handle->runtime, runtime, strlen(runtime));
-        set_address(handle, options.socket_path);
+        /* A bad path is the operator's mistake, and no reason to fail the runtime. */
+        handle->address_error = hello_find_address(options.socket_path, &handle->address);
         return 0;
 }
 

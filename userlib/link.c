@@ -3,23 +3,12 @@
 
 #include <poll.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define RETRY_AFTER_REFUSAL NS_PER_S
-#define WELCOME_FDS_MAX 3
+#include "handshake.h"
 
-struct reply {
-        union {
-                uint32_t type;
-                struct wire_welcome welcome;
-                struct wire_goodbye goodbye;
-        };
-        int fds[WELCOME_FDS_MAX];
-        size_t n_fds;
-};
+#define RETRY_AFTER_REFUSAL NS_PER_S
 
 static void disconnect(struct jitdump *handle, int error)
 {
@@ -55,37 +44,17 @@ static int add_ring(struct jitdump *handle)
 static int send_hello(struct jitdump *handle, const struct ring *ring)
 {
         uint8_t clock = load_relaxed(&handle->stamp_clock);
-        struct wire_hello hello = {
-                .type = WIRE_HELLO,
-                .version = WIRE_VERSION,
-                .flags = WIRE_HELLO_RING | (prctl(PR_GET_DUMPABLE) == 1 ? 0 : WIRE_HELLO_PRIVATE),
-                .ring_size = ring->size,
-                .stream = ring->stream,
-                .image = image_hash(0, 0),
-                .time = stamp_now(clock),
-                .time_clock = clock,
-                .dump_clock = handle->dump_clock,
-        };
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = { 0 };
-        struct msghdr message = { .msg_iov = &(struct iovec){ &hello, sizeof(hello) },
-                                  .msg_iovlen = 1 };
-        int ring_fd = descriptor_get(&ring->file);
+        struct wire_hello hello = hello_make(WIRE_HELLO_RING, ring->stream, clock);
 
+        hello.ring_size = ring->size;
+        hello.dump_clock = handle->dump_clock;
         memcpy(hello.runtime, handle->runtime, sizeof(hello.runtime));
         if (!handle->session->capture[0] && handle->link.has_past) {
                 memcpy(hello.parent, handle->link.capture, sizeof(hello.parent));
                 hello.fork_clock = clock;
                 hello.fork_time = load_relaxed(&handle->latest[clock]);
         }
-        if (ring_fd >= 0) {
-                message.msg_control = control;
-                message.msg_controllen = sizeof(control);
-                *(struct cmsghdr *)control = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int)),
-                                                               .cmsg_level = SOL_SOCKET,
-                                                               .cmsg_type = SCM_RIGHTS };
-                memcpy(control + CMSG_LEN(0), &ring_fd, sizeof(int));
-        }
-        return sendmsg(handle->link.socket.fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+        return hello_send(&hello, handle->link.socket.fd, descriptor_get(&ring->file));
 }
 
 static int open_socket(struct jitdump *handle)
@@ -129,39 +98,13 @@ static bool dial(struct jitdump *handle)
         return true;
 }
 
-/* Profilers find a dump only through an executable mapping of it, which therefore stays for good.
- */
-static int map_markers(const struct reply *reply, size_t n_markers)
-{
-        static _Atomic uint64_t mapped_capture;
-        uint64_t id[2];
-
-        /* A restarted daemon offers them again, and perf would convert the dump once more. */
-        memcpy(id, reply->welcome.capture, sizeof(id));
-        uint64_t capture = image_hash(id[0], id[1]);
-        if (atomic_exchange(&mapped_capture, capture) == capture)
-                return 0;
-
-        for (size_t i = 0; i < n_markers; i++) {
-                void *marker = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, reply->fds[i], 0);
-
-                if (marker == MAP_FAILED) {
-                        atomic_store(&mapped_capture, 0);
-                        return -errno;
-                }
-                madvise(marker, 1, MADV_DONTFORK);
-        }
-        return 0;
-}
-
 static void on_welcome(struct jitdump *handle, struct reply *reply)
 {
         const struct wire_welcome *welcome = &reply->welcome;
         struct session *session = handle->session;
         struct ring *ring = session_ring(session);
-        bool complete = welcome->n_markers <= reply->n_fds;
 
-        session->marker_error = complete ? map_markers(reply, welcome->n_markers) : -EMFILE;
+        session->marker_error = reply_map_markers(reply);
         if (session->marker_error == 0)
                 atomic_fetch_or(&ring->shared->flags, WIRE_RING_MARKED);
 
@@ -205,34 +148,11 @@ static void on_goodbye(struct jitdump *handle, const struct wire_goodbye *goodby
         disconnect(handle, 0);
 }
 
-static ssize_t receive_reply(int fd, struct reply *reply)
-{
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(reply->fds))];
-        struct msghdr message = {
-                .msg_iov = &(struct iovec){ reply, sizeof(reply->goodbye) },
-                .msg_iovlen = 1,
-                .msg_control = control,
-                .msg_controllen = CMSG_LEN(sizeof(reply->fds)),
-        };
-
-        memset(reply, 0, sizeof(*reply));
-        ssize_t n = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-        if (n < 0)
-                return -errno;
-
-        const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-        if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-                reply->n_fds = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-                memcpy(reply->fds, control + CMSG_LEN(0), reply->n_fds * sizeof(int));
-        }
-        return n;
-}
-
 static void read_replies(struct jitdump *handle)
 {
         while (handle->link.socket.open) {
                 struct reply reply;
-                ssize_t n = receive_reply(handle->link.socket.fd, &reply);
+                ssize_t n = reply_receive(&reply, handle->link.socket.fd);
 
                 if (n == -EAGAIN)
                         return;
@@ -246,9 +166,7 @@ static void read_replies(struct jitdump *handle)
                         on_welcome(handle, &reply);
                 else if (reply.type == WIRE_GOODBYE)
                         on_goodbye(handle, &reply.goodbye);
-
-                while (reply.n_fds > 0)
-                        close(reply.fds[--reply.n_fds]);
+                reply_deinit(&reply);
         }
 }
 

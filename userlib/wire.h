@@ -37,6 +37,7 @@ enum wire_message_type {
 
 #define WIRE_HELLO_RING 1U    /* the stream has a ring: attached, or already with the daemon */
 #define WIRE_HELLO_PRIVATE 2U /* the capture is for root alone */
+#define WIRE_HELLO_DUMP 4U    /* the records are in a jitdump, whose memfd is attached */
 
 struct wire_hello {
         uint32_t type;

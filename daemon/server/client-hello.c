@@ -7,6 +7,7 @@
 #include "server/admit.h"
 #include "server/client.h"
 #include "server/closer.h"
+#include "server/follower.h"
 #include "server/marker.h"
 #include "server/turn.h"
 
@@ -40,7 +41,11 @@ static int parse_hello(struct client *client, struct bytes message, struct wire_
                 return client_fail(client, -EBADMSG, "a hello that is cut short");
         if (hello->dump_clock > WIRE_CLOCK_COUNTER)
                 return client_fail(client, -EBADMSG, "a hello with an unknown clock");
-        if (client->peer.received_fd >= 0 && !(hello->flags & WIRE_HELLO_RING))
+
+        client->lane = hello->flags & WIRE_HELLO_RING   ? LANE_RING
+                       : hello->flags & WIRE_HELLO_DUMP ? LANE_DUMP
+                                                        : LANE_SOCKET;
+        if (client->peer.received_fd >= 0 && client->lane == LANE_SOCKET)
                 return client_fail(client, -EBADMSG, "an unexpected descriptor");
         if (client->peer.credentials.pid <= 0)
                 return client_fail(
@@ -48,9 +53,10 @@ static int parse_hello(struct client *client, struct bytes message, struct wire_
                         "it is outside the daemon's pid namespace; run jitdumpd on the host");
 
         /* Before anything is created for it. */
-        const char *cause = client->peer.received_fd < 0
-                                    ? NULL
-                                    : ring_check(client->peer.received_fd, hello->ring_size);
+        int fd = client->peer.received_fd;
+        const char *cause = client->lane == LANE_DUMP ? follower_check(fd)
+                            : fd >= 0                 ? ring_check(fd, hello->ring_size)
+                                                      : NULL;
         return cause ? client_fail(client, -EBADMSG, "%s", cause) : 0;
 }
 
@@ -72,20 +78,17 @@ static int fail_to_admit(struct client *client, int error)
                            server->place.path, strerror(-error), place_remedy(error));
 }
 
+static int take_dump(struct client *client, struct stream *stream)
+{
+        int r = follower_attach(stream, &client->peer.received_fd);
+
+        return r < 0 ? fail_to_admit(client, r) : 0;
+}
+
 static int take_ring(struct client *client, struct stream *stream, const struct wire_hello *hello)
 {
         struct peer *peer = &client->peer;
 
-        client->uses_ring = hello->flags & WIRE_HELLO_RING;
-        if (!client->uses_ring)
-                return stream->open ? client_fail(client, -EBADMSG, "its stream has a ring") : 0;
-
-        /* We hold it already. */
-        if (stream_has_ring(stream)) {
-                closer_close(peer->server->jobs, steal_fd(&peer->received_fd), -1,
-                             &(struct charge){ 0 });
-                return 0;
-        }
         if (peer->received_fd < 0)
                 return client_fail(client, -ESTALE, "the daemon does not have its ring");
 
@@ -97,8 +100,33 @@ static int take_ring(struct client *client, struct stream *stream, const struct 
 
         /* It may have been another capture's marker. The welcome has it set again. */
         atomic_fetch_and(&stream->ring.shared->flags, ~WIRE_RING_MARKED);
-        manager_keep_ring(stream);
         return 0;
+}
+
+static int take_source(struct client *client, struct stream *stream, const struct wire_hello *hello)
+{
+        struct peer *peer = &client->peer;
+
+        if (client->lane == LANE_SOCKET ? stream->open
+            : client->lane == LANE_RING ? stream->follower != NULL
+                                        : stream_has_ring(stream))
+                return client_fail(client, -EBADMSG, "its stream has a %s",
+                                   stream->follower ? "dump" : "ring");
+        if (client->lane == LANE_SOCKET)
+                return 0;
+
+        /* We hold it already. */
+        if (stream_has_source(stream)) {
+                closer_close(peer->server->jobs, steal_fd(&peer->received_fd), -1,
+                             &(struct charge){ 0 });
+                return 0;
+        }
+
+        int r = client->lane == LANE_RING ? take_ring(client, stream, hello)
+                                          : take_dump(client, stream);
+        if (r == 0)
+                manager_keep_source(stream);
+        return r;
 }
 
 /* An emulator such as qemu-user gives its guest a counter of its own, far ahead of the real one. */
@@ -179,7 +207,7 @@ int client_on_hello(struct client *client, struct bytes message)
 
         struct stream *stream = admission.stream;
         turn_schedule(stream->capture);
-        r = take_ring(client, stream, &hello);
+        r = take_source(client, stream, &hello);
         if (r < 0)
                 return r;
 
@@ -189,5 +217,6 @@ int client_on_hello(struct client *client, struct bytes message)
                 stream->stamp_clock = CLOCK_KIND_MONOTONIC;
         stream->dirty = true;
         capture_commit(stream->capture);
-        return send_welcome(client, admission.continues, client->uses_ring && !brought_ring);
+        return send_welcome(client, admission.continues,
+                            client->lane == LANE_RING && !brought_ring);
 }

@@ -114,16 +114,16 @@ static int dispatch(struct client *client, struct bytes message)
         if (client->peer.received_fd >= 0)
                 return client_fail(client, -EBADMSG, "an unexpected descriptor");
 
-        if (type == WIRE_WAKE && client->uses_ring) {
+        if (type == WIRE_WAKE && client->lane != LANE_SOCKET) {
                 turn_schedule(client->stream->capture);
                 return 0;
         }
-        if (type == WIRE_FRAGMENT && !client->uses_ring)
+        if (type == WIRE_FRAGMENT && client->lane == LANE_SOCKET)
                 return client_on_fragment(client, message);
         if (client->partial.size > 0)
                 return client_fail(client, -EBADMSG,
                                    "a record with fewer bytes than its size says");
-        if (type == WIRE_FLUSH && !client->uses_ring)
+        if (type == WIRE_FLUSH && client->lane == LANE_SOCKET)
                 return on_flush(client);
         return client_fail(client, -EBADMSG, "an unexpected message of type %" PRIu32, type);
 }
@@ -152,7 +152,8 @@ static int read_message(struct client *client)
 
 static bool must_wait(const struct client *client)
 {
-        return client->stream && !client->uses_ring && client->stream->capture->inheritance;
+        return client->stream && client->lane == LANE_SOCKET &&
+               client->stream->capture->inheritance;
 }
 
 /* Returns false if that was the end of the client. */
@@ -162,7 +163,7 @@ static bool read_messages(struct client *client, size_t limit)
         int r = 1;
 
         /* This may dismiss the client, but cannot free the stream. */
-        if (client->stream && !client->uses_ring) {
+        if (client->stream && client->lane == LANE_SOCKET) {
                 const struct stream *stream = client->stream;
 
                 credentials_check(stream->capture);
@@ -198,7 +199,7 @@ bool client_drain_and_dismiss(struct client *client)
 {
         /* Nothing more can be queued now, so the socket's buffer bounds the work. */
         shutdown(client->peer.fd, SHUT_RD);
-        if (!client->uses_ring && client_has_input(client))
+        if (client->lane == LANE_SOCKET && client_has_input(client))
                 return !read_messages(client, MESSAGES_PER_TURN);
         client_dismiss(client, -EAGAIN, "the capture has ended; connect again");
         return true;
@@ -252,7 +253,7 @@ void client_restore(struct server *server, int fd)
                         if (stream->cursor.connection == client->peer.inode && !stream->client &&
                             capture->identity.uid == client->peer.credentials.uid &&
                             stream->open == stream_has_ring(stream)) {
-                                client->uses_ring = stream->open;
+                                client->lane = stream->open ? LANE_RING : LANE_SOCKET;
                                 client_attach(client, stream);
                                 return;
                         }

@@ -5,12 +5,18 @@
 #include "server/peer.h"
 #include "server/server.h"
 
+enum lane {
+        LANE_SOCKET,
+        LANE_RING,
+        LANE_DUMP,
+};
+
 struct client {
         struct peer peer;
         TAILQ_ENTRY(client) link;
         struct stream *stream; /* NULL until it has said hello */
-        bool uses_ring;
-        bool restored; /* an earlier daemon accepted it */
+        enum lane lane;        /* of its records */
+        bool restored;         /* an earlier daemon accepted it */
 
         struct buffer partial; /* a record that has come in part */
         uint64_t partial_sequence;

@@ -63,8 +63,8 @@ static void hand_over(struct capture *capture, struct process *process, bool pri
                                        "credentials changed; connect again");
                 if (successor)
                         stream_move(stream, successor);
-                else if (stream_has_ring(stream))
-                        stream_detach_ring(stream, !stream_has_news(stream));
+                else if (stream_has_source(stream))
+                        stream_detach_source(stream, !stream_has_news(stream));
         }
         if (successor)
                 capture_commit(successor);

@@ -132,7 +132,7 @@ static bool has_unreachable_ring(const struct capture *capture)
         const struct stream *stream;
 
         TAILQ_FOREACH(stream, &capture->streams, link)
-                if (stream->open && !stream_has_ring(stream))
+                if (stream->open && !stream_has_source(stream))
                         return true;
         return false;
 }

@@ -7,6 +7,7 @@
 
 #include "server/client.h"
 #include "server/closer.h"
+#include "server/follower.h"
 #include "server/marker.h"
 #include "server/stream.h"
 #include "server/turn.h"
@@ -18,7 +19,7 @@
 #define STORE_SIZE 3500
 
 #define CLIENT_PREFIX "connection-"
-#define RING_PREFIX "ring-"
+#define SOURCE_PREFIX "ring-" /* with a size of 0, it is a dump to follow */
 
 struct name {
         char text[64];
@@ -33,12 +34,13 @@ static struct name client_name(const struct client *client)
 }
 
 /* Not by its capture, since a stream may pass to a successor. */
-static struct name ring_name(const struct stream *stream)
+static struct name source_name(const struct stream *stream)
 {
         struct name name;
 
-        snprintf(name.text, sizeof(name.text), RING_PREFIX "%x-%" PRIx64 "-%" PRIx32,
-                 (unsigned)stream->capture->process.pid, stream->cursor.stream, stream->ring.size);
+        snprintf(name.text, sizeof(name.text), SOURCE_PREFIX "%x-%" PRIx64 "-%" PRIx32,
+                 (unsigned)stream->capture->process.pid, stream->cursor.stream,
+                 stream->follower ? 0 : stream->ring.size);
         return name;
 }
 
@@ -115,11 +117,13 @@ void manager_keep_client(struct client *client)
                         keep(&client->peer.server->manager, client->peer.fd, client_name(client));
 }
 
-void manager_keep_ring(struct stream *stream)
+void manager_keep_source(struct stream *stream)
 {
-        if (stream_has_ring(stream) && !stream->ring_stored)
-                stream->ring_stored =
-                        keep(&stream->capture->server->manager, stream->ring.fd, ring_name(stream));
+        int fd = stream->follower ? follower_fd(stream->follower) : stream->ring.fd;
+
+        if (stream_has_source(stream) && !stream->source_stored)
+                stream->source_stored =
+                        keep(&stream->capture->server->manager, fd, source_name(stream));
 }
 
 void manager_drop_client(struct client *client)
@@ -128,14 +132,14 @@ void manager_drop_client(struct client *client)
                 drop(&client->peer.server->manager, client_name(client).text);
 }
 
-void manager_drop_ring(struct stream *stream)
+void manager_drop_source(struct stream *stream)
 {
-        if (stream->ring_stored && !stream->capture->server->stopping)
-                drop(&stream->capture->server->manager, ring_name(stream).text);
-        stream->ring_stored = false;
+        if (stream->source_stored && !stream->capture->server->stopping)
+                drop(&stream->capture->server->manager, source_name(stream).text);
+        stream->source_stored = false;
 }
 
-static struct stream *find_ringless(struct server *server, pid_t pid, uint64_t id)
+static struct stream *find_sourceless(struct server *server, pid_t pid, uint64_t id)
 {
         struct stream *found = NULL;
 
@@ -143,25 +147,27 @@ static struct stream *find_ringless(struct server *server, pid_t pid, uint64_t i
              capture = capture_next_of(capture)) {
                 struct stream *stream = stream_find(capture, id);
 
-                if (stream && stream->open && !stream_has_ring(stream) &&
+                if (stream && stream->open && !stream_has_source(stream) &&
                     (!found || capture->identity.begin > found->capture->identity.begin))
                         found = stream;
         }
         return found;
 }
 
-static bool restore_ring(struct server *server, int fd, char *numbers)
+static bool restore_source(struct server *server, int fd, char *numbers)
 {
         pid_t pid = (pid_t)(strtoul(numbers, &numbers, 16) & INT_MAX);
         uint64_t id = *numbers == '-' ? strtoull(numbers + 1, &numbers, 16) : 0;
         uint32_t size = *numbers == '-' ? (uint32_t)strtoul(numbers + 1, NULL, 16) : 0;
-        struct stream *stream = find_ringless(server, pid, id);
+        struct stream *stream = find_sourceless(server, pid, id);
 
-        if (!stream || ring_check(fd, size) || stream_attach_ring(stream, &fd, size) < 0)
+        if (!stream ||
+            (size == 0 ? follower_check(fd) || follower_attach(stream, &fd) < 0
+                       : ring_check(fd, size) || stream_attach_ring(stream, &fd, size) < 0))
                 return false;
 
         struct capture *capture = stream->capture;
-        stream->ring_stored = true;
+        stream->source_stored = true;
         if (marker_is_gone(capture))
                 capture_end(capture, END_EXEC, capture_now(capture));
         turn_schedule(capture);
@@ -177,8 +183,8 @@ void manager_restore(struct server *server)
                 int fd = SD_LISTEN_FDS_START + i;
 
                 if (!name || has_prefix(name, CLIENT_PREFIX) ||
-                    (has_prefix(name, RING_PREFIX) &&
-                     restore_ring(server, fd, name + strlen(RING_PREFIX))))
+                    (has_prefix(name, SOURCE_PREFIX) &&
+                     restore_source(server, fd, name + strlen(SOURCE_PREFIX))))
                         continue;
                 drop(manager, name);
                 closer_close(server->jobs, fd, -1, &(struct charge){ 0 });
@@ -201,7 +207,7 @@ static void keep_waiting(struct server *server)
                 return;
         TAILQ_FOREACH(capture, &server->captures, link)
                 TAILQ_FOREACH(stream, &capture->streams, link)
-                        manager_keep_ring(stream);
+                        manager_keep_source(stream);
         TAILQ_FOREACH(client, &server->clients, link)
                 manager_keep_client(client);
         TAILQ_FOREACH(client, &server->newcomers, link)

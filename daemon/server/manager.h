@@ -34,11 +34,11 @@ int manager_take_listener(struct manager *manager, const char *name);
 void manager_restore(struct server *server);
 
 void manager_keep_client(struct client *client);
-void manager_keep_ring(struct stream *stream);
+void manager_keep_source(struct stream *stream);
 
 /* Once the server is stopping, these leave it in the store. */
 void manager_drop_client(struct client *client);
-void manager_drop_ring(struct stream *stream);
+void manager_drop_source(struct stream *stream);
 
 /* Stores what a flood of connections has kept waiting, and updates the status line. */
 void manager_tick(struct server *server);

@@ -51,14 +51,25 @@ int marker_open(const struct capture *capture, int fds[MARKERS_MAX])
         return fds[1] < 0 ? fds[1] : 2;
 }
 
+static bool is_held(const struct capture *capture)
+{
+        if (flock(capture->writer.dump_fd, LOCK_EX | LOCK_NB) < 0)
+                return true;
+        flock(capture->writer.dump_fd, LOCK_UN);
+        return false;
+}
+
+void marker_notice(struct capture *capture)
+{
+        capture->marker_mapped = capture->marker_mapped || is_held(capture);
+}
+
 bool marker_is_gone(const struct capture *capture)
 {
         struct proc_status status;
 
-        if (!was_mapped(capture) || flock(capture->writer.dump_fd, LOCK_EX | LOCK_NB) < 0)
-                return false;
-        flock(capture->writer.dump_fd, LOCK_UN);
-        return proc_read_status(capture->process.pid, &status) == 0 && status.has_memory;
+        return was_mapped(capture) && !is_held(capture) &&
+               proc_read_status(capture->process.pid, &status) == 0 && status.has_memory;
 }
 
 void marker_check_exec(struct capture *capture)

@@ -17,3 +17,6 @@ bool marker_is_gone(const struct capture *capture);
 
 /* Ends the capture if so, where nothing else would tell of an exec. */
 void marker_check_exec(struct capture *capture);
+
+/* For a client that cannot say that it has mapped the marker, once it has hung up. */
+void marker_notice(struct capture *capture);

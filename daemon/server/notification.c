@@ -24,6 +24,18 @@ static const char *check_code(const struct function *function)
         return NULL;
 }
 
+const char *notification_check_load(const struct notification *notification)
+{
+        const struct function *function = &notification->function;
+
+        if (function->name.size > WIRE_NAME_MAX)
+                return "a name of more than 64 KiB";
+        if (function->code.size + function->lines.size + notification->raw_eh_frame.size >
+            WIRE_FUNCTION_MAX)
+                return "a function of more than 64 MiB with its tables";
+        return check_code(function);
+}
+
 static const char *parse_section(uint32_t type, struct bytes data,
                                  struct notification *notification)
 {
@@ -56,8 +68,6 @@ static const char *parse_load(struct bytes body, struct notification *notificati
                 return "a load that is cut short";
         if (load.name_size == 0)
                 return "an empty name";
-        if (load.name_size > WIRE_NAME_MAX)
-                return "a name of more than 64 KiB";
 
         while (body.size > 0) {
                 struct wire_section section;
@@ -72,10 +82,7 @@ static const char *parse_load(struct bytes body, struct notification *notificati
                         return cause;
         }
 
-        if (function->code.size + function->lines.size + notification->raw_eh_frame.size >
-            WIRE_FUNCTION_MAX)
-                return "a function of more than 64 MiB with its tables";
-        return check_code(function);
+        return notification_check_load(notification);
 }
 
 static const char *parse_body(struct bytes body, struct notification *notification)

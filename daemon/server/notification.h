@@ -22,3 +22,6 @@ struct notification {
 /* Fails with -EOPNOTSUPP for a type of a later protocol, else with -EBADMSG and a static cause. */
 int notification_parse(struct bytes record, struct notification *ret_notification,
                        const char **ret_cause);
+
+/* The limit that a load breaks, or NULL. */
+const char *notification_check_load(const struct notification *notification);

@@ -7,13 +7,14 @@
 #include "server/client.h"
 #include "server/closer.h"
 #include "server/code.h"
+#include "server/follower.h"
 
-/* So many streams with neither a connection nor a ring are remembered, in case they come back. */
+/* So many streams with neither a connection nor a source are remembered, in case they come back. */
 #define IDLE_STREAMS_MAX 64
 
 static bool is_idle(const struct stream *stream)
 {
-        return !stream->client && !stream_has_ring(stream);
+        return !stream->client && !stream_has_source(stream);
 }
 
 static void forget_oldest_idle(struct capture *capture)
@@ -52,9 +53,11 @@ int stream_new(struct capture *capture, uint64_t id, struct stream **ret_stream)
         return 0;
 }
 
-static void close_ring(struct stream *stream)
+static void close_source(struct stream *stream)
 {
-        manager_drop_ring(stream);
+        manager_drop_source(stream);
+        if (stream->follower)
+                follower_free(STEAL(stream->follower));
         closer_close(stream->capture->server->jobs, ring_deinit(&stream->ring), -1,
                      &stream->ring_charge);
 }
@@ -63,7 +66,7 @@ void stream_free(struct stream *stream)
 {
         if (stream->client)
                 client_free(stream->client);
-        close_ring(stream);
+        close_source(stream);
         TAILQ_REMOVE(&stream->capture->streams, stream, link);
         free(stream);
 }
@@ -92,13 +95,19 @@ void stream_count_interrupted(struct stream *stream)
         stream->interrupted = false;
 }
 
+int stream_charge_source(const struct stream *stream, struct charge *charge)
+{
+        struct server *server = stream->capture->server;
+
+        return charge_init(charge, &server->users, stream->capture->identity.uid, RESOURCE_SOURCES,
+                           1, server->settings.limits.connections_per_user);
+}
+
 int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
 {
         struct capture *capture = stream->capture;
-        struct server *server = capture->server;
 
-        int r = charge_init(&stream->ring_charge, &server->users, capture->identity.uid,
-                            RESOURCE_RINGS, 1, server->settings.limits.connections_per_user);
+        int r = stream_charge_source(stream, &stream->ring_charge);
         if (r < 0)
                 return r;
         r = ring_init(&stream->ring, *fd, size, stream->cursor.stream);
@@ -120,11 +129,11 @@ int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
         return 0;
 }
 
-void stream_detach_ring(struct stream *stream, bool complete)
+void stream_detach_source(struct stream *stream, bool complete)
 {
         if (stream_has_ring(stream) && (stream->ring.shared->flags & WIRE_RING_MARKED))
                 stream->capture->marker_mapped = true;
-        close_ring(stream);
+        close_source(stream);
         if (!complete)
                 capture_suspect_loss(stream->capture);
         stream->open = false;
@@ -182,23 +191,33 @@ static int date_notification(struct stream *stream, const struct notification *n
 int stream_store(struct stream *stream, struct bytes record, const char **ret_cause)
 {
         struct notification notification;
-        struct moment moment;
 
         int r = notification_parse(record, &notification, ret_cause);
-        if (r == 0 && (r = date_notification(stream, &notification, &moment)) < 0)
-                *ret_cause = "a timestamp in the future";
+        if (r == 0)
+                return stream_apply(stream, &notification, ret_cause);
+        stream_discard(stream, LOSS_INVALID, 1, r);
+        return r == -EBADMSG ? r : 0;
+}
+
+int stream_apply(struct stream *stream, const struct notification *notification,
+                 const char **ret_cause)
+{
+        struct moment moment;
+
+        int r = date_notification(stream, notification, &moment);
         if (r < 0) {
+                *ret_cause = "a timestamp in the future";
                 stream_discard(stream, LOSS_INVALID, 1, r);
-                return r == -EBADMSG ? r : 0;
+                return r;
         }
 
-        r = code_apply(stream->capture, &notification, &moment);
+        r = code_apply(stream->capture, notification, &moment);
         if (r == -ENOENT)
                 capture_warn(stream->capture,
                              "pid %d %s 0x%" PRIx64 ", where no one function is loaded",
                              stream->capture->process.pid,
-                             notification.type == WIRE_RECORD_MOVE ? "moved" : "patched",
-                             notification.function.address);
+                             notification->type == WIRE_RECORD_MOVE ? "moved" : "patched",
+                             notification->function.address);
         if (r < 0)
                 stream_discard(stream,
                                r == -ENOENT   ? LOSS_UNMATCHED
@@ -226,27 +245,44 @@ void stream_after_commit(struct stream *stream, int error)
         }
 }
 
-uint64_t stream_next_time(struct stream *stream)
+bool stream_date(const struct stream *stream, uint64_t *time, enum clock_kind clock)
+{
+        struct capture *capture = stream->capture;
+
+        if (!timekeeper_admit(&capture->server->timekeeper, time, clock,
+                              capture->process.monotonic_offset))
+                return false;
+        *time = capture_time(capture, *time, clock);
+        return true;
+}
+
+static bool peek_ring(struct stream *stream, struct notification *ret_next)
 {
         CLEANUP(buffer_deinit) struct buffer record = { 0 };
-        struct capture *capture = stream->capture;
         uint64_t position = stream->cursor.position;
-        struct notification next;
         const char *cause;
 
-        if (!stream_has_ring(stream) ||
-            ring_take(&stream->ring, &position, ring_head(&stream->ring), &record) < 0 ||
-            notification_parse((struct bytes){ record.data, record.size }, &next, &cause) < 0 ||
-            !timekeeper_admit(&capture->server->timekeeper, &next.time, next.clock,
-                              capture->process.monotonic_offset))
-                return TIME_NEVER;
-        return capture_time(capture, next.time, next.clock);
+        return stream_has_ring(stream) &&
+               ring_take(&stream->ring, &position, ring_head(&stream->ring), &record) == 0 &&
+               notification_parse((struct bytes){ record.data, record.size }, ret_next, &cause) ==
+                       0;
+}
+
+uint64_t stream_next_time(struct stream *stream)
+{
+        struct notification next;
+        bool found = stream->follower ? follower_peek_time(stream, &next.time, &next.clock)
+                                      : peek_ring(stream, &next);
+
+        return found && stream_date(stream, &next.time, next.clock) ? next.time : TIME_NEVER;
 }
 
 bool stream_has_news(const struct stream *stream)
 {
         const struct wire_ring *shared = stream->ring.shared;
 
+        if (stream->follower)
+                return follower_has_news(stream);
         return shared && (ring_head(&stream->ring) != stream->cursor.position ||
                           shared->dropped_stalled > stream->cursor.dropped_stalled ||
                           shared->dropped_refused > stream->cursor.dropped_refused ||
@@ -255,7 +291,7 @@ bool stream_has_news(const struct stream *stream)
 
 bool stream_is_caught_up(const struct stream *stream, uint64_t time)
 {
-        if (stream_has_ring(stream))
+        if (stream_has_source(stream))
                 return stream->caught_up >= time || !stream_has_news(stream);
         return !stream->client || !client_has_input(stream->client);
 }

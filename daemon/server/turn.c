@@ -6,6 +6,7 @@
 #include "base/now.h"
 #include "server/client.h"
 #include "server/credentials.h"
+#include "server/follower.h"
 #include "server/inherit.h"
 #include "server/marker.h"
 #include "server/stream.h"
@@ -52,7 +53,7 @@ static bool renew_goal(struct stream *stream, uint64_t now)
         const struct wire_ring *shared = stream->ring.shared;
 
         if (!shared)
-                return false;
+                return stream->follower && follower_renew_goal(stream, now);
 
         count_drops(stream, LOSS_STALLED, shared->dropped_stalled, &stream->cursor.dropped_stalled);
         count_drops(stream, LOSS_CAP, shared->dropped_refused, &stream->cursor.dropped_refused);
@@ -76,7 +77,7 @@ static void punish(struct stream *stream, const char *fault)
 
         /* If it comes back, it does so past the record that was counted. */
         capture_commit(stream->capture);
-        stream_detach_ring(stream, ring_head(&stream->ring) == stream->cursor.position);
+        stream_detach_source(stream, ring_head(&stream->ring) == stream->cursor.position);
 }
 
 /* Returns 0 to go on, -EAGAIN at a record that is still being written, or -EBADMSG with the fault.
@@ -186,7 +187,7 @@ static uint64_t serve_stream(struct stream *stream, uint64_t now)
         if (capture_has_ended(capture) ? stream->goal_time >= capture->end_noticed &&
                                                  stream->cursor.position == stream->goal
                                        : is_spent(stream)) {
-                stream_detach_ring(stream, true);
+                stream_detach_source(stream, true);
                 return 0;
         }
         return capture_has_ended(capture) ? 0 : min_u64(delay, renew_lease(stream, now));
@@ -200,6 +201,8 @@ static uint64_t serve_streams(struct capture *capture, uint64_t now)
         TAILQ_FOREACH(stream, &capture->streams, link) {
                 if (stream_has_ring(stream))
                         delay = min_u64(delay, serve_stream(stream, now));
+                else if (stream->follower)
+                        delay = min_u64(delay, follower_serve(stream, now));
                 else if (stream->client)
                         client_resume(stream->client);
 
@@ -223,20 +226,20 @@ static void finish(struct capture *capture)
                         turn_schedule(capture);
                         return;
                 }
-                /* Its ring went with an earlier daemon. */
+                /* Its source went with an earlier daemon. */
                 if (stream->open)
-                        stream_detach_ring(stream, false);
+                        stream_detach_source(stream, false);
                 stream_count_interrupted(stream);
         }
         capture_finish(capture);
 }
 
-static bool has_rings(const struct capture *capture)
+static bool has_sources(const struct capture *capture)
 {
         const struct stream *stream;
 
         TAILQ_FOREACH(stream, &capture->streams, link)
-                if (stream_has_ring(stream))
+                if (stream_has_source(stream))
                         return true;
         return false;
 }
@@ -258,7 +261,7 @@ static int on_turn(sd_event_source *source, uint64_t time, void *userdata)
                         schedule_in(capture, delay);
                 return 0;
         }
-        if (capture_has_ended(capture) && !has_rings(capture)) {
+        if (capture_has_ended(capture) && !has_sources(capture)) {
                 finish(capture);
                 return 0;
         }

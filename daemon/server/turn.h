@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * When and how a capture's rings are read. A turn does a bounded amount of work. Turns follow each
- * other by timer while records keep coming, so that clients need make no system call, and then
+ * When and how a capture's sources are read. A turn does a bounded amount of work. Turns follow
+ * each other by timer while records keep coming, so that clients need make no system call, and then
  * stop.
  */
 #pragma once
