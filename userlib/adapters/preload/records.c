@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: MIT */
+#include "records.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "system.h"
+
+#define FILE_MAGIC 0x4A695444U
+#define DEBUG_INFO 2U
+#define UNWINDING_INFO 4U
+
+/* How both the file's header and a record begin. */
+struct front {
+        uint32_t type;
+        uint32_t record_size;
+        uint32_t header_size;
+};
+
+/* The stream's own lock guards this. */
+struct pending {
+        int fd;
+        char *data;
+        size_t size;
+        size_t capacity;
+        size_t record_start; /* of the one that is being written */
+};
+
+static FILE *_Atomic open_stream;
+
+static bool write_out(struct pending *pending, size_t size)
+{
+        for (size_t done = 0; done < size;) {
+                ssize_t n = write(pending->fd, pending->data + done, size - done);
+
+                if (n < 0 && errno != EINTR)
+                        return false;
+                done += n > 0 ? (size_t)n : 0;
+        }
+        pending->size -= size;
+        pending->record_start = 0;
+        memmove(pending->data, pending->data + size, pending->size);
+        return true;
+}
+
+/* Tables wait for their function, which spares them a system call of their own. */
+static bool write_whole_records(struct pending *pending)
+{
+        for (struct front front; pending->size - pending->record_start >= sizeof(front);) {
+                memcpy(&front, pending->data + pending->record_start, sizeof(front));
+
+                size_t size = front.type == FILE_MAGIC ? front.header_size : front.record_size;
+                if (size < sizeof(front))
+                        return write_out(pending, pending->size);
+                if (size > pending->size - pending->record_start)
+                        break;
+
+                pending->record_start += size;
+                if (front.type != DEBUG_INFO && front.type != UNWINDING_INFO &&
+                    !write_out(pending, pending->record_start))
+                        return false;
+        }
+        return true;
+}
+
+static ssize_t on_write(void *cookie, const char *data, size_t size)
+{
+        struct pending *pending = cookie;
+
+        if (size == 0)
+                return 0;
+        if (size > pending->capacity - pending->size) {
+                size_t capacity = 2 * (pending->size + size);
+                char *grown = realloc(pending->data, capacity);
+
+                if (!grown)
+                        return 0;
+                pending->data = grown;
+                pending->capacity = capacity;
+        }
+        memcpy(pending->data + pending->size, data, size);
+        pending->size += size;
+
+        /* What cannot be written is dropped, as by any stream; the daemon then sees the damage. */
+        if (!write_whole_records(pending))
+                pending->size = pending->record_start = 0;
+        return (ssize_t)size;
+}
+
+static int on_close(void *cookie)
+{
+        struct pending *pending = cookie;
+
+        if (pending->size > 0)
+                write_out(pending, pending->size);
+
+        int r = close(pending->fd);
+        store_relaxed(&open_stream, NULL);
+        free(pending->data);
+        free(pending);
+        return r;
+}
+
+FILE *records_open(int fd)
+{
+        struct pending *pending = load_relaxed(&open_stream) ? NULL : calloc(1, sizeof(*pending));
+        cookie_io_functions_t functions = { .write = on_write, .close = on_close };
+        FILE *stream = pending ? fopencookie(pending, "w", functions) : NULL;
+
+        if (!stream) {
+                free(pending);
+                return NULL;
+        }
+        pending->fd = fd;
+        setvbuf(stream, NULL, _IONBF, 0);
+        store_relaxed(&open_stream, stream);
+        return stream;
+}
+
+bool records_owns(const FILE *stream)
+{
+        return stream == load_relaxed(&open_stream);
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* What differs between the runtimes that write a jitdump of their own. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "command.h"
+
+struct runtime {
+        const char *name;
+        const char *symbol;  /* that shows it to be in the process */
+        const char *library; /* or the same for one that is loaded only later */
+
+        /* Asks for a dump, beside what the user has asked for. */
+        void (*switch_on)(struct command *command);
+        /* Removes what it has made to hold a dump at this path. May be NULL. */
+        void (*tidy)(const char *path);
+
+        bool never_flushes; /* its stream, which it has from fdopen() */
+};
+
+/* Before main(). Changes nothing unless a daemon is there. */
+void runtimes_switch_on(struct command *command);
+
+/* The one in this process, or NULL. */
+const struct runtime *runtimes_identify(void);
+
+/* Whether a file that is being created is only a by-product of the switch. */
+bool runtimes_is_stray_log(const char *path);
