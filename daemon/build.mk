@@ -17,6 +17,7 @@ $(BUILD)/obj/%.a:
 	$(AR) rcs $@ $^
 
 $(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon
+$(BUILD)/obj/daemon/ctl/attach%.o: INCLUDES += -Iuserlib
 $(BUILD)/obj/daemon/server/%.o: INCLUDES += -Iuserlib -Ibpf -isystem $(BUILD)/include
 
 # jitdumpctl finds the adapters relative to itself. The file changes only when the path does.

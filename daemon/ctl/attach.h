@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/buffer.h"
+
 struct attach_target {
         pid_t pid;
         pid_t inner_pid; /* in its own pid namespace */
@@ -52,7 +54,21 @@ struct attach_runtime {
 
 extern const struct attach_runtime attach_jvm, attach_dotnet;
 
-/* For the runtimes. These log nothing. Paths are the target's, and cannot lead out of its root. */
+/* Fails for a process that is gone or not the caller's. */
+int attach_target_init(struct attach_target *target, pid_t pid);
+void attach_target_deinit(struct attach_target *target);
+
+/*
+ * The rest log nothing. Paths are the target's: they cannot lead out of its root, and are opened
+ * with its uid and gid.
+ */
+
+/* Until the end of the scope, files are reached and made as the target's user. */
+#define AS_TARGET(target)                                                                          \
+        __attribute__((cleanup(attach_target_leave), unused)) int as_target_ =                     \
+                attach_target_enter(target)
+int attach_target_enter(const struct attach_target *target);
+void attach_target_leave(const int *unused);
 
 /* Returns a descriptor. */
 int attach_target_open(const struct attach_target *target, const char *path, int flags);
@@ -60,8 +76,17 @@ int attach_target_open(const struct attach_target *target, const char *path, int
 /* Returns a stream socket. Fails with -EPERM if another process than the target listens there. */
 int attach_target_connect(const struct attach_target *target, const char *path);
 
-/* Whether it maps a file of this base name, deleted or not: 1, 0 or an error. */
+/* Whether it maps a file of this base name, deleted or not: 1 or 0. */
 int attach_target_maps(const struct attach_target *target, const char *name);
+
+/* The first mapped path that an fnmatch() pattern fits, as a new string; or NULL. */
+char *attach_target_find_mapping(const struct attach_target *target, const char *pattern);
+
+/* Appends a file of /proc/PID. */
+int attach_target_read(const struct attach_target *target, const char *file, struct buffer *buffer);
+
+/* What follows `key`, such as "State:", in its status file, as a new string; or NULL. */
+char *attach_target_status(const struct attach_target *target, const char *key);
 
 /* A variable of the environment that it started with, as a new string; or NULL. */
 char *attach_target_getenv(const struct attach_target *target, const char *name);

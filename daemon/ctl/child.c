@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -37,6 +38,23 @@ void child_hold_signals(void)
 
         /* If it were ignored, the kernel would throw exit statuses away. */
         sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &signals.original_sigchld);
+}
+
+int child_watch_interrupts(void)
+{
+        static const int interrupts[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+        struct sigaction action;
+        sigset_t set;
+
+        child_hold_signals();
+        sigemptyset(&set);
+        /* A blocked signal is kept even if it is to be ignored, as under nohup. */
+        for (size_t i = 0; i < N_ELEMENTS(interrupts); i++)
+                if (sigaction(interrupts[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+                        sigaddset(&set, interrupts[i]);
+
+        int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+        return fd < 0 ? log_errno(negative_errno(), "cannot watch for signals: %m") : fd;
 }
 
 static int become(const struct child_options *options)

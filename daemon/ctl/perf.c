@@ -3,8 +3,10 @@
 
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -67,7 +69,7 @@ static int spawn(struct child *child, const struct child_options *options)
  * perf starts its workload once the events are enabled, and stops when that ends. With cat as the
  * workload, an echo shows that the recording is on, and closing the socket ends it.
  */
-static int spawn_recorder(struct perf *perf, const char **argv)
+static int spawn_recorder(struct perf *perf, const char **argv, const char *consequence)
 {
         int ends[2];
         char echo;
@@ -91,7 +93,7 @@ static int spawn_recorder(struct perf *perf, const char **argv)
                         return 0;
                 fputc(echo, stderr);
         }
-        return log_errno(-ECHILD, "perf did not start recording, so the command was not run");
+        return log_errno(-ECHILD, "perf did not start recording%s", consequence);
 }
 
 static bool may_profile_kernel(void)
@@ -138,7 +140,25 @@ int perf_start(struct perf *perf, const struct record_options *options, bool mon
         *word++ = path;
         *word++ = "--";
         *word = "cat";
-        return spawn_recorder(perf, argv);
+        return spawn_recorder(perf, argv, options->command ? ", so the command was not run" : "");
+}
+
+int perf_await(const struct perf *perf, uint64_t duration)
+{
+        CLEANUP(closep) int pidfd = (int)syscall(SYS_pidfd_open, perf->child.pid, 0);
+        CLEANUP(closep) int interrupts = child_watch_interrupts();
+        struct pollfd events[] = { { pidfd, POLLIN, 0 }, { interrupts, POLLIN, 0 } };
+        struct timespec timeout = { (time_t)(duration / NS_PER_S), (long)(duration % NS_PER_S) };
+        struct signalfd_siginfo taken;
+
+        if (interrupts < 0)
+                return interrupts;
+        ppoll(events, N_ELEMENTS(events), &timeout, NULL);
+
+        /* Left pending, they would be passed on to perf while it finishes. */
+        while (read(interrupts, &taken, sizeof(taken)) > 0)
+                continue;
+        return 0;
 }
 
 int perf_finish(struct perf *perf)

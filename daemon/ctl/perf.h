@@ -27,6 +27,9 @@ int perf_check(const struct record_options *options, bool *ret_converts_tsc);
 int perf_start(struct perf *perf, const struct record_options *options, bool monotonic, pid_t pid,
                const char *path);
 
+/* Returns after `duration` nanoseconds; sooner if interrupted, or if perf's processes end. */
+int perf_await(const struct perf *perf, uint64_t duration);
+
 /* Succeeds if the recording is whole. */
 int perf_finish(struct perf *perf);
 void perf_deinit(struct perf *perf);

@@ -3,19 +3,24 @@
 
 #include <string.h>
 
+#include "ctl/attach-process.h"
 #include "ctl/launch.h"
 #include "ctl/verb.h"
 
 /* All of perf record's, so that a cluster such as -gF99 is taken apart as perf does it. */
 #define SHORT_OPTIONS "-:abBc:C:dD:e:F:gG:hI::ij:k:m:Nno:Pp:qRr:S::st:Tu:vWz::"
+#define DURATION_MIN_S 0.001
+#define DURATION_MAX_S 1e6
 
 enum {
         OPTION_CLOCK = 0x100,
+        OPTION_DURATION,
         OPTION_NOT_ONE_FILE,
 };
 
 static const struct option long_options[] = {
         { "clock", required_argument, NULL, OPTION_CLOCK },
+        { "duration", required_argument, NULL, OPTION_DURATION },
         { "help", no_argument, NULL, 'h' },
         /* Of perf's, those that matter here. */
         { "all-cpus", no_argument, NULL, 'a' },
@@ -36,6 +41,27 @@ static const struct option long_options[] = {
         { 0 },
 };
 
+/* Returns 0 for a wrong one. */
+static uint64_t parse_duration(const char *text)
+{
+        char *end;
+        double seconds = strtod(text, &end);
+
+        if ((*end && strcmp(end, "s") != 0) ||
+            !(seconds >= DURATION_MIN_S && seconds <= DURATION_MAX_S))
+                return 0;
+        return (uint64_t)(seconds * NS_PER_S);
+}
+
+static bool is_pid_list(const char *text)
+{
+        pid_t pid;
+
+        while ((text = attach_parse_pid(text, &pid)) && *text == ',')
+                text++;
+        return text && !*text;
+}
+
 /* Returns 0, or the exit status for a mistake. */
 static int note_option(struct record_options *options, int option, const char *long_name)
 {
@@ -44,6 +70,13 @@ static int note_option(struct record_options *options, int option, const char *l
                 options->clock = launch_parse_clock(optarg);
                 if (options->clock == CLOCK_KIND_NONE)
                         return verb_usage_error(&verb_record, LAUNCH_BAD_CLOCK, optarg);
+                break;
+        case OPTION_DURATION:
+                options->duration = parse_duration(optarg);
+                if (options->duration == 0)
+                        return verb_usage_error(
+                                &verb_record, "--duration takes seconds from %g to %.0f, not '%s'",
+                                DURATION_MIN_S, DURATION_MAX_S, optarg);
                 break;
         case OPTION_NOT_ONE_FILE:
                 return verb_usage_error(&verb_record, "leave out --%s: record makes one plain file",
@@ -61,9 +94,12 @@ static int note_option(struct record_options *options, int option, const char *l
         case 'o':
                 options->output = optarg;
                 break;
+        case 'p':
+                options->pids = optarg;
+                options->own_target = true;
+                break;
         case 'a':
         case 'C':
-        case 'p':
         case 't':
         case 'u':
                 options->own_target = true;
@@ -74,10 +110,31 @@ static int note_option(struct record_options *options, int option, const char *l
         return 0;
 }
 
+static const char *find_target_conflict(const struct record_options *options)
+{
+        if (options->duration == 0) {
+                if (options->command && options->command[0])
+                        return NULL;
+                return options->own_target ? "say how long to record, with --duration SECONDS"
+                                           : "no command given; it goes after --";
+        }
+        if (options->command)
+                return "give --duration or a command, not both";
+        if (!options->own_target)
+                return "--duration needs a process to record; name it with -p PID";
+        if (options->pids && !is_pid_list(options->pids))
+                return "-p takes a pid, or several with commas";
+        if (options->clock != CLOCK_KIND_NONE)
+                return "leave out --clock: a running process is captured on the daemon's clock";
+        return NULL;
+}
+
 static const char *find_conflict(const struct record_options *options)
 {
-        if (!options->command || !options->command[0])
-                return "no command given; it goes after --";
+        const char *conflict = find_target_conflict(options);
+
+        if (conflict)
+                return conflict;
         if (strcmp(options->output, "-") == 0 || !options->output[0])
                 return "-o needs the name of a file";
         if (options->intel_pt && (options->own_clock || options->clock == CLOCK_KIND_MONOTONIC))
@@ -106,7 +163,7 @@ bool record_options_parse(struct record_options *options, int argc, char **argv,
                         return false;
 
                 for (; done < optind; done++)
-                        if (option != OPTION_CLOCK)
+                        if (option != OPTION_CLOCK && option != OPTION_DURATION)
                                 options->perf_words[options->n_perf_words++] = argv[done];
         }
 

@@ -7,7 +7,9 @@
 struct record_options {
         const char *output;
         enum clock_kind clock; /* from --clock, or none */
-        char **command;
+        char **command;        /* NULL with a duration */
+        uint64_t duration;     /* in nanoseconds, or 0 */
+        const char *pids;      /* from -p, with commas; or NULL */
 
         char **perf_words;
         size_t n_perf_words;

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "ctl/attach-process.h"
 #include "ctl/control.h"
 #include "ctl/launch.h"
 #include "ctl/naming.h"
@@ -82,6 +83,13 @@ static enum clock_kind choose_clock(const struct record_options *options, const 
         return options->clock ?: launch_inherited_clock() ?: control_clock(status);
 }
 
+/* Any clock would do, but these two relate to the dumps exactly. */
+static bool wants_monotonic(const struct record_options *options, enum clock_kind clock,
+                            bool converts_tsc)
+{
+        return !options->own_clock && !(clock == CLOCK_KIND_COUNTER && converts_tsc);
+}
+
 /* Sets `status` if the command was tried. When it returns, the dumps are whole. */
 static int record_command(const struct record_options *options, bool converts_tsc, const char *path,
                           int *status)
@@ -94,8 +102,7 @@ static int record_command(const struct record_options *options, bool converts_ts
                 return r;
 
         enum clock_kind clock = choose_clock(options, launch.status);
-        /* Any clock would do, but these two relate to the dumps exactly. */
-        bool monotonic = !options->own_clock && !(clock == CLOCK_KIND_COUNTER && converts_tsc);
+        bool monotonic = wants_monotonic(options, clock, converts_tsc);
 
         r = launch_prepare(&launch, options->command, clock, options->call_graphs);
         if (r == 0)
@@ -104,6 +111,52 @@ static int record_command(const struct record_options *options, bool converts_ts
                 return r;
 
         return launch_run(&launch, status) ? perf_finish(&perf) : -ENOEXEC;
+}
+
+/* One that has no way in gets a warning, as its other code is still worth a profile. */
+static int attach_all(const struct record_options *options, const char *daemon_socket)
+{
+        pid_t pid;
+
+        for (const char *rest = options->pids; rest && (rest = attach_parse_pid(rest, &pid));
+             rest += *rest == ',') {
+                struct attach_result result;
+
+                int r = attach_process(pid, daemon_socket, LOG_WARNING, &result);
+                if (r == -ENOTTY)
+                        continue;
+                if (r < 0)
+                        return r;
+                if (result.stays)
+                        log_info("attached to process %d; stays loaded: %s", pid, result.stays);
+                if (result.stack_warning && options->call_graphs)
+                        log_warning("%s", result.stack_warning);
+        }
+        return 0;
+}
+
+/* Attaching comes first, so that sending the earlier code is no part of the profile. */
+static int record_running(const struct record_options *options, bool converts_tsc, const char *path)
+{
+        CLEANUP(launch_deinit) struct launch launch = { 0 };
+        CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
+
+        int r = launch_init(&launch) ?: attach_all(options, json_text(launch.status, "socket"));
+        if (r < 0)
+                return r;
+
+        enum clock_kind clock =
+                options->intel_pt ? CLOCK_KIND_COUNTER : control_clock(launch.status);
+        r = perf_start(&perf, options, wants_monotonic(options, clock, converts_tsc), 0, path);
+        if (r < 0)
+                return r;
+
+        log_info("recording for %g s; Ctrl-C ends it early", (double)options->duration / NS_PER_S);
+        r = perf_await(&perf, options->duration) ?: perf_finish(&perf);
+
+        /* The reply comes when all that was sent is stored. */
+        (void)control_request("status", NULL);
+        return r;
 }
 
 /* Returns a status as waitpid() gives it. */
@@ -117,7 +170,9 @@ static int record(const struct record_options *options)
         if (r == 0)
                 r = workspace_init(&workspace, options->output);
         if (r == 0)
-                r = record_command(options, converts_tsc, workspace.recorded, &status);
+                r = options->command
+                            ? record_command(options, converts_tsc, workspace.recorded, &status)
+                            : record_running(options, converts_tsc, workspace.recorded);
         if (r == 0)
                 r = name_code(&workspace, options->output);
         return r < 0 && status == 0 ? W_EXITCODE(EXIT_FAILURE, 0) : status;
@@ -137,14 +192,20 @@ const struct verb verb_record = {
         .name = "record",
         .arguments = "[-o FILE] [--clock CLOCK] [PERF-OPTION...] -- COMMAND...",
         .summary = "Profile a command with perf, with names for its JIT code",
-        .details = "Like 'jitdumpctl run', under 'perf record' with the clock flags that fit.\n"
-                   "Other options go to perf. The exit status is the command's.\n\n"
-                   "Options:\n"
-                   "  -o, --output FILE      the recording (default: perf.data)\n" LAUNCH_HELP_CLOCK
-                   "\n"
-                   "Examples:\n"
-                   "  jitdumpctl record -- java -jar app.jar && perf report\n"
-                   "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
-                   "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",
+        .details =
+                "Like 'jitdumpctl run', under 'perf record' with the clock flags that fit.\n"
+                "Other options go to perf. The exit status is the command's.\n\n"
+                "With -p PID and --duration in place of the command, it records a process that\n"
+                "already runs, and first attaches to a JVM or .NET as 'jitdumpctl attach' does.\n\n"
+                "Options:\n"
+                "  -o, --output FILE      the recording (default: perf.data)\n" LAUNCH_HELP_CLOCK
+                "  -p, --pid PID          the process to record\n"
+                "  --duration SECONDS     how long to record it; Ctrl-C ends it early\n"
+                "\n"
+                "Examples:\n"
+                "  jitdumpctl record -- java -jar app.jar && perf report\n"
+                "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
+                "  jitdumpctl record -g -p 4242 --duration 10\n"
+                "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",
         .run = record_main,
 };

@@ -3,12 +3,14 @@
  * The JVMTI agent's life. It prints nothing, and whatever fails in it, the JVM runs on. The handle
  * is never closed, since events may arrive until the process ends.
  */
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <unistd.h>
 
+#include "adapters/attach/handover.h"
 #include "report.h"
 
 #define POLL_INTERVAL_US 500000
@@ -18,10 +20,12 @@ static struct {
         atomic_bool started;
         JavaVM *vm;
         jvmtiEnv *jvmti;
-        struct jitdump *jitdump;
+        struct jitdump *_Atomic jitdump;
+        bool redirectable;         /* the handle goes by handover_socket_path() */
+        pthread_mutex_t send_lock; /* held from a poll until the code that it asks for is sent */
         pthread_mutex_t life_lock; /* holds off the JVM's death while a thread joins it */
         bool dead;
-} agent = { .life_lock = PTHREAD_MUTEX_INITIALIZER };
+} agent = { .send_lock = PTHREAD_MUTEX_INITIALIZER, .life_lock = PTHREAD_MUTEX_INITIALIZER };
 
 static bool join_jvm(void)
 {
@@ -42,12 +46,14 @@ static void *watch_for_daemon(void *unused)
 
         pthread_setname_np(pthread_self(), "jitdump");
         for (;;) {
+                pthread_mutex_lock(&agent.send_lock);
                 due |= jitdump_poll(agent.jitdump) == 1;
                 if (due && join_jvm()) {
                         report_existing_code(agent.jvmti);
                         (*agent.vm)->DetachCurrentThread(agent.vm);
                         due = false;
                 }
+                pthread_mutex_unlock(&agent.send_lock);
                 usleep(POLL_INTERVAL_US);
         }
         return NULL;
@@ -83,6 +89,21 @@ static void JNICALL on_vm_death(jvmtiEnv *jvmti, JNIEnv *jni)
         jitdump_flush(agent.jitdump, EXIT_FLUSH_MS);
 }
 
+static bool open_handle(void)
+{
+        struct jitdump_options options = { .size = sizeof(options),
+                                           .runtime = "jvm",
+                                           .socket_path = handover_socket_path() };
+        struct jitdump *handle;
+
+        if (jitdump_open(&options, &handle) < 0)
+                return false;
+        agent.jitdump = handle;
+        agent.redirectable = options.socket_path != NULL;
+        report_to(handle);
+        return true;
+}
+
 static bool subscribe(jvmtiEnv *jvmti)
 {
         static const jvmtiEvent events[] = {
@@ -95,14 +116,13 @@ static bool subscribe(jvmtiEnv *jvmti)
         jvmtiCapabilities needed = { .can_generate_compiled_method_load_events = 1 };
         jvmtiCapabilities wanted = { .can_get_source_file_name = 1, .can_get_line_numbers = 1 };
         jvmtiEventCallbacks callbacks = { .VMInit = on_vm_init, .VMDeath = on_vm_death };
-        struct jitdump_options options = { .size = sizeof(options), .runtime = "jvm" };
 
         if ((*jvmti)->AddCapabilities(jvmti, &needed) != JVMTI_ERROR_NONE ||
-            (!agent.jitdump && jitdump_open(&options, &agent.jitdump) < 0))
+            (!agent.jitdump && !open_handle()))
                 return false;
         (*jvmti)->AddCapabilities(jvmti, &wanted);
 
-        report_init(agent.jitdump, &callbacks);
+        report_init(&callbacks);
         jvmtiError error = (*jvmti)->SetEventCallbacks(jvmti, &callbacks, sizeof(callbacks));
         for (size_t i = 0; i < sizeof(events) / sizeof(*events) && error == JVMTI_ERROR_NONE; i++)
                 error = (*jvmti)->SetEventNotificationMode(jvmti, JVMTI_ENABLE, events[i], NULL);
@@ -130,6 +150,30 @@ static jint start(JavaVM *vm, bool running)
         return result;
 }
 
+/* An agent that was loaded some other way keeps its own daemon for as long as it has one. */
+static bool adopt_handed_daemon(void)
+{
+        struct jitdump_status status = { .size = sizeof(status) };
+
+        if (agent.redirectable || jitdump_get_status(agent.jitdump, &status) < 0)
+                return false;
+
+        bool orphaned = status.state == JITDUMP_STATE_NO_DAEMON ||
+                        (status.state == JITDUMP_STATE_WAITING &&
+                         (status.error == -ENOENT || status.error == -ECONNREFUSED));
+        return orphaned && open_handle();
+}
+
+/* All earlier code is sent by the time this returns. */
+static void catch_up(struct handover *handover)
+{
+        pthread_mutex_lock(&agent.send_lock);
+        bool adopted = adopt_handed_daemon();
+        if (handover_await_daemon(handover, agent.jitdump) || adopted)
+                report_existing_code(agent.jvmti);
+        pthread_mutex_unlock(&agent.send_lock);
+}
+
 JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, void *reserved)
 {
         /* Any other answer would end the JVM. */
@@ -139,5 +183,15 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, void *reserved)
 
 JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, char *options, void *reserved)
 {
-        return start(vm, true);
+        struct handover handover;
+
+        int offered = handover_begin(&handover, options);
+        if (offered < 0)
+                return JNI_ERR;
+
+        jint result = start(vm, true);
+        if (offered && result == JNI_OK)
+                catch_up(&handover);
+        handover_finish(&handover, result == JNI_OK ? agent.jitdump : NULL);
+        return result;
 }

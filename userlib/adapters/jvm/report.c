@@ -7,7 +7,7 @@
 #include "names.h"
 #include "report.h"
 
-static struct jitdump *jitdump;
+static struct jitdump *_Atomic jitdump;
 
 /*
  * Names and lines take work, which is wasted from the moment that a load finds no daemon until all
@@ -68,9 +68,13 @@ void report_existing_code(jvmtiEnv *jvmti)
         report_existing_methods(jvmti);
 }
 
-void report_init(struct jitdump *handle, jvmtiEventCallbacks *callbacks)
+void report_to(struct jitdump *handle)
 {
         jitdump = handle;
+}
+
+void report_init(jvmtiEventCallbacks *callbacks)
+{
         callbacks->CompiledMethodLoad = on_method_load;
         callbacks->CompiledMethodUnload = on_method_unload;
         callbacks->DynamicCodeGenerated = on_stub;

@@ -6,8 +6,11 @@
 
 #include "jitdump.h"
 
-/* Fills in the callbacks for code events, which report to `handle`. */
-void report_init(struct jitdump *handle, jvmtiEventCallbacks *callbacks);
+/* Fills in the callbacks for code events. */
+void report_init(jvmtiEventCallbacks *callbacks);
+
+/* An earlier handle must stay open, as other threads may be using it. */
+void report_to(struct jitdump *handle);
 
 /* These report code that exists already. Call them in the live phase, on a thread of the JVM. */
 void report_existing_methods(jvmtiEnv *jvmti);
