@@ -217,11 +217,5 @@ int attach_hand_over(const struct attach_target *target, const struct attach_run
                 r = start_loader(&exchange, runtime,
                                  &(struct attach_request){ stage.library ?: runtime->agent,
                                                            resident, stage.argument });
-        if (r == 0)
-                r = converse(&exchange, stage.listener, ret_answer);
-        if (r == -ELIBACC && resident && exchange.agent_fd < 0)
-                log_info("it has an agent already, perhaps of a release that cannot be handed a "
-                         "daemon; that one connects by itself, to the JITDUMP_SOCKET of the "
-                         "process");
-        return r;
+        return r < 0 ? r : converse(&exchange, stage.listener, ret_answer);
 }

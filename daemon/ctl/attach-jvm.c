@@ -241,7 +241,13 @@ static int jvm_load(const struct attach_target *target, const struct attach_requ
                         return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
         if (recv(fd, reply, sizeof(reply) - 1, MSG_WAITALL) < 0)
                 return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
-        return judge_reply(target, reply);
+
+        int r = judge_reply(target, reply);
+        if (r < 0 && request->resident)
+                log_info("it has an agent already, perhaps of a release that cannot be handed a "
+                         "daemon; that one connects by itself, to the JITDUMP_SOCKET of the "
+                         "process");
+        return r;
 }
 
 static const char *jvm_stack_warning(const struct attach_target *target)

@@ -27,7 +27,7 @@ static int print_result(pid_t pid, const struct attach_result *result, bool json
 static int attach(pid_t pid, bool json)
 {
         CLEANUP(json_object_putp) json_object *status = NULL;
-        struct attach_result result;
+        struct attach_result result = { 0 };
 
         int r = control_request("status", &status);
         if (r == 0 || r == -ESRCH)
