@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: MIT */
+#include "methods.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct region {
+        const char *address;
+        size_t size;
+        struct method *method;
+        LIST_ENTRY(region) link;
+};
+
+static void *methods_by_id, *regions_by_address;
+
+static int compare_methods(const void *left, const void *right)
+{
+        const struct method *a = left, *b = right;
+
+        return (a->id > b->id) - (a->id < b->id);
+}
+
+/* Those in the tree are disjoint, so a search finds one that overlaps the key. */
+static int compare_regions(const void *left, const void *right)
+{
+        const struct region *a = left, *b = right;
+        uintptr_t a_begin = (uintptr_t)a->address, b_begin = (uintptr_t)b->address;
+
+        return (a_begin >= b_begin + b->size) - (b_begin >= a_begin + a->size);
+}
+
+static struct method *method_find(unsigned id)
+{
+        struct method **node = tfind(&(struct method){ .id = id }, &methods_by_id, compare_methods);
+
+        return node ? *node : NULL;
+}
+
+static void method_free(struct method *method)
+{
+        tdelete(method, &methods_by_id, compare_methods);
+        free(method->name);
+        free(method->file);
+        free(method);
+}
+
+static struct method *method_new(unsigned id, const char *name, const char *file)
+{
+        struct method *method = name ? malloc(sizeof(*method)) : NULL;
+
+        if (!method)
+                return NULL;
+        *method = (struct method){ .id = id, .name = strdup(name) };
+        if (file)
+                method->file = strdup(file);
+        if (method->name && tsearch(method, &methods_by_id, compare_methods))
+                return method;
+        method_free(method);
+        return NULL;
+}
+
+/* A method goes with its last region. */
+static void region_free(struct region *region)
+{
+        struct method *method = region->method;
+
+        tdelete(region, &regions_by_address, compare_regions);
+        LIST_REMOVE(region, link);
+        free(region);
+        if (LIST_EMPTY(&method->regions))
+                method_free(method);
+}
+
+const struct method *methods_add(const struct itt_method *event, const char *file)
+{
+        struct region *region = malloc(sizeof(*region)), **overwritten;
+
+        if (!region)
+                return NULL;
+
+        struct method *method = method_find(event->id) ?: method_new(event->id, event->name, file);
+        if (!method) {
+                free(region);
+                return NULL;
+        }
+
+        /* First, so that a method that is compiled again in place keeps its name. */
+        *region = (struct region){ event->address, event->size, method, { 0 } };
+        LIST_INSERT_HEAD(&method->regions, region, link);
+
+        while ((overwritten = tfind(region, &regions_by_address, compare_regions)))
+                region_free(*overwritten);
+        if (tsearch(region, &regions_by_address, compare_regions))
+                return method;
+        region_free(region);
+        return NULL;
+}
+
+void methods_unload(struct jitdump *handle, unsigned id)
+{
+        struct method *method = method_find(id);
+        struct region *region = method ? LIST_FIRST(&method->regions) : NULL;
+
+        while (region) {
+                struct region *next = LIST_NEXT(region, link);
+
+                jitdump_unload(handle, region->address);
+                region_free(region);
+                region = next;
+        }
+}
