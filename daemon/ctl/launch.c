@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "ctl/control.h"
-#include "ctl/runtime.h"
 
 #define CLOCK_VARIABLE "JITDUMP_USE_ARCH_TIMESTAMP"
 #define EXIT_CANNOT_EXECUTE 126
@@ -90,15 +89,22 @@ void launch_deinit(struct launch *launch)
         json_object_put(STEAL(launch->status));
 }
 
+int launch_export(struct runtime_setup *setup, enum clock_kind clock)
+{
+        int r = runtime_prepare_all(setup);
+
+        if (r == 0 && clock != CLOCK_KIND_NONE)
+                r = export(CLOCK_VARIABLE, clock == CLOCK_KIND_COUNTER ? "1" : "0");
+        return r;
+}
+
 int launch_prepare(struct launch *launch, char *const *argv, enum clock_kind clock,
                    bool call_graphs)
 {
         CLEANUP(runtime_setup_deinit)
         struct runtime_setup setup = { .command = argv[0], .call_graphs = call_graphs };
 
-        int r = runtime_prepare_all(&setup);
-        if (r == 0 && clock != CLOCK_KIND_NONE)
-                r = export(CLOCK_VARIABLE, clock == CLOCK_KIND_COUNTER ? "1" : "0");
+        int r = launch_export(&setup, clock);
         if (r < 0)
                 return r;
 

@@ -4,6 +4,7 @@
 
 #include "ctl/json.h"
 #include "ctl/private-daemon.h"
+#include "ctl/runtime.h"
 #include "store/clock.h"
 
 /* A zeroed one has not begun. */
@@ -19,6 +20,9 @@ int launch_init(struct launch *launch);
 
 /* Returns when the captures are whole. */
 void launch_deinit(struct launch *launch);
+
+/* The part of launch_prepare() that switches the runtimes on, in our own environment. */
+int launch_export(struct runtime_setup *setup, enum clock_kind clock);
 
 /* Gives the command its pid. A `clock` of none leaves the choice to the environment and daemon. */
 int launch_prepare(struct launch *launch, char *const *argv, enum clock_kind clock,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <sys/wait.h>
 
+#include "ctl/environment.h"
 #include "ctl/launch.h"
 #include "ctl/verb.h"
 
@@ -19,18 +20,31 @@ static int run_main(int argc, char **argv)
 {
         static const struct option options[] = {
                 { "clock", required_argument, NULL, 'c' },
+                { "print-env", no_argument, NULL, 'e' },
+                { "json", no_argument, NULL, 'j' },
                 { "help", no_argument, NULL, 'h' },
                 { 0 },
         };
         enum clock_kind clock = CLOCK_KIND_NONE;
+        bool print = false, json = false;
 
         for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) >= 0;) {
-                if (option != 'c')
+                if (option == 'e')
+                        print = true;
+                else if (option == 'j')
+                        json = true;
+                else if (option != 'c')
                         return verb_other_option(&verb_run, option, argv);
-                clock = launch_parse_clock(optarg);
-                if (clock == CLOCK_KIND_NONE)
+                else if ((clock = launch_parse_clock(optarg)) == CLOCK_KIND_NONE)
                         return verb_usage_error(&verb_run, LAUNCH_BAD_CLOCK, optarg);
         }
+        if (print && optind < argc)
+                return verb_usage_error(&verb_run, "--print-env takes no command, but got '%s'",
+                                        argv[optind]);
+        if (print)
+                return verb_exit_status(environment_print(clock, json));
+        if (json)
+                return verb_usage_error(&verb_run, "--json needs --print-env");
         if (optind == argc)
                 return verb_usage_error(&verb_run, "no command given");
         return child_pass_on(run(argv + optind, clock));
@@ -38,13 +52,16 @@ static int run_main(int argc, char **argv)
 
 const struct verb verb_run = {
         .name = "run",
-        .arguments = "[--clock CLOCK] -- COMMAND...",
+        .arguments = "[--clock CLOCK] {-- COMMAND... | --print-env [--json]}",
         .summary = "Run a command, and capture its JIT code and that of its children",
         .details = "Uses the daemon that is running, or starts one for the command. The exit\n"
                    "status is the command's.\n\n"
-                   "Options:\n" LAUNCH_HELP_CLOCK "\n"
+                   "Options:\n" LAUNCH_HELP_CLOCK
+                   "  --print-env            print the set-up, for a unit file or a container\n"
+                   "  --json                 print it as JSON\n\n"
                    "Examples:\n"
                    "  jitdumpctl run -- java -jar app.jar\n"
-                   "  jitdumpctl run --clock tsc -- ./my-jit\n",
+                   "  jitdumpctl run --clock tsc -- ./my-jit\n"
+                   "  jitdumpctl run --print-env > jitdump.env\n",
         .run = run_main,
 };

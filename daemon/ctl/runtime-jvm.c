@@ -40,7 +40,7 @@ int runtime_prepare_jvm(struct runtime_setup *setup)
 
         const char *obstacle = find_obstacle(agent);
         if (obstacle) {
-                if (strcmp(basename(setup->command), "java") == 0)
+                if (runtime_is_command(setup, "java"))
                         log_warning("Java methods will have no names: %s %s", agent, obstacle);
                 return 0;
         }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/runtime.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -9,10 +10,11 @@
 #include "base/text.h"
 
 const char *const runtime_variables[] = {
-        "JAVA_TOOL_OPTIONS",
-        "LD_PRELOAD",
-        "ASAN_OPTIONS",
-        NULL,
+        "JITDUMP_SOCKET",    "JITDUMP_CONTROL",
+        "JITDUMP_STATE_DIR", "JITDUMP_USE_ARCH_TIMESTAMP",
+        "JAVA_TOOL_OPTIONS", "LD_PRELOAD",
+        "ASAN_OPTIONS",      "INTEL_JIT_PROFILER64",
+        "PHP_INI_SCAN_DIR",  NULL,
 };
 
 int runtime_prepare_all(struct runtime_setup *setup)
@@ -20,6 +22,7 @@ int runtime_prepare_all(struct runtime_setup *setup)
         static int (*const preparers[])(struct runtime_setup *) = {
                 runtime_prepare_jvm,
                 runtime_prepare_preload,
+                runtime_prepare_php,
         };
         int r = 0;
 
@@ -33,6 +36,11 @@ void runtime_setup_deinit(struct runtime_setup *setup)
         while (setup->n_files > 0)
                 free(setup->files[--setup->n_files]);
         free(STEAL(setup->files));
+}
+
+bool runtime_is_command(const struct runtime_setup *setup, const char *pattern)
+{
+        return !setup->command || fnmatch(pattern, basename(setup->command), 0) == 0;
 }
 
 int runtime_need_file(struct runtime_setup *setup, const char *path)

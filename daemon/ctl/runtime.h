@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 struct runtime_setup {
-        const char *command; /* only to know which missing adapter is worth a warning */
+        const char *command; /* NULL if it is not known */
         bool call_graphs;
 
         char **files; /* what the environment now refers to */
@@ -21,12 +21,16 @@ void runtime_setup_deinit(struct runtime_setup *setup);
 
 int runtime_prepare_all(struct runtime_setup *setup);
 
-/* The variables that runtime_prepare_all() may set, up to a NULL. */
+/* The variables that a launch may set, here or elsewhere, up to a NULL. */
 extern const char *const runtime_variables[];
 
 /* The rows of its table, and their tools. */
 int runtime_prepare_jvm(struct runtime_setup *setup);
+int runtime_prepare_php(struct runtime_setup *setup);
 int runtime_prepare_preload(struct runtime_setup *setup);
+
+/* Whether the command may be of this name, so that a missing adapter is worth a warning. */
+bool runtime_is_command(const struct runtime_setup *setup, const char *pattern);
 
 int runtime_need_file(struct runtime_setup *setup, const char *path);
 

@@ -1,0 +1,196 @@
+# SPDX-License-Identifier: MIT
+"""PHP, the Intel JIT API collector that it reports to, and `run --print-env`."""
+import json
+import pathlib
+import shutil
+import sys
+
+import pytest
+
+from harness.runtimes import PROGRAMS, jit_samples
+from harness.site import PLAIN_BUILD, needs_root, wait_until
+from harness.stock import require, require_perf
+
+HOT = PROGRAMS / "hot.php"
+SHOW = ["php", "-r", 'echo ini_get("opcache.jit_debug"), " ", getenv("INTEL_JIT_PROFILER64");']
+
+
+def php(mode="tracing"):
+    return ["php", "-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=16M",
+            "-dopcache.file_update_protection=0", f"-dopcache.jit={mode}"]
+
+
+@pytest.fixture(autouse=True)
+def collector(site):
+    require("php")
+    site.program("jitdumpd")
+    shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
+    return site.root / "lib/jitdump/libjitdump-itt.so"
+
+
+def printed_environment(site, *options, **how):
+    lines = site.ctl("run", "--print-env", *options, **how).stdout.splitlines()
+    return dict(line.split("=", 1) for line in lines if not line.startswith("#"))
+
+
+@pytest.mark.parametrize("mode", ["tracing", "function"])
+def test_record_behind_a_wrapper(site, mode):
+    require_perf()
+    result = site.ctl("record", "-e", "cpu-clock", "--", "sh", "-c", '"$@"; exit $?', "sh",
+                      *php(mode), HOT, status=7)
+    assert result.stdout == site.run(*php(mode), HOT, status=7).stdout
+
+    samples = jit_samples(site, site.root / "perf.data")
+    samples.assert_named()
+    assert "$hot" in samples.hottest
+    (capture,) = [it for it in site.json("list") if it["runtime"] == "php"]
+    assert capture["lost"] == 0 and capture["remedy"] is None
+    assert not list(pathlib.Path("/tmp").glob(f"*-{capture['pid']}.[md][au][pm]*"))
+
+
+def test_a_worker_has_the_code_that_another_compiled(site):
+    require_perf()
+    site.ctl("record", "-e", "cpu-clock", "--", *php(), HOT, "fork", status=7)
+    jit_samples(site, site.root / "perf.data").assert_named()
+    assert [it["lost"] for it in site.json("list") if it["runtime"] == "php"] == [0, 0]
+
+
+def test_a_late_daemon_gets_the_earlier_code(site):
+    (site.root / "late.php").write_text("""<?php function early() { return 1; }
+        echo "\\n";
+        for ($n = 0; fgets(STDIN); $n++) {
+            file_put_contents("$n.php", "<?php function f$n() { return $n; }");
+            require "$n.php";
+            echo "\\n";
+        }""")
+    process = site.spawn(*php("function"), "late.php", env=printed_environment(site))
+    process.stdout.readline()
+    site.start_daemon()
+
+    def has_early():
+        print(file=process.stdin, flush=True)
+        process.stdout.readline()
+        return any(it["dump"] and "JIT$early" in site.ctl("export", it["id"], "--format", "perf-map").stdout
+                   for it in site.captures(process.pid))
+    wait_until(has_early)
+
+
+@pytest.mark.parametrize("command", [php(), ["php", "-n"], ["php"]], ids=["jit", "bare", "no-jit"])
+def test_harmless_without_a_daemon(site, command):
+    script = ["-r", "for ($i = $n = 0; $i < 9999; $i++) $n += $i; echo $n; exit(3);"]
+    result = site.run(*command, *script, env=printed_environment(site), status=3)
+    assert (result.stdout, result.stderr) == ("49985001", "")
+
+
+def test_the_users_settings_are_kept(site, daemon, collector):
+    (site.root / "own").mkdir()
+    (site.root / "own/debug.ini").write_text("opcache.jit_debug = 512\n")
+
+    def show(*before, **env):
+        return site.ctl("run", "--", *before, *SHOW, env=env).stdout
+
+    assert show() == show(site.program("jitdumpctl"), "run", "--") == f"128 {collector}"
+    assert show(PHP_INI_SCAN_DIR=f":{site.root}/own") == f"640 {collector}"
+    assert show(INTEL_JIT_PROFILER64="/theirs.so") == "0 /theirs.so"
+    # An empty list loads no default directory, and so no opcache.
+    assert show(PHP_INI_SCAN_DIR="") == f" {collector}"
+
+
+class Client:
+    def __init__(self, site, collector):
+        self.site = site
+        self.process = site.spawn(sys.executable, PROGRAMS / "itt_client.py", collector)
+        self.base = int(self.process.stdout.readline())
+
+    def __call__(self, event, offset=0, fill=0x90, lines=(), **fields):
+        print(json.dumps([event, offset, fill, lines, fields]), file=self.process.stdin, flush=True)
+        return int(self.process.stdout.readline())
+
+    def at(self, offset):
+        return self.site.json("lookup", self.process.pid, hex(self.base + offset))
+
+    def functions(self):
+        return self.site.capture(self.process.pid)["functions"]
+
+
+@pytest.fixture
+def client(site, daemon, collector):
+    return Client(site, collector)
+
+
+@pytest.mark.parametrize("event", ["load", "load2", "load3"])
+def test_lines_end_at_their_offsets(client, event):
+    assert client(event, id=1, name="f", size=21, class_name="C", file="f.js",
+                  lines=[[1, 2], [12, 4], [12, 9], [15, 2], [21, 30], [40, 5]])
+    found = [client.at(offset) for offset in (0, 1, 11, 12, 15, 20)]
+    assert {(it["name"], it["file"]) for it in found} == {("f", "f.js")}
+    assert [it["line"] for it in found] == [2, 4, 4, 2, 30, 30]
+
+
+def test_a_method_is_known_by_its_id(client):
+    assert client("load", 0, id=1, name="split", size=16)
+    assert client("load", 32, id=1, size=16) and client("load", 64, id=1, size=16)
+    assert client.at(32)["name"] == "split"
+
+    assert client("load", 64, id=2, name="successor", size=8)
+    assert client("unload", id=1)
+    assert client.functions() == 1 and client.at(64)["name"] == "successor"
+
+
+@pytest.mark.parametrize("event", ["update", "update2"])
+def test_an_update_changes_the_bytes(site, client, event):
+    assert client("load", id=1, name="f", size=4) and client(event, 1, 0xcc, id=1, size=2)
+    assert site.dump(client.process.pid).loads[-1].code == b"\x90\xcc\xcc\x90"
+
+
+def test_malformed_events_are_refused(client):
+    assert not client("load", id=1, size=4)
+    assert not client("load", id=1, name="empty")
+    assert not client("unknown", id=1, name="f", size=4)
+    assert client.functions() == 0
+
+
+def test_print_env_is_what_run_sets(site, daemon, collector):
+    own = {"JAVA_TOOL_OPTIONS": '-Xss2m -Da="b c"'}
+    printed = printed_environment(site, "--clock", "monotonic", env=own)
+    words = site.ctl("run", "--clock", "monotonic", "--", "cat", "/proc/self/environ",
+                     env=own).stdout.split("\0")
+    actual = dict(word.split("=", 1) for word in words if word)
+
+    assert printed == {key: it for key, it in actual.items() if key not in ("PATH", "HOME")}
+    report = site.json("run", "--print-env", "--clock", "monotonic", env=own)
+    assert report["environment"] == printed
+    assert {str(collector), str(site.socket.parent)} < set(report["mounts"])
+
+
+@needs_root
+def test_the_listed_mounts_are_enough(site, daemon):
+    lines = site.ctl("run", "--print-env").stdout.splitlines()
+    mounts = [line[1:].strip() for line in lines if line.startswith("#   ")]
+    script = """root=$1; shift; mount --rbind "$root" /mnt; mount -t tmpfs none "$root"
+        for path in $MOUNTS; do
+            old=/mnt${path#$root}; mkdir -p "${path%/*}"
+            if [ -d "$old" ]; then mkdir "$path"; else touch "$path"; fi
+            mount --bind -o ro "$old" "$path"
+        done; exec "$@" """
+    site.run("unshare", "--mount", "sh", "-ec", script, "sh", site.root, *php("function"), HOT,
+             env={**printed_environment(site), "MOUNTS": " ".join(mounts)}, status=7)
+    assert any(it["runtime"] == "php" and it["loads"] for it in site.json("list"))
+
+
+def test_print_env_starts_no_daemon(site):
+    assert "no daemon answers" in site.ctl("run", "--print-env").stderr
+    assert not site.state.exists()
+    assert printed_environment(site, env={"JITDUMP_SOCKET": "here/socket"})["JITDUMP_SOCKET"] == \
+        f"{site.root}/here/socket"
+
+
+@pytest.mark.parametrize("value", ["-Da=b\\c", "-Da=b\nLD_AUDIT=x", "-Da=b "])
+def test_print_env_refuses_what_would_be_misread(site, value):
+    result = site.ctl("run", "--print-env", env={"JAVA_TOOL_OPTIONS": value}, status=1)
+    assert result.stdout == "" and "JAVA_TOOL_OPTIONS" in result.stderr
+
+
+@pytest.mark.parametrize("words", ["--print-env true", "--json true"])
+def test_print_env_wrong_usage(site, words):
+    assert "--print-env" in site.ctl("run", *words.split(), status=2).stderr
