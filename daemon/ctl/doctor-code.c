@@ -2,11 +2,8 @@
 /* The checks of what a capture holds: its clock, its losses, and JIT memory without names. */
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
-#include "base/proc.h"
 #include "ctl/doctor.h"
-#include "ctl/places.h"
 
 #define START_ANEW "jitdumpctl run -- COMMAND"
 #define READ_LOG "sudo journalctl -u jitdumpd"
@@ -29,20 +26,6 @@ static const struct {
         [LOSS_INTERRUPTED] = { "lost-interrupted", "a connection or a call was cut short",
                                START_ANEW },
 };
-
-void doctor_mend_runtime(uint32_t pid, struct findings *findings)
-{
-        CLEANUP(freep) char *agent = places_adapter("libjitdump-jvm.so");
-        char command[32];
-
-        if (agent && proc_read_command((pid_t)pid, command, sizeof(command)) == 0 &&
-            strcmp(command, "java") == 0) {
-                findings_mend(findings, "jcmd %u JVMTI.agent_load ", pid);
-                findings_mend_word(findings, agent);
-        } else {
-                findings_mend(findings, START_ANEW);
-        }
-}
 
 static void check_clock(const struct doctor *doctor, const struct history *history,
                         struct findings *findings)
@@ -148,6 +131,9 @@ static void check_names(const struct doctor *doctor, const struct history *histo
         uint64_t now = history_latest(history), unnamed = 0;
         struct coverage coverage = timeline_coverage(&history->timeline, now);
         uint32_t pid = history->identity.pid;
+
+        if (!history->dump_path && doctor_check_own_dump(pid, findings))
+                return;
 
         findings->failed |= measure_unnamed(&history->timeline, now, &unnamed) < 0;
         if (unnamed > 0 && coverage.functions == 0) {

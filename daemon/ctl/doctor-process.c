@@ -11,6 +11,7 @@
 
 #include "base/paths.h"
 #include "ctl/doctor.h"
+#include "ctl/recognize.h"
 #include "store/statedir.h"
 
 #define SOCKET_VARIABLE "JITDUMP_SOCKET="
@@ -76,8 +77,11 @@ static void check_socket(const struct patient *patient, struct findings *finding
 {
         const char *ours = json_text(patient->doctor->catalog.status, "socket");
         enum finding_level level = doctor_unnamed_level(patient->doctor);
+        struct recognition recognition;
 
-        if (!ours || patient->dump)
+        /* A runtime that writes its own dump needs no socket. */
+        if (!ours || patient->dump ||
+            (recognize_process((pid_t)patient->pid, &recognition) == 0 && recognition.maps_dump))
                 return;
 
         /* What a relative path meant is past knowing. */
@@ -103,7 +107,7 @@ static void check_socket(const struct patient *patient, struct findings *finding
 
 static void check_capture(const struct patient *patient, struct findings *findings)
 {
-        if (patient->history)
+        if (patient->history || doctor_check_own_dump(patient->pid, findings))
                 return;
         findings_add(findings, FINDING_PROBLEM, "capture-missing",
                      "Process %u has no capture: no daemon has heard from it or seen it map JIT "

@@ -23,7 +23,11 @@ void doctor_check_process(const struct doctor *doctor, uint32_t pid, const struc
 void doctor_check_code(const struct doctor *doctor, const struct history *history,
                        struct findings *findings);
 
-/* The command that has the runtime of a process report its code. */
+/*
+ * For a process that reports no code. The first adds a finding, and returns true, if it writes a
+ * dump of its own. The second adds to the last finding what it is, and what would capture it.
+ */
+bool doctor_check_own_dump(uint32_t pid, struct findings *findings);
 void doctor_mend_runtime(uint32_t pid, struct findings *findings);
 
 /* False if nobody could ask the kernel. */

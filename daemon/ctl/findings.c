@@ -11,6 +11,7 @@ struct finding {
         const char *id;
         enum finding_level level;
         uint32_t pid;
+        const char *runtime; /* or NULL */
         char *message;
         char *remedy; /* NULL if all is well */
 };
@@ -53,6 +54,23 @@ void findings_add(struct findings *findings, enum finding_level level, const cha
         va_start(arguments, format);
         append(findings, &findings->items[findings->n_items - 1].message, format, arguments);
         va_end(arguments);
+}
+
+void findings_explain(struct findings *findings, const char *format, ...)
+{
+        va_list arguments;
+
+        if (findings->failed)
+                return;
+        va_start(arguments, format);
+        append(findings, &findings->items[findings->n_items - 1].message, format, arguments);
+        va_end(arguments);
+}
+
+void findings_set_runtime(struct findings *findings, const char *name)
+{
+        if (!findings->failed)
+                findings->items[findings->n_items - 1].runtime = name;
 }
 
 void findings_mend(struct findings *findings, const char *format, ...)
@@ -99,6 +117,7 @@ static void output_finding(const struct finding *finding, struct output *output)
                 output_count(output, "pid", NULL, finding->pid);
         else
                 output_unknown(output, "pid", NULL);
+        output_text(output, "recognized", NULL, finding->runtime);
         output_text(output, "message", level, finding->message);
         output_remark(output, " [%s]", finding->id);
         output_text(output, "remedy", finding->remedy ? "run" : NULL, finding->remedy);

@@ -29,6 +29,12 @@ void findings_deinit(struct findings *findings);
 void findings_add(struct findings *findings, enum finding_level level, const char *id,
                   const char *format, ...) PRINTF(4, 5);
 
+/* Appends to the message of the last finding. */
+void findings_explain(struct findings *findings, const char *format, ...) PRINTF(2, 3);
+
+/* Says which runtime the last finding is about. `name` is a literal, or NULL. */
+void findings_set_runtime(struct findings *findings, const char *name);
+
 /* Each appends to the command that mends the last finding: shell code, or one word of any text. */
 void findings_mend(struct findings *findings, const char *format, ...) PRINTF(2, 3);
 void findings_mend_word(struct findings *findings, const char *word);

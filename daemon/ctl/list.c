@@ -32,7 +32,9 @@ static int listing_add(struct history **history, void *userdata)
 
         listing->n_summaries++;
         if (summary_in_container(summary))
-                listing->form = SUMMARY_ROW_WITH_CGROUP;
+                listing->form |= SUMMARY_WITH_CGROUP;
+        if (summary->remedy)
+                listing->form |= SUMMARY_WITH_REMEDY;
         return 0;
 }
 
@@ -86,12 +88,13 @@ const struct verb verb_list = {
         .summary = "List the captures, oldest first",
         .details = "Columns:\n"
                    "  PID        after a slash, the pid inside its container\n"
-                   "  RUNTIME    as it calls itself, else the command\n"
+                   "  RUNTIME    as it calls itself or is recognised, else the command\n"
                    "  FUNCTIONS  in memory now, or at the end\n"
                    "  LOADS      all that the process ever reported\n"
                    "  LOST       records not stored; + if there may be more\n"
                    "  NAMED      bytes in those functions\n"
-                   "  MAPPED     bytes of JIT memory; - if BPF did not watch\n\n"
+                   "  MAPPED     bytes of JIT memory; - if BPF did not watch\n"
+                   "  TO CAPTURE the command for a stock runtime that reports nothing\n\n"
                    "Options:\n" VERB_HELP_JSON "\n"
                    "Examples:\n"
                    "  jitdumpctl list\n"

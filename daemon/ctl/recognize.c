@@ -5,11 +5,16 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/proc.h"
 #include "base/text.h"
+#include "store/statedir.h"
 
 #define RUN "jitdumpctl run --"
 #define DELETED " (deleted)"
 #define FIRST_PYTHON_WITH_JITDUMP 13
+#define PHP_PROVISO                                                                                \
+        "its JIT must be on (opcache.jit, opcache.jit_buffer_size, opcache.enable_cli), which "    \
+        "jitdumpctl leaves to you"
 
 static const struct {
         const char *name;
@@ -69,19 +74,26 @@ static const char *find_obstacle(enum runtime_kind kind, const char *file)
         return NULL;
 }
 
-static void consider_file(const char *path, struct recognition *recognition)
+static void consider_file(const char *name, struct recognition *recognition)
 {
-        const char *name = basename(path);
         enum runtime_kind kind = match_file(name);
-
-        if (fnmatch("jit-+([0-9]).dump", name, FNM_EXTMATCH) == 0)
-                recognition->maps_dump = true;
 
         if (kind == RUNTIME_UNKNOWN ||
             (recognition->kind != RUNTIME_UNKNOWN && recognition->kind <= kind))
                 return;
         recognition->kind = kind;
+        recognition->name = runtimes[kind].name;
+        recognition->title = runtimes[kind].title;
+        recognition->proviso = kind == RUNTIME_PHP ? PHP_PROVISO : NULL;
         recognition->obstacle = find_obstacle(kind, name);
+}
+
+static bool is_dump_of(const char *name, pid_t pid)
+{
+        char dump[32];
+
+        snprintf(dump, sizeof(dump), STATEDIR_DUMP_FORMAT, (unsigned)pid);
+        return strcmp(name, dump) == 0;
 }
 
 int recognize_process(pid_t pid, struct recognition *ret_recognition)
@@ -89,27 +101,42 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
         CLEANUP(fclosep) FILE *maps = open_proc(pid, "maps");
         CLEANUP(freep) char *line = NULL;
         struct recognition found = { 0 };
+        struct proc_status status;
         size_t size = 0;
 
         if (!maps)
                 return errno == ENOENT ? -ESRCH : negative_errno();
-        while (getline(&line, &size, maps) > 0) {
-                const char *path = find_code_path(line);
 
-                if (path)
-                        consider_file(path, &found);
+        int r = proc_read_status(pid, &status);
+        if (r < 0)
+                return r;
+
+        while (getline(&line, &size, maps) > 0) {
+                const char *path = find_code_path(line), *name = path ? basename(path) : "";
+
+                consider_file(name, &found);
+                found.maps_dump |= is_dump_of(name, pid) || is_dump_of(name, status.inner_pid);
         }
         if (ferror(maps))
                 return negative_errno();
 
-        found.name = runtimes[found.kind].name;
-        found.title = runtimes[found.kind].title;
         found.attachable = found.kind == RUNTIME_JVM || found.kind == RUNTIME_DOTNET;
-        if (found.kind == RUNTIME_PHP)
-                found.proviso = "its JIT must be on (opcache.jit, opcache.jit_buffer_size, "
-                                "opcache.enable_cli), which jitdumpctl leaves to you";
         *ret_recognition = found;
         return 0;
+}
+
+void recognize_command(const char *command, struct recognition *ret_recognition)
+{
+        const char *file = command ?: "";
+
+        /* These two are launchers, which load the runtime. */
+        if (strcmp(file, "java") == 0)
+                file = runtimes[RUNTIME_JVM].files;
+        else if (strcmp(file, "dotnet") == 0)
+                file = runtimes[RUNTIME_DOTNET].files;
+
+        *ret_recognition = (struct recognition){ 0 };
+        consider_file(file, ret_recognition);
 }
 
 /*

@@ -25,7 +25,7 @@ struct recognition {
         const char *obstacle; /* a clause on why nothing can capture it, or NULL */
         const char *proviso;  /* a clause on what else the user must see to, or NULL */
         bool attachable;
-        bool maps_dump; /* it has a jitdump's marker: a capture's, or else its own */
+        bool maps_dump; /* it has mapped a jitdump of its pid: its capture's, or else its own */
 };
 
 /*
@@ -34,8 +34,12 @@ struct recognition {
  */
 int recognize_process(pid_t pid, struct recognition *ret_recognition);
 
+/* For a process that has gone, all that is left is the name of its command, which may be NULL. */
+void recognize_command(const char *command, struct recognition *ret_recognition);
+
 /*
  * The shell command that would capture it, as a new string. It says COMMAND where the process no
- * longer shows how it was started. NULL if there is an obstacle, or no memory.
+ * longer shows how it was started. `pid` is 0 for one that has gone. NULL if there is an obstacle,
+ * or no memory.
  */
 char *recognize_remedy(pid_t pid, const struct recognition *recognition);

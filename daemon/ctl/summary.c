@@ -23,6 +23,23 @@ static bool copy_text(const char *text, char **ret_copy)
         return !text || *ret_copy;
 }
 
+static bool summary_recognize(struct summary *summary, const struct history *history)
+{
+        struct recognition *recognition = &summary->recognition;
+        pid_t pid = (pid_t)history->identity.pid;
+
+        if (!history->running || recognize_process(pid, recognition) < 0) {
+                recognize_command(history->command, recognition);
+                pid = 0;
+        }
+        if (history->dump_path || history->timeline.n_versions > 0 || !recognition->name ||
+            recognition->obstacle || recognition->maps_dump)
+                return true;
+
+        summary->remedy = recognize_remedy(pid, recognition);
+        return summary->remedy;
+}
+
 int summary_init(struct summary *summary, const struct history *history)
 {
         *summary = (struct summary){
@@ -40,7 +57,7 @@ int summary_init(struct summary *summary, const struct history *history)
             !copy_text(history->dump_path, &summary->dump_path) ||
             !copy_text(history->runtime, &summary->runtime) ||
             !copy_text(history->command, &summary->command) ||
-            !copy_text(history->cgroup, &summary->cgroup)) {
+            !copy_text(history->cgroup, &summary->cgroup) || !summary_recognize(summary, history)) {
                 summary_deinit(summary);
                 return log_errno(-ENOMEM, "cannot read %s: %m", history->path);
         }
@@ -55,6 +72,7 @@ void summary_deinit(struct summary *summary)
         free(summary->runtime);
         free(summary->command);
         free(summary->cgroup);
+        free(summary->remedy);
         *summary = (struct summary){ 0 };
 }
 
@@ -83,8 +101,9 @@ static void output_process(const struct summary *summary, bool row, struct outpu
 
         output_text(output, "runtime", row ? NULL : "Runtime", summary->runtime);
         output_text(output, "command", row ? NULL : "Command", summary->command);
+        output_text(output, "recognized", NULL, summary->recognition.name);
         if (row)
-                output_text(output, NULL, "RUNTIME", summary->runtime ?: summary->command);
+                output_text(output, NULL, "RUNTIME", summary->runtime ?: summary->recognition.name ?: summary->command);
         output_text(output, "state", row ? "STATE" : "State", summary->state);
         output_date(output, "began", row ? NULL : "Began", summary->date);
 }
@@ -112,15 +131,19 @@ static void output_code(const struct summary *summary, bool row, struct output *
 
 void summary_output(const struct summary *summary, enum summary_form form, struct output *output)
 {
-        static const char *const cgroup_labels[] = {
-                [SUMMARY_ROW_WITH_CGROUP] = "CGROUP",
-                [SUMMARY_LINES] = "Cgroup",
-        };
-        bool row = form != SUMMARY_LINES;
+        bool row = !(form & SUMMARY_LINES);
+        const char *cgroup_label = row ? NULL : "Cgroup";
+        const char *remedy_label = row || !summary->remedy ? NULL : "To capture";
+
+        if (form & SUMMARY_WITH_CGROUP)
+                cgroup_label = "CGROUP";
+        if (form & SUMMARY_WITH_REMEDY)
+                remedy_label = "TO CAPTURE";
 
         output_process(summary, row, output);
         output_code(summary, row, output);
-        output_text(output, "cgroup", cgroup_labels[form], summary->cgroup);
+        output_text(output, "cgroup", cgroup_label, summary->cgroup);
+        output_text(output, "remedy", remedy_label, summary->remedy);
         output_text(output, "path", row ? NULL : "Path", summary->path);
         output_text(output, "dump", row ? NULL : "Dump", summary->dump_path);
         output_text(output, "clock", row ? NULL : "Clock", clock_kind_name(summary->dump_clock));

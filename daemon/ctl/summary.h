@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ctl/output.h"
+#include "ctl/recognize.h"
 #include "store/history.h"
 
 struct summary {
@@ -20,6 +21,8 @@ struct summary {
         bool tracked;
         uint64_t coverage_time;
         struct coverage coverage;
+        struct recognition recognition;
+        char *remedy; /* what would capture a stock runtime that reports nothing, or NULL */
 };
 
 /* Logs its failure, after which there is nothing to release. */
@@ -31,11 +34,12 @@ static inline bool summary_in_container(const struct summary *summary)
         return summary->identity.inner_pid != summary->identity.pid;
 }
 
-/* The JSON is the same in all three. */
+/* Flags. The JSON is the same for all. */
 enum summary_form {
-        SUMMARY_ROW,
-        SUMMARY_ROW_WITH_CGROUP,
-        SUMMARY_LINES,
+        SUMMARY_ROW = 0,
+        SUMMARY_WITH_CGROUP = 1 << 0,
+        SUMMARY_WITH_REMEDY = 1 << 1,
+        SUMMARY_LINES = 1 << 2,
 };
 
 void summary_output(const struct summary *summary, enum summary_form form, struct output *output);

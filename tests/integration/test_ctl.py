@@ -155,7 +155,7 @@ def test_jit_without_a_client_has_regions(tool):
 
     assert info["regions"] == [{"address": address, "size": 8192, "kind": "anonymous"}]
     assert (info["dump"], info["named_bytes"], info["mapped_bytes"]) == (None, 0, 8192)
-    assert (row["RUNTIME"], row["STATE"], row["MAPPED"]) == ("python3", "running", "8.0K")
+    assert (row["RUNTIME"], row["STATE"], row["MAPPED"]) == ("python", "running", "8.0K")
 
 
 @needs_root

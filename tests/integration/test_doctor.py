@@ -230,14 +230,15 @@ def test_capture_missing(site, daemon):
 
 
 def test_a_jvm_is_mended_in_place(site, daemon):
-    require("java", "jcmd")
+    require("java")
     shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
     (site.root / "Idle.java").write_text("""class Idle {
         public static void main(String[] a) throws Exception {
             System.out.println(); System.in.read(); } }""")
     java = site.spawn("java", "Idle.java")
     java.stdout.readline()
-    site.run("sh", "-c", doctor(site, java.pid)["capture-missing"]["remedy"])
+    site.run("sh", "-c", doctor(site, java.pid)["capture-missing"]["remedy"],
+             env={"PATH": f"{site.root}/bin:{site.env['PATH']}"})
     assert wait_until(lambda: [it for it in site.captures(java.pid) if it["functions"]])
 
 
