@@ -22,6 +22,7 @@ typedef int open_function(const char *, int, ...);
 typedef FILE *fopen_function(const char *, const char *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
+typedef ssize_t writev_function(int, const struct iovec *, int);
 
 start_function preload_start STANDS_IN_FOR(__libc_start_main);
 open_function preload_open STANDS_IN_FOR(open);
@@ -30,6 +31,7 @@ fopen_function preload_fopen STANDS_IN_FOR(fopen);
 fopen_function preload_fopen64 STANDS_IN_FOR(fopen64);
 fdopen_function preload_fdopen STANDS_IN_FOR(fdopen);
 setvbuf_function preload_setvbuf STANDS_IN_FOR(setvbuf);
+writev_function preload_writev STANDS_IN_FOR(writev);
 
 enum original {
         START,
@@ -39,13 +41,15 @@ enum original {
         FOPEN64,
         FDOPEN,
         SETVBUF,
+        WRITEV,
         ORIGINAL_COUNT
 };
 
 static void *original(enum original which)
 {
         static const char *const names[ORIGINAL_COUNT] = {
-                "__libc_start_main", "open", "open64", "fopen", "fopen64", "fdopen", "setvbuf",
+                "__libc_start_main", "open",   "open64",  "fopen",
+                "fopen64",           "fdopen", "setvbuf", "writev",
         };
         static void *_Atomic found[ORIGINAL_COUNT];
 
@@ -68,9 +72,10 @@ static int enter_main(int argc, char **argv, char **environment)
 int preload_start(main_function *main, int argc, char **argv, void *init, void *fini,
                   void *loader_fini, void *stack_end)
 {
-        /* Now, since a signal handler may call open() but not dlsym(). */
+        /* Now, since a signal handler may call these but not dlsym(). */
         original(OPEN);
         original(OPEN64);
+        original(WRITEV);
 
         program_main = main;
         return ((start_function *)original(START))(enter_main, argc, argv, init, fini, loader_fini,
@@ -138,4 +143,13 @@ int preload_setvbuf(FILE *stream, char *buffer, int mode, size_t size)
         if (records_owns(stream) && mode != _IONBF)
                 return 0;
         return ((setvbuf_function *)original(SETVBUF))(stream, buffer, mode, size);
+}
+
+ssize_t preload_writev(int fd, const struct iovec *parts, int n_parts)
+{
+        const struct runtime *runtime = divert_owner(fd);
+
+        if (runtime && runtime->write_record)
+                return runtime->write_record(fd, parts, n_parts);
+        return ((writev_function *)original(WRITEV))(fd, parts, n_parts);
 }

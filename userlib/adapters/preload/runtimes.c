@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "daemon.h"
+#include "dotnet.h"
 #include "system.h"
 
 #define DOTNET_STUBS_ONE_BY_ONE 2UL
@@ -118,11 +119,12 @@ static void tidy_llvm(const char *path)
 
 /* LLVM is last, as other runtimes may have it in them. */
 static const struct runtime runtimes[] = {
-        { "dotnet", "DotNetRuntimeInfo", "libcoreclr.so", switch_on_dotnet, NULL, false },
-        { "node", "node_module_register", NULL, switch_on_node, NULL, true },
-        { "python", "Py_Version", NULL, switch_on_python, NULL, true },
-        { "erlang", "enif_alloc", NULL, switch_on_erlang, NULL, false },
-        { "llvm", "LLVMCreatePerfJITEventListener", NULL, switch_on_llvm, tidy_llvm, false },
+        { "dotnet", "DotNetRuntimeInfo", "libcoreclr.so", switch_on_dotnet, NULL, false,
+          dotnet_write_record },
+        { "node", "node_module_register", NULL, switch_on_node, NULL, true, NULL },
+        { "python", "Py_Version", NULL, switch_on_python, NULL, true, NULL },
+        { "erlang", "enif_alloc", NULL, switch_on_erlang, NULL, false, NULL },
+        { "llvm", "LLVMCreatePerfJITEventListener", NULL, switch_on_llvm, tidy_llvm, false, NULL },
 };
 
 #define N_RUNTIMES (sizeof(runtimes) / sizeof(*runtimes))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/uio.h>
 
 #include "command.h"
 
@@ -17,6 +18,9 @@ struct runtime {
         void (*tidy)(const char *path);
 
         bool never_flushes; /* its stream, which it has from fdopen() */
+
+        /* Takes the place of writev() on its dump. May be NULL. */
+        ssize_t (*write_record)(int fd, const struct iovec *parts, int n_parts);
 };
 
 /* Before main(). Changes nothing unless a daemon is there. */
