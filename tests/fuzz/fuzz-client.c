@@ -3,64 +3,18 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
-#include "server/capture.h"
-#include "server/client.h"
-#include "store/history.h"
-
-static struct server *start_server(void)
-{
-        static char program[] = "jitdumpd";
-        struct settings settings;
-        struct server *server;
-
-        log_set_level(LOG_ERR);
-        assert(settings_parse(&settings, 1, (char *[]){ program, NULL }) == 1);
-        settings.socket = fuzz_path("socket");
-        settings.control = fuzz_path("control");
-        settings.state_dir = fuzz_path("state");
-        settings.track = TRACK_OFF;
-        assert(server_new(&settings, &server) == 0);
-        return server;
-}
-
-static void settle(struct server *server)
-{
-        while (sd_event_run(server->event, 0) > 0)
-                continue;
-}
-
-static void check_and_remove(struct capture *capture)
-{
-        CLEANUP(history_freep) struct history *history = NULL;
-        CLEANUP(freep) char *path = strdup(capture->path);
-        struct function function;
-
-        assert(history_open(path, &history) == 0);
-        for (size_t i = 0; i < history->timeline.n_versions; i++) {
-                assert(history_read(history, &history->timeline.versions[i], &function) == 0);
-                fuzz_assert_safe_text((const char *)function.name.data);
-        }
-        capture_free(capture);
-        fuzz_remove_tree(path);
-}
+#include "server-site.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-        static struct server *server;
+        struct server *server = fuzz_server();
         struct bytes input = { data, size }, message;
-        int ends[2];
+        int fd = fuzz_connect(server);
 
-        server = server ?: start_server();
-        assert(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
-        client_accept(server, ends[0]);
         while (fuzz_take_part(&input, &message) &&
-               send(ends[1], message.data, message.size, MSG_NOSIGNAL) >= 0)
-                settle(server);
-        close(ends[1]);
-        settle(server);
-
-        clients_free(server);
-        while (!TAILQ_EMPTY(&server->captures))
-                check_and_remove(TAILQ_FIRST(&server->captures));
+               send(fd, message.data, message.size, MSG_NOSIGNAL) >= 0)
+                fuzz_settle(server);
+        close(fd);
+        fuzz_check_and_empty(server);
         return 0;
 }

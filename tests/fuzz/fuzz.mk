@@ -13,6 +13,7 @@ FUZZ_LENGTH = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs
 $(BUILD)/obj/tests/fuzz/%.o: INCLUDES += -Idaemon -Ibpf
 
 $(BUILD)/tests/fuzz-%: $(BUILD)/obj/tests/fuzz/fuzz-%.o $(BUILD)/obj/tests/fuzz/fuzz.o \
+		$(BUILD)/obj/tests/fuzz/server-site.o \
 		$(BUILD)/obj/server.a $(BUILD)/obj/ctl.a $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(SERVER_LIBS) $(CTL_LIBS)

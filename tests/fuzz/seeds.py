@@ -113,6 +113,7 @@ def seeds():
         "eh-frame": [struct.pack("<3Q", ADDRESS, len(CODE), TABLE_ADDRESS) + eh_frame()],
         "client": [session(1000), session(32)],
         "dump": [dump, dump + move],
+        "follower": [part(dump[:99]) + part(dump[99:] + move) + part(b"") + part(dump)],
         "recording": recordings(),
         "config": [b"clock = tsc # why\r\nmax-use=1.5G\nkeep-free = '10%'\nmax-age = 2w\n"],
         "capture": [part(dump) + with_entries(sidecar, *entries)

@@ -10,6 +10,14 @@ from machine import FILES
 
 # Makes LuaJIT compile a loop, says so, and stays until its input ends.
 LUA_JIT = "luajit -e 'for i = 1, 1e5 do end print(1) io.flush() io.read()'"
+# Writes a jitdump of its own, with a function named by each line of its input.
+PERL_JIT = """perl -e '$| = 1; open D, "+>", "jit-$$.dump";
+    syswrite D, pack "L6Q2", 0x4A695444, 1, 40, 62, 0, $$, 1, 0;
+    while (<STDIN>) {
+        chomp;
+        syswrite D, pack "L2QL2Q4Z*C", 0, 58 + length, $., $$, $$, $. << 12, $. << 12, 1, $., $_, 0;
+        print "$_\\n";
+    }'"""
 PATIENCE_MS = 120_000
 
 

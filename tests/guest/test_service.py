@@ -7,7 +7,7 @@ import pytest
 from harness.flood import ACCEPTED
 from harness.puppet import PAGE
 from machine import FILES
-from service import LUA_JIT, Client, Load, Process, as_uid
+from service import LUA_JIT, PERL_JIT, Client, Load, Process, as_uid
 
 ALICE, BOB = 1002, 1003
 CAP_PERFMON, CAP_BPF = 38, 39
@@ -178,6 +178,25 @@ def test_a_hung_daemon_is_replaced_and_finds_the_records_of_a_dead_process(guest
     capture = service.capture(client.pid)
     assert (capture["state"], capture["lost"], capture["lost_unknown"]) == ("exited", 0, False)
     assert service.dump(capture).names == names
+
+
+def test_a_followed_dump_outlives_the_daemon_and_its_process(guest, service):
+    (adapter,) = guest.run("ls /usr/lib/*/jitdump/libjitdump-preload.so").split()
+    runtime = Process(guest, ALICE, f"env LD_PRELOAD={adapter} {PERL_JIT}")
+    guest.run(f"echo before >{runtime.home}/in")
+    runtime.await_lines(1)
+    assert service.capture(runtime.pid)["functions"] == 1
+
+    pid = service.pid()
+    guest.run(f"kill -STOP {pid}; echo unread >{runtime.home}/in")
+    runtime.await_lines(2)
+    runtime.finish()
+    guest.run(f"kill -KILL {pid}")
+    service.await_successor(pid)
+
+    capture = service.capture(runtime.pid)
+    assert (capture["lost"], capture["lost_unknown"]) == (0, False)
+    assert service.dump(capture).names == ["before", "unread"]
 
 
 def test_the_store_lets_go_of_clients_that_left(guest, service):

@@ -112,6 +112,11 @@ class Site:
             shutil.copy(built if built.exists() else BUILD / "tests" / name, copy)
         return copy
 
+    def install_adapters(self):
+        """Where the site's jitdumpctl looks for them."""
+        self.program("jitdumpd")
+        shutil.copytree(PLAIN_BUILD / "lib/jitdump", self.root / "lib/jitdump", dirs_exist_ok=True)
+
     def start_daemon(self, *flags, wrapper=()):
         return Daemon(self, flags, wrapper)
 

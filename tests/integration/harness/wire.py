@@ -12,14 +12,16 @@ import time
 HELLO, FRAGMENT, WAKE, FLUSH, WELCOME, FLUSHED, GOODBYE = 1, 2, 3, 4, 101, 102, 103
 LOAD, UNLOAD, MOVE, PATCH = 1, 2, 3, 4
 MONOTONIC, COUNTER = 1, 2
+HELLO_RING, HELLO_DUMP = 1, 4
 MESSAGE_MAX = 65536
 
 Welcome = collections.namedtuple("Welcome", "flags position capture markers")
 Flushed = collections.namedtuple("Flushed", "error position discarded")
 
 
-def hello(stream, version=1, ring_size=0, image=0, parent="", runtime="raw"):
-    return struct.pack("<4I3Q3B5xQ32s64s", HELLO, version, 1 if ring_size else 0, ring_size, stream,
+def hello(stream, version=1, ring_size=0, image=0, parent="", runtime="raw", flags=0):
+    flags |= HELLO_RING if ring_size else 0
+    return struct.pack("<4I3Q3B5xQ32s64s", HELLO, version, flags, ring_size, stream,
                        image, 0, 0, 0, 0, 0, parent.encode(), runtime.encode())
 
 

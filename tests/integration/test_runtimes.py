@@ -1,0 +1,239 @@
+# SPDX-License-Identifier: MIT
+"""Node, CPython, Erlang and lli, as they come, through the preload adapter."""
+import collections
+import functools
+import pathlib
+import re
+import signal
+
+import pytest
+
+from harness.runtimes import PROGRAMS, assemblies, jit_samples, new_python
+from harness.sampling import hottest, stock_inject
+from harness.site import PLAIN_BUILD
+from harness.stock import output_of, require, require_perf
+
+STOCK = PROGRAMS / "stock"
+ADAPTER = PLAIN_BUILD / "lib/jitdump/libjitdump-preload.so"
+
+Stock = collections.namedtuple("Stock", "name command hot lines")
+
+
+def node():
+    require("node")
+    return Stock("node", ["node", STOCK / "hot.js"], r"JS:\*hot ", {"hot.js:4", "hot.js:5"})
+
+
+def python():
+    return Stock("python", [new_python(), STOCK / "hot.py"], r"py::hot:", None)
+
+
+@functools.cache
+def erlang():
+    require("erl", "erlc")
+    output_of("erlc", "-o", assemblies().name, STOCK / "hot.erl")
+    return Stock("erlang", ["erl", "-noshell", "-pa", assemblies().name, "-s", "hot", "main",
+                            "-s", "erlang", "halt"], r"\$?hot:hot/2", {"hot.erl:5", "hot.erl:6"})
+
+
+@functools.cache
+def llvm():
+    require("lli", "clang")
+    bitcode = pathlib.Path(assemblies().name, "hot.bc")
+    output_of("clang", "-O1", "-g", "-emit-llvm", "-c", "-o", bitcode, STOCK / "hot.c")
+    return Stock("llvm", ["lli", bitcode, "argument"], "hot", {"hot.c:9", "hot.c:10"})
+
+
+every_runtime = pytest.mark.parametrize("stock", [node, python, erlang, llvm])
+
+
+@pytest.fixture
+def site(site):
+    site.install_adapters()
+    (site.root / "tmp").mkdir()
+    site.env["TMPDIR"] = str(site.root / "tmp")
+    return site
+
+
+def dumps_of(site, runtime):
+    return [capture for capture in site.json("list")
+            if capture["dump"] and capture["runtime"] == runtime]
+
+
+def strays(site, pid):
+    """What a runtime has left in its working directory, its home or its temporary directories."""
+    left = [path for path in site.root.rglob("*") if site.state not in path.parents
+            and re.fullmatch(r"jit|jit-.*|jitdump-\d+|isolate-.*", path.name)]
+    return left + [path for name in (f"jit-{pid}.dump", f"perf-{pid}.map")
+                   if (path := pathlib.Path("/tmp", name)).exists()]
+
+
+@pytest.mark.parametrize("stock", [node, erlang, llvm])
+def test_samples_have_names_and_lines(site, stock):
+    require_perf()
+    stock = stock()
+    site.ctl("record", "-e", "cpu-clock", "--", *stock.command)
+
+    samples = jit_samples(site, site.root / "perf.data")
+    samples.assert_named()
+    assert re.match(stock.hot, samples.hottest)
+
+    objects = ",".join(path.name for path in (site.root / "perf.data.jit").iterdir())
+    report = site.run("perf", "report", "-i", "perf.data", "--stdio", "--quiet", "--sort", "srcline",
+                      "--dsos", objects).stdout
+    assert report.split()[1] in stock.lines
+
+
+def test_python_functions_are_in_the_call_chains(site):
+    require_perf()
+    site.ctl("record", "-e", "cpu-clock", "-F", "300", "--call-graph", "dwarf", "--",
+             *python().command)
+    jit_samples(site, site.root / "perf.data").assert_named(at_least=0)
+
+    stacks = site.run("perf", "script", "-i", "perf.data", "-F", "ip,sym,dso",
+                      "--no-inline").stdout.strip()
+    frames = [re.findall(r" (\S+) \(.*\.jit/", stack) for stack in stacks.split("\n\n")]
+    chains = [[name.split(":")[2] for name in names] for names in frames if names]
+    assert len(chains) >= 0.8 * len(frames) >= 50
+    assert sum(chain in (["run", "<module>"], ["hot", "run", "<module>"]) for chain in chains) \
+        >= 0.8 * len(chains)
+
+
+@every_runtime
+def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, stock):
+    stock = stock()
+    wrapped = ["sh", "-c", '"$@"; exit 7', "wrapper", *stock.command]
+    alone, captured = site.run(*wrapped, status=7), site.ctl("run", "--", *wrapped, status=7)
+    assert (captured.stdout, captured.stderr) == (alone.stdout, alone.stderr)
+
+    (capture,) = dumps_of(site, stock.name)
+    assert any(re.match(stock.hot, name) for name in site.dump(capture["pid"]).names)
+    assert (capture["lost"], site.json("info", capture["id"])["lost_unknown"]) == (0, False)
+    assert strays(site, capture["pid"]) == [] and "warning" not in daemon.log
+
+
+@every_runtime
+def test_without_a_daemon_nothing_is_switched_on(site, stock):
+    process = site.spawn(*stock().command, env={"LD_PRELOAD": ADAPTER}, stdin=None)
+    assert process.stdout.read() and process.wait() == 0
+    assert strays(site, process.pid) == []
+
+
+def test_without_a_daemon_a_runtime_writes_the_dump_that_the_user_asked_for(site):
+    require("node")
+    process = site.spawn("node", "--perf-prof", "-e", "", env={"LD_PRELOAD": ADAPTER})
+    assert process.wait() == 0 and (site.root / f"jit-{process.pid}.dump").stat().st_size > 40
+
+
+def test_stock_perf_sees_only_the_daemons_marker(site):
+    require_perf()
+    site.start_daemon("--clock", "monotonic")
+    site.run("perf", "record", "-e", "cpu-clock", "-k", "mono", "-B", "-N", "-o", "perf.data", "--",
+             site.program("jitdumpctl"), "run", "--", *llvm().command)
+    (capture,) = dumps_of(site, "llvm")
+
+    events = site.run("perf", "script", "-i", "perf.data", "--show-mmap-events").stdout
+    assert re.findall(r"\S*jit-\d+\.dump", events) == [capture["dump"]]
+    assert hottest(site, stock_inject(site, site.root / "perf.data"))[capture["pid"]] == "hot"
+
+
+def test_the_runtimes_marker_is_not_counted_as_code(site, daemon):
+    require("node")
+    if not site.json("status")["tracker"]["active"]:
+        pytest.skip("needs BPF")
+    process = site.spawn("node", "-e", "console.log(); process.stdin.resume()",
+                         env={"LD_PRELOAD": ADAPTER})
+    process.stdout.readline()
+
+    maps = pathlib.Path(f"/proc/{process.pid}/maps").read_text()
+    marker = int(re.search(r"^(\w+)-\w+ r-xp .* /memfd:jitdump-", maps, re.MULTILINE)[1], 16)
+    starts = [int(region["address"], 16) for region in site.json("info", process.pid)["regions"]]
+    assert starts and marker not in starts
+
+
+def test_the_dump_is_on_the_clock_that_was_asked_for(site, daemon):
+    require_perf()
+    site.ctl("record", "--clock", "tsc", "-e", "cpu-clock", "--", *node().command)
+    (capture,) = dumps_of(site, "node")
+    assert site.dump(capture["pid"]).flags == 1
+    jit_samples(site, site.root / "perf.data").assert_named()
+
+
+def test_the_last_function_survives_a_signal(site, daemon):
+    require("node")
+    script = ("function last() {} %PrepareFunctionForOptimization(last); last();"
+              "%OptimizeFunctionOnNextCall(last); last(); process.kill(process.pid, 'SIGKILL')")
+    site.ctl("run", "--", "node", "--allow-natives-syntax", "-e", script, status=-signal.SIGKILL)
+
+    (capture,) = dumps_of(site, "node")
+    assert any(name.startswith("JS:*last") for name in site.dump(capture["pid"]).names)
+    assert not site.json("info", capture["id"])["lost_unknown"]
+
+
+def test_node_children_and_workers(site, daemon):
+    require("node")
+    script = (f"require('child_process').execFileSync('node', ['{STOCK}/hot.js']);"
+              f"new (require('worker_threads').Worker)('{STOCK}/hot.js')")
+    site.ctl("run", "--", "node", "-e", script)
+
+    captures = dumps_of(site, "node")
+    assert len(captures) == 2 and strays(site, 0) == []
+    for capture in captures:
+        assert any(name.startswith("JS:*hot") for name in site.dump(capture["pid"]).names)
+
+
+@pytest.mark.parametrize("track", ["clients", "off"])
+def test_a_forked_python_has_its_own_code_and_its_parents(site, track):
+    site.start_daemon("--track", track)
+    script = """
+import os
+def before():
+    child = os.fork()
+    if child == 0:
+        in_child()
+        os._exit(0)
+    os.wait()
+    return child
+def in_child(): pass
+def after(): pass
+child = before()
+after()
+print(os.getpid(), child)
+"""
+    parent, child = map(int, site.ctl("run", "--", new_python(), "-c", script).stdout.split())
+    for pid, expected in (parent, ["before", "after"]), (child, ["before", "in_child"]):
+        assert re.findall(r"py::(before|in_child|after):", " ".join(site.dump(pid).names)) == expected
+        assert not site.json("info", pid)["lost_unknown"]
+
+
+def test_the_users_node_options_and_log_are_kept(site, daemon):
+    require("node")
+    title = site.ctl("run", "--", "node", "--prof", "-p", "process.title",
+                     env={"NODE_OPTIONS": "--title=mine"}).stdout
+    (log,) = site.root.glob("isolate-*.log")
+    assert title == "mine\n" and "profiler,begin" in log.read_text() and dumps_of(site, "node")
+
+
+@pytest.mark.parametrize("command", [
+    lambda: [new_python(), "-X", "perf", "-c", "import os; print(os.getpid())"],
+    lambda: [erlang().command[0], "+JPperf", "map", "-noshell", "-eval",
+             "io:put_chars(os:getpid()), halt()."],
+], ids=["python", "erlang"])
+def test_the_users_perf_map_is_kept(site, daemon, command):
+    perf_map = pathlib.Path(f"/tmp/perf-{int(site.ctl('run', '--', *command()).stdout)}.map")
+    size = perf_map.stat().st_size
+    perf_map.unlink()
+    assert size > 0
+
+
+def test_the_users_engine_for_lli_is_kept(site, daemon):
+    site.ctl("run", "--", "lli", "--jit-kind=orc", *llvm().command[1:])
+    assert dumps_of(site, "llvm") == []
+
+
+def test_a_refused_runtime_runs_on_and_writes_no_dump_of_its_own(site):
+    site.start_daemon("--max-user-connections", "1")
+    site.client()
+    process = site.spawn(*node().command, env={"LD_PRELOAD": ADAPTER})
+    assert process.stdout.read() == "0\n" and process.wait() == 0
+    assert strays(site, process.pid) == dumps_of(site, "node") == []
