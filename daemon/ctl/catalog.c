@@ -131,11 +131,18 @@ int catalog_walk_running(const struct catalog *catalog, uint32_t pid, catalog_vi
         return walk_state_dirs((struct walk){ catalog, pid, visit, userdata, true, 0 });
 }
 
+/* An import has no date, so it never hides a process of this machine that had its pid. */
+static bool is_newer(const struct history *a, const struct history *b)
+{
+        return (compare_u64(catalog_date(a), catalog_date(b))
+                        ?: compare_u64(a->import_date, b->import_date)) > 0;
+}
+
 static int keep_newest(struct history **history, void *userdata)
 {
         struct history **newest = userdata;
 
-        if (!*newest || catalog_date(*history) > catalog_date(*newest)) {
+        if (!*newest || is_newer(*history, *newest)) {
                 history_free(*newest);
                 *newest = STEAL(*history);
         }

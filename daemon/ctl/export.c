@@ -54,6 +54,11 @@ static int write_excerpt(const struct request *request, const struct history *hi
         enum clock_kind clock = request->clock ?: history->dump_clock ?: timeline;
         uint64_t from, to;
 
+        if (history->imported == IMPORT_PERF_MAP && !request->perf_map)
+                return log_errno(-ENODATA,
+                                 "%s was made from a perf map, and lacks the code and the times "
+                                 "that a jitdump needs; use --format perf-map",
+                                 history->path);
         if (!clock_map_relates(&history->clocks, timeline, clock))
                 return log_errno(-EDOM, "%s does not tell how %s relates to its clock, %s",
                                  history->path, clock_kind_name(clock), clock_kind_name(timeline));

@@ -32,14 +32,13 @@ static void output_duration(const struct history *history, struct output *output
         uint64_t begin = history->identity.begin;
         uint64_t end = max_u64(history_latest(history), begin);
 
-        if (timeline != CLOCK_KIND_MONOTONIC) {
-                if (!clock_map_relates(clocks, timeline, CLOCK_KIND_MONOTONIC)) {
-                        output_unknown(output, "seconds", "Duration");
-                        return;
-                }
-                begin = clock_map_convert(clocks, begin, timeline, CLOCK_KIND_MONOTONIC);
-                end = clock_map_convert(clocks, end, timeline, CLOCK_KIND_MONOTONIC);
+        if (history->imported == IMPORT_PERF_MAP ||
+            !clock_map_relates(clocks, timeline, CLOCK_KIND_MONOTONIC)) {
+                output_unknown(output, "seconds", "Duration");
+                return;
         }
+        begin = clock_map_convert(clocks, begin, timeline, CLOCK_KIND_MONOTONIC);
+        end = clock_map_convert(clocks, end, timeline, CLOCK_KIND_MONOTONIC);
         output_seconds(output, "seconds", "Duration", end - begin);
 }
 
@@ -72,6 +71,15 @@ static void output_origin(const struct history *history, struct output *output)
         output_remark(output, " Hz");
         output_bytes(output, "sidecar_bytes", "Sidecar size", history->sidecar_size);
         output_count(output, "format_version", "Format", history->format_version);
+}
+
+static void output_import(const struct history *history, struct output *output)
+{
+        output_begin_object(output, "import");
+        output_text(output, "source", "Source", history->source);
+        output_text(output, "format", "Its format", import_kind_name(history->imported));
+        output_date(output, "date", "Imported", history->import_date);
+        output_end(output);
 }
 
 static int compare_address(const void *first, const void *second)
@@ -123,7 +131,9 @@ static int info(const char *capture, bool json)
         output_text(output, "machine", "Machine", machine_name(history->machine));
         output_bytes(output, "dump_bytes", "Dump size", history->dump_size);
         output_duration(history, output);
-        if (history->identity.id[0])
+        if (history->imported)
+                output_import(history, output);
+        else if (history->identity.id[0])
                 output_origin(history, output);
 
         r = output_regions(&history->timeline, summary.coverage_time, output);

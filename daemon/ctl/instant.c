@@ -58,6 +58,9 @@ int instant_resolve(const struct instant *instant, const struct history *history
                 *ret_time = history_latest(history);
                 return 0;
         }
+        if (history->imported == IMPORT_PERF_MAP)
+                return log_errno(-EDOM, "%s was made from a perf map, which has no times",
+                                 history->path);
         if (!clock_map_relates(&history->clocks, instant->clock, timeline)) {
                 log_error("%s does not tell how %s relate%s to its clock; use --time %s:VALUE",
                           history->path,

@@ -93,8 +93,13 @@ static void explain_absence(const struct history *history, uint64_t address, uin
 {
         const struct region *last = NULL;
 
-        log_error("no function at 0x%" PRIx64 " at %s", address, time_text(history, time).text);
-        explain_neighbours_in_time(history, address, time);
+        if (history->imported == IMPORT_PERF_MAP) {
+                log_error("no function at 0x%" PRIx64, address);
+        } else {
+                log_error("no function at 0x%" PRIx64 " at %s", address,
+                          time_text(history, time).text);
+                explain_neighbours_in_time(history, address, time);
+        }
 
         for (size_t i = 0; i < history->timeline.n_regions; i++) {
                 const struct region *region = &history->timeline.regions[i];
@@ -118,16 +123,10 @@ static void output_source(const struct function *function, uint64_t offset, stru
 {
         struct bytes rest = function->lines;
         struct line best = { 0 };
-        const char *file = NULL;
 
-        for (struct line line; function_next_line(function, &rest, &line);) {
-                /* Other writers abbreviate a repeated file name so. */
-                if (strcmp(line.file, "\xff") != 0)
-                        file = line.file;
-                line.file = file;
+        for (struct line line; function_next_line(function, &rest, &line);)
                 if (line.offset <= offset && line.offset >= best.offset)
                         best = line;
-        }
 
         output_text(output, "file", "File", best.file);
         if (best.file) {
@@ -143,18 +142,21 @@ static void output_time(const struct history *history, const char *key, const ch
 {
         uint64_t ns;
 
+        if (history->imported == IMPORT_PERF_MAP)
+                time = TIME_NEVER;
         output_text(output, key, label, time == TIME_NEVER ? NULL : time_text(history, time).text);
         if (time != TIME_NEVER && instant_elapsed(history, time, &ns))
                 output_remark(output, " (%.6f s)", (double)ns / NS_PER_S);
 }
 
-static void output_code(struct bytes code, uint64_t offset, struct output *output)
+static void output_code(const struct function *function, uint64_t offset, struct output *output)
 {
+        struct bytes code = function->code;
         char hex[2 * BYTES_SHOWN + 1] = "";
 
         for (size_t i = 0; i < BYTES_SHOWN && offset + i < code.size; i++)
                 snprintf(hex + 2 * i, 3, "%02x", code.data[offset + i]);
-        output_text(output, "bytes", "Bytes", hex);
+        output_text(output, "bytes", "Bytes", function->code_unknown ? NULL : hex);
 }
 
 static int report(const struct history *history, const struct version *version,
@@ -187,7 +189,7 @@ static int report(const struct history *history, const struct version *version,
                     version->origin < N_ELEMENTS(origins) ? origins[version->origin] : NULL);
         output_time(history, "begin", "From", version->begin, output);
         output_time(history, "end", "Until", version->end, output);
-        output_code(function.code, offset, output);
+        output_code(&function, offset, output);
         return output_print(output);
 }
 

@@ -2,6 +2,7 @@
 #include "ctl/places.h"
 
 #include <libgen.h>
+#include <string.h>
 
 #include "base/cleanup.h"
 #include "base/paths.h"
@@ -45,4 +46,18 @@ char *places_user_state_dir(void)
 const char *places_chosen_state_dir(void)
 {
         return paths_choose("JITDUMP_STATE_DIR", NULL);
+}
+
+static bool may_write_default_state_dir(void)
+{
+        char path[] = PATHS_DEFAULT_STATE_DIR;
+
+        return eaccess(path, W_OK) == 0 || (errno == ENOENT && eaccess(dirname(path), W_OK) == 0);
+}
+
+char *places_writable_state_dir(void)
+{
+        if (places_chosen_state_dir() || may_write_default_state_dir())
+                return strdup(paths_state_dir());
+        return places_user_state_dir();
 }

@@ -2,7 +2,6 @@
 #include "ctl/private-daemon.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -18,20 +17,6 @@
 /* Not $TMPDIR, which may be too long for a socket, or closed to a command that changes its uid. */
 #define SERVICE_CONFIG "/etc/jitdumpd.conf"
 #define DIRECTORY_TEMPLATE "/tmp/jitdumpctl-XXXXXX"
-
-static bool may_write_default_state_dir(void)
-{
-        char path[] = PATHS_DEFAULT_STATE_DIR;
-
-        return eaccess(path, W_OK) == 0 || (errno == ENOENT && eaccess(dirname(path), W_OK) == 0);
-}
-
-static char *choose_state_dir(void)
-{
-        if (places_chosen_state_dir() || may_write_default_state_dir())
-                return strdup(paths_state_dir());
-        return places_user_state_dir();
-}
 
 static int open_notify_socket(const char *path)
 {
@@ -99,12 +84,11 @@ static int launch(struct private_daemon *daemon, const char *state_dir)
 
 int private_daemon_start(struct private_daemon *daemon)
 {
-        CLEANUP(freep) char *state_dir = choose_state_dir();
+        CLEANUP(freep) char *state_dir = places_writable_state_dir();
         CLEANUP(freep) char *directory = strdup(DIRECTORY_TEMPLATE);
 
         if (!state_dir)
-                return log_errno(-ENOENT, "there is no place for captures, as HOME is not set; "
-                                          "set JITDUMP_STATE_DIR");
+                return log_errno(-ENOENT, PLACES_NO_STATE_DIR);
 
         child_hold_signals();
         if (!directory || !mkdtemp(directory))

@@ -10,6 +10,8 @@ static const char *state_name(const struct history *history)
 {
         if (!history->identity.id[0])
                 return NULL;
+        if (history->imported)
+                return "imported";
         if (history->running)
                 return "running";
         if (history->end_reason == END_EXEC || history->end_reason == END_CREDENTIALS)
@@ -94,8 +96,13 @@ static void output_process(const struct summary *summary, bool row, struct outpu
         const struct identity *identity = &summary->identity;
 
         output_text(output, "id", row ? "ID" : "Id", identity->id[0] ? identity->id : NULL);
-        output_count(output, "pid", row ? "PID" : "Pid", identity->pid);
-        output_count(output, "inner_pid", NULL, identity->inner_pid);
+        if (identity->pid == CAPTURE_PID_UNKNOWN) {
+                output_unknown(output, "pid", row ? "PID" : "Pid");
+                output_unknown(output, "inner_pid", NULL);
+        } else {
+                output_count(output, "pid", row ? "PID" : "Pid", identity->pid);
+                output_count(output, "inner_pid", NULL, identity->inner_pid);
+        }
         if (summary_in_container(summary))
                 output_remark(output, row ? "/%u" : " (%u in its namespace)", identity->inner_pid);
 

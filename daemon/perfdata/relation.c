@@ -111,7 +111,8 @@ static int gather_perf_anchors(struct relation *relation, const struct history *
         /* A capture that ended with an anchor needs no later one. */
         bool closed = history->end != TIME_NEVER && map->n_anchors > 1;
         if (r < 0 || closed ||
-            (history->identity.id[0] && !identity_is_of_this_boot(&history->identity)))
+            (history->identity.id[0] && !history->imported &&
+             !identity_is_of_this_boot(&history->identity)))
                 return r;
 
         read_present(present);

@@ -210,7 +210,9 @@ static int consider(struct injection *injection, struct candidate *candidate)
         const struct history *history = candidate->history;
         struct fault reason;
 
-        if (is_known(candidate->task, history))
+        /* An import may be from any machine and any day, so its pid proves nothing. */
+        if (is_known(candidate->task, history) ||
+            (history->imported && !candidate->forced && !candidate->marker))
                 return 0;
 
         int r = relation_init(&candidate->relation, history, recording_facts(injection->recording),
@@ -282,6 +284,13 @@ static int add_forced(struct injection *injection, const char *path)
         int r = history_open(path, &candidate.history);
         if (r < 0)
                 return fault_set(injection->fault, r, "%s: %s", path, history_strerror(r));
+
+        if (candidate.history->imported == IMPORT_PERF_MAP)
+                return fault_set(
+                        injection->fault, -ENODATA,
+                        "%s was made from a perf map, and has no code or times; perf reads "
+                        "/tmp/perf-PID.map itself, which 'export --format perf-map' writes",
+                        path);
 
         const struct identity *identity = &candidate.history->identity;
         candidate.task =

@@ -46,6 +46,16 @@ const char *region_kind_name(enum region_kind kind)
         return NAME_OR(names, kind, "other");
 }
 
+const char *import_kind_name(enum import_kind kind)
+{
+        static const char *const names[] = {
+                [IMPORT_JITDUMP] = "jitdump",
+                [IMPORT_PERF_MAP] = "perf-map",
+        };
+
+        return NAME_OR(names, kind, "other");
+}
+
 uint64_t losses_total(const struct losses *losses)
 {
         uint64_t total = 0;

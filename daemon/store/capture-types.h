@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define CAPTURE_ID_SIZE 32
+#define CAPTURE_PID_UNKNOWN 999999999U /* of an import: an id needs one, and no process has it */
 #define TIME_NEVER UINT64_MAX
 
 enum loss_reason {
@@ -46,10 +47,18 @@ enum function_origin {
         ORIGIN_INHERITED,
 };
 
+/* What an imported capture was made from. */
+enum import_kind {
+        IMPORT_NONE,
+        IMPORT_JITDUMP,
+        IMPORT_PERF_MAP, /* so it has no dump, no code bytes and no times */
+};
+
 /* Single lower-case words, fit for JSON. */
 const char *loss_reason_name(enum loss_reason reason);
 const char *end_reason_name(enum end_reason reason);
 const char *region_kind_name(enum region_kind kind);
+const char *import_kind_name(enum import_kind kind); /* NULL for none */
 
 uint64_t losses_total(const struct losses *losses);
 void losses_add(struct losses *sum, const struct losses *more);

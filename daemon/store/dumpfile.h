@@ -6,6 +6,7 @@
 #include "store/function.h"
 
 #define DUMP_MAGIC 0x4A695444U
+#define DUMP_MAGIC_BIG_ENDIAN 0x4454694AU
 #define DUMP_VERSION 1U
 #define DUMP_FLAG_ARCH_TIMESTAMP 1U
 

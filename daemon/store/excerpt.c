@@ -6,7 +6,6 @@
 #include "base/macro.h"
 #include "base/text.h"
 #include "store/dumpwrite.h"
-#include "store/rangemap.h"
 
 struct selection {
         struct version *versions;
@@ -72,25 +71,32 @@ static bool vacate(struct rangemap *written, uint64_t start, uint64_t end, uint6
         return true;
 }
 
-static int append_version(struct buffer *dump, struct rangemap *written,
-                          const struct history *history, const struct version *version,
-                          struct dump_stamp stamp)
+int excerpt_place(struct rangemap *written, const struct version *version,
+                  const struct function *function, bool *ret_unwinding)
 {
         struct range code = { version->address, version->address + version->size,
                               .time = version->end };
-        struct function function;
 
-        int r = history_read(history, version, &function);
-        if (r < 0)
-                return r;
         if (code.end < code.start || !vacate(written, code.start, code.end, version->begin))
                 return -EBADMSG;
 
         /* perf maps the table after the code, over any function that is there already. */
-        stamp.unwinding =
-                vacate(written, code.end, code.end + dump_tail_size(&function), version->begin);
-        dump_append_function(dump, &function, &stamp);
+        *ret_unwinding =
+                vacate(written, code.end, code.end + dump_tail_size(function), version->begin);
         return rangemap_insert(written, &code);
+}
+
+static int append_version(struct buffer *dump, struct rangemap *written,
+                          const struct history *history, const struct version *version,
+                          struct dump_stamp stamp)
+{
+        struct function function;
+
+        int r = history_read(history, version, &function)
+                        ?: excerpt_place(written, version, &function, &stamp.unwinding);
+        if (r == 0)
+                dump_append_function(dump, &function, &stamp);
+        return r;
 }
 
 static uint64_t convert(const struct history *history, uint64_t time, enum clock_kind clock)

@@ -6,7 +6,9 @@
 #define OLD_TEXT_OFFSET 0x40
 #define NAME_AND_PADDING_MAX (128 * KIB)
 #define PADDING_MAX 64
-#define UNKNOWN_TYPE_MAX 255
+#define PID_LIMIT (1U << 22)
+/* Over a day of ticks, and six of nanoseconds. */
+#define TIME_GAP_MAX (UINT64_C(1) << 49)
 
 enum verdict {
         IMPOSSIBLE,
@@ -17,6 +19,16 @@ enum verdict {
 static enum verdict believe(bool consistent)
 {
         return consistent ? BELIEVABLE : IMPOSSIBLE;
+}
+
+static enum verdict worse(enum verdict a, enum verdict b)
+{
+        return a < b ? a : b;
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+        return max_u64(a, b) - min_u64(a, b);
 }
 
 /* Each of these sees whether the fixed part of a body agrees with the body's size. */
@@ -59,7 +71,46 @@ static enum verdict judge_unwinding(struct bytes front, uint64_t size)
                        size - info.size <= PADDING_MAX);
 }
 
-/* `seeking`: trust only the types that have enough in them to tell them from chance. */
+static bool is_usual_place(uint32_t pid, uint64_t vma, uint64_t address, uint64_t code_size)
+{
+        return pid > 0 && pid <= PID_LIMIT && address != 0 && (vma == address || vma == 0) &&
+               code_size > 0 && code_size <= FOREIGN_RECORD_MAX;
+}
+
+/*
+ * Sizes often agree by chance where a record's own fields are read from the wrong offset. So these
+ * fields also have to be as all known writers make them.
+ */
+static enum verdict judge_habits(uint32_t type, struct bytes front)
+{
+        union {
+                struct dump_load load;
+                struct dump_move move;
+                struct dump_unwinding_info unwinding;
+                struct {
+                        struct dump_debug_info info;
+                        struct dump_line first;
+                };
+        } body;
+
+        if (type == DUMP_LOAD && bytes_read(&front, &body, sizeof(body.load)))
+                return believe(is_usual_place(body.load.pid, body.load.vma, body.load.address,
+                                              body.load.code_size));
+        if (type == DUMP_MOVE && bytes_read(&front, &body, sizeof(body.move)))
+                return believe(is_usual_place(body.move.pid, body.move.vma, body.move.new_address,
+                                              body.move.code_size));
+        if (type == DUMP_UNWINDING_INFO && bytes_read(&front, &body, sizeof(body.unwinding)))
+                return believe(body.unwinding.size > 0 &&
+                               body.unwinding.mapped_size <= body.unwinding.size + PADDING_MAX);
+        if (type == DUMP_DEBUG_INFO &&
+            bytes_read(&front, &body, sizeof(body.info) + sizeof(body.first)))
+                return believe(body.info.address != 0 && body.info.n_lines > 0 &&
+                               distance(body.first.address, body.info.address) <=
+                                       FOREIGN_RECORD_MAX);
+        return TOO_SHORT;
+}
+
+/* `seeking`: trust only what has enough in it to tell it from chance. */
 static enum verdict judge(struct bytes front, bool seeking, struct dump_record *ret_record)
 {
         if (!bytes_read(&front, ret_record, sizeof(*ret_record)))
@@ -69,17 +120,18 @@ static enum verdict judge(struct bytes front, bool seeking, struct dump_record *
                 return IMPOSSIBLE;
 
         uint64_t size = ret_record->size - sizeof(*ret_record);
+        enum verdict habits = seeking ? judge_habits(ret_record->type, front) : BELIEVABLE;
         switch (ret_record->type) {
         case DUMP_LOAD:
-                return judge_load(front, size);
+                return worse(habits, judge_load(front, size));
         case DUMP_MOVE:
-                return believe(size == sizeof(struct dump_move));
+                return worse(habits, believe(size == sizeof(struct dump_move)));
         case DUMP_DEBUG_INFO:
-                return judge_lines(front, size);
+                return worse(habits, judge_lines(front, size));
         case DUMP_UNWINDING_INFO:
-                return judge_unwinding(front, size);
+                return worse(habits, judge_unwinding(front, size));
         default:
-                return believe(!seeking && ret_record->type <= UNKNOWN_TYPE_MAX &&
+                return believe(!seeking && ret_record->type <= FOREIGN_UNKNOWN_TYPE_MAX &&
                                size <= NAME_AND_PADDING_MAX);
         }
 }
@@ -102,12 +154,23 @@ size_t foreign_find_record(struct bytes bytes)
 }
 
 /* A record whose writer was cut short claims bytes of the next, and so seems to end in nonsense. */
-static bool is_torn(struct bytes bytes, size_t size)
+size_t foreign_find_tear(struct bytes bytes, size_t size, bool final)
 {
         struct bytes after = { bytes.data + size, bytes.size - size };
-        struct dump_record next;
+        struct dump_record torn, next;
+        enum verdict verdict = judge(after, true, &next);
 
-        return judge(after, false, &next) == IMPOSSIBLE && seek(bytes, 1, size, BELIEVABLE) < size;
+        if (verdict == BELIEVABLE || after.size == 0 || (verdict == TOO_SHORT && !final))
+                return size;
+
+        /* Code and data can look like a record, but hardly like one that is dated so near. */
+        bytes_read_padded(bytes, &torn, sizeof(torn));
+        for (size_t at = 1; (at = seek(bytes, at, size, BELIEVABLE)) < size; at++) {
+                memcpy(&next, bytes.data + at, sizeof(next));
+                if (at < sizeof(torn) || distance(next.time, torn.time) < TIME_GAP_MAX)
+                        return at;
+        }
+        return size;
 }
 
 static void read_unwinding(struct bytes body, struct foreign_item *item)
@@ -118,12 +181,32 @@ static void read_unwinding(struct bytes body, struct foreign_item *item)
                 bytes_take(&body, info.size - info.header_size, &item->raw_eh_frame);
 }
 
+uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_load *load,
+                            struct bytes lines)
+{
+        struct dump_line first;
+
+        /* LLVM is known by the vma that it leaves out. */
+        if ((header->padding == V8_HEADER_PADDING || load->vma == 0) &&
+            bytes_read(&lines, &first, sizeof(first)) &&
+            first.address >= load->address + OLD_TEXT_OFFSET)
+                return OLD_TEXT_OFFSET;
+        return 0;
+}
+
+static void read_lines(struct bytes body, struct foreign_item *item)
+{
+        struct dump_debug_info info;
+
+        bytes_read_padded(body, &info, sizeof(info));
+        item->function.lines = dump_parse_lines(body);
+        item->function.lines_base = info.address;
+}
+
 static bool read_load(const struct dump_header *header, struct bytes body,
                       struct foreign_item *item)
 {
         struct function *function = &item->function;
-        struct bytes lines = function->lines;
-        struct dump_line first;
         struct dump_load load;
 
         if (!dump_parse_load(body, function) || !bytes_read(&body, &load, sizeof(load)))
@@ -132,13 +215,11 @@ static bool read_load(const struct dump_header *header, struct bytes body,
         item->index = load.index;
         item->raw_eh_frame_address = function->address + align_up(function->code.size, 8);
         function->dump_time = item->time;
-        function->lines_base = function->address;
 
-        /* LLVM is known by the vma that it leaves out. */
-        if ((header->padding == V8_HEADER_PADDING || load.vma == 0) &&
-            bytes_read(&lines, &first, sizeof(first)) &&
-            first.address >= function->address + OLD_TEXT_OFFSET)
-                function->lines_base += OLD_TEXT_OFFSET;
+        if (function->lines_base != function->address)
+                function->lines = (struct bytes){ 0 }; /* They are another function's. */
+        function->lines_base =
+                function->address + foreign_line_shift(header, &load, function->lines);
         return true;
 }
 
@@ -157,8 +238,12 @@ static void read_move(struct bytes body, struct foreign_item *item)
 
 static enum foreign_kind skip_damage(struct bytes *rest, size_t from, bool final)
 {
+        /* Room that the writer made and never used. Fewer zeros may be the start of a LOAD. */
+        bool unused = final && rest->size >= sizeof(struct dump_record) && rest->data[0] == 0 &&
+                      memcmp(rest->data, rest->data + 1, rest->size - 1) == 0;
+
         bytes_skip(rest, seek(*rest, from, rest->size, final ? BELIEVABLE : TOO_SHORT));
-        return FOREIGN_DAMAGE;
+        return unused ? FOREIGN_OTHER : FOREIGN_DAMAGE;
 }
 
 enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *rest, bool final,
@@ -180,8 +265,12 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                                 offset + (verdict == TOO_SHORT ? next.size + 1 : record.size);
                         return FOREIGN_PARTIAL;
                 }
-                if (partial || verdict == IMPOSSIBLE || is_torn(next, record.size))
+                if (partial || verdict == IMPOSSIBLE)
                         return skip_damage(rest, offset + 1, final);
+
+                size_t tear = foreign_find_tear(next, record.size, final);
+                if (tear < record.size)
+                        return skip_damage(rest, offset + tear, final);
 
                 bool table = record.type == DUMP_DEBUG_INFO || record.type == DUMP_UNWINDING_INFO;
                 if (table && (tables & 1U << record.type)) {
@@ -202,7 +291,7 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                         read_move(body, ret_item);
                         return FOREIGN_MOVE;
                 case DUMP_DEBUG_INFO:
-                        ret_item->function.lines = dump_parse_lines(body);
+                        read_lines(body, ret_item);
                         break;
                 case DUMP_UNWINDING_INFO:
                         read_unwinding(body, ret_item);

@@ -12,6 +12,9 @@
 /* The largest function and name that a capture takes, and room for headers. */
 #define FOREIGN_RECORD_MAX (64 * MIB + 128 * KIB)
 
+/* A higher type is taken for garbage, not for a record that is yet to be specified. */
+#define FOREIGN_UNKNOWN_TYPE_MAX 255
+
 enum foreign_kind {
         FOREIGN_FUNCTION, /* a LOAD, with the tables before it */
         FOREIGN_MOVE,
@@ -41,3 +44,13 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
 
 /* How far into `bytes` the first believable record begins; their size if none can. */
 size_t foreign_find_record(struct bytes bytes);
+
+/*
+ * `bytes` begin with a record of `size` bytes. If that broke off, returns where another began in
+ * it; otherwise `size`.
+ */
+size_t foreign_find_tear(struct bytes bytes, size_t size, bool final);
+
+/* What the writer has added to the addresses of these lines. */
+uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_load *load,
+                            struct bytes lines);

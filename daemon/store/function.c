@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/function.h"
 
+#include "base/macro.h"
 #include "store/dumpfile.h"
 
 bool function_next_line(const struct function *function, struct bytes *lines, struct line *line)
@@ -17,7 +18,8 @@ bool function_next_line(const struct function *function, struct bytes *lines, st
 
         *lines = rest;
         *line = (struct line){
-                .offset = entry.address - function->lines_base,
+                /* Erlang's first entry lies before the function, and holds for its start. */
+                .offset = entry.address - min_u64(function->lines_base, entry.address),
                 .line = entry.line,
                 .column = entry.discriminator,
                 .file = same_file ? line->file : (const char *)file.data,

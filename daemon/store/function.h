@@ -12,6 +12,9 @@ struct function {
         uint64_t lines_base;   /* the address that those entries give the first byte */
         struct bytes eh_frame; /* as eh_frame_normalize() makes it */
         uint64_t dump_time;    /* of its LOAD, if it was read from a dump */
+
+        /* As from a perf map: `code` is empty, and only the version has the size. */
+        bool code_unknown;
 };
 
 struct line {

@@ -55,6 +55,7 @@ static int read_text(struct history *history, const struct sidecar_entry *entry)
                 [SIDECAR_TEXT_CGROUP] = &history->cgroup,
                 [SIDECAR_TEXT_SOCKET] = &history->socket,
                 [SIDECAR_TEXT_HOST] = &history->host,
+                [SIDECAR_TEXT_SOURCE] = &history->source,
         };
         CLEANUP(freep) char *text = copy_text(entry->body);
 
@@ -114,6 +115,10 @@ static int read_fact(struct history *history, struct lineage *lineage,
         case SIDECAR_INHERITED:
                 lineage->copied = true;
                 return 0;
+        case SIDECAR_IMPORTED:
+                history->imported = entry->detail;
+                history->import_date = SIDECAR_BODY(entry, uint64_t);
+                return 0;
         case SIDECAR_TRACKED:
                 history->tracked = true;
                 return 0;
@@ -153,6 +158,20 @@ static int read_load(struct history *history, const struct lineage *lineage,
         return timeline_add_version(&history->timeline, &version);
 }
 
+/* All are at one instant, so that a later one ends what it overlaps. */
+static int read_symbol(struct history *history, const struct sidecar_entry *entry)
+{
+        struct sidecar_symbol symbol = SIDECAR_BODY(entry, struct sidecar_symbol);
+        struct version version = {
+                .address = symbol.address,
+                .locator = sidecar_entry_offset(entry, history->sidecar.data),
+                .size = symbol.size,
+        };
+
+        history->loads++;
+        return timeline_add_version(&history->timeline, &version);
+}
+
 static int read_event(struct history *history, const struct lineage *lineage,
                       const struct sidecar_entry *entry)
 {
@@ -162,6 +181,8 @@ static int read_event(struct history *history, const struct lineage *lineage,
         switch (entry->type) {
         case SIDECAR_LOAD:
                 return read_load(history, lineage, entry);
+        case SIDECAR_SYMBOL:
+                return read_symbol(history, entry);
         case SIDECAR_UNLOAD:
                 return timeline_add_unload(timeline, range.time, range.address);
         case SIDECAR_UNMAP:
@@ -260,7 +281,7 @@ int history_load_capture(struct history *history, unsigned depth)
         history->sidecar_size =
                 (uint64_t)(history->entries.data - history->sidecar.data) + history->entries.size;
         history->running = history->end == TIME_NEVER && identity_is_alive(&history->identity);
-        if (history->end == TIME_NEVER && !history->running) {
+        if (history->end == TIME_NEVER && !history->running && !history->imported) {
                 history->end_reason = END_UNSEEN;
                 history->losses.unknown |= history->dump_path != NULL;
         }
@@ -276,6 +297,8 @@ int history_read_from_capture(const struct history *history, const struct versio
 
         if (!bytes_skip(&sidecar, version->locator) || !sidecar_take_entry(&sidecar, &entry))
                 return -EBADMSG;
+        if (entry.type == SIDECAR_SYMBOL)
+                return sidecar_read_symbol(&entry, ret_function);
 
         struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
         if (!bytes_skip(&dump, load.dump_offset) || !bytes_take(&dump, load.dump_size, &records))

@@ -1,18 +1,49 @@
 /* SPDX-License-Identifier: MIT */
-/* A history from a bare jitdump file, of any writer. It ends at the last whole record. */
+/* A history from a bare jitdump file, of any writer: all that is whole in it. */
 #include <fcntl.h>
 
 #include "base/buffer.h"
 #include "base/macro.h"
-#include "store/dumpfile.h"
+#include "store/foreign.h"
 #include "store/history-source.h"
 #include "store/rangemap.h"
 
 struct scan {
         struct history *history;
-        uint64_t function_offset; /* of the first record since the previous LOAD */
-        struct rangemap indexes;  /* a code index, as an address, to its function's offset */
+        uint64_t start, end;     /* of the item at hand */
+        struct rangemap indexes; /* a code index, as an address, to its function's version */
 };
+
+static int omit(struct scan *scan, const char *reason)
+{
+        struct history *history = scan->history;
+
+        return ARRAY_APPEND(history->omissions, history->n_omissions,
+                            (struct omission){ scan->start, scan->end - scan->start, reason });
+}
+
+static int scan_damage(struct scan *scan)
+{
+        static const char damaged[] = "a torn or malformed record, up to the next whole one";
+        struct history *history = scan->history;
+
+        /* The search for a record may stop at what only looks like one. */
+        if (history->n_omissions > 0) {
+                const struct omission *last = &history->omissions[history->n_omissions - 1];
+
+                if (last->reason == damaged && last->offset + last->size == scan->start) {
+                        scan->start = last->offset;
+                        history->n_omissions--;
+                        history->losses.counts[LOSS_INVALID]--;
+                }
+        }
+
+        history->losses.unknown = true;
+        if (scan->end == history->dump.size)
+                return omit(scan, "the file ends in an unfinished or malformed record");
+        history->losses.counts[LOSS_INVALID]++;
+        return omit(scan, damaged);
+}
 
 static int add_version(struct scan *scan, const struct version *version)
 {
@@ -24,76 +55,77 @@ static int add_version(struct scan *scan, const struct version *version)
         return timeline_add_version(&scan->history->timeline, version);
 }
 
-static int scan_load(struct scan *scan, const struct dump_record *record, struct bytes body)
+static bool fits(uint64_t address, uint64_t size)
 {
-        struct function function;
-        struct dump_load load;
+        return address <= UINT64_MAX - size;
+}
 
-        if (!dump_parse_load(body, &function) || !bytes_read(&body, &load, sizeof(load))) {
-                scan->history->losses.counts[LOSS_INVALID]++;
-                return 0;
+static int scan_function(struct scan *scan, const struct foreign_item *item)
+{
+        const struct function *function = &item->function;
+        struct history *history = scan->history;
+        struct range index = { item->index, item->index + 1,
+                               .value = history->timeline.n_versions };
+
+        if (function->code.size == 0)
+                return omit(scan, "a function without code");
+        if (!fits(function->address, function->code.size)) {
+                history->losses.counts[LOSS_INVALID]++;
+                return omit(scan, "a function that runs past the last address");
         }
 
-        struct range index = { load.index, load.index + 1, .value = scan->function_offset };
         if (rangemap_first_in(&scan->indexes, index.start, index.end))
                 rangemap_remove(&scan->indexes, index.start);
         if (index.start < index.end && rangemap_insert(&scan->indexes, &index) < 0)
                 return -ENOMEM;
 
-        scan->history->loads++;
-        return add_version(scan, &(struct version){ .address = function.address,
-                                                    .begin = record->time,
-                                                    .locator = scan->function_offset,
-                                                    .size = (uint32_t)function.code.size });
+        history->loads++;
+        return add_version(scan, &(struct version){ .address = function->address,
+                                                    .begin = item->time,
+                                                    .locator = scan->start,
+                                                    .size = (uint32_t)function->code.size });
 }
 
-static int read_at(const struct history *history, uint64_t offset, struct function *ret_function)
+static int scan_move(struct scan *scan, const struct foreign_item *item)
 {
-        struct bytes records = { history->dump.data, history->dump.size };
+        const struct range *index = rangemap_first_in(&scan->indexes, item->index, item->index + 1);
+        struct timeline *timeline = &scan->history->timeline;
 
-        return bytes_skip(&records, offset) ? dump_read_function(records, ret_function) : -EBADMSG;
-}
-
-static int scan_move(struct scan *scan, const struct dump_record *record, struct bytes body)
-{
-        const struct range *index = NULL;
-        struct function function;
-        struct dump_move move;
-
-        if (bytes_read(&body, &move, sizeof(move)))
-                index = rangemap_first_in(&scan->indexes, move.index, move.index + 1);
-        if (!index || read_at(scan->history, index->value, &function) < 0) {
+        if (!index || !fits(item->target, timeline->versions[index->value].size)) {
                 scan->history->losses.counts[LOSS_UNMATCHED]++;
-                return 0;
+                return omit(scan, "a move of code that was not loaded, or past the last address");
         }
 
-        int r = timeline_add_unload(&scan->history->timeline, record->time, move.old_address);
-        if (r < 0)
-                return r;
-        return add_version(scan, &(struct version){ .address = move.new_address,
-                                                    .begin = record->time,
-                                                    .locator = index->value,
-                                                    .size = (uint32_t)function.code.size,
-                                                    .origin = ORIGIN_MOVED });
+        struct version version = timeline->versions[index->value];
+        version.address = item->target;
+        version.begin = item->time;
+        version.origin = ORIGIN_MOVED;
+        return timeline_add_unload(timeline, item->time, item->function.address)
+                       ?: add_version(scan, &version);
 }
 
-static int scan_records(struct history *history, struct bytes rest)
+static int scan_records(struct history *history, const struct dump_header *header,
+                        struct bytes rest)
 {
-        struct scan scan = { .history = history,
-                             .function_offset = history->dump.size - rest.size };
-        struct dump_record record;
+        struct scan scan = { .history = history, .end = history->dump.size - rest.size };
         int r = 0;
 
-        for (struct bytes body; r == 0 && dump_take_record(&rest, &record, &body);) {
-                if (record.type == DUMP_MOVE) {
-                        r = scan_move(&scan, &record, body);
-                } else if (record.type == DUMP_LOAD) {
-                        r = scan_load(&scan, &record, body);
-                        scan.function_offset = history->dump.size - rest.size;
-                }
+        history->dump_size = scan.end;
+        while (r == 0 && rest.size > 0) {
+                struct foreign_item item;
+                enum foreign_kind kind = foreign_take(header, &rest, true, &item);
+
+                scan.start = scan.end;
+                scan.end = history->dump.size - rest.size;
+                if (kind == FOREIGN_FUNCTION)
+                        r = scan_function(&scan, &item);
+                if (kind == FOREIGN_MOVE)
+                        r = scan_move(&scan, &item);
+                if (kind == FOREIGN_DAMAGE)
+                        r = scan_damage(&scan);
+                else
+                        history->dump_size = scan.end;
         }
-        history->dump_size = history->dump.size - rest.size;
-        history->losses.unknown = rest.size > 0;
         rangemap_deinit(&scan.indexes);
         return r;
 }
@@ -121,15 +153,33 @@ int history_load_dump(struct history *history)
                 .inner_pid = header.pid,
                 .timeline = (uint8_t)history->dump_clock,
         };
-        return scan_records(history, file);
+        return scan_records(history, &header, file);
+}
+
+int history_read_item(const struct history *history, const struct version *version,
+                      struct foreign_item *ret_item)
+{
+        struct bytes rest = { history->dump.data, history->dump.size };
+        struct dump_header header;
+
+        bytes_read_padded(rest, &header, sizeof(header));
+        if (!bytes_skip(&rest, version->locator) ||
+            foreign_take(&header, &rest, true, ret_item) != FOREIGN_FUNCTION)
+                return -EBADMSG;
+        return 0;
 }
 
 int history_read_from_dump(const struct history *history, const struct version *version,
                            struct function *ret_function)
 {
-        int r = read_at(history, version->locator, ret_function);
+        struct foreign_item item;
+
+        int r = history_read_item(history, version, &item);
+        if (r < 0)
+                return r;
 
         /* The record has the address from before any move. */
+        *ret_function = item.function;
         ret_function->address = version->address;
-        return r;
+        return 0;
 }

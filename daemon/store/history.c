@@ -22,6 +22,8 @@ void history_free(struct history *history)
                 free(history->cgroup);
                 free(history->socket);
                 free(history->host);
+                free(history->source);
+                free(history->omissions);
                 free(history->perf_clock.anchors);
                 free(history->clocks.anchors);
                 timeline_deinit(&history->timeline);
@@ -59,7 +61,7 @@ static void end_all(struct timeline *timeline, uint64_t time)
                 timeline->regions[i].end = min_u64(timeline->regions[i].end, time);
 }
 
-int history_open_ancestor(const char *path, unsigned depth, struct history **ret_history)
+static int open_as(const char *path, bool bare, unsigned depth, struct history **ret_history)
 {
         CLEANUP(history_freep) struct history *history = calloc(1, sizeof(*history));
 
@@ -71,8 +73,8 @@ int history_open_ancestor(const char *path, unsigned depth, struct history **ret
         if (!history->path)
                 return negative_errno();
 
-        int r = shorten_to_capture(history->path) ? history_load_capture(history, depth)
-                                                  : history_load_dump(history);
+        int r = !bare && shorten_to_capture(history->path) ? history_load_capture(history, depth)
+                                                           : history_load_dump(history);
         if (r < 0)
                 return r;
         r = timeline_settle(&history->timeline);
@@ -86,9 +88,19 @@ int history_open_ancestor(const char *path, unsigned depth, struct history **ret
         return 0;
 }
 
+int history_open_ancestor(const char *path, unsigned depth, struct history **ret_history)
+{
+        return open_as(path, false, depth, ret_history);
+}
+
+int history_open_dump(const char *path, struct history **ret_history)
+{
+        return open_as(path, true, 0, ret_history);
+}
+
 int history_open(const char *path, struct history **ret_history)
 {
-        return history_open_ancestor(path, 0, ret_history);
+        return open_as(path, false, 0, ret_history);
 }
 
 const char *history_strerror(int error)

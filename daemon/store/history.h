@@ -12,6 +12,13 @@
 #include "store/function.h"
 #include "store/timeline.h"
 
+/* A stretch of a bare dump that is of no use. */
+struct omission {
+        uint64_t offset;
+        uint64_t size;
+        const char *reason; /* static */
+};
+
 struct history {
         char *path;
         char *dump_path; /* NULL: the process never called the library */
@@ -23,6 +30,10 @@ struct history {
         char *cgroup;
         char *host;
         char *socket; /* of the daemon that wrote it */
+
+        enum import_kind imported;
+        uint64_t import_date; /* in nanoseconds since 1970 */
+        char *source;         /* the file that was imported, or NULL */
 
         uint32_t format_version;
         uint32_t machine;           /* as in ELF */
@@ -45,6 +56,9 @@ struct history {
 
         struct timeline timeline;
 
+        struct omission *omissions;
+        size_t n_omissions;
+
         /* What the versions point into. */
         struct mapped_file sidecar;
         struct mapped_file dump;
@@ -58,6 +72,10 @@ struct history {
  * that is only just being created.
  */
 int history_open(const char *path, struct history **ret_history);
+
+/* As a bare dump, even if it lies in a capture. */
+int history_open_dump(const char *path, struct history **ret_history);
+
 void history_free(struct history *history);
 DEFINE_CLEANUP(struct history *, history_free)
 
@@ -67,6 +85,11 @@ const char *history_strerror(int error);
 /* The name, bytes and tables of one of the timeline's versions. Fails with -EBADMSG. */
 int history_read(const struct history *history, const struct version *version,
                  struct function *ret_function);
+
+/* The same for a bare dump alone: at the address of its LOAD, and with its raw unwind table. */
+struct foreign_item;
+int history_read_item(const struct history *history, const struct version *version,
+                      struct foreign_item *ret_item);
 
 /* The last instant that the capture knows of: now, or just before it ended. */
 uint64_t history_latest(const struct history *history);

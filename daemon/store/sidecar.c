@@ -2,6 +2,7 @@
 #include "store/sidecar.h"
 
 #include "base/macro.h"
+#include "base/text.h"
 #include "store/dumpfile.h"
 
 void sidecar_append_header(struct buffer *sidecar)
@@ -62,6 +63,18 @@ void sidecar_append_load(struct buffer *sidecar, const struct sidecar_load *load
         end_entry(sidecar, start, SIDECAR_LOAD, origin);
 }
 
+void sidecar_append_symbol(struct buffer *sidecar, uint64_t address, uint32_t size,
+                           struct bytes name)
+{
+        struct sidecar_symbol symbol = { .address = address, .size = size };
+        size_t start = begin_entry(sidecar);
+
+        buffer_append(sidecar, &symbol, sizeof(symbol));
+        text_append_escaped(sidecar, (const char *)name.data, name.size);
+        buffer_append(sidecar, "", 1);
+        end_entry(sidecar, start, SIDECAR_SYMBOL, 0);
+}
+
 bool sidecar_take_entry(struct bytes *entries, struct sidecar_entry *ret_entry)
 {
         struct sidecar_entry_header header;
@@ -93,6 +106,18 @@ int sidecar_read_function(const struct sidecar_entry *entry, struct bytes record
                bytes_take(&rest, section.size, &data))
                 if (section.type == SIDECAR_SECTION_EH_FRAME)
                         ret_function->eh_frame = data;
+        return 0;
+}
+
+int sidecar_read_symbol(const struct sidecar_entry *entry, struct function *ret_function)
+{
+        struct bytes rest = entry->body, name;
+        struct sidecar_symbol symbol;
+
+        if (!bytes_read(&rest, &symbol, sizeof(symbol)) || !bytes_take_string(&rest, &name))
+                return -EBADMSG;
+        *ret_function =
+                (struct function){ .address = symbol.address, .name = name, .code_unknown = true };
         return 0;
 }
 

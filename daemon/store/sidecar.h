@@ -40,6 +40,8 @@ enum sidecar_type {
         SIDECAR_END = 15,          /* the time, as 64 bits; the detail is the reason */
         SIDECAR_COMMIT = 16,       /* sidecar_commit */
         SIDECAR_PERF_ANCHOR = 17,  /* an anchor that has perf's clock */
+        SIDECAR_IMPORTED = 18,     /* the date, as 64 bits; the detail is an enum import_kind */
+        SIDECAR_SYMBOL = 19,       /* sidecar_symbol, then a name and a NUL */
 };
 
 enum sidecar_text {
@@ -48,6 +50,7 @@ enum sidecar_text {
         SIDECAR_TEXT_SOCKET = 3,
         SIDECAR_TEXT_RUNTIME = 4,
         SIDECAR_TEXT_HOST = 5,
+        SIDECAR_TEXT_SOURCE = 6,
 };
 
 struct sidecar_entry_header {
@@ -76,6 +79,13 @@ enum sidecar_section_type {
 struct sidecar_section {
         uint32_t type;
         uint32_t size; /* without this header */
+};
+
+/* A function of which neither the bytes nor the time is known. */
+struct sidecar_symbol {
+        uint64_t address;
+        uint32_t size;
+        uint32_t reserved;
 };
 
 struct sidecar_range {
@@ -118,6 +128,9 @@ void sidecar_append(struct buffer *sidecar, enum sidecar_type type, unsigned det
 void sidecar_append_load(struct buffer *sidecar, const struct sidecar_load *load,
                          enum function_origin origin, const struct function *function);
 
+void sidecar_append_symbol(struct buffer *sidecar, uint64_t address, uint32_t size,
+                           struct bytes name);
+
 /*
  * Finds the entries up to the last commit that a dump of `dump_size` bytes bears out. Fails with
  * -EBADMSG, -EPROTONOSUPPORT, or -ENODATA if nothing is committed yet.
@@ -136,6 +149,9 @@ bool sidecar_take_entry(struct bytes *entries, struct sidecar_entry *ret_entry);
 /* Joins a LOAD entry with its records from the dump. Fails with -EBADMSG. */
 int sidecar_read_function(const struct sidecar_entry *entry, struct bytes records,
                           struct function *ret_function);
+
+/* Fails with -EBADMSG. */
+int sidecar_read_symbol(const struct sidecar_entry *entry, struct function *ret_function);
 
 /* Yields an entry's body as a value of `type`; what it lacks reads as zeros. */
 #define SIDECAR_BODY(entry, type)                                                                  \

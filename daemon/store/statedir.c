@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
@@ -150,9 +151,26 @@ static int sweep_capture(const char *path, const char *name, void *userdata)
         return 0;
 }
 
+static bool is_staging(const char *name)
+{
+        return fnmatch("[0-9]*-*" STATEDIR_STAGING_SUFFIX, name, 0) == 0;
+}
+
+static int sweep_staging(const char *path, const char *name, void *userdata)
+{
+        CLEANUP(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+        /* Until it has a sidecar, its maker may only be about to lock it. */
+        if (fd >= 0 && faccessat(fd, STATEDIR_SIDECAR, F_OK, 0) == 0 &&
+            flock(fd, LOCK_EX | LOCK_NB) == 0)
+                io_remove_tree(path);
+        return 0;
+}
+
 static int sweep_owner(const char *path, const char *name, void *userdata)
 {
         walk(path, is_removed, sweep_capture, NULL);
+        walk(path, is_staging, sweep_staging, NULL);
         return 0;
 }
 

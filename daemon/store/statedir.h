@@ -12,6 +12,9 @@
 #define STATEDIR_PRIVATE "private"
 #define STATEDIR_USER_FORMAT "user-%u"
 
+/* Follows the id of a capture that is being imported. Its maker holds a flock() on it. */
+#define STATEDIR_STAGING_SUFFIX ".importing"
+
 /* The sidecar of a capture that will never grow again has this mode. */
 #define STATEDIR_FINISHED_MODE 0444
 
@@ -35,5 +38,5 @@ bool statedir_is_finished(const char *path);
 /* Removes a capture, which first gets a name that no reader looks at. */
 int statedir_remove(const char *path);
 
-/* Completes the removals that were cut short. */
+/* Completes the removals that were cut short, and removes the imports that were. */
 void statedir_sweep(const char *state_dir);

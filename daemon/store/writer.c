@@ -1,18 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/writer.h"
 
-#include <elf.h>
 #include <fcntl.h>
 
 #include "base/macro.h"
 #include "store/dumpwrite.h"
 #include "store/statedir.h"
-
-#if defined(__x86_64__)
-#define HOST_MACHINE EM_X86_64
-#else
-#define HOST_MACHINE EM_AARCH64
-#endif
 
 /* The owner's directory above decides who gets this far. */
 #define FILE_MODE 0644
@@ -117,7 +110,7 @@ int writer_create_dump(struct writer *writer, const char *path, const struct ide
         CLEANUP(buffer_deinit) struct buffer header = { 0 };
         CLEANUP(closep) int dir_fd = open_directory(path);
         struct dump_name outer = dump_name(identity->pid), inner = dump_name(identity->inner_pid);
-        uint32_t machine = HOST_MACHINE;
+        uint32_t machine = writer->machine;
 
         if (dir_fd < 0)
                 return negative_errno();

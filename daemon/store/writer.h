@@ -5,8 +5,16 @@
  */
 #pragma once
 
+#include <elf.h>
+
 #include "store/history.h"
 #include "store/sidecar.h"
+
+#if defined(__x86_64__)
+#define WRITER_HOST_MACHINE EM_X86_64
+#else
+#define WRITER_HOST_MACHINE EM_AARCH64
+#endif
 
 /* What is being gathered for one commit. Writers that take turns can share one. */
 struct batch {
@@ -22,13 +30,18 @@ struct writer {
         int sidecar_fd;
         int dump_fd; /* -1 without a dump */
         uint32_t pid;
+        uint32_t machine;      /* for a dump that is yet to be created */
         uint64_t sidecar_size; /* as committed */
         uint64_t dump_size;
         uint64_t next_index;
         struct buffer notes; /* entries that wait, even over failed commits */
 };
 
-#define WRITER_INIT(batch_) ((struct writer){ .batch = (batch_), .sidecar_fd = -1, .dump_fd = -1 })
+#define WRITER_INIT(batch_)                                                                        \
+        ((struct writer){ .batch = (batch_),                                                       \
+                          .sidecar_fd = -1,                                                        \
+                          .dump_fd = -1,                                                           \
+                          .machine = WRITER_HOST_MACHINE })
 
 void writer_deinit(struct writer *writer);
 

@@ -81,7 +81,7 @@ static void read_version(const struct history *history, const struct version *ve
 
         if (history_read(history, version, &function) < 0)
                 return;
-        assert(function.code.size == version->size);
+        assert(function.code.size == (function.code_unknown ? 0 : version->size));
         fuzz_touch(function.name);
         fuzz_touch(function.code);
         fuzz_touch(function.eh_frame);

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading a perf map: lines of "START SIZE NAME", with both numbers in hexadecimal. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/macro.h"
+
+#define PERF_MAP_NAME_MAX (64 * KIB)
+
+struct perf_map {
+        struct bytes text;
+        struct bytes rest;
+        uint64_t n_lines; /* so far */
+        uint8_t newline;
+};
+
+struct perf_map_entry {
+        uint64_t line;       /* from 1 */
+        struct bytes text;   /* all of that line */
+        const char *mistake; /* static. If it is set, what follows means nothing */
+
+        uint64_t address;
+        uint32_t size; /* not 0, and the range does not wrap */
+        struct bytes name;
+};
+
+/* Borrows `text`. Fails with -EILSEQ if that is UTF-16 or UTF-32. */
+int perf_map_init(struct perf_map *map, struct bytes text);
+
+/* Takes the next line that is neither blank nor a comment. False at the end. */
+bool perf_map_take(struct perf_map *map, struct perf_map_entry *ret_entry);
