@@ -13,7 +13,7 @@
 
 static const struct attach_runtime *find_runtime(const char *name)
 {
-        static const struct attach_runtime *const runtimes[] = { &attach_jvm };
+        static const struct attach_runtime *const runtimes[] = { &attach_jvm, &attach_dotnet };
 
         for (size_t i = 0; name && i < N_ELEMENTS(runtimes); i++)
                 if (strcmp(runtimes[i]->name, name) == 0)

@@ -18,6 +18,9 @@ $(BUILD)/tests/fuzz-%: $(BUILD)/obj/tests/fuzz/fuzz-%.o $(BUILD)/obj/tests/fuzz/
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(SERVER_LIBS) $(CTL_LIBS)
 
+$(BUILD)/obj/tests/fuzz/fuzz-nettrace.o: INCLUDES += -Iuserlib
+$(BUILD)/tests/fuzz-nettrace: $(addprefix $(BUILD)/obj/userlib/adapters/dotnet/,method.o nettrace.o)
+
 .PHONY: fuzz fuzz-programs fuzz-seeds $(FUZZERS)
 fuzz: $(FUZZERS)
 

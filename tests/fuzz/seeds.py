@@ -100,6 +100,24 @@ def recordings():
             b"".join(piped)]
 
 
+def nettrace():
+    """A stream of EventPipe with one method."""
+    def text(*strings):
+        return "".join(string + "\0" for string in strings).encode("utf-16le")
+
+    def begin(name):
+        return b"\5\5\1" + struct.pack("<3I", 2, 2, len(name)) + name + b"\6"
+
+    stream = b"Nettrace\x14\0\0\0!FastSerialization.1" + begin(b"Trace") + bytes(48) + b"\6"
+    method = struct.pack("<3Q3I", 1, 2, ADDRESS, 16, 0, 0x208) + text("T", "é😀", "void  ()")
+    for name, kind, event in ((b"MetadataBlock", 0, b"\1\0\0\0" + text("P") + b"\x90\0\0\0"),
+                              (b"EventBlock", 1, method)):
+        block = struct.pack("<2H16x4B", 20, 1, 0x81, kind, 0, len(event)) + event
+        stream += begin(name) + struct.pack("<I", len(block))
+        stream += bytes(-len(stream) % 4) + block + b"\6"
+    return stream + b"\1"
+
+
 def seeds():
     dump, sidecar = capture()
     move = struct.pack("<2IQ2I5Q", 1, 64, 9, 1, 1, 0x7000, 0x5000, 0x7000, len(CODE), 1)
@@ -115,6 +133,7 @@ def seeds():
         "dump": [dump, dump + move],
         "follower": [part(dump[:99]) + part(dump[99:] + move) + part(b"") + part(dump)],
         "recording": recordings(),
+        "nettrace": [nettrace()],
         "config": [b"clock = tsc # why\r\nmax-use=1.5G\nkeep-free = '10%'\nmax-age = 2w\n"],
         "capture": [part(dump) + with_entries(sidecar, *entries)
                     for entries in ([], [region, unmap, end], [own_parent])],

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The runtime's diagnostics socket, on which both `jitdumpctl attach` and the agent speak: one
+ * command to a connection, as in ipc-protocol.md of dotnet/diagnostics.
+ */
+#pragma once
+
+#include <inttypes.h>
+
+/* Takes $TMPDIR or "/tmp", the pid, and the process's start time in clock ticks. */
+#define DOTNET_SOCKET_FORMAT "%s/dotnet-diagnostic-%d-%" PRIu64 "-socket"
+
+#define DOTNET_IPC_MAGIC "DOTNET_IPC_V1"
+
+enum {
+        DOTNET_IPC_COLLECT_TRACING_2 = 0x0302,
+        DOTNET_IPC_STOP_TRACING = 0x0102,
+        DOTNET_IPC_ATTACH_PROFILER = 0x0103,
+        DOTNET_IPC_OK = 0x00ff,
+        DOTNET_IPC_ERROR = 0xffff,
+};
+
+struct dotnet_ipc_header {
+        char magic[14];
+        uint16_t size;    /* with this header */
+        uint16_t command; /* the low byte is its set */
+        uint16_t reserved;
+};
+
+struct dotnet_guid {
+        uint32_t a;
+        uint16_t b, c;
+        uint8_t d[8];
+};
+
+static const struct dotnet_guid dotnet_agent_class = {
+        0x6a697464, 0x8f3b, 0x4c52, { 0x9e, 0x17, 0x5d, 0xa4, 0x0b, 0xc6, 0x72, 0xe9 }
+};
+
+/* Answers of an agent that was there already. As failures, they make the runtime keep just one. */
+#define DOTNET_AGENT_RESIDENT 0x80131375U /* CORPROF_E_PROFILER_CANCEL_ACTIVATION */
+#define DOTNET_AGENT_BUSY 0x800700aaU     /* with an earlier handover */
