@@ -70,7 +70,8 @@ def test_a_late_daemon_gets_the_earlier_code(site):
     def has_early():
         print(file=process.stdin, flush=True)
         process.stdout.readline()
-        return any(it["dump"] and "JIT$early" in site.ctl("export", it["id"], "--format", "perf-map").stdout
+        return any(it["dump"] and
+                   "JIT$early" in site.ctl("export", it["id"], "--format", "perf-map").stdout
                    for it in site.captures(process.pid))
     wait_until(has_early)
 
