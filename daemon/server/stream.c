@@ -103,6 +103,13 @@ int stream_charge_source(const struct stream *stream, struct charge *charge)
                            1, server->settings.limits.connections_per_user);
 }
 
+/* The ring has served another capture, and its client is to send this one all its code again. */
+static void forget_earlier_drops(struct stream *stream)
+{
+        stream->cursor.dropped_stalled = stream->ring.shared->dropped_stalled;
+        stream->cursor.dropped_refused = stream->ring.shared->dropped_refused;
+}
+
 int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
 {
         struct capture *capture = stream->capture;
@@ -122,6 +129,8 @@ int stream_attach_ring(struct stream *stream, int *fd, uint32_t size)
         if (stream->published > stream->cursor.position) {
                 if (stream->open)
                         capture_suspect_loss(capture);
+                else
+                        forget_earlier_drops(stream);
                 stream->cursor.position = stream->published;
         }
         stream->goal = stream->cursor.position;

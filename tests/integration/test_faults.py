@@ -213,3 +213,16 @@ def test_deleted_capture_is_replaced(site, daemon):
     wait_until(lambda: client("poll"))
     client.function("again")
     assert site.dump(client.pid).names == ["again"] and "was deleted" in daemon.log
+
+
+def test_drops_of_an_earlier_capture_are_not_counted_again(site, daemon):
+    client = site.client(ring_bytes=65536, wait_ms=100)
+    client.function("stored")
+    client.flush()
+    daemon.stop()
+    assert client("load_many", "f", client("map", 1000 * 1000), 1000, 1000) < 1000
+
+    shutil.rmtree(site.state)
+    site.start_daemon()
+    wait_until(lambda: client("poll"))
+    assert site.capture(client.pid)["lost"] == 0

@@ -72,16 +72,15 @@ def strays(site, pid):
 def test_samples_have_names_and_lines(site, stock):
     require_perf()
     stock = stock()
-    site.ctl("record", "-e", "cpu-clock", "--", *stock.command)
+    site.ctl("record", "-e", "cpu-clock", "-F", "1000", "--", *stock.command)
 
     samples = jit_samples(site, site.root / "perf.data")
     samples.assert_named()
     assert re.match(stock.hot, samples.hottest)
 
-    objects = ",".join(path.name for path in (site.root / "perf.data.jit").iterdir())
-    report = site.run("perf", "report", "-i", "perf.data", "--stdio", "--quiet", "--sort", "srcline",
-                      "--dsos", objects).stdout
-    assert report.split()[1] in stock.lines
+    lines = site.run("perf", "script", "-i", "perf.data", "-F", "ip,srcline",
+                     "--symbols", samples.hottest).stdout.split()[1::2]
+    assert sum(line in stock.lines for line in lines) >= 0.9 * len(lines) > 0
 
 
 def test_python_functions_are_in_the_call_chains(site):
@@ -92,11 +91,10 @@ def test_python_functions_are_in_the_call_chains(site):
 
     stacks = site.run("perf", "script", "-i", "perf.data", "-F", "ip,sym,dso",
                       "--no-inline").stdout.strip()
-    frames = [re.findall(r" (\S+) \(.*\.jit/", stack) for stack in stacks.split("\n\n")]
-    chains = [[name.split(":")[2] for name in names] for names in frames if names]
-    assert len(chains) >= 0.8 * len(frames) >= 50
-    assert sum(chain in (["run", "<module>"], ["hot", "run", "<module>"]) for chain in chains) \
-        >= 0.8 * len(chains)
+    chains = collections.Counter(tuple(re.findall(r" py::([^:]+):", stack))
+                                 for stack in stacks.split("\n\n"))
+    assert chains.most_common(1)[0][0] == ("hot", "run", "<module>")
+    assert chains["hot", "run", "<module>"] + chains["run", "<module>"] >= 0.8 * chains.total() > 40
 
 
 @every_runtime

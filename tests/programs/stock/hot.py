@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 def hot(number):
-    return (number * 31 + 7) % 1009
+    for step in range(50):
+        number = (number * 31 + step) % 1009
+    return number
 
 
 def run():
     number = 0
-    for _ in range(6_000_000):
+    for _ in range(200_000):
         number = hot(number)
     return number
 

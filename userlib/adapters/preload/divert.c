@@ -129,7 +129,9 @@ int divert(const char *path)
 
 const struct runtime *divert_owner(int fd)
 {
-        UNNOTICED;
+        if (!dump.file.open || fd != dump.file.fd)
+                return NULL;
 
-        return fd == dump.file.fd && fd == descriptor_get(&dump.file) ? dump.runtime : NULL;
+        UNNOTICED;
+        return descriptor_get(&dump.file) == fd ? dump.runtime : NULL;
 }

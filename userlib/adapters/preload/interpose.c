@@ -63,8 +63,11 @@ static main_function *program_main;
 /* Unlike a constructor, this can give the program other arguments. */
 static int enter_main(int argc, char **argv, char **environment)
 {
-        struct command command = { argc, argv };
+        /* Static, so that the last call can be a jump, which keeps us out of the program's stacks.
+         */
+        static struct command command;
 
+        command = (struct command){ argc, argv };
         runtimes_switch_on(&command);
         return program_main(command.argc, command.argv, environ);
 }
