@@ -77,12 +77,25 @@ static bool is_usual_place(uint32_t pid, uint64_t vma, uint64_t address, uint64_
                code_size > 0 && code_size <= FOREIGN_RECORD_MAX;
 }
 
+/* Read from a zero byte too early, a LOAD has all its numbers times 256, but no name that long. */
+static enum verdict judge_name(struct bytes front, uint64_t record_size, uint64_t code_size)
+{
+        uint64_t rest =
+                sizeof(struct dump_record) + sizeof(struct dump_load) + PADDING_MAX + code_size;
+        uint64_t least = record_size - min_u64(rest, record_size);
+
+        if (front.size == 0)
+                return TOO_SHORT;
+        return believe(!memchr(front.data, '\0', min_u64(least, front.size)));
+}
+
 /*
  * Sizes often agree by chance where a record's own fields are read from the wrong offset. So these
  * fields also have to be as all known writers make them.
  */
-static enum verdict judge_habits(uint32_t type, struct bytes front)
+static enum verdict judge_habits(const struct dump_record *record, struct bytes front)
 {
+        uint32_t type = record->type;
         union {
                 struct dump_load load;
                 struct dump_move move;
@@ -94,8 +107,9 @@ static enum verdict judge_habits(uint32_t type, struct bytes front)
         } body;
 
         if (type == DUMP_LOAD && bytes_read(&front, &body, sizeof(body.load)))
-                return believe(is_usual_place(body.load.pid, body.load.vma, body.load.address,
-                                              body.load.code_size));
+                return worse(judge_name(front, record->size, body.load.code_size),
+                             believe(is_usual_place(body.load.pid, body.load.vma, body.load.address,
+                                                    body.load.code_size)));
         if (type == DUMP_MOVE && bytes_read(&front, &body, sizeof(body.move)))
                 return believe(is_usual_place(body.move.pid, body.move.vma, body.move.new_address,
                                               body.move.code_size));
@@ -120,7 +134,7 @@ static enum verdict judge(struct bytes front, bool seeking, struct dump_record *
                 return IMPOSSIBLE;
 
         uint64_t size = ret_record->size - sizeof(*ret_record);
-        enum verdict habits = seeking ? judge_habits(ret_record->type, front) : BELIEVABLE;
+        enum verdict habits = seeking ? judge_habits(ret_record, front) : BELIEVABLE;
         switch (ret_record->type) {
         case DUMP_LOAD:
                 return worse(habits, judge_load(front, size));

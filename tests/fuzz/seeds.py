@@ -125,6 +125,7 @@ def seeds():
     unmap = (9, 0, struct.pack("<3Q", 9, ADDRESS, 0x1000))
     end = (15, 1, struct.pack("<Q", 10))
     own_parent = (5, 0, struct.pack("<32sQ", b"1-00000000", 3))
+    symbol = (19, 0, struct.pack("<Q2I8s", ADDRESS, 16, 0, b"name"))
     return {
         "record": [record[4:] for record in records()],
         "ring": [ring(64), ring(65536 - 128), ring(2**64 - 65536)],
@@ -132,11 +133,13 @@ def seeds():
         "client": [session(1000), session(32)],
         "dump": [dump, dump + move],
         "follower": [part(dump[:99]) + part(dump[99:] + move) + part(b"") + part(dump)],
+        "foreign": [dump + move, dump[:-5] + dump[40:] + bytes(32)],
+        "perf-map": [b"\xef\xbb\xbf0x1000\t0X1A f(a, b)\r\n\n# c\nffffffffffffff00 ff g"],
         "recording": recordings(),
         "nettrace": [nettrace()],
         "config": [b"clock = tsc # why\r\nmax-use=1.5G\nkeep-free = '10%'\nmax-age = 2w\n"],
         "capture": [part(dump) + with_entries(sidecar, *entries)
-                    for entries in ([], [region, unmap, end], [own_parent])],
+                    for entries in ([], [region, unmap, end], [own_parent], [symbol])],
     }
 
 
