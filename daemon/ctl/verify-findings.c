@@ -119,7 +119,7 @@ static int compare_reports(const void *left, const void *right)
 static void output_reports(const struct flaws *flaws, bool notes, struct output *output)
 {
         output_begin_table(output, notes ? "notes" : "problems");
-        for (size_t i = 0; i < flaws->n_reports; i++) {
+        for (size_t i = 0; flaws->reports && i < flaws->n_reports; i++) {
                 const struct flaw_report *report = &flaws->reports[i];
 
                 if ((report->flaw >= FLAW_FIRST_NOTE) != notes)
