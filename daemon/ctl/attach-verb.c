@@ -18,7 +18,7 @@ static int print_result(pid_t pid, const struct attach_result *result, bool json
         output_text(output, "capture", "Capture", result->capture);
         output_flag(output, "attached", NULL, result->stays != NULL);
         if (!result->stays)
-                output_remark(output, "(captured already, so nothing was loaded)");
+                output_remark(output, " (captured already, so nothing was loaded)");
         output_text(output, "stays_loaded", result->stays ? "Stays loaded" : NULL, result->stays);
         output_text(output, "stack_warning", NULL, result->stack_warning);
         return output_print(output);

@@ -42,7 +42,11 @@ static enum verdict judge_load(struct bytes front, uint64_t size)
         if (!bytes_read(&front, &load, sizeof(load)))
                 return TOO_SHORT;
         size -= sizeof(load);
-        return believe(load.code_size < size && size - load.code_size <= NAME_AND_PADDING_MAX);
+
+        /* A LOAD's type is zero, so after zeros it can be read a byte early: with no name then. */
+        bool nameless = front.size > 0 && front.data[0] == '\0';
+        return believe(load.code_size < size &&
+                       size - load.code_size <= (nameless ? PADDING_MAX : NAME_AND_PADDING_MAX));
 }
 
 static enum verdict judge_lines(struct bytes front, uint64_t size)
