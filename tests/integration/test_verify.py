@@ -164,6 +164,15 @@ def take_from_tmp(site, *command):
     return path
 
 
+def test_dotnet_is_valid_once_it_leaves_its_stubs_out(site):
+    site.run(*runtimes.csharp("Idle"),
+             env={"DOTNET_PerfMapEnabled": "1", "DOTNET_PerfMapStubGranularity": "4",
+                  "DOTNET_PerfMapJitDumpPath": str(site.root)})
+    (dump,), (symbols,) = site.root.glob("jit-*.dump"), site.root.glob("perf-*.map")
+    assert site.json("import", dump)["loads"] == site.json("verify", dump)["loads"] > 100
+    assert site.json("import", symbols)["loads"] == symbols.read_text().count("\n") > 0
+
+
 def test_cpython_is_valid(site):
     path = take_from_tmp(site, runtimes.new_python(), "-Xperf_jit", "-Sc",
                          "import os; print(os.getpid())")
