@@ -106,7 +106,8 @@ def test_what_is_stored_takes_no_memory(site, runtime):
     wait_until(is_released)
 
 
-@pytest.mark.parametrize("padding, vma, bias", [(0, None, 0), (0xdeadbeef, None, 0x40), (0, 0, 0x40)],
+@pytest.mark.parametrize("padding, vma, bias",
+                         [(0, None, 0), (0xdeadbeef, None, 0x40), (0, 0, 0x40)],
                          ids=["plain", "v8", "llvm"])
 def test_line_addresses_are_true_whoever_wrote_them(site, runtime, padding, vma, bias):
     runtime.write(header(padding=padding),
@@ -161,7 +162,8 @@ def test_a_torn_record_hides_nothing_behind_it(daemon, runtime):
 
 def test_records_that_cannot_be_true_are_counted(runtime):
     runtime.write(header(), load("future", 0x1000, stamp=2**63), load("n" * 70_000, 0x2000),
-                  load("empty", 0x3000, b""), record(3, b""), record(77, b"later"), load("f", 0x4000))
+                  load("empty", 0x3000, b""), record(3, b""), record(77, b"later"),
+                  load("f", 0x4000))
     assert runtime.names == ["f"] and runtime.losses == (2, False)
 
 

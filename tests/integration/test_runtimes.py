@@ -200,7 +200,8 @@ print(os.getpid(), child)
 """
     parent, child = map(int, site.ctl("run", "--", new_python(), "-c", script).stdout.split())
     for pid, expected in (parent, ["before", "after"]), (child, ["before", "in_child"]):
-        assert re.findall(r"py::(before|in_child|after):", " ".join(site.dump(pid).names)) == expected
+        names = " ".join(site.dump(pid).names)
+        assert re.findall(r"py::(before|in_child|after):", names) == expected
         assert not site.json("info", pid)["lost_unknown"]
 
 
