@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "link.h"
+#include "daemon-link.h"
 
 struct record {
         struct jitdump *handle;

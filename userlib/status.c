@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "link.h"
+#include "daemon-link.h"
 
 __attribute__((format(printf, 4, 5))) static void set_state(struct jitdump_status *status,
                                                             enum jitdump_state state, int error,

@@ -22,21 +22,22 @@
 #define POLLING_LASTS NS_PER_S
 
 struct follower {
-        struct job job; /* gives back the memory of what is stored */
+        struct job job; /* for the calls that take the file's lock */
         struct jobs *jobs;
         struct charge charge;
         int fd;
 
         struct dump_header header; /* zeros until there is one */
         uint64_t wanted;           /* the size that the file needs for a turn to get further */
-        uint64_t damage;           /* bytes skipped since the last whole record */
+        uint64_t damage;           /* bytes since the last function */
         bool warned;
 
-        /* The job's, while `punching`. */
+        /* The job's, while `busy`. */
         struct dump_header punch_header;
         uint64_t punch_end;
-        bool punching;
-        bool freed; /* meanwhile */
+        bool busy;
+        bool freed;     /* meanwhile */
+        bool abandoned; /* no daemon will read on */
 };
 
 const char *follower_check(int fd)
@@ -82,23 +83,33 @@ static void punch(struct job *job)
                           (off_t)(follower->punch_end - HEADER_PAGE));
 }
 
-static void on_punched(struct job *job)
+/* Or the process would fill memory with it. The client's memfd says whether that is allowed. */
+static void seal(struct job *job)
+{
+        const struct follower *follower = (struct follower *)job;
+
+        if (fcntl(follower->fd, F_ADD_SEALS, F_SEAL_GROW) == 0)
+                fallocate(follower->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                          (off_t)file_size(follower->fd));
+}
+
+static void on_job_done(struct job *job)
 {
         struct follower *follower = (struct follower *)job;
 
-        follower->punching = false;
+        follower->busy = false;
         if (follower->freed)
-                follower_free(follower);
+                follower_free(follower, follower->abandoned);
 }
 
 static void release_memory(struct follower *follower, uint64_t position)
 {
-        if (follower->punching || position - follower->punch_end < PUNCH_AT)
+        if (follower->busy || position - follower->punch_end < PUNCH_AT)
                 return;
         follower->punch_header = follower->header;
         follower->punch_end = position;
-        follower->punching = position > HEADER_PAGE;
-        if (follower->punching)
+        follower->busy = position > HEADER_PAGE;
+        if (follower->busy)
                 jobs_start(follower->jobs, &follower->job);
 }
 
@@ -109,7 +120,7 @@ int follower_attach(struct stream *stream, int *fd)
         if (!follower)
                 return -ENOMEM;
         *follower = (struct follower){
-                .job = { .run = punch, .done = on_punched },
+                .job = { .run = punch, .done = on_job_done },
                 .jobs = stream->capture->server->jobs,
         };
 
@@ -126,11 +137,19 @@ int follower_attach(struct stream *stream, int *fd)
         return 0;
 }
 
-void follower_free(struct follower *follower)
+void follower_free(struct follower *follower, bool abandoned)
 {
         follower->freed = true;
-        if (follower->punching)
+        follower->abandoned = abandoned;
+        if (follower->busy)
                 return;
+        if (abandoned) {
+                follower->abandoned = false;
+                follower->busy = true;
+                follower->job.run = seal;
+                jobs_start(follower->jobs, &follower->job);
+                return;
+        }
         closer_close(follower->jobs, follower->fd, -1, &follower->charge);
         free(follower);
 }
@@ -242,7 +261,7 @@ static void store_window(struct stream *stream, struct bytes window, bool final)
              (kind = foreign_take(&follower->header, &window, final, &item)) != FOREIGN_PARTIAL;) {
                 uint64_t size = end - window.size - stream->cursor.position;
 
-                follower->damage = kind == FOREIGN_DAMAGE ? follower->damage + size : 0;
+                follower->damage = kind == FOREIGN_FUNCTION ? 0 : follower->damage + size;
                 if (kind == FOREIGN_DAMAGE) {
                         capture_suspect_loss(stream->capture);
                         warn_once(stream, "a damaged or unfinished record");

@@ -16,7 +16,9 @@ const char *follower_check(int fd);
 
 /* Takes `*fd`, which has passed that check, on success. -EDQUOT: the user has too many. */
 int follower_attach(struct stream *stream, int *fd);
-void follower_free(struct follower *follower);
+
+/* `abandoned`: no later daemon will go on with it. */
+void follower_free(struct follower *follower, bool abandoned);
 
 int follower_fd(const struct follower *follower);
 

@@ -55,9 +55,11 @@ int stream_new(struct capture *capture, uint64_t id, struct stream **ret_stream)
 
 static void close_source(struct stream *stream)
 {
+        bool kept = stream->source_stored && stream->capture->server->stopping;
+
         manager_drop_source(stream);
         if (stream->follower)
-                follower_free(STEAL(stream->follower));
+                follower_free(STEAL(stream->follower), !kept);
         closer_close(stream->capture->server->jobs, ring_deinit(&stream->ring), -1,
                      &stream->ring_charge);
 }

@@ -2,12 +2,14 @@
 """Node, CPython, Erlang and lli, as they come, through the preload adapter."""
 import collections
 import functools
+import os
 import pathlib
 import re
 import signal
 
 import pytest
 
+from harness.dump import Dump
 from harness.runtimes import PROGRAMS, assemblies, jit_samples, new_python
 from harness.sampling import hottest, stock_inject
 from harness.site import PLAIN_BUILD
@@ -157,6 +159,17 @@ def test_the_dump_is_on_the_clock_that_was_asked_for(site, daemon):
     jit_samples(site, site.root / "perf.data").assert_named()
 
 
+def test_a_runtime_that_drops_its_privileges_is_followed(site, daemon):
+    require("node")
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    site.ctl("run", "--", "node", "-e", "process.setuid(1234);" + (STOCK / "hot.js").read_text())
+
+    latest = Dump(site.json("list")[-1]["dump"])
+    assert len(site.captures(latest.pid)) == 2
+    assert any(name.startswith("JS:*hot") for name in latest.names)
+
+
 def test_the_last_function_survives_a_signal(site, daemon):
     require("node")
     script = ("function last() {} %PrepareFunctionForOptimization(last); last();"
@@ -225,9 +238,63 @@ def test_the_users_perf_map_is_kept(site, daemon, command):
     assert size > 0
 
 
-def test_the_users_engine_for_lli_is_kept(site, daemon):
-    site.ctl("run", "--", "lli", "--jit-kind=orc", *llvm().command[1:])
-    assert dumps_of(site, "llvm") == []
+@pytest.mark.parametrize("engine", ["orc", "orc-lazy", "mcjit"])
+def test_each_engine_of_lli_is_captured_once(site, daemon, engine):
+    site.ctl("run", "--", "lli", f"--jit-kind={engine}", *llvm().command[1:])
+    (capture,) = dumps_of(site, "llvm")
+    assert site.dump(capture["pid"]).names.count("main") == 1
+
+
+@pytest.mark.parametrize("command", [
+    lambda: [node().command[0], "-e",
+             "require('child_process').execSync('env', {stdio: 'inherit'})"],
+    lambda: [new_python(), "-c", "import os; os.execve('/usr/bin/env', ['env'], os.environ)"],
+    lambda: ["sh", "-c", "env"],
+], ids=["node", "python", "sh"])
+def test_children_inherit_no_switch(site, daemon, command):
+    variables = site.ctl("run", "--", *command(), env={"NODE_OPTIONS": "--no-warnings"}).stdout
+    assert re.findall(r"^(?:NODE_OPTIONS|PYTHON|DOTNET).*", variables, re.MULTILINE) == \
+        ["NODE_OPTIONS=--no-warnings"]
+
+
+def test_a_scripts_arguments_are_not_the_runtimes(site, daemon):
+    site.ctl("run", "--", *node().command, "--log-level=info", "--profile", "dev")
+    site.ctl("run", "--", new_python(), "-Ic", "", "-X", "perf")
+    assert dumps_of(site, "python") and strays(site, 0) == []
+
+
+def test_a_program_that_closes_all_descriptors_keeps_its_files_clean(site, daemon):
+    script = """
+import os
+os.closerange(3, 1000)
+files = [open(f"mine{number}", "w") for number in range(9)]
+def later(): print(os.getpid())
+later()
+"""
+    pid = int(site.ctl("run", "--", new_python(), "-c", script).stdout)
+    assert {path.stat().st_size for path in site.root.glob("mine*")} == {0}
+    assert "py::later:<string>" in site.dump(pid).names
+
+
+def test_a_dump_stops_growing_when_its_daemon_has_gone(site, daemon):
+    script = """
+import os
+print(flush=True)
+input()
+for number in range(5000): eval(f"lambda: {number}")()
+if os.fork() == 0: eval("lambda: 0")(); os._exit(0)
+print(os.wait()[0], flush=True)
+input()
+"""
+    process = site.spawn(new_python(), "-c", script, env={"LD_PRELOAD": ADAPTER})
+    process.stdout.readline()
+    daemon.stop()
+    print(file=process.stdin, flush=True)
+    child = int(process.stdout.readline())
+
+    (dump,) = (path for path in pathlib.Path(f"/proc/{process.pid}/fd").iterdir()
+               if "jitdump-followed" in str(path.readlink()))
+    assert dump.stat().st_blocks * 512 <= 8192 and strays(site, child) == []
 
 
 def test_a_refused_runtime_runs_on_and_writes_no_dump_of_its_own(site):

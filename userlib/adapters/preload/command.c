@@ -2,21 +2,22 @@
 #include "command.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon.h"
 
-/* Most processes inherit all that they need, and so never ask. */
-static bool may_change(void)
-{
-        static bool asked, listening;
+#define LOANS_MAX 8
 
-        if (!asked)
-                listening = daemon_is_listening();
-        asked = true;
-        return listening;
+static struct {
+        const char *name;
+        const char *earlier; /* setenv() frees no value */
+} loans[LOANS_MAX];
+static size_t n_loans;
+
+bool command_is(const struct command *command, const char *pattern)
+{
+        return fnmatch(pattern, basename(command->argv[0]), 0) == 0;
 }
 
 bool command_has(const struct command *command, const char *pattern)
@@ -27,29 +28,18 @@ bool command_has(const struct command *command, const char *pattern)
         return false;
 }
 
-bool command_has_pair(const struct command *command, const char *first, const char *second)
+void command_insert(struct command *command, const char *option, const char *value)
 {
-        for (int i = 2; i < command->argc; i++)
-                if (strcmp(command->argv[i - 1], first) == 0 &&
-                    strcmp(command->argv[i], second) == 0)
-                        return true;
-        return false;
-}
+        size_t n_old = (size_t)command->argc;
+        char **argv = daemon_is_there() ? calloc(n_old + 3, sizeof(*argv)) : NULL;
 
-void command_insert(struct command *command, const char *const *words)
-{
-        size_t n_words = 0, n_old = (size_t)command->argc;
-
-        while (words[n_words])
-                n_words++;
-
-        char **argv = may_change() ? calloc(n_old + n_words + 1, sizeof(*argv)) : NULL;
         if (!argv)
                 return;
         argv[0] = command->argv[0];
-        memcpy(argv + 1, words, n_words * sizeof(*argv));
-        memcpy(argv + 1 + n_words, command->argv + 1, (n_old - 1) * sizeof(*argv));
-        *command = (struct command){ (int)(n_old + n_words), argv };
+        argv[1] = (char *)option;
+        argv[2] = (char *)value;
+        memcpy(argv + 3, command->argv + 1, (n_old - 1) * sizeof(*argv));
+        *command = (struct command){ command->argc + 2, argv };
 }
 
 const char *command_variable(const char *name)
@@ -59,21 +49,22 @@ const char *command_variable(const char *name)
         return value && *value ? value : NULL;
 }
 
-bool command_set_variable(const char *name, const char *value)
+void command_lend_variable(const char *name, const char *value)
 {
-        return may_change() && setenv(name, value, true) == 0;
+        if (n_loans == LOANS_MAX || !daemon_is_there())
+                return;
+        loans[n_loans].name = name;
+        loans[n_loans].earlier = getenv(name);
+        n_loans += setenv(name, value, true) == 0;
 }
 
-void command_prepend_word(const char *name, const char *word)
+void command_restore_variables(void)
 {
-        const char *others = command_variable(name) ?: "";
-        size_t length = strlen(word);
-        char *value;
-
-        if (strncmp(others, word, length) == 0 && (!others[length] || others[length] == ' '))
-                return;
-        if (asprintf(&value, "%s%s%s", word, *others ? " " : "", others) < 0)
-                return;
-        command_set_variable(name, value);
-        free(value);
+        while (n_loans > 0) {
+                n_loans--;
+                if (loans[n_loans].earlier)
+                        setenv(loans[n_loans].name, loans[n_loans].earlier, true);
+                else
+                        unsetenv(loans[n_loans].name);
+        }
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A program's arguments and environment before main(). They change only if a daemon is there. */
+/* A program's arguments and environment. They change only if a daemon is there. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,18 +9,19 @@ struct command {
         char **argv;
 };
 
-/* Whether an argument matches the shell pattern, or two that follow each other are these. */
+/* Whether the program's name, or one of its arguments, matches the shell pattern. */
+bool command_is(const struct command *command, const char *pattern);
 bool command_has(const struct command *command, const char *pattern);
-bool command_has_pair(const struct command *command, const char *first, const char *second);
 
-/* Puts the words, which end with NULL, before the user's arguments, so that those win. */
-void command_insert(struct command *command, const char *const *words);
+/* Puts two words before the user's arguments, so that those win. */
+void command_insert(struct command *command, const char *option, const char *value);
 
 /* NULL if it is unset or empty. */
 const char *command_variable(const char *name);
 
-/* Returns whether it did. */
-bool command_set_variable(const char *name, const char *value);
-
-/* For a list with spaces between its words. Does nothing if that one is first already. */
-void command_prepend_word(const char *name, const char *word);
+/*
+ * Sets a variable until the runtime has read it. A child that inherited it might find no daemon, or
+ * have no adapter, and would leave a dump behind. `name` must last.
+ */
+void command_lend_variable(const char *name, const char *value);
+void command_restore_variables(void);

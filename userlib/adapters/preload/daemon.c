@@ -11,10 +11,13 @@
 /* Longer than the library waits, as there is no later call in which to map the marker. */
 #define WELCOME_WAIT NS_PER_S
 
+static bool asked, found;
+
 static int dial(void)
 {
         struct sockaddr_un address;
 
+        asked = true;
         if (hello_find_address(NULL, &address) < 0)
                 return -1;
 
@@ -23,17 +26,18 @@ static int dial(void)
                 close(fd);
                 return -1;
         }
+        found |= fd >= 0;
         return fd;
 }
 
-bool daemon_is_listening(void)
+bool daemon_is_there(void)
 {
         UNNOTICED;
-        int fd = dial();
+        int fd = asked ? -1 : dial();
 
         if (fd >= 0)
                 close(fd);
-        return fd >= 0;
+        return found;
 }
 
 static int await_answer(int fd, char ret_capture[WIRE_CAPTURE_ID_SIZE])
@@ -69,7 +73,7 @@ int daemon_hand_over(const struct wire_hello *hello, int dump_fd,
         int fd = dial();
 
         if (fd < 0)
-                return -ENOTCONN;
+                return found ? -ECONNREFUSED : -ENOTCONN;
 
         /* A daemon that refuses at once makes the sending fail. Its reason is then there to read.
          */

@@ -6,11 +6,12 @@
 
 #include "wire.h"
 
-bool daemon_is_listening(void);
+/* It is asked once in a process. */
+bool daemon_is_there(void);
 
 /*
  * Sends the hello with a dump to follow, and maps the marker. Returns 0 with the capture's id,
- * which is "" if the daemon has yet to answer; -ENOTCONN if there is none; or why it refused.
+ * which is "" if the daemon has yet to answer; -ENOTCONN if there never was one; or why not.
  */
 int daemon_hand_over(const struct wire_hello *hello, int dump_fd,
                      char ret_capture[WIRE_CAPTURE_ID_SIZE]);

@@ -77,12 +77,15 @@ static int create_dump(const char *path)
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         const struct runtime *runtime = runtimes_identify();
         struct descriptor file;
+        unsigned sealing = runtime && runtime->survives_errors ? MFD_ALLOW_SEALING : 0;
 
-        if (descriptor_adopt(&file, memfd_create(MEMFD_NAME, MFD_CLOEXEC)) < 0)
-                return -ENOTCONN;
+        command_restore_variables();
+        int r = descriptor_adopt(&file, memfd_create(MEMFD_NAME, MFD_CLOEXEC | sealing));
+        if (r < 0)
+                return daemon_is_there() ? r : -ENOTCONN;
 
-        int r = hand_over(runtime, file.fd);
-        if (r != -ENOTCONN && runtime && runtime->tidy)
+        r = hand_over(runtime, file.fd);
+        if (r != -ENOTCONN && path && runtime && runtime->tidy)
                 runtime->tidy(path);
         if (r < 0) {
                 descriptor_close(&file);
@@ -125,6 +128,16 @@ int divert(const char *path)
         dump.refusal = r;
         errno = -r;
         return -1;
+}
+
+int divert_again(void)
+{
+        /* A forked child may be writing out its parent's last bytes. */
+        int r = dump.file.open ? create_dump(NULL) : -EBADF;
+
+        if (r < 0)
+                dump.file.open = false;
+        return r;
 }
 
 const struct runtime *divert_owner(int fd)

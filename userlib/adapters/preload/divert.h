@@ -13,5 +13,8 @@
  * NOT_DIVERTED. */
 int divert(const char *path);
 
+/* Another dump, as the program has closed the descriptor of the last. Negative if there is none. */
+int divert_again(void);
+
 /* The runtime whose diverted dump this descriptor is, or NULL. */
 const struct runtime *divert_owner(int fd);

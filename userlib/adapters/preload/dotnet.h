@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Corrects the records of two kinds of stub, whose bytes in .NET's dump are not those that run. */
 #pragma once
 
 #include <sys/uio.h>
 
-/* Stands in for writev() on the dump, which .NET calls once for each record, under a lock. */
+#include "command.h"
+
+void dotnet_switch_on(struct command *command);
+
+/*
+ * Stands in for writev() on the dump, which .NET calls once for each record, under a lock. Corrects
+ * two kinds of stub, whose bytes there are not those that run.
+ */
 ssize_t dotnet_write_record(int fd, const struct iovec *parts, int n_parts);

@@ -89,6 +89,7 @@ static int open_as(enum original which, const char *path, int flags, va_list res
 {
         bool has_mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
         mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;
+        runtimes_notice(path);
         int fd = flags & O_CREAT ? divert(path) : NOT_DIVERTED;
 
         return fd != NOT_DIVERTED ? fd : ((open_function *)original(which))(path, flags, mode);
@@ -116,6 +117,7 @@ int preload_open64(const char *path, int flags, ...)
 
 static FILE *fopen_as(enum original which, const char *path, const char *mode)
 {
+        runtimes_notice(path);
         int fd = mode[0] == 'w' ? divert(path) : NOT_DIVERTED;
 
         if (fd == NOT_DIVERTED)
@@ -136,7 +138,7 @@ FILE *preload_fopen64(const char *path, const char *mode)
 FILE *preload_fdopen(int fd, const char *mode)
 {
         const struct runtime *runtime = divert_owner(fd);
-        FILE *stream = runtime && runtime->never_flushes ? records_open(fd) : NULL;
+        FILE *stream = runtime && runtime->never_flushes ? records_open(fd, divert_again) : NULL;
 
         return stream ?: ((fdopen_function *)original(FDOPEN))(fd, mode);
 }

@@ -5,22 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "dump.h"
 #include "system.h"
-
-#define FILE_MAGIC 0x4A695444U
-#define DEBUG_INFO 2U
-#define UNWINDING_INFO 4U
-
-/* How both the file's header and a record begin. */
-struct front {
-        uint32_t type;
-        uint32_t record_size;
-        uint32_t header_size;
-};
 
 /* The stream's own lock guards this. */
 struct pending {
-        int fd;
+        struct descriptor file;
+        int (*reopen)(void);
+        char header[DUMP_HEADER_SIZE];
+
         char *data;
         size_t size;
         size_t capacity;
@@ -29,15 +22,38 @@ struct pending {
 
 static FILE *_Atomic open_stream;
 
-static bool write_out(struct pending *pending, size_t size)
+static bool write_all(int fd, const char *data, size_t size)
 {
         for (size_t done = 0; done < size;) {
-                ssize_t n = write(pending->fd, pending->data + done, size - done);
+                ssize_t n = write(fd, data + done, size - done);
 
                 if (n < 0 && errno != EINTR)
                         return false;
                 done += n > 0 ? (size_t)n : 0;
         }
+        return true;
+}
+
+/* A program that closes all descriptors, as a daemon does, soon has a file of its own there. */
+static int find_file(struct pending *pending)
+{
+        int fd = descriptor_get(&pending->file);
+
+        if (fd >= 0 || (fd = pending->reopen()) < 0)
+                return fd;
+        if (descriptor_adopt(&pending->file, fd) < 0 ||
+            !write_all(fd, pending->header, sizeof(pending->header)))
+                return -1;
+        return fd;
+}
+
+static bool write_out(struct pending *pending, size_t size)
+{
+        UNNOTICED;
+        int fd = find_file(pending);
+
+        if (fd < 0 || !write_all(fd, pending->data, size))
+                return false;
         pending->size -= size;
         pending->record_start = 0;
         memmove(pending->data, pending->data + size, pending->size);
@@ -47,17 +63,19 @@ static bool write_out(struct pending *pending, size_t size)
 /* Tables wait for their function, which spares them a system call of their own. */
 static bool write_whole_records(struct pending *pending)
 {
-        for (struct front front; pending->size - pending->record_start >= sizeof(front);) {
+        for (struct dump_front front; pending->size - pending->record_start >= sizeof(front);) {
                 memcpy(&front, pending->data + pending->record_start, sizeof(front));
 
-                size_t size = front.type == FILE_MAGIC ? front.header_size : front.record_size;
+                size_t size = front.type == DUMP_MAGIC ? front.header_size : front.record_size;
                 if (size < sizeof(front))
                         return write_out(pending, pending->size);
                 if (size > pending->size - pending->record_start)
                         break;
 
+                if (front.type == DUMP_MAGIC && size == sizeof(pending->header))
+                        memcpy(pending->header, pending->data + pending->record_start, size);
                 pending->record_start += size;
-                if (front.type != DEBUG_INFO && front.type != UNWINDING_INFO &&
+                if (front.type != DUMP_DEBUG_INFO && front.type != DUMP_UNWINDING_INFO &&
                     !write_out(pending, pending->record_start))
                         return false;
         }
@@ -95,14 +113,14 @@ static int on_close(void *cookie)
         if (pending->size > 0)
                 write_out(pending, pending->size);
 
-        int r = close(pending->fd);
+        descriptor_close(&pending->file);
         store_relaxed(&open_stream, NULL);
         free(pending->data);
         free(pending);
-        return r;
+        return 0;
 }
 
-FILE *records_open(int fd)
+FILE *records_open(int fd, int (*reopen)(void))
 {
         struct pending *pending = load_relaxed(&open_stream) ? NULL : calloc(1, sizeof(*pending));
         cookie_io_functions_t functions = { .write = on_write, .close = on_close };
@@ -112,7 +130,8 @@ FILE *records_open(int fd)
                 free(pending);
                 return NULL;
         }
-        pending->fd = fd;
+        descriptor_adopt(&pending->file, fd);
+        pending->reopen = reopen;
         setvbuf(stream, NULL, _IONBF, 0);
         store_relaxed(&open_stream, stream);
         return stream;

@@ -8,8 +8,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Takes `fd` over, unless it returns NULL. A process has one such stream at a time. */
-FILE *records_open(int fd);
+/* Takes `fd` over, unless it returns NULL. A process has one such stream at a time. If the program
+ * closes the descriptor behind its back, `reopen` is asked for another. */
+FILE *records_open(int fd, int (*reopen)(void));
 
 /* Such a stream must stay unbuffered. */
 bool records_owns(const FILE *stream);

@@ -1,162 +1,176 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtimes.h"
 
-#include <dlfcn.h>
 #include <fnmatch.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "daemon.h"
 #include "dotnet.h"
+#include "llvm.h"
+#include "loaded.h"
 #include "system.h"
 
-#define DOTNET_STUBS_ONE_BY_ONE 2UL
-#define DOTNET_NO_STUBS 4UL
 #define PYTHON_WITH_JITDUMP 0x030D0000UL
 
-static const void *find_symbol(const char *name)
-{
-        const void *symbol = dlsym(RTLD_DEFAULT, name);
-
-        /* The program is not to find our failure there. */
-        dlerror();
-        return symbol;
-}
-
-static const char *dotnet_setting(const char *name, const char *legacy_name)
-{
-        return command_variable(name) ?: command_variable(legacy_name);
-}
-
-static void switch_on_dotnet(struct command *command)
-{
-        const char *files = dotnet_setting("DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled");
-        const char *stubs =
-                dotnet_setting("DOTNET_PerfMapStubGranularity", "COMPlus_PerfMapStubGranularity");
-        unsigned long granularity = stubs ? strtoul(stubs, NULL, 16) : 0;
-        char value[24];
-
-        if (files && strcmp(files, "0") == 0)
-                return;
-        /* 1 is both files, 2 the dump, and 3 the perf map. */
-        if (!files || strcmp(files, "3") == 0)
-                command_set_variable("DOTNET_PerfMapEnabled", files ? "1" : "2");
-
-        /* .NET 10 tears its dump, and gives it up, at the first whole block of stubs. */
-        snprintf(value, sizeof(value), "%lx", granularity | DOTNET_STUBS_ONE_BY_ONE);
-        if (!(granularity & (DOTNET_STUBS_ONE_BY_ONE | DOTNET_NO_STUBS)))
-                command_set_variable("DOTNET_PerfMapStubGranularity", value);
-}
+#define N_ELEMENTS(array) (sizeof(array) / sizeof(*(array)))
 
 /* V8 opens a log for each isolate along with the dump. */
 static bool v8_log_is_stray;
 
 static void switch_on_node(struct command *command)
 {
-        v8_log_is_stray = !command_has(command, "--prof*") && !command_has(command, "--log*");
-        command_prepend_word("NODE_OPTIONS", "--perf-prof");
+        /* V8's own, since a script's --profile or --log-level is among the same words. */
+        static const char *const logging[] = {
+                "--prof",
+                "--prof[-_]cpp",
+                "--log",
+                "--log[-_]all",
+                "--log[-_]code*",
+                "--log[-_]deopt",
+                "--log[-_]feedback*",
+                "--log[-_]ic",
+                "--log[-_]maps*",
+                "--log[-_]source*",
+                "--log[-_]*[-_]events",
+        };
+        const char *others = command_variable("NODE_OPTIONS");
+        char *options;
+
+        v8_log_is_stray = daemon_is_there();
+        for (size_t i = 0; i < N_ELEMENTS(logging); i++)
+                v8_log_is_stray &= !command_has(command, logging[i]);
+
+        if (asprintf(&options, "--perf-prof %s", others ?: "") < 0)
+                return;
+        command_lend_variable("NODE_OPTIONS", options);
+        free(options);
 }
 
+static bool python_wants_map(const struct command *command)
+{
+        for (int i = 1; i < command->argc; i++) {
+                const char *word = command->argv[i];
+                const char *letter =
+                        word[0] == '-' && word[1] != '-' ? strpbrk(word, "XWcm") : NULL;
+
+                /* What follows is the script's. */
+                if (word[0] != '-' || !word[1] || (letter && strchr("cm", *letter)))
+                        break;
+                if (!letter)
+                        continue;
+
+                const char *value = letter[1] ? letter + 1 : command->argv[++i];
+                if (*letter == 'X' && value && strcmp(value, "perf") == 0)
+                        return true;
+        }
+        return command_variable("PYTHONPERFSUPPORT") != NULL;
+}
+
+/* By an argument, as os.environ is filled before a variable could be taken back. */
 static void switch_on_python(struct command *command)
 {
-        const unsigned long *version = find_symbol("Py_Version");
+        const unsigned long *version = loaded_symbol("Py_Version");
         const char *jit = command_variable("PYTHON_JIT");
 
         /* The dump would displace a perf map, or CPython's own JIT. */
-        if (!version || *version < PYTHON_WITH_JITDUMP || (jit && strcmp(jit, "0") != 0) ||
-            command_variable("PYTHON_PERF_JIT_SUPPORT") || command_variable("PYTHONPERFSUPPORT") ||
-            command_has(command, "-Xperf") || command_has_pair(command, "-X", "perf"))
-                return;
-        command_set_variable("PYTHON_PERF_JIT_SUPPORT", "1");
+        if (version && *version >= PYTHON_WITH_JITDUMP && command_is(command, "python*") &&
+            (!jit || strcmp(jit, "0") == 0) && !command_variable("PYTHON_PERF_JIT_SUPPORT") &&
+            !python_wants_map(command))
+                command_insert(command, "-X", "perf_jit");
 }
 
 /* An emulator without the JIT, and so without this symbol, refuses the flag. */
 static void switch_on_erlang(struct command *command)
 {
-        if (find_symbol("__jit_debug_descriptor"))
-                command_insert(command, (const char *[]){ "-JPperf", "dump", NULL });
-}
-
-static char llvm_directory[PATH_MAX];
-
-/* Of lli's engines only MCJIT writes a dump. Other programs of LLVM's have no common switch. */
-static void switch_on_llvm(struct command *command)
-{
-        const char *program = basename(command->argv[0]);
-
-        if (strcmp(program, "lli") != 0 && fnmatch("lli-[0-9]*", program, 0) != 0)
-                return;
-        if (!command_has(command, "-*jit-kind*"))
-                command_insert(command, (const char *[]){ "--jit-kind=mcjit", NULL });
-
-        /* LLVM makes this, and three levels below it, before it opens the dump. */
-        snprintf(llvm_directory, sizeof(llvm_directory), "%s/jitdump-%d",
-                 command_variable("TMPDIR") ?: "/tmp", getpid());
-        if (command_variable("JITDUMPDIR") || !command_set_variable("JITDUMPDIR", llvm_directory))
-                llvm_directory[0] = '\0';
-}
-
-static void tidy_llvm(const char *path)
-{
-        size_t own = strlen(llvm_directory);
-        bool is_ours = own > 0 && strncmp(path, llvm_directory, own) == 0;
-        char directory[PATH_MAX];
-
-        snprintf(directory, sizeof(directory), "%s", path);
-        for (char *slash; (slash = strrchr(directory, '/'));) {
-                *slash = '\0';
-                if (is_ours ? strlen(directory) < own
-                            : fnmatch("llvm-IR-jit-*", basename(directory), 0) != 0)
-                        break;
-                rmdir(directory);
-        }
-        if (is_ours)
-                unsetenv("JITDUMPDIR");
+        if (loaded_symbol("__jit_debug_descriptor"))
+                command_insert(command, "-JPperf", "dump");
 }
 
 /* LLVM is last, as other runtimes may have it in them. */
 static const struct runtime runtimes[] = {
-        { "dotnet", "DotNetRuntimeInfo", "libcoreclr.so", switch_on_dotnet, NULL, false,
-          dotnet_write_record },
-        { "node", "node_module_register", NULL, switch_on_node, NULL, true, NULL },
-        { "python", "Py_Version", NULL, switch_on_python, NULL, true, NULL },
-        { "erlang", "enif_alloc", NULL, switch_on_erlang, NULL, false, NULL },
-        { "llvm", "LLVMCreatePerfJITEventListener", NULL, switch_on_llvm, tidy_llvm, false, NULL },
+        {
+                .name = "dotnet",
+                .symbol = "DotNetRuntimeInfo",
+                .library = "libhostfxr.so",
+                .cue_suffix = ".runtimeconfig.json",
+                .switch_on = dotnet_switch_on,
+                .write_record = dotnet_write_record,
+                .survives_errors = true,
+        },
+        {
+                .name = "node",
+                .symbol = "node_module_register",
+                .switch_on = switch_on_node,
+                .never_flushes = true,
+                .survives_errors = true,
+        },
+        {
+                .name = "python",
+                .symbol = "Py_Version",
+                .switch_on = switch_on_python,
+                .never_flushes = true,
+                .survives_errors = true,
+        },
+        {
+                .name = "erlang",
+                .symbol = "enif_alloc",
+                .switch_on = switch_on_erlang,
+                .survives_errors = true,
+        },
+        {
+                .name = "llvm",
+                .symbol = "LLVMCreatePerfJITEventListener",
+                .switch_on = llvm_switch_on,
+                .tidy = llvm_tidy,
+        },
 };
 
-#define N_RUNTIMES (sizeof(runtimes) / sizeof(*runtimes))
+static _Atomic bool switched_on[N_ELEMENTS(runtimes)];
+
+static void switch_on_once(size_t index, struct command *command)
+{
+        UNNOTICED;
+
+        if (!atomic_exchange(&switched_on[index], true))
+                runtimes[index].switch_on(command);
+}
 
 void runtimes_switch_on(struct command *command)
 {
         UNNOTICED;
 
-        for (size_t i = 0; i < N_RUNTIMES && command->argc > 0; i++)
-                if (runtimes[i].library || find_symbol(runtimes[i].symbol))
-                        runtimes[i].switch_on(command);
+        for (size_t i = 0; i < N_ELEMENTS(runtimes) && command->argc > 0; i++)
+                if (loaded_symbol(runtimes[i].symbol))
+                        switch_on_once(i, command);
 }
 
-static bool is_loaded(const char *library)
+static bool ends_with(const char *text, const char *suffix)
 {
-        void *handle = library ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        size_t length = strlen(text), suffix_length = strlen(suffix);
 
-        if (handle)
-                dlclose(handle);
-        return handle != NULL;
+        return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+void runtimes_notice(const char *path)
+{
+        for (size_t i = 0; i < N_ELEMENTS(runtimes) && path; i++)
+                if (runtimes[i].library && ends_with(path, runtimes[i].cue_suffix) &&
+                    loaded_has_library(runtimes[i].library))
+                        switch_on_once(i, NULL);
 }
 
 const struct runtime *runtimes_identify(void)
 {
-        for (size_t i = 0; i < N_RUNTIMES; i++)
-                if (is_loaded(runtimes[i].library) || find_symbol(runtimes[i].symbol))
+        for (size_t i = 0; i < N_ELEMENTS(runtimes); i++)
+                if ((runtimes[i].library && loaded_has_library(runtimes[i].library)) ||
+                    loaded_symbol(runtimes[i].symbol))
                         return &runtimes[i];
         return NULL;
 }
 
 bool runtimes_is_stray_log(const char *path)
 {
-        return v8_log_is_stray && path && fnmatch("isolate-0x*-v8.log", path, 0) == 0 &&
-               daemon_is_listening();
+        return v8_log_is_stray && path && fnmatch("isolate-0x*-v8.log", path, 0) == 0;
 }

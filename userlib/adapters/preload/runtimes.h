@@ -9,22 +9,27 @@
 
 struct runtime {
         const char *name;
-        const char *symbol;  /* that shows it to be in the process */
-        const char *library; /* or the same for one that is loaded only later */
+        const char *symbol; /* that shows it to be in the process */
 
-        /* Asks for a dump, beside what the user has asked for. */
+        /* One that is loaded after main() has begun shows by its library opening such a file. */
+        const char *library;
+        const char *cue_suffix;
+
+        /* Asks for a dump, beside what the user has asked for. Only before main() is there a
+         * command. */
         void (*switch_on)(struct command *command);
         /* Removes what it has made to hold a dump at this path. May be NULL. */
         void (*tidy)(const char *path);
-
-        bool never_flushes; /* its stream, which it has from fdopen() */
-
         /* Takes the place of writev() on its dump. May be NULL. */
         ssize_t (*write_record)(int fd, const struct iovec *parts, int n_parts);
+
+        bool never_flushes;   /* its stream, which it has from fdopen() */
+        bool survives_errors; /* in writing, so that a daemon may stop its dump from growing */
 };
 
-/* Before main(). Changes nothing unless a daemon is there. */
+/* Before main(), and for each file that is opened. They change nothing unless a daemon is there. */
 void runtimes_switch_on(struct command *command);
+void runtimes_notice(const char *path);
 
 /* The one in this process, or NULL. */
 const struct runtime *runtimes_identify(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "link.h"
+#include "daemon-link.h"
 
 #include <poll.h>
 #include <string.h>

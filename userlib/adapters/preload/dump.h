@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* As much of the jitdump format as the adapter needs. */
+#pragma once
+
+#include <stdint.h>
+
+#define DUMP_MAGIC 0x4A695444U
+#define DUMP_HEADER_SIZE 40U
+#define DUMP_LOAD 0U
+#define DUMP_DEBUG_INFO 2U
+#define DUMP_UNWINDING_INFO 4U
+
+/* How both the file's header and a record begin. */
+struct dump_front {
+        uint32_t type; /* or the magic number */
+        uint32_t record_size;
+        uint32_t header_size;
+};
+
+/* A LOAD, up to its name. */
+struct dump_load {
+        uint32_t type;
+        uint32_t size;
+        uint64_t time;
+        uint32_t pid;
+        uint32_t tid;
+        uint64_t vma;
+        uint64_t address;
+        uint64_t code_size;
+        uint64_t index;
+};

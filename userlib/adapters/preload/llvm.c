@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * lli gives LLVM's jitdump writer to its engine only under MCJIT, which cannot run all that the
+ * default, ORC, can. So where lli gives ORC its listener for GDB, we add the writer.
+ */
+#include "llvm.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon.h"
+#include "loaded.h"
+
+/* llvm::orc::RTDyldObjectLinkingLayer::registerJITEventListener(JITEventListener &) */
+#define REGISTER_LISTENER                                                                          \
+        "_ZN4llvm3orc24RTDyldObjectLinkingLayer24registerJITEventListenerERNS_16JITEventListenerE"
+
+static void (*register_listener)(void *layer, void *listener);
+static void *(*get_writer)(void); /* one for the process; NULL if LLVM was built without */
+
+static char own_directory[PATH_MAX];
+
+static void register_with_writer(void *layer, void *listener)
+{
+        static const void *served;
+        void *writer = get_writer();
+
+        if (listener != writer)
+                register_listener(layer, listener);
+        if (writer && layer != served)
+                register_listener(layer, writer);
+        served = layer;
+}
+
+void llvm_switch_on(struct command *command)
+{
+        if ((!command_is(command, "lli") && !command_is(command, "lli-[0-9]*")) ||
+            !daemon_is_there())
+                return;
+
+        register_listener = loaded_symbol(REGISTER_LISTENER);
+        get_writer = loaded_symbol("LLVMCreatePerfJITEventListener");
+        if (register_listener && get_writer)
+                loaded_redirect_import(REGISTER_LISTENER, register_with_writer);
+
+        /* LLVM makes this, and three levels below it, before it opens the dump. */
+        if (!command_variable("JITDUMPDIR")) {
+                snprintf(own_directory, sizeof(own_directory), "%s/jitdump-%d",
+                         command_variable("TMPDIR") ?: "/tmp", getpid());
+                command_lend_variable("JITDUMPDIR", own_directory);
+        }
+}
+
+void llvm_tidy(const char *path)
+{
+        size_t own = strlen(own_directory);
+        bool is_ours = own > 0 && strncmp(path, own_directory, own) == 0;
+        char directory[PATH_MAX];
+
+        snprintf(directory, sizeof(directory), "%s", path);
+        for (char *slash; (slash = strrchr(directory, '/'));) {
+                *slash = '\0';
+                if (is_ours ? strlen(directory) < own
+                            : fnmatch("llvm-IR-jit-*", basename(directory), 0) != 0)
+                        break;
+                rmdir(directory);
+        }
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+#include "loaded.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct redirection {
+        const char *name;
+        void *replacement;
+};
+
+void *loaded_symbol(const char *name)
+{
+        void *symbol = dlsym(RTLD_DEFAULT, name);
+
+        /* The program is not to find our failure there. */
+        dlerror();
+        return symbol;
+}
+
+static int is_named(struct dl_phdr_info *object, size_t size, void *name)
+{
+        return strcmp(basename(object->dlpi_name), name) == 0;
+}
+
+bool loaded_has_library(const char *name)
+{
+        return dl_iterate_phdr(is_named, (void *)name) != 0;
+}
+
+static const ElfW(Phdr) * find_segment(const struct dl_phdr_info *object, uint32_t type)
+{
+        for (size_t i = 0; i < object->dlpi_phnum; i++)
+                if (object->dlpi_phdr[i].p_type == type)
+                        return &object->dlpi_phdr[i];
+        return NULL;
+}
+
+static uintptr_t dynamic_value(const struct dl_phdr_info *object, long tag)
+{
+        const ElfW(Phdr) *segment = find_segment(object, PT_DYNAMIC);
+        const ElfW(Dyn) *entry = segment ? (void *)(object->dlpi_addr + segment->p_vaddr) : NULL;
+
+        for (; entry && entry->d_tag != DT_NULL; entry++)
+                if (entry->d_tag == tag)
+                        return entry->d_un.d_val;
+        return 0;
+}
+
+/* glibc relocates these in place, and musl does not. */
+static const void *dynamic_table(const struct dl_phdr_info *object, long tag)
+{
+        uintptr_t value = dynamic_value(object, tag);
+
+        return (void *)(value < object->dlpi_addr ? object->dlpi_addr + value : value);
+}
+
+static void store_pointer(const struct dl_phdr_info *object, uintptr_t offset, void *value)
+{
+        const ElfW(Phdr) *sealed = find_segment(object, PT_GNU_RELRO);
+        uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE),
+                  address = object->dlpi_addr + offset;
+        void *page = (void *)(address & -page_size);
+        bool read_only = sealed && offset >= sealed->p_vaddr &&
+                         offset < ((sealed->p_vaddr + sealed->p_memsz) & -page_size);
+
+        if (read_only && mprotect(page, page_size, PROT_READ | PROT_WRITE) < 0)
+                return;
+        *(void **)address = value;
+        if (read_only)
+                mprotect(page, page_size, PROT_READ);
+}
+
+/* The first object is the program. */
+static int redirect_in_first(struct dl_phdr_info *object, size_t size, void *userdata)
+{
+        const struct redirection *redirection = userdata;
+        const Elf64_Rela *imports = dynamic_table(object, DT_JMPREL);
+        const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
+        const char *names = dynamic_table(object, DT_STRTAB);
+
+        if (sizeof(void *) != sizeof(Elf64_Addr) || dynamic_value(object, DT_PLTREL) != DT_RELA)
+                return 1;
+        for (size_t i = 0; i < dynamic_value(object, DT_PLTRELSZ) / sizeof(*imports); i++)
+                if (strcmp(names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name,
+                           redirection->name) == 0)
+                        store_pointer(object, imports[i].r_offset, redirection->replacement);
+        return 1;
+}
+
+void loaded_redirect_import(const char *name, void *replacement)
+{
+        dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement });
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* The program and the libraries that are in this process. */
+#pragma once
+
+#include <stdbool.h>
+
+/* NULL if none exports it. */
+void *loaded_symbol(const char *name);
+
+/* By the file's name, without its directory. */
+bool loaded_has_library(const char *name);
+
+/* Makes the program's own calls of a library's function go to `replacement`. */
+void loaded_redirect_import(const char *name, void *replacement);
