@@ -11,6 +11,7 @@
 #include "store/excerpt.h"
 #include "store/foreign.h"
 #include "store/perfmap.h"
+#include "store/v8lines.h"
 
 #define DROPS_LISTED_MAX 1000
 
@@ -64,6 +65,7 @@ static int copy_version(struct import *import, const struct history *dump,
                         const struct version *version, struct rangemap *written)
 {
         CLEANUP(buffer_deinit) struct buffer table = { 0 };
+        CLEANUP(buffer_deinit) struct buffer lines = { 0 };
         struct writer *writer = &import->capture.writer;
         struct foreign_item item;
         struct function *function = &item.function;
@@ -73,6 +75,7 @@ static int copy_version(struct import *import, const struct history *dump,
         if (r < 0)
                 return r;
 
+        v8_mend_lines(&item, &lines);
         if (item.raw_eh_frame.size > 0) {
                 if (!eh_frame_normalize(item.raw_eh_frame, item.raw_eh_frame_address, function,
                                         &table))

@@ -10,7 +10,7 @@
 #include "server/closer.h"
 #include "server/marker.h"
 #include "server/stream.h"
-#include "store/foreign.h"
+#include "store/v8lines.h"
 
 #define WINDOW (256 * KIB)
 #define PUNCH_AT (256 * KIB)
@@ -253,6 +253,7 @@ static void store_item(struct stream *stream, enum foreign_kind kind,
 
 static void store_window(struct stream *stream, struct bytes window, bool final)
 {
+        CLEANUP(buffer_deinit) struct buffer lines = { 0 };
         struct follower *follower = stream->follower;
         uint64_t end = stream->cursor.position + window.size;
         struct foreign_item item;
@@ -266,6 +267,7 @@ static void store_window(struct stream *stream, struct bytes window, bool final)
                         capture_suspect_loss(stream->capture);
                         warn_once(stream, "a damaged or unfinished record");
                 } else if (kind != FOREIGN_OTHER) {
+                        v8_mend_lines(&item, &lines);
                         store_item(stream, kind, &item);
                 }
                 stream->cursor.position += size;

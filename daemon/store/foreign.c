@@ -212,13 +212,16 @@ uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_
         return 0;
 }
 
-static void read_lines(struct bytes body, struct foreign_item *item)
+static void read_lines(const struct dump_header *header, struct bytes body,
+                       struct foreign_item *item)
 {
         struct dump_debug_info info;
 
         bytes_read_padded(body, &info, sizeof(info));
         item->function.lines = dump_parse_lines(body);
         item->function.lines_base = info.address;
+        if (header->padding == V8_HEADER_PADDING && bytes_skip(&body, sizeof(info)))
+                item->v8_lines = body;
 }
 
 static bool read_load(const struct dump_header *header, struct bytes body,
@@ -235,7 +238,8 @@ static bool read_load(const struct dump_header *header, struct bytes body,
         function->dump_time = item->time;
 
         if (function->lines_base != function->address)
-                function->lines = (struct bytes){ 0 }; /* They are another function's. */
+                function->lines = item->v8_lines =
+                        (struct bytes){ 0 }; /* They are another function's. */
         function->lines_base =
                 function->address + foreign_line_shift(header, &load, function->lines);
         return true;
@@ -309,7 +313,7 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                         read_move(body, ret_item);
                         return FOREIGN_MOVE;
                 case DUMP_DEBUG_INFO:
-                        read_lines(body, ret_item);
+                        read_lines(header, body, ret_item);
                         break;
                 case DUMP_UNWINDING_INFO:
                         read_unwinding(body, ret_item);

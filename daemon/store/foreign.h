@@ -31,6 +31,7 @@ struct foreign_item {
         uint64_t target;          /* of a move */
         struct bytes raw_eh_frame;
         uint64_t raw_eh_frame_address;
+        struct bytes v8_lines; /* as written, for v8_mend_lines() */
 
         size_t wanted; /* of a partial item: its size is at least this */
 };

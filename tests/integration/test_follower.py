@@ -117,6 +117,19 @@ def test_line_addresses_are_true_whoever_wrote_them(site, runtime, padding, vma,
         [(0x1000, "a", 1), (0x1000 + 100, "a", 2), (0x1000 + 190, "b", 3), (0x1000 + 200, "b", 3)]
 
 
+def test_file_names_that_v8_freed_too_early(site, runtime):
+    def freed(name):
+        return struct.pack("<2Q", 0x55d0c0de, 0)[:len(name)] + name[16:]
+
+    own, inlined = b"/srv/app/lib/module.js", b"/srv/app/node_modules/other.js"
+    entries = [(0x40, freed(own), 1), (0x50, freed(inlined), 2), (0x60, b"flat.js", 3),
+               (0x70, freed(own), 4)]
+    runtime.write(header(padding=0xdeadbeef), lines(0x1000, *entries),
+                  load(f"JS:*f {own.decode()}:1:9", 0x1000))
+    assert [(file, line) for _, file, line in site.dump(os.getpid()).loads[0].lines[:4]] == \
+        [(own.decode(), 1), ("...dules/other.js", 2), ("flat.js", 3), (own.decode(), 4)]
+
+
 def test_a_dump_on_the_tsc_is_converted(site, runtime):
     ticks = site.client(env={"JITDUMP_USE_ARCH_TIMESTAMP": "1"})
     before = time.monotonic_ns()
