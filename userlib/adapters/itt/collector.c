@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "journal.h"
 #include "methods.h"
@@ -74,24 +75,29 @@ static size_t convert_lines(const struct itt_method *event, const char *file,
         return n;
 }
 
-static bool load(const struct itt_method *event, const char *file)
+static bool load(const void *engine, const struct itt_method *event, const char *file)
 {
         const struct method *method =
-                event->address && event->size > 0 ? methods_add(event, file) : NULL;
+                event->address && event->size > 0 ? methods_add(engine, event, file) : NULL;
         struct jitdump_line *lines = NULL;
 
         if (!method)
                 return false;
-        if (method->file && event->lines && event->n_lines > 0)
+
+        /* Engines in one file share their ids, so what an event says goes first. */
+        const char *name = event->name ?: method->name;
+        if (!file && strcmp(name, method->name) == 0)
+                file = method->file;
+        if (file && event->lines && event->n_lines > 0)
                 lines = calloc(event->n_lines, sizeof(*lines));
 
         struct jitdump_code code = {
                 .size = sizeof(code),
-                .name = method->name,
+                .name = name,
                 .address = event->address,
                 .code_size = event->size,
                 .lines = lines,
-                .n_lines = lines ? convert_lines(event, method->file, lines) : 0,
+                .n_lines = lines ? convert_lines(event, file, lines) : 0,
         };
 
         journal_catch_up(handle);
@@ -102,19 +108,19 @@ static bool load(const struct itt_method *event, const char *file)
         return r == 0;
 }
 
-static bool dispatch(unsigned event, const void *data)
+static bool dispatch(const void *engine, unsigned event, const void *data)
 {
         const struct itt_method *method = data;
         const struct itt_update_v2 *update = data;
 
         switch (event) {
         case ITT_LOAD:
-                return load(method, ((const struct itt_load *)data)->file);
+                return load(engine, method, ((const struct itt_load *)data)->file);
         case ITT_LOAD_V2:
         case ITT_LOAD_V3:
-                return load(method, ((const struct itt_load_v2 *)data)->file);
+                return load(engine, method, ((const struct itt_load_v2 *)data)->file);
         case ITT_UNLOAD:
-                methods_unload(handle, method->id);
+                methods_unload(handle, engine, method->id);
                 return true;
         case ITT_UPDATE:
                 return jitdump_patch(handle, method->address, NULL, method->size) == 0;
@@ -128,6 +134,19 @@ static bool dispatch(unsigned event, const void *data)
         }
 }
 
+/* Each engine links its own copy of the API's stub, so the caller's file tells them apart. */
+static const void *find_engine(const void *caller)
+{
+        /* dladdr() reads all symbols of the file. */
+        static _Thread_local const void *last_caller, *engine;
+        Dl_info file;
+
+        if (caller != last_caller)
+                engine = dladdr(caller, &file) ? file.dli_fbase : NULL;
+        last_caller = caller;
+        return engine;
+}
+
 unsigned NotifyEvent(unsigned event, void *data)
 {
         int saved_errno = errno;
@@ -136,8 +155,11 @@ unsigned NotifyEvent(unsigned event, void *data)
         if (!handle || !data)
                 return event == ITT_SHUTDOWN;
 
+        /* Outside our lock, as it takes the loader's. */
+        const void *engine = find_engine(__builtin_return_address(0));
+
         lock();
-        bool done = dispatch(event, data);
+        bool done = dispatch(engine, event, data);
         unlock();
         errno = saved_errno;
         return done;

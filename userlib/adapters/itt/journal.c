@@ -5,7 +5,8 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
+
+#include "system.h"
 
 /* Only the pages in use cost memory. */
 #define CAPACITY ((size_t)256 << 20)
@@ -40,14 +41,6 @@ void journal_open(void)
         journal = memory;
 }
 
-static uint64_t monotonic_now(void)
-{
-        struct timespec now;
-
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 void journal_append(const struct jitdump_code *code)
 {
         size_t name_size = strlen(code->name) + 1, mask = alignof(struct entry) - 1;
@@ -57,7 +50,7 @@ void journal_append(const struct jitdump_code *code)
                 return;
 
         struct entry *entry = (struct entry *)(journal->entries + position);
-        *entry = (struct entry){ size, monotonic_now(), code->address, code->code_size };
+        *entry = (struct entry){ size, clock_ns(CLOCK_MONOTONIC), code->address, code->code_size };
         memcpy(entry->data, code->address, code->code_size);
         memcpy(entry->data + code->code_size, code->name, name_size);
 

@@ -18,6 +18,8 @@ static int compare_methods(const void *left, const void *right)
 {
         const struct method *a = left, *b = right;
 
+        if (a->engine != b->engine)
+                return (uintptr_t)a->engine > (uintptr_t)b->engine ? 1 : -1;
         return (a->id > b->id) - (a->id < b->id);
 }
 
@@ -30,9 +32,10 @@ static int compare_regions(const void *left, const void *right)
         return (a_begin >= b_begin + b->size) - (b_begin >= a_begin + a->size);
 }
 
-static struct method *method_find(unsigned id)
+static struct method *method_find(const void *engine, unsigned id)
 {
-        struct method **node = tfind(&(struct method){ .id = id }, &methods_by_id, compare_methods);
+        struct method **node = tfind(&(struct method){ .engine = engine, .id = id }, &methods_by_id,
+                                     compare_methods);
 
         return node ? *node : NULL;
 }
@@ -45,13 +48,14 @@ static void method_free(struct method *method)
         free(method);
 }
 
-static struct method *method_new(unsigned id, const char *name, const char *file)
+static struct method *method_new(const void *engine, unsigned id, const char *name,
+                                 const char *file)
 {
         struct method *method = name ? malloc(sizeof(*method)) : NULL;
 
         if (!method)
                 return NULL;
-        *method = (struct method){ .id = id, .name = strdup(name) };
+        *method = (struct method){ .engine = engine, .id = id, .name = strdup(name) };
         if (file)
                 method->file = strdup(file);
         if (method->name && tsearch(method, &methods_by_id, compare_methods))
@@ -72,14 +76,16 @@ static void region_free(struct region *region)
                 method_free(method);
 }
 
-const struct method *methods_add(const struct itt_method *event, const char *file)
+const struct method *methods_add(const void *engine, const struct itt_method *event,
+                                 const char *file)
 {
         struct region *region = malloc(sizeof(*region)), **overwritten;
 
         if (!region)
                 return NULL;
 
-        struct method *method = method_find(event->id) ?: method_new(event->id, event->name, file);
+        struct method *method =
+                method_find(engine, event->id) ?: method_new(engine, event->id, event->name, file);
         if (!method) {
                 free(region);
                 return NULL;
@@ -97,9 +103,9 @@ const struct method *methods_add(const struct itt_method *event, const char *fil
         return NULL;
 }
 
-void methods_unload(struct jitdump *handle, unsigned id)
+void methods_unload(struct jitdump *handle, const void *engine, unsigned id)
 {
-        struct method *method = method_find(id);
+        struct method *method = method_find(engine, id);
         struct region *region = method ? LIST_FIRST(&method->regions) : NULL;
 
         while (region) {

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The API knows methods by id. One may have several regions of code, takes its name and file from
- * the first, and is unloaded as a whole. The caller serialises these calls.
+ * The API knows methods by id, which each engine in a process counts for itself. One may have
+ * several regions of code, keeps the name and file of the first, and is unloaded as a whole. The
+ * caller serialises these calls.
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 #include "jitdump.h"
 
 struct method {
+        const void *engine;
         unsigned id;
         char *name;
         char *file; /* or NULL */
@@ -18,6 +20,7 @@ struct method {
 };
 
 /* Adds a region, and forgets those that it overwrites. NULL without memory, or without a name. */
-const struct method *methods_add(const struct itt_method *event, const char *file);
+const struct method *methods_add(const void *engine, const struct itt_method *event,
+                                 const char *file);
 
-void methods_unload(struct jitdump *handle, unsigned id);
+void methods_unload(struct jitdump *handle, const void *engine, unsigned id);
