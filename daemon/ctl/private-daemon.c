@@ -62,9 +62,9 @@ static int launch(struct private_daemon *daemon, const char *state_dir)
         if (notify_fd < 0)
                 return notify_fd;
 
-        const char *argv[] = { program,   "--socket",    socket,    "--control",
-                               control,   "--state-dir", state_dir, "--track",
-                               "clients", "--quiet",     NULL,      NULL };
+        const char *argv[] = { program,       "--socket", socket,    "--control", control,
+                               "--state-dir", state_dir,  "--track", "clients",   "--quiet",
+                               "--transient", NULL,       NULL };
 
         /* The service's captures are subject to its limits, not to the defaults. */
         if (strcmp(state_dir, PATHS_DEFAULT_STATE_DIR) == 0 && eaccess(SERVICE_CONFIG, R_OK) == 0)

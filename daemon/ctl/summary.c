@@ -16,7 +16,7 @@ static const char *state_name(const struct history *history)
                 return "running";
         if (history->end_reason == END_EXEC || history->end_reason == END_CREDENTIALS)
                 return "replaced";
-        return "exited";
+        return history->end_reason == END_SHUTDOWN ? "detached" : "exited";
 }
 
 static bool copy_text(const char *text, char **ret_copy)

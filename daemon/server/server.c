@@ -5,12 +5,14 @@
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/now.h"
 #include "server/capture.h"
 #include "server/client.h"
 #include "server/control.h"
 #include "server/probe.h"
 #include "server/recover.h"
 #include "server/reload.h"
+#include "server/stream.h"
 #include "server/sync.h"
 #include "server/turn.h"
 #include "server/watch.h"
@@ -152,6 +154,27 @@ int server_new(const struct settings *settings, struct server **ret_server)
         return 0;
 }
 
+/* No daemon will resume them. One that is ending already, but is not drained, stays unfinished. */
+static void finish_captures(struct server *server)
+{
+        struct capture *capture, *next;
+
+        TAILQ_FOREACH_SAFE(capture, &server->captures, link, next) {
+                if (capture_has_ended(capture) || !identity_is_alive(&capture->identity))
+                        continue;
+
+                const struct stream *stream;
+                TAILQ_FOREACH(stream, &capture->streams, link)
+                        if (!stream_is_caught_up(stream, now_ns(CLOCK_MONOTONIC)))
+                                capture_suspect_loss(capture);
+                capture_end(capture, END_SHUTDOWN, capture_now(capture));
+        }
+        clients_free(server);
+        TAILQ_FOREACH_SAFE(capture, &server->captures, link, next)
+                if (capture->end_reason == END_SHUTDOWN)
+                        (void)capture_finish(capture);
+}
+
 void server_free(struct server *server)
 {
         manager_hand_over(server);
@@ -159,6 +182,8 @@ void server_free(struct server *server)
 
         sync_free(server->shutdown);
         controls_free(server);
+        if (server->settings.transient)
+                finish_captures(server);
         clients_free(server);
         while (!TAILQ_EMPTY(&server->captures))
                 capture_free(TAILQ_FIRST(&server->captures));

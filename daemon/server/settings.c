@@ -194,6 +194,8 @@ static void print_help(void)
                        table[i].type->placeholder ?: "", table[i].help);
         puts("  --config FILE               `name = value` lines for the above; SIGHUP rereads it\n"
              "  --probe-clock               as root, find out for the daemon what perf can do\n"
+             "  --transient                 end all captures on stopping: no daemon will resume "
+             "them\n"
              "  --help, --version\n\n"
              "A SIZE is in bytes, K, M, G or T, or in % of the state directory's file system.\n"
              "An AGE is in s, min, h, d or w.\n\n"
@@ -204,15 +206,16 @@ static void print_help(void)
 
 int settings_apply_flags(struct settings *settings, int argc, char **argv)
 {
-        struct option options[N_ELEMENTS(table) + 5] = {
+        struct option options[N_ELEMENTS(table) + 6] = {
                 { "config", required_argument, NULL, 'c' },
                 { "probe-clock", no_argument, NULL, 'p' },
+                { "transient", no_argument, NULL, 't' },
                 { "help", no_argument, NULL, 'h' },
                 { "version", no_argument, NULL, 'V' },
         };
 
         for (size_t i = 0; i < N_ELEMENTS(table); i++)
-                options[i + 4] = (struct option){
+                options[i + 5] = (struct option){
                         .name = table[i].name,
                         .has_arg = table[i].type->placeholder ? required_argument : no_argument,
                         .val = OPTION_FIRST_SETTING + (int)i,
@@ -236,6 +239,8 @@ int settings_apply_flags(struct settings *settings, int argc, char **argv)
                         settings->config = optarg;
                 else if (option == 'p')
                         settings->probe_clock = true;
+                else if (option == 't')
+                        settings->transient = true;
                 else if (option >= OPTION_FIRST_SETTING)
                         r = settings_set(settings, "--", table[option - OPTION_FIRST_SETTING].name,
                                          optarg ?: "yes");

@@ -28,6 +28,7 @@ struct settings {
         /* From the command line alone. */
         const char *config;
         bool probe_clock;
+        bool transient;
         int argc;
         char **argv;
 };

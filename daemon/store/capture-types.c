@@ -28,7 +28,7 @@ const char *end_reason_name(enum end_reason reason)
         static const char *const names[] = {
                 [END_NONE] = "none",     [END_EXIT] = "exit",
                 [END_EXEC] = "exec",     [END_CREDENTIALS] = "credentials",
-                [END_UNSEEN] = "unseen",
+                [END_UNSEEN] = "unseen", [END_SHUTDOWN] = "shutdown",
         };
 
         return NAME_OR(names, reason, "other");

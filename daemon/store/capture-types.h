@@ -29,7 +29,8 @@ enum end_reason {
         END_EXIT,
         END_EXEC,
         END_CREDENTIALS,
-        END_UNSEEN, /* the process went while no daemon watched */
+        END_UNSEEN,   /* the process went while no daemon watched */
+        END_SHUTDOWN, /* the process outlived a daemon that had no successor */
 };
 
 enum region_kind {

@@ -27,7 +27,7 @@ def test_shipped_file_lists_every_setting_with_a_valid_value(site):
     lines = re.findall(r"^#?([a-z-]+ = \S+)$", SHIPPED.read_text(), re.MULTILINE)
     flags = set(re.findall(r"^  --([a-z-]+) ", site.run(site.program("jitdumpd"), "--help").stdout,
                            re.MULTILINE))
-    assert {line.split()[0] for line in lines} == flags - {"config", "probe-clock"}
+    assert {line.split()[0] for line in lines} == flags - {"config", "probe-clock", "transient"}
 
     site.start_daemon("--config", configure(site, "\n".join(lines).encode()), "--track", "off",
                       "--socket", site.socket, "--control", site.control, "--state-dir", site.state)
