@@ -60,10 +60,12 @@ int proc_read_status(pid_t pid, struct proc_status *ret_status)
         if (!file)
                 return gone_if_missing(negative_errno());
 
-        *ret_status = (struct proc_status){ .inner_pid = pid };
+        *ret_status = (struct proc_status){ .process = pid, .inner_pid = pid };
         while (getline(&line, &capacity, file) > 0) {
                 if (strncmp(line, "NSpid:\t", 7) == 0)
                         ret_status->inner_pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+                else if (strncmp(line, "Tgid:", 5) == 0)
+                        ret_status->process = (pid_t)strtol(line + 5, NULL, 10);
                 else if (strncmp(line, "VmSize:", 7) == 0)
                         ret_status->has_memory = true;
         }

@@ -17,6 +17,7 @@ struct proc_credentials {
 };
 
 struct proc_status {
+        pid_t process;   /* differs from the pid that was asked about if that is a thread's */
         pid_t inner_pid; /* in the process's own pid namespace */
         bool has_memory; /* false once its main thread is exiting */
 };

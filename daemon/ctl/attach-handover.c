@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/mount.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -181,6 +182,27 @@ static int converse(struct exchange *exchange, int listener, struct handover_ans
                      : log_errno(-ETIMEDOUT, "no answer came from the agent in process %d", pid);
 }
 
+/*
+ * A target with uid 0 could change the socket's mode and owner through a plain descriptor. One into
+ * a read-only mount only connects. Returns -1 without the right to mount, or before Linux 5.12.
+ */
+static int reopen_read_only(int fd)
+{
+        CLEANUP(closep)
+        int tree = (int)syscall(SYS_open_tree, fd, "",
+                                AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        struct mount_attr change = { .attr_set = MOUNT_ATTR_RDONLY };
+        char path[32];
+
+        if (tree < 0 ||
+            syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0)
+                return -1;
+
+        /* Closing `tree` unmounts it, and then nobody can make it writable again. */
+        snprintf(path, sizeof(path), "/proc/self/fd/%d", tree);
+        return open(path, O_PATH | O_CLOEXEC);
+}
+
 /* Never a directory, which would be a way out of a container. */
 static int open_daemon_socket(const char *path)
 {
@@ -191,7 +213,9 @@ static int open_daemon_socket(const char *path)
                 return log_errno(negative_errno(), "cannot open the daemon's socket %s: %m", path);
         if (!S_ISSOCK(status.st_mode))
                 return log_errno(-ENOTSOCK, "%s is not the daemon's socket: %m", path);
-        return steal_fd(&fd);
+
+        int read_only = reopen_read_only(fd);
+        return read_only >= 0 ? read_only : steal_fd(&fd);
 }
 
 int attach_hand_over(const struct attach_target *target, const struct attach_runtime *runtime,

@@ -199,8 +199,12 @@ static int wake_listener(const struct attach_target *target)
                           "attached to",
                           target->pid);
         } else {
+                /* One that was there is another tool's, which may still be waiting. */
+                bool ours = r == 0;
+
                 r = signal_and_connect(target);
-                unlinkat(tmp, trigger, 0);
+                if (ours)
+                        unlinkat(tmp, trigger, 0);
         }
         sigprocmask(SIG_SETMASK, &before, NULL);
         return r;

@@ -136,6 +136,17 @@ int attach_process(pid_t pid, const char *daemon_socket, int priority,
         return r;
 }
 
+bool attach_is_needed(pid_t pid)
+{
+        struct recognition found;
+
+        if (recognize_process(pid, &found) < 0 || !found.attachable)
+                return false;
+
+        struct attach_result result = { .runtime = found.name };
+        return find_capture(pid, &result) == 0 && !result.capture[0];
+}
+
 const char *attach_parse_pid(const char *text, pid_t *ret_pid)
 {
         char *end;

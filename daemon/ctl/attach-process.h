@@ -21,3 +21,6 @@ int attach_process(pid_t pid, const char *daemon_socket, int priority,
 
 /* Reads a pid in decimal, and returns what follows it; or NULL. */
 const char *attach_parse_pid(const char *text, pid_t *ret_pid);
+
+/* Whether it is a runtime that could be attached to, and is not captured. */
+bool attach_is_needed(pid_t pid);

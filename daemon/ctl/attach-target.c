@@ -2,6 +2,7 @@
 /* A process to attach to. It may be hostile, and the caller may be root. */
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <grp.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/fsuid.h>
@@ -53,7 +54,11 @@ int attach_target_init(struct attach_target *target, pid_t pid)
         if (r == -EACCES || r == -EPERM)
                 return log_errno(r, "you may not look into process %d; run as its user, or as root",
                                  pid);
-        /* The last two are what kernels say of a thread's id. */
+
+        struct proc_status status;
+        if (r < 0 && proc_read_status(pid, &status) == 0 && status.process != pid)
+                return log_errno(-ESRCH, "%d is a thread of process %d; name that instead", pid,
+                                 status.process);
         if (r == -ESRCH || r == -EINVAL || r == -ENOENT)
                 return log_errno(-ESRCH, "there is no process %d", pid);
         return r < 0 ? log_errno(r, "cannot look into process %d: %m", pid) : 0;
@@ -69,17 +74,25 @@ void attach_target_deinit(struct attach_target *target)
 }
 
 /* Only root can make this change, and only root has rights that the target lacks. */
-int attach_target_enter(const struct attach_target *target)
+struct own_groups attach_target_enter(const struct attach_target *target)
 {
+        int count = getgroups(0, NULL);
+        gid_t *ids = count > 0 ? calloc((size_t)count, sizeof(*ids)) : NULL;
+
+        if (ids && (getgroups(count, ids) != count || setgroups(0, NULL) < 0))
+                free(STEAL(ids));
         setfsgid(target->gid);
         setfsuid(target->uid);
-        return 0;
+        return (struct own_groups){ ids, ids ? (size_t)count : 0 };
 }
 
-void attach_target_leave(const int *unused)
+void attach_target_leave(const struct own_groups *groups)
 {
         setfsuid(geteuid());
         setfsgid(getegid());
+        if (groups->ids)
+                (void)setgroups(groups->count, groups->ids);
+        free(groups->ids);
 }
 
 int attach_target_open(const struct attach_target *target, const char *path, int flags)

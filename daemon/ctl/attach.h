@@ -63,12 +63,17 @@ void attach_target_deinit(struct attach_target *target);
  * with its uid and gid.
  */
 
-/* Until the end of the scope, files are reached and made as the target's user. */
+struct own_groups {
+        gid_t *ids; /* NULL if they were not dropped */
+        size_t count;
+};
+
+/* Until the end of the scope, files are reached and made with the target's uid and gid alone. */
 #define AS_TARGET(target)                                                                          \
-        __attribute__((cleanup(attach_target_leave), unused)) int as_target_ =                     \
+        __attribute__((cleanup(attach_target_leave), unused)) struct own_groups as_target_ =       \
                 attach_target_enter(target)
-int attach_target_enter(const struct attach_target *target);
-void attach_target_leave(const int *unused);
+struct own_groups attach_target_enter(const struct attach_target *target);
+void attach_target_leave(const struct own_groups *groups);
 
 /* Returns a descriptor. */
 int attach_target_open(const struct attach_target *target, const char *path, int flags);

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/catalog.h"
 
+#include <fcntl.h>
+
+#include "base/io.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "ctl/control.h"
 #include "ctl/places.h"
+#include "store/perfmap.h"
 #include "store/statedir.h"
 
 static int add_state_dir(struct catalog *catalog, const char *path)
@@ -149,6 +153,24 @@ static int keep_newest(struct history **history, void *userdata)
         return 0;
 }
 
+int catalog_open_running(const struct catalog *catalog, uint32_t pid, struct history **ret_history)
+{
+        CLEANUP(history_freep) struct history *newest = NULL;
+
+        int r = catalog_walk_running(catalog, pid, keep_newest, &newest);
+        if (r == 0)
+                *ret_history = STEAL(newest);
+        return r;
+}
+
+static bool is_perf_map(const char *path)
+{
+        CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
+
+        return mapped_file_init(&file, AT_FDCWD, path) == 0 &&
+               perf_map_recognize((struct bytes){ file.data, file.size });
+}
+
 static int not_found(const char *what, const char *capture)
 {
         return log_errno(-ENOENT,
@@ -191,6 +213,9 @@ int catalog_open(const char *capture, struct history **ret_history)
         r = open_path(&catalog, path, ret_history);
         if (r == -ENOENT && statedir_id_pid(capture) != 0)
                 return not_found("has the id", capture);
+        if (r == -EBADMSG && is_perf_map(path))
+                return log_errno(r, "%s is a perf map; 'jitdumpctl import' makes a capture of it",
+                                 path);
         if (r == -EACCES)
                 return log_errno(r,
                                  "cannot read %s: %m; a capture is for its process's user, "

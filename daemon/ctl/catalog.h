@@ -27,6 +27,9 @@ int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor vi
 int catalog_walk_running(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
                          void *userdata);
 
+/* The newest running capture of a nonzero `pid`, or NULL. */
+int catalog_open_running(const struct catalog *catalog, uint32_t pid, struct history **ret_history);
+
 /* `capture` is an id, a pid for its newest capture, or the path of a capture or a jitdump. */
 int catalog_open(const char *capture, struct history **ret_history);
 

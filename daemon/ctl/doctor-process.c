@@ -109,10 +109,11 @@ static void check_capture(const struct patient *patient, struct findings *findin
 {
         if (patient->history || doctor_check_own_dump(patient->pid, findings))
                 return;
-        findings_add(findings, FINDING_PROBLEM, "capture-missing",
-                     "Process %u has no capture: no daemon has heard from it or seen it map JIT "
-                     "memory.",
-                     patient->pid);
+        findings_add(
+                findings, FINDING_PROBLEM, "capture-missing",
+                "Process %u has no running capture: no daemon hears from it or watches its JIT "
+                "memory.",
+                patient->pid);
         doctor_mend_runtime(patient->pid, findings);
 }
 

@@ -41,18 +41,28 @@ static int check_capture(struct history **history, void *userdata)
 }
 
 /* Captures that cannot be read are logged, and the check of the state directory tells why. */
-static void check_processes(const struct doctor *doctor, struct findings *findings)
+static void check_all_processes(const struct doctor *doctor, struct findings *findings)
 {
         struct round round = { doctor, findings, 0 };
 
-        int r = catalog_walk_running(&doctor->catalog, doctor->pid, check_capture, &round);
-        findings->pid = doctor->pid;
-        if (doctor->pid != 0 && round.n_captures == 0)
-                doctor_check_process(doctor, doctor->pid, NULL, findings);
-        else if (doctor->pid == 0 && r == 0)
+        int r = catalog_walk_running(&doctor->catalog, 0, check_capture, &round);
+        findings->pid = 0;
+        if (r == 0)
                 findings_add(findings, FINDING_OK, "captures",
                              "Running captures that you may read, and that were checked: %zu.",
                              round.n_captures);
+}
+
+/* A daemon that was killed leaves its capture running, so there may be several. */
+static void check_one_process(const struct doctor *doctor, struct findings *findings)
+{
+        CLEANUP(history_freep) struct history *newest = NULL;
+
+        (void)catalog_open_running(&doctor->catalog, doctor->pid, &newest);
+        findings->pid = doctor->pid;
+        doctor_check_process(doctor, doctor->pid, newest, findings);
+        if (newest)
+                doctor_check_code(doctor, newest, findings);
 }
 
 static int examine(uint32_t pid, bool json)
@@ -64,7 +74,10 @@ static int examine(uint32_t pid, bool json)
         counter_probe(&doctor.counter);
         doctor_check_daemon(&doctor, &findings);
         doctor_check_perf(&findings);
-        check_processes(&doctor, &findings);
+        if (pid != 0)
+                check_one_process(&doctor, &findings);
+        else
+                check_all_processes(&doctor, &findings);
         catalog_deinit(&doctor.catalog);
 
         if (findings_print(&findings, json) < 0 || findings.has_problem)

@@ -124,6 +124,12 @@ void naming_log(const struct inject_report *report)
                 }
         }
 
+        if (all == 0) {
+                log_info("no sample lay in JIT code; if you expected some, the JIT may be off, as "
+                         "PHP's is by default: 'jitdumpctl doctor PID' checks a running process");
+                return;
+        }
+
         log_info("%" PRIu64 " of %" PRIu64 " samples in JIT code have a name",
                  totals[SAMPLE_NAMED] + totals[SAMPLE_INFERRED], all);
         for (size_t outcome = 0; outcome < SAMPLE_OUTCOME_COUNT; outcome++)

@@ -90,6 +90,19 @@ static bool wants_monotonic(const struct record_options *options, enum clock_kin
         return !options->own_clock && !(clock == CLOCK_KIND_COUNTER && converts_tsc);
 }
 
+static void warn_of_unattached(const struct record_options *options)
+{
+        pid_t pid;
+
+        for (const char *rest = options->pids; rest && (rest = attach_parse_pid(rest, &pid));
+             rest += *rest == ',')
+                if (attach_is_needed(pid))
+                        log_warning("process %d is not captured, so its JIT code will have no "
+                                    "names; to attach to it, give a duration in place of the "
+                                    "command: jitdumpctl record -p %d --duration 10",
+                                    pid, pid);
+}
+
 /* Sets `status` if the command was tried. When it returns, the dumps are whole. */
 static int record_command(const struct record_options *options, bool converts_tsc, const char *path,
                           int *status)
@@ -100,6 +113,8 @@ static int record_command(const struct record_options *options, bool converts_ts
         int r = launch_init(&launch);
         if (r < 0)
                 return r;
+
+        warn_of_unattached(options);
 
         enum clock_kind clock = choose_clock(options, launch.status);
         bool monotonic = wants_monotonic(options, clock, converts_tsc);

@@ -355,12 +355,9 @@ static int check_records(struct check *check, struct bytes rest)
 
 static const char *describe_other_file(struct bytes file)
 {
-        struct perf_map_entry entry;
-        struct perf_map map;
-
         if (file.size == 0)
                 return "the file is empty";
-        if (perf_map_init(&map, file) == 0 && perf_map_take(&map, &entry) && !entry.mistake)
+        if (perf_map_recognize(file))
                 return "this is a perf map, for 'jitdumpctl import'";
         return "the file does not begin with a jitdump's magic number";
 }

@@ -111,3 +111,11 @@ bool perf_map_take(struct perf_map *map, struct perf_map_entry *ret_entry)
         }
         return false;
 }
+
+bool perf_map_recognize(struct bytes text)
+{
+        struct perf_map_entry entry;
+        struct perf_map map;
+
+        return perf_map_init(&map, text) == 0 && perf_map_take(&map, &entry) && !entry.mistake;
+}

@@ -29,3 +29,6 @@ int perf_map_init(struct perf_map *map, struct bytes text);
 
 /* Takes the next line that is neither blank nor a comment. False at the end. */
 bool perf_map_take(struct perf_map *map, struct perf_map_entry *ret_entry);
+
+/* Whether the first entry of `text` is a perf map's. */
+bool perf_map_recognize(struct bytes text);

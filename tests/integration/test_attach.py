@@ -349,3 +349,54 @@ def test_wrong_usage(site, arguments, words):
 
 def test_no_such_process(site):
     assert "there is no process 4194305" in refusal(site, 4194305)
+
+
+def test_a_thread_is_told_its_process(site, start):
+    jvm = start()
+    thread = min(set(os.listdir(jvm.proc("task"))) - {str(jvm.pid)})
+    assert f"is a thread of process {jvm.pid}" in refusal(site, thread)
+
+
+@needs_root
+def test_the_handed_socket_is_read_only(site, daemon, start):
+    jvm = start()
+    site.ctl("attach", jvm.pid)
+
+    handed, = (fd for fd in jvm.proc("fd").iterdir() if fd.exists() and fd.samefile(site.socket))
+    with pytest.raises(OSError, match="Read-only"):
+        handed.chmod(0o600)
+
+
+@needs_root
+def test_roots_groups_are_not_used(site, daemon, contain):
+    jvm = contain(f"mount -t tmpfs -o mode=770,gid={USER + 1} tmp tmp")
+    assert "has no place for the agent" in refusal(
+        site, jvm.pid, wrapper=("setpriv", "--groups", str(USER + 1)))
+
+
+def test_another_tools_trigger_stays(site, daemon, start):
+    jvm = start()
+    trigger = pathlib.Path(f"/tmp/.attach_pid{jvm.pid}")
+    trigger.touch()
+    site.ctl("attach", jvm.pid)
+    assert trigger.exists()
+    trigger.unlink()
+
+
+def test_record_with_a_command_points_to_duration(site, daemon, start):
+    jvm = start()
+    record = ("record", "-e", "cpu-clock", "-p", jvm.pid, "--", "true")
+    assert f"record -p {jvm.pid} --duration" in site.ctl(*record).stderr
+    site.ctl("attach", jvm.pid)
+    assert "--duration" not in site.ctl(*record).stderr
+
+
+def test_a_private_daemon_ends_its_captures(site, start):
+    jvm = start()
+    for _ in range(2):
+        site.ctl("record", "-p", jvm.pid, *BRIEFLY)
+
+    assert [(it["state"], it["lost_unknown"]) for it in site.json("list")] \
+        == [("detached", False)] * 2
+    info = site.json("info", jvm.pid)
+    assert info["end_reason"] == "shutdown" and info["functions"] > 0

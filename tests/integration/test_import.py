@@ -231,3 +231,8 @@ def test_inject_uses_an_import_only_when_told(site, options):
     site.ctl("inject", "-o", "named", "--capture", dump["id"])
     assert sampling.hottest(site, "named")[pid] == "spin"
     assert "perf map" in site.ctl("inject", "-o", "no", "--capture", symbols["id"], status=1).stderr
+
+
+def test_lookup_in_a_perf_map_suggests_import(site):
+    (site.root / "perf-77.map").write_text("7f00 10 f\n")
+    assert "jitdumpctl import" in site.ctl("lookup", "perf-77.map", "7f00", status=1).stderr

@@ -9,7 +9,7 @@ import pytest
 
 from harness.runtimes import PROGRAMS, jit_samples
 from harness.site import PLAIN_BUILD, needs_root, wait_until
-from harness.stock import require, require_perf
+from harness.stock import output_of, require, require_perf
 
 HOT = PROGRAMS / "hot.php"
 SHOW = ["php", "-r", 'echo ini_get("opcache.jit_debug"), " ", getenv("INTEL_JIT_PROFILER64");']
@@ -98,9 +98,9 @@ def test_the_users_settings_are_kept(site, daemon, collector):
 
 
 class Client:
-    def __init__(self, site, collector):
+    def __init__(self, site, *libraries):
         self.site = site
-        self.process = site.spawn(sys.executable, PROGRAMS / "itt_client.py", collector)
+        self.process = site.spawn(sys.executable, PROGRAMS / "itt_client.py", *libraries)
         self.base = int(self.process.stdout.readline())
 
     def __call__(self, event, offset=0, fill=0x90, lines=(), **fields):
@@ -136,6 +136,26 @@ def test_a_method_is_known_by_its_id(client):
     assert client("load", 64, id=2, name="successor", size=8)
     assert client("unload", id=1)
     assert client.functions() == 1 and client.at(64)["name"] == "successor"
+
+
+def test_engines_count_their_ids_apart(site, daemon, collector):
+    source, engine = site.root / "engine.c", site.root / "engine.so"
+    source.write_text("int pass_on(int (*to)(int, void *), int n, void *p) { return to(n, p); }")
+    output_of("cc", "-O0", "-shared", "-fPIC", "-o", engine, source)
+    client = Client(site, collector, engine)
+
+    assert client("load", 0, id=1, name="first", size=16)
+    assert client("load", 32, id=1, name="second", size=16, second=True)
+    assert client("load", 64, id=1, name="third", size=16)
+    assert [client.at(offset)["name"] for offset in (0, 32, 64)] == ["first", "second", "third"]
+    assert client("unload", id=1)
+    assert client.functions() == 1 and client.at(32)["name"] == "second"
+
+
+def test_record_says_that_no_jit_ran(site):
+    require_perf()
+    log = site.ctl("record", "-e", "cpu-clock", "--", "php", "-n", "-r", "").stderr
+    assert "no sample lay in JIT code" in log and "0 of 0" not in log
 
 
 @pytest.mark.parametrize("event", ["update", "update2"])
