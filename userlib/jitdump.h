@@ -11,7 +11,7 @@
  *   -ENOTCONN  there is no daemon; jitdump_poll() says when to send the code again
  *   -ENOBUFS   the daemon is stalled; counted as lost
  *   -EDQUOT    the capture has reached a cap; counted as lost
- *   -EMSGSIZE  past JITDUMP_NAME_MAX or JITDUMP_FUNCTION_MAX
+ *   -EMSGSIZE  past one of the JITDUMP_*_MAX limits
  *   -EINVAL    a missing or malformed argument
  *
  * In a structure that begins with `size`, set that to its sizeof and zero what you do not use.
@@ -57,6 +57,30 @@ struct jitdump_line {
         uint32_t reserved;
 };
 
+#define JITDUMP_OPT_LEVEL_MAX 31U
+
+/* These values are known to be 0, which otherwise stands for unknown. */
+#define JITDUMP_ZERO_IL_BYTES 1U
+#define JITDUMP_ZERO_BASIC_BLOCKS 2U
+#define JITDUMP_ZERO_COMPILE_CYCLES 4U
+#define JITDUMP_ZERO_COMPILE_NS 8U
+#define JITDUMP_ZERO_RUNTIME_CYCLES 16U
+#define JITDUMP_ZERO_RUNTIME_NS 32U
+
+/* About one compilation, for `jitdumpctl methods` and `diff`. Cycles are ticks of the counter. */
+struct jitdump_statistics {
+        size_t size;
+        const char *opt_level; /* the tier, in your own words */
+        uint64_t method_index; /* the same for this method in every run; else 0 */
+        uint64_t il_bytes;     /* of the compiler's input */
+        uint64_t basic_blocks;
+        uint64_t compile_cycles; /* give cycles or nanoseconds, or both */
+        uint64_t compile_ns;
+        uint64_t runtime_cycles; /* the part that went to calls back into the runtime */
+        uint64_t runtime_ns;
+        uint64_t zeros; /* JITDUMP_ZERO_* */
+};
+
 /* Pages of the code may be unreadable. They are stored as zeros. */
 #define JITDUMP_CODE_MAY_FAULT 1U
 
@@ -75,6 +99,7 @@ struct jitdump_code {
          * libjitdump(3). */
         const void *eh_frame;
         size_t eh_frame_size;
+        const struct jitdump_statistics *statistics;
 };
 
 enum jitdump_state {

@@ -94,6 +94,31 @@ static int measure_tables(const struct jitdump_code *code, size_t *ret_lines_siz
         return 0;
 }
 
+static int translate_statistics(const struct jitdump_statistics *given,
+                                struct wire_statistics *ret_statistics)
+{
+        struct jitdump_statistics whole;
+
+        if (sized_read(&whole, sizeof(whole), given) < 0 || whole.zeros >> WIRE_STATISTIC_COUNT)
+                return -EINVAL;
+
+        const char *opt_level = whole.opt_level ?: "";
+        size_t length = strnlen(opt_level, JITDUMP_OPT_LEVEL_MAX + 1);
+        if (length > JITDUMP_OPT_LEVEL_MAX)
+                return -EMSGSIZE;
+
+        *ret_statistics = (struct wire_statistics){
+                .method_index = whole.method_index,
+                .known = whole.zeros,
+                .values = { whole.il_bytes, whole.basic_blocks, whole.compile_cycles,
+                            whole.compile_ns, whole.runtime_cycles, whole.runtime_ns },
+        };
+        memcpy(ret_statistics->opt_level, opt_level, length);
+        for (unsigned i = 0; i < WIRE_STATISTIC_COUNT; i++)
+                ret_statistics->known |= (uint64_t)(ret_statistics->values[i] != 0) << i;
+        return 0;
+}
+
 static size_t section_span(size_t size)
 {
         return size > 0 ? sizeof(struct wire_section) + size : 0;
@@ -120,15 +145,17 @@ static void put_lines(struct record *record, const struct jitdump_code *code)
 }
 
 static int send_code(struct jitdump *handle, const struct jitdump_code *code,
-                     const struct wire_load *load, size_t lines_size)
+                     const struct wire_load *load, size_t lines_size,
+                     const struct wire_statistics *statistics)
 {
+        size_t statistics_size = statistics ? sizeof(*statistics) : 0;
         const void *bytes = code->bytes ? code->bytes : code->address;
         uint64_t frame_address = (uintptr_t)code->eh_frame;
         size_t frame_size = code->eh_frame_size ? sizeof(frame_address) + code->eh_frame_size : 0;
-        struct wire_record header =
-                make_header(WIRE_RECORD_LOAD, code->address,
-                            sizeof(*load) + load->name_size + load->code_size +
-                                    section_span(lines_size) + section_span(frame_size));
+        struct wire_record header = make_header(
+                WIRE_RECORD_LOAD, code->address,
+                sizeof(*load) + load->name_size + load->code_size + section_span(lines_size) +
+                        section_span(frame_size) + section_span(statistics_size));
         struct record record;
 
         header.clock = (uint8_t)code->clock;
@@ -150,11 +177,14 @@ static int send_code(struct jitdump *handle, const struct jitdump_code *code,
                 record_put(&record, &frame_address, sizeof(frame_address));
                 record_put(&record, code->eh_frame, code->eh_frame_size);
         }
+        if (begin_section(&record, WIRE_SECTION_STATISTICS, statistics_size))
+                record_put(&record, statistics, statistics_size);
         return record_end(&record);
 }
 
 PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *code)
 {
+        struct wire_statistics statistics;
         struct jitdump_code whole;
         struct wire_load load;
         size_t lines_size;
@@ -167,9 +197,11 @@ PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *
         if (r < 0)
                 return r;
         r = measure_tables(&whole, &lines_size);
+        if (r == 0 && whole.statistics)
+                r = translate_statistics(whole.statistics, &statistics);
         if (r < 0)
                 return r;
-        return send_code(handle, &whole, &load, lines_size);
+        return send_code(handle, &whole, &load, lines_size, whole.statistics ? &statistics : NULL);
 }
 
 static int send_plain(struct jitdump *handle, struct wire_record header, const void *body)

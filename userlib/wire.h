@@ -117,6 +117,7 @@ enum wire_section_type {
         WIRE_SECTION_LINES = 1, /* wire_line and a NUL-terminated file name, repeated */
         WIRE_SECTION_EH_FRAME =
                 2, /* the table's address in the client, as 64 bits, and the table */
+        WIRE_SECTION_STATISTICS = 3, /* wire_statistics */
 };
 
 struct wire_section {
@@ -128,6 +129,26 @@ struct wire_line {
         uint64_t offset;
         uint32_t line;
         uint32_t column;
+};
+
+/* In a followed dump, a record of this type brings them for the next LOAD. */
+#define WIRE_DUMP_STATISTICS 31U
+
+enum wire_statistic {
+        WIRE_IL_BYTES,
+        WIRE_BASIC_BLOCKS,
+        WIRE_COMPILE_CYCLES,
+        WIRE_COMPILE_NS,
+        WIRE_RUNTIME_CYCLES,
+        WIRE_RUNTIME_NS,
+        WIRE_STATISTIC_COUNT,
+};
+
+struct wire_statistics {
+        uint64_t method_index;
+        char opt_level[32];
+        uint64_t known; /* a bit for each of the values */
+        uint64_t values[WIRE_STATISTIC_COUNT];
 };
 
 /*
@@ -201,4 +222,5 @@ static inline uint32_t wire_slot_offset(uint32_t ring_size, uint64_t position)
 _Static_assert(sizeof(struct wire_hello) == 152, "wire ABI");
 _Static_assert(sizeof(struct wire_welcome) == 56, "wire ABI");
 _Static_assert(sizeof(struct wire_record) == 24, "wire ABI");
+_Static_assert(sizeof(struct wire_statistics) == 96, "wire ABI");
 _Static_assert(sizeof(struct wire_ring) == 384, "wire ABI");

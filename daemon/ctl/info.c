@@ -25,7 +25,7 @@ static const char *machine_name(uint32_t machine)
         }
 }
 
-static void output_duration(const struct history *history, struct output *output)
+static void output_span(const struct history *history, struct output *output)
 {
         const struct clock_map *clocks = &history->clocks;
         enum clock_kind timeline = history->identity.timeline;
@@ -130,7 +130,7 @@ static int info(const char *capture, bool json)
         summary_output(&summary, SUMMARY_LINES, output);
         output_text(output, "machine", "Machine", machine_name(history->machine));
         output_bytes(output, "dump_bytes", "Dump size", history->dump_size);
-        output_duration(history, output);
+        output_span(history, output);
         if (history->imported)
                 output_import(history, output);
         else if (history->identity.id[0])

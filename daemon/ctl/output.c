@@ -13,6 +13,7 @@
 
 #define DEPTH_MAX 8
 #define TABLES_MAX 8
+#define ROWS_GATHERED 10000
 
 /* Where facts go: to `container` for JSON; else to `row`, or to a new line of `table`. */
 struct scope {
@@ -28,6 +29,7 @@ struct output {
         size_t depth;
 
         json_object *root;
+        bool begun; /* some rows are printed already */
         struct libscols_table *tables[TABLES_MAX];
         size_t n_tables;
         struct libscols_cell *last_cell;
@@ -305,6 +307,20 @@ void output_seconds(struct output *output, const char *key, const char *label, u
         show(output, label, SCOLS_FL_RIGHT, text);
 }
 
+void output_duration(struct output *output, const char *key, const char *label, uint64_t ns)
+{
+        static const char *const units[] = { "ns", "us", "ms", "s" };
+        double scaled = (double)ns;
+        size_t unit = 0;
+        char words[32];
+
+        for (; scaled >= 1000 && unit + 1 < N_ELEMENTS(units); unit++)
+                scaled /= 1000;
+        snprintf(words, sizeof(words), "%.*f %s", unit > 0 ? 2 : 0, scaled, units[unit]);
+        output_seconds(output, key, NULL, ns);
+        show(output, label, SCOLS_FL_RIGHT, words);
+}
+
 void output_address(struct output *output, const char *key, const char *label, uint64_t address)
 {
         char text[32];
@@ -328,15 +344,22 @@ void output_date(struct output *output, const char *key, const char *label, uint
         output_text(output, key, label, text);
 }
 
-static int print_json(json_object *root)
+/* A part of an array goes without the brackets that other parts bring. */
+static int print_json(struct output *output, bool last)
 {
-        const char *text = json_object_to_json_string_ext(
-                root,
-                JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+        size_t size;
+        const char *text = json_object_to_json_string_length(
+                output->root,
+                JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE,
+                &size);
 
         if (!text)
                 return -ENOMEM;
-        puts(text);
+        if (output->begun && json_object_array_length(output->root) > 0)
+                putchar(',');
+        fwrite(text + output->begun, 1, size - output->begun - (last ? 0 : strlen("\n]")), stdout);
+        if (last)
+                putchar('\n');
         return 0;
 }
 
@@ -355,11 +378,38 @@ static int print_tables(const struct output *output)
         return 0;
 }
 
-int output_print(struct output *output)
+static int print(struct output *output, bool last)
 {
         int r = -ENOMEM;
 
         if (!output->failed)
-                r = output->json ? print_json(output->root) : print_tables(output);
+                r = output->json ? print_json(output, last) : print_tables(output);
         return r < 0 ? log_errno(r, "cannot format the output: %m") : 0;
+}
+
+int output_print(struct output *output)
+{
+        return print(output, true);
+}
+
+int output_print_some(struct output *output)
+{
+        if (output->failed)
+                return print(output, false);
+
+        size_t n_rows = output->json ? json_object_array_length(output->root)
+                                     : scols_table_get_nlines(output->tables[0]);
+        if (n_rows < ROWS_GATHERED)
+                return 0;
+
+        int r = print(output, false);
+        if (output->json) {
+                json_object_array_del_idx(output->root, 0, n_rows);
+        } else {
+                scols_table_remove_lines(output->tables[0]);
+                scols_table_enable_noheadings(output->tables[0], true);
+        }
+        output->begun = true;
+        output->last_cell = NULL;
+        return r;
 }

@@ -26,6 +26,9 @@ DEFINE_CLEANUP(struct output *, output_free)
 /* Logs its failure. */
 int output_print(struct output *output);
 
+/* After a row of an OUTPUT_TABLE: once many have gathered, prints and forgets them. Logs too. */
+int output_print_some(struct output *output);
+
 /* Each of these lasts until its output_end(). People see no trace of an object or a list. */
 void output_begin_object(struct output *output, const char *key);
 void output_begin_list(struct output *output, const char *key); /* its facts have the key "" */
@@ -40,6 +43,9 @@ void output_flag(struct output *output, const char *key, const char *label, bool
 void output_count(struct output *output, const char *key, const char *label, uint64_t count);
 void output_bytes(struct output *output, const char *key, const char *label, uint64_t bytes);
 void output_seconds(struct output *output, const char *key, const char *label, uint64_t ns);
+
+/* Seconds in JSON too, but in a unit that suits it for people. */
+void output_duration(struct output *output, const char *key, const char *label, uint64_t ns);
 
 /* A string in JSON, where many readers would round a number of 64 bits. */
 void output_address(struct output *output, const char *key, const char *label, uint64_t address);

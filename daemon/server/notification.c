@@ -3,10 +3,13 @@
 
 #include <errno.h>
 
+#include "base/macro.h"
 #include "store/dumpfile.h"
+#include "store/statistics.h"
 
 _Static_assert(sizeof(struct wire_line) == sizeof(struct dump_line),
                "lines are taken as they come");
+_Static_assert(sizeof(struct wire_statistics) == sizeof(struct statistics), "and statistics");
 _Static_assert((int)WIRE_CLOCK_MONOTONIC == (int)CLOCK_KIND_MONOTONIC &&
                        (int)WIRE_CLOCK_COUNTER == (int)CLOCK_KIND_COUNTER,
                "clocks too");
@@ -51,6 +54,10 @@ static const char *parse_section(uint32_t type, struct bytes data,
                 if (!bytes_read(&data, &notification->raw_eh_frame_address, sizeof(uint64_t)))
                         return "unwind data without its address";
                 notification->raw_eh_frame = data;
+                return NULL;
+        case WIRE_SECTION_STATISTICS:
+                bytes_take(&data, min_u64(data.size, STATISTICS_SIZE_MAX),
+                           &notification->function.statistics);
                 return NULL;
         default:
                 return NULL;

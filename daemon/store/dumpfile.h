@@ -27,6 +27,7 @@ enum dump_record_type {
         DUMP_DEBUG_INFO,
         DUMP_CLOSE,
         DUMP_UNWINDING_INFO,
+        DUMP_STATISTICS = 31, /* ours, and only in a dump that is followed */
 };
 
 struct dump_record {

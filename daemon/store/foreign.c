@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/foreign.h"
 
+#include "store/statistics.h"
+
 #define V8_HEADER_PADDING 0xdeadbeefU
 /* V8 and LLVM add to line addresses what was once the offset of the code in perf's ELF files. */
 #define OLD_TEXT_OFFSET 0x40
@@ -148,6 +150,8 @@ static enum verdict judge(struct bytes front, bool seeking, struct dump_record *
                 return worse(habits, judge_lines(front, size));
         case DUMP_UNWINDING_INFO:
                 return worse(habits, judge_unwinding(front, size));
+        case DUMP_STATISTICS:
+                return believe(size >= sizeof(struct statistics) && size <= STATISTICS_SIZE_MAX);
         default:
                 return believe(!seeking && ret_record->type <= FOREIGN_UNKNOWN_TYPE_MAX &&
                                size <= NAME_AND_PADDING_MAX);
@@ -294,7 +298,8 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                 if (tear < record.size)
                         return skip_damage(rest, offset + tear, final);
 
-                bool table = record.type == DUMP_DEBUG_INFO || record.type == DUMP_UNWINDING_INFO;
+                bool table = record.type == DUMP_DEBUG_INFO || record.type == DUMP_UNWINDING_INFO ||
+                             record.type == DUMP_STATISTICS;
                 if (table && (tables & 1U << record.type)) {
                         *rest = next; /* No function came for the earlier one. */
                         return FOREIGN_OTHER;
@@ -317,6 +322,9 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                         break;
                 case DUMP_UNWINDING_INFO:
                         read_unwinding(body, ret_item);
+                        break;
+                case DUMP_STATISTICS:
+                        ret_item->function.statistics = body;
                         break;
                 default:
                         return FOREIGN_OTHER;

@@ -8,10 +8,11 @@ struct function {
         uint64_t address;
         struct bytes name; /* from a dump, a NUL follows it; only a capture's is safe text */
         struct bytes code;
-        struct bytes lines;    /* entries as in a dump's DEBUG_INFO record */
-        uint64_t lines_base;   /* the address that those entries give the first byte */
-        struct bytes eh_frame; /* as eh_frame_normalize() makes it */
-        uint64_t dump_time;    /* of its LOAD, if it was read from a dump */
+        struct bytes lines;      /* entries as in a dump's DEBUG_INFO record */
+        uint64_t lines_base;     /* the address that those entries give the first byte */
+        struct bytes eh_frame;   /* as eh_frame_normalize() makes it */
+        struct bytes statistics; /* a struct statistics of some version, or empty */
+        uint64_t dump_time;      /* of its LOAD, if it was read from a dump */
 
         /* As from a perf map: `code` is empty, and only the version has the size. */
         bool code_unknown;

@@ -60,6 +60,7 @@ void sidecar_append_load(struct buffer *sidecar, const struct sidecar_load *load
 
         buffer_append(sidecar, load, sizeof(*load));
         append_section(sidecar, SIDECAR_SECTION_EH_FRAME, function->eh_frame);
+        append_section(sidecar, SIDECAR_SECTION_STATISTICS, function->statistics);
         end_entry(sidecar, start, SIDECAR_LOAD, origin);
 }
 
@@ -103,9 +104,12 @@ int sidecar_read_function(const struct sidecar_entry *entry, struct bytes record
                 return -EBADMSG;
 
         while (bytes_read(&rest, &section, sizeof(section)) &&
-               bytes_take(&rest, section.size, &data))
+               bytes_take(&rest, section.size, &data)) {
                 if (section.type == SIDECAR_SECTION_EH_FRAME)
                         ret_function->eh_frame = data;
+                if (section.type == SIDECAR_SECTION_STATISTICS)
+                        ret_function->statistics = data;
+        }
         return 0;
 }
 

@@ -74,6 +74,7 @@ struct sidecar_load {
 
 enum sidecar_section_type {
         SIDECAR_SECTION_EH_FRAME = 1,
+        SIDECAR_SECTION_STATISTICS = 2,
 };
 
 struct sidecar_section {
