@@ -13,6 +13,7 @@
 
 #define MEASURING_NS (20 * NS_PER_MS)
 #define ANCHOR_ATTEMPTS 3
+#define MEASURING_ATTEMPTS 32
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -78,12 +79,13 @@ static void ask_cpu_for_frequency(struct counter_facts *facts)
 #error "jitdumpd runs on x86-64 and arm64"
 #endif
 
-void counter_take_anchor(struct anchor *ret_anchor)
+/* Returns how many ticks the readings took. The counter's own is the middle of those. */
+static uint64_t take_narrowest_anchor(int attempts, struct anchor *ret_anchor)
 {
         uint64_t narrowest = UINT64_MAX;
 
         /* An interrupt may part the readings, so the closest of a few sets is kept. */
-        for (int i = 0; i < ANCHOR_ATTEMPTS; i++) {
+        for (int i = 0; i < attempts; i++) {
                 struct anchor anchor = { 0 };
                 uint64_t before = counter_read();
 
@@ -98,6 +100,12 @@ void counter_take_anchor(struct anchor *ret_anchor)
                         *ret_anchor = anchor;
                 }
         }
+        return narrowest;
+}
+
+void counter_take_anchor(struct anchor *ret_anchor)
+{
+        take_narrowest_anchor(ANCHOR_ATTEMPTS, ret_anchor);
 }
 
 /* Only a perf event's own page tells whether recordings will carry the conversion. */
@@ -131,20 +139,28 @@ static int ask_perf(struct counter_facts *facts)
         return converts;
 }
 
-static void measure_frequency(struct counter_facts *facts)
+static uint64_t per_second(uint64_t count, uint64_t ns)
 {
-        struct anchor first, last;
+        return (uint64_t)((unsigned __int128)count * NS_PER_S / max_u64(ns, 1));
+}
 
-        counter_take_anchor(&first);
-        nanosleep(&(struct timespec){ .tv_nsec = MEASURING_NS }, NULL);
-        counter_take_anchor(&last);
+struct counter_measurement counter_measure(uint64_t ns)
+{
+        struct anchor first = { 0 }, last = { 0 };
+        uint64_t widths = take_narrowest_anchor(MEASURING_ATTEMPTS, &first);
+
+        nanosleep(&(struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) }, NULL);
+        widths += take_narrowest_anchor(MEASURING_ATTEMPTS, &last);
 
         uint64_t ticks =
                 anchor_get(&last, CLOCK_KIND_COUNTER) - anchor_get(&first, CLOCK_KIND_COUNTER);
         uint64_t elapsed = anchor_get(&last, CLOCK_KIND_RAW) - anchor_get(&first, CLOCK_KIND_RAW);
 
-        facts->hz = (uint64_t)((unsigned __int128)ticks * NS_PER_S / max_u64(elapsed, 1));
-        facts->hz_source = "measured";
+        /* Each end is known to half its width, and to a whole tick at best. */
+        return (struct counter_measurement){
+                .hz = per_second(ticks, elapsed),
+                .error_hz = per_second(widths / 2 + 2, elapsed),
+        };
 }
 
 /* The kernel withdraws the counter from this list when it catches it drifting between CPUs. */
@@ -164,8 +180,10 @@ void counter_probe(struct counter_facts *ret_facts)
         facts.perf_converts = ask_perf(&facts);
         if (facts.hz == 0)
                 ask_cpu_for_frequency(&facts);
-        if (facts.hz == 0)
-                measure_frequency(&facts);
+        if (facts.hz == 0) {
+                facts.hz = counter_measure(MEASURING_NS).hz;
+                facts.hz_source = "measured";
+        }
 
         facts.invariant =
                 facts.perf_converts > 0 || clocksource_listed("current_clocksource") ||

@@ -15,5 +15,13 @@ struct counter_facts {
 /* Takes 20 ms where the frequency has to be measured. */
 void counter_probe(struct counter_facts *ret_facts);
 
+struct counter_measurement {
+        uint64_t hz;
+        uint64_t error_hz; /* a bound, which a busy machine can widen but not break */
+};
+
+/* Counts ticks against CLOCK_MONOTONIC_RAW, asleep for about this long. */
+struct counter_measurement counter_measure(uint64_t ns);
+
 /* Reads all clocks but perf's, as the caller's time namespace shows them. */
 void counter_take_anchor(struct anchor *ret_anchor);
