@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/csv.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/log.h"
@@ -51,32 +49,36 @@ void csv_text(struct csv *csv, struct bytes text)
         csv_empty(csv);
 }
 
-__attribute__((format(printf, 2, 3))) static void append_number(struct csv *csv, const char *format,
-                                                                ...)
+/* printf() would take a third of the time for a large capture. */
+static inline void append_digits(struct buffer *row, uint64_t number, unsigned base,
+                                 size_t at_least)
 {
-        char text[32];
-        va_list arguments;
+        char digits[20], *first = digits + sizeof(digits);
 
-        va_start(arguments, format);
-        int length = vsnprintf(text, sizeof(text), format, arguments);
-        va_end(arguments);
-        buffer_append(&csv->row, text, (size_t)length);
-        csv_empty(csv);
+        for (; number > 0 || at_least > 0; number /= base, at_least -= at_least > 0)
+                *--first = "0123456789abcdef"[number % base];
+        buffer_append(row, first, (size_t)(digits + sizeof(digits) - first));
 }
 
 void csv_count(struct csv *csv, uint64_t count)
 {
-        append_number(csv, "%" PRIu64, count);
+        append_digits(&csv->row, count, 10, 1);
+        csv_empty(csv);
 }
 
 void csv_seconds(struct csv *csv, uint64_t ns)
 {
-        append_number(csv, "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S, ns % NS_PER_S);
+        append_digits(&csv->row, ns / NS_PER_S, 10, 1);
+        buffer_append(&csv->row, ".", 1);
+        append_digits(&csv->row, ns % NS_PER_S, 10, 9);
+        csv_empty(csv);
 }
 
 void csv_address(struct csv *csv, uint64_t address)
 {
-        append_number(csv, "0x%" PRIx64, address);
+        buffer_append(&csv->row, "0x", 2);
+        append_digits(&csv->row, address, 16, 1);
+        csv_empty(csv);
 }
 
 int csv_end_row(struct csv *csv)

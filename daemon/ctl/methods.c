@@ -89,77 +89,92 @@ static int compare_choices(const void *left, const void *right, void *userdata)
         return b->known - a->known ?: (query->reverse ? -by_key : by_key) ?: order;
 }
 
-static int select_methods(const struct query *query, const struct history *history,
-                          const struct method_list *list, struct selection *selection)
+/* Where rows go. Without `output`, to `csv`. */
+struct printer {
+        struct output *output;
+        struct csv csv;
+        unsigned columns; /* that people see */
+        uint64_t n_rows;
+};
+
+static void printer_deinit(struct printer *printer)
 {
-        bool any_time = query->instant.kind == INSTANT_LATEST;
+        output_freep(&printer->output);
+        csv_deinit(&printer->csv);
+}
+
+static int print_row(struct printer *printer, const struct method_row *row)
+{
+        printer->n_rows++;
+        if (!printer->output)
+                return method_row_print(row, &printer->csv);
+        method_row_output(row, printer->columns, printer->output);
+        return output_print_some(printer->output);
+}
+
+static bool wants_more(const struct query *query, const struct printer *printer)
+{
+        return printer->n_rows < query->limit && !ferror(stdout);
+}
+
+static bool was_there(const struct method *method, const struct history *history, uint64_t time)
+{
+        return method->first->begin <= time && time < min_u64(method->last->end, history->end);
+}
+
+/* Rows are printed at once, unless they have to be sorted or people's columns depend on them. */
+static int print_methods(const struct query *query, const struct history *history, uint64_t time,
+                         struct printer *printer)
+{
+        CLEANUP(method_list_deinit) struct method_list list = { 0 };
+        CLEANUP(selection_deinit) struct selection selection = { 0 };
+        bool sorted = query->order != COLUMN_COUNT || query->reverse;
+        bool at_once = !sorted && (query->csv || query->json);
         struct method_row row;
-        uint64_t time = 0;
 
-        int r = any_time ? 0 : instant_resolve(&query->instant, history, &time);
-        for (size_t i = 0; i < list->n_methods && r == 0; i++) {
-                const struct method *method = &list->methods[i];
+        int r = method_list_init(&list, history);
+        for (size_t i = 0; i < list.n_methods && r == 0 && wants_more(query, printer); i++) {
+                const struct method *method = &list.methods[i];
 
-                if (!any_time && (time < method->first->begin ||
-                                  time >= min_u64(method->last->end, history->end)))
+                if (time != TIME_NEVER && !was_there(method, history, time))
                         continue;
                 r = method_row_init(&row, method, history);
                 if (r == 0 && takes(query, &row))
-                        r = choose(selection, method, &row, query->order);
+                        r = at_once ? print_row(printer, &row)
+                                    : choose(&selection, method, &row, query->order);
         }
-        if (r == 0 && selection->choices && (query->order != COLUMN_COUNT || query->reverse))
-                qsort_r(selection->choices, selection->n_choices, sizeof(*selection->choices),
+
+        if (r == 0 && sorted && selection.choices)
+                qsort_r(selection.choices, selection.n_choices, sizeof(*selection.choices),
                         compare_choices, (void *)query);
-        selection->n_choices = min_u64(selection->n_choices, query->limit);
+        printer->columns = selection.filled;
+        for (size_t i = 0; i < selection.n_choices && r == 0 && wants_more(query, printer); i++)
+                r = method_row_init(&row, selection.choices[i].method, history)
+                            ?: print_row(printer, &row);
         return r;
-}
-
-static int print_csv(const struct history *history, const struct selection *selection)
-{
-        CLEANUP(csv_deinit) struct csv csv = { 0 };
-        struct method_row row;
-
-        int r = method_row_print_heading(&csv);
-        for (size_t i = 0; i < selection->n_choices && r == 0 && !ferror(stdout); i++)
-                r = method_row_init(&row, selection->choices[i].method, history)
-                            ?: method_row_print(&row, &csv);
-        return r;
-}
-
-static int print_table(const struct history *history, const struct selection *selection, bool json)
-{
-        CLEANUP(output_freep) struct output *output = NULL;
-        struct method_row row;
-
-        int r = output_new(OUTPUT_TABLE, json, &output);
-        for (size_t i = 0; i < selection->n_choices && r == 0 && !ferror(stdout); i++) {
-                r = method_row_init(&row, selection->choices[i].method, history);
-                if (r == 0) {
-                        method_row_output(&row, selection->filled, output);
-                        r = output_print_some(output);
-                }
-        }
-        if (r == 0 && selection->n_choices == 0 && !json)
-                log_info("%s",
-                         history->timeline.n_versions ? "no method matches" : "it has no code");
-        return r ?: output_print(output);
 }
 
 static int methods(const struct query *query)
 {
         CLEANUP(history_freep) struct history *history = NULL;
-        CLEANUP(method_list_deinit) struct method_list list = { 0 };
-        CLEANUP(selection_deinit) struct selection selection = { 0 };
+        CLEANUP(printer_deinit) struct printer printer = { 0 };
+        uint64_t time = TIME_NEVER;
 
         int r = catalog_open(query->capture, &history);
+        if (r == 0 && query->instant.kind != INSTANT_LATEST)
+                r = instant_resolve(&query->instant, history, &time);
         if (r == 0)
-                r = method_list_init(&list, history);
+                r = query->csv ? method_row_print_heading(&printer.csv)
+                               : output_new(OUTPUT_TABLE, query->json, &printer.output);
         if (r == 0)
-                r = select_methods(query, history, &list, &selection);
-        if (r != 0)
+                r = print_methods(query, history, time, &printer);
+        if (r != 0 || query->csv)
                 return r;
-        return query->csv ? print_csv(history, &selection)
-                          : print_table(history, &selection, query->json);
+
+        if (printer.n_rows == 0 && !query->json)
+                log_info("%s",
+                         history->timeline.n_versions ? "no method matches" : "it has no code");
+        return output_print(printer.output);
 }
 
 static bool parse_count(const char *text, uint64_t *ret_count)

@@ -13,7 +13,8 @@
 
 #define DEPTH_MAX 8
 #define TABLES_MAX 8
-#define ROWS_GATHERED 10000
+#define ROWS_ALIGNED 10000 /* together, in a table that is printed in parts */
+#define JSON_ROWS_GATHERED 16
 
 /* Where facts go: to `container` for JSON; else to `row`, or to a new line of `table`. */
 struct scope {
@@ -399,7 +400,7 @@ int output_print_some(struct output *output)
 
         size_t n_rows = output->json ? json_object_array_length(output->root)
                                      : scols_table_get_nlines(output->tables[0]);
-        if (n_rows < ROWS_GATHERED)
+        if (n_rows < (output->json ? JSON_ROWS_GATHERED : ROWS_ALIGNED))
                 return 0;
 
         int r = print(output, false);

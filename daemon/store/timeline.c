@@ -163,23 +163,37 @@ static int compare_events(const void *left, const void *right)
         return a->time != b->time ? compare_u64(a->time, b->time) : compare_u64(a->order, b->order);
 }
 
-static void sort_events(struct timeline_event *events, size_t count)
+/* Nearly all come in order, so only the others are sorted, and then merged in. */
+static int sort_events(struct timeline_event *events, size_t count)
 {
-        for (size_t i = 1; i < count; i++) {
-                if (events[i].time < events[i - 1].time) {
-                        qsort(events, count, sizeof(*events), compare_events);
-                        return;
-                }
+        CLEANUP(freep) struct timeline_event *late = NULL;
+        size_t n_kept = 0, n_late = 0;
+
+        for (size_t i = 0; i < count; i++) {
+                if (n_kept == 0 || events[i].time >= events[n_kept - 1].time)
+                        events[n_kept++] = events[i];
+                else if (ARRAY_APPEND(late, n_late, events[i]) < 0)
+                        return -ENOMEM;
         }
+        if (!late)
+                return 0;
+
+        qsort(late, n_late, sizeof(*late), compare_events);
+        while (n_late > 0) {
+                bool kept_is_last =
+                        n_kept > 0 && compare_events(&events[n_kept - 1], &late[n_late - 1]) > 0;
+
+                events[--count] = kept_is_last ? events[--n_kept] : late[--n_late];
+        }
+        return 0;
 }
 
 int timeline_settle(struct timeline *timeline)
 {
         CLEANUP(freep) struct timeline_event *events = STEAL(timeline->events);
         struct replay replay = { .timeline = timeline };
-        int r = 0;
 
-        sort_events(events, timeline->n_events);
+        int r = sort_events(events, timeline->n_events);
         for (size_t i = 0; i < timeline->n_events && r == 0; i++)
                 r = replay_event(&replay, &events[i]);
 

@@ -17,7 +17,8 @@ def measure(command, **options):
     with tempfile.NamedTemporaryFile("r") as usage:
         start = time.perf_counter()
         result = subprocess.run(["time", "-f", "%M", "-o", usage.name, *map(str, command)],
-                                stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
+                                stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
+                                **{"stdout": subprocess.PIPE, **options})
         seconds = time.perf_counter() - start
         if result.returncode != 0:
             raise RuntimeError(f"{command} failed: {result.stderr}")
@@ -57,6 +58,8 @@ class Result:
 
     @property
     def verdict(self):
+        if not self.at_least and not self.at_most:
+            return ""
         met = {ratio >= self.at_least if self.at_least else ratio <= self.at_most
                for ratio in self.ratios}
         if len(met) > 1 or len(self.ratios) < ROUNDS_FOR_VERDICT:
@@ -64,7 +67,11 @@ class Result:
         return "met" if met.pop() else "missed"
 
     def __str__(self):
-        target = f">= {self.at_least}" if self.at_least else f"<= {self.at_most}"
-        spread = f"({min(self.ratios):.1f} to {max(self.ratios):.1f})"
-        return (f"  {self.name:48} {statistics.median(self.ratios):8.1f} {spread:20} "
-                f"{target:7} {self.verdict}")
+        def digits(ratio):
+            return f"{ratio:.0f}" if ratio >= 100 else f"{ratio:#.3g}"
+
+        target = (f">= {self.at_least}" if self.at_least else
+                  f"<= {self.at_most}" if self.at_most else "")
+        spread = f"({digits(min(self.ratios))} to {digits(max(self.ratios))})"
+        return (f"  {self.name:60} {digits(statistics.median(self.ratios)):>7} {spread:20} "
+                f"{target:8} {self.verdict}").rstrip()

@@ -20,7 +20,7 @@
 
 #include "jitdump.h"
 
-#define WORDS_MAX 8
+#define WORDS_MAX 13
 #define ERRNO_CANARY EDOM
 
 static struct jitdump *handles[4];
@@ -104,6 +104,21 @@ static int load_code(void)
         return r;
 }
 
+/* NAME ADDRESS SIZE, and the fields of the statistics in their order. */
+static int load_statistics(void)
+{
+        struct jitdump_statistics statistics = { sizeof(statistics), text(4),    number(5),
+                                                 number(6),          number(7),  number(8),
+                                                 number(9),          number(10), number(11),
+                                                 number(12) };
+
+        return jitdump_load_code(*handle, &(struct jitdump_code){ .size = sizeof(code),
+                                                                  .name = text(1),
+                                                                  .address = pointer(2),
+                                                                  .code_size = (size_t)number(3),
+                                                                  .statistics = &statistics });
+}
+
 static bool call_library(int64_t *result)
 {
         if (is("open"))
@@ -118,6 +133,8 @@ static bool call_library(int64_t *result)
                 *result = jitdump_load(*handle, text(1), pointer(2), (size_t)number(3));
         else if (is("load_code"))
                 *result = load_code();
+        else if (is("load_statistics"))
+                *result = load_statistics();
         else if (is("load_many"))
                 *result = load_many();
         else if (is("move"))

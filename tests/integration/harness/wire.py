@@ -39,6 +39,14 @@ def lines(*entries):
                                for offset, file, line in entries))
 
 
+def statistics(method_index=0, opt_level=b"", **values):
+    order = ["il_bytes", "basic_blocks", "compile_cycles", "compile_ns", "runtime_cycles",
+             "runtime_ns"]
+    known = sum(1 << order.index(name) for name in values)
+    return section(3, struct.pack("<Q32s7Q", method_index, opt_level, known,
+                                  *(values.get(name, 0) for name in order)))
+
+
 def load(name, address, code, sections=b"", stamp=None):
     body = struct.pack("<2I", len(name), len(code)) + name + code + sections
     return record(LOAD, address, body, stamp)

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+"""The verbs that read a capture, on a large one."""
+import functools
+import subprocess
+
+from frame import Result, interleave, measure, ratios
+from harness.site import BUILD
+
+
+def capture_of(site, count):
+    process = site.spawn(BUILD / "tests/many-functions", count, 1, 0)
+    assert process.wait() == 0
+    return site.capture(process.pid)
+
+
+def run(site, options):
+    count = 20_000 if options.quick else 1_000_000
+    site.start_daemon()
+    small, large = capture_of(site, count // 10), capture_of(site, count)
+    name = f"function_{count // 2}"
+    (method,) = site.json("methods", large["id"], "--name", f"{name[:-1]}[{name[-1]}]")
+
+    def ctl(*arguments):
+        return functools.partial(measure, [BUILD / "bin/jitdumpctl", *arguments], env=site.env,
+                                 stdout=subprocess.DEVNULL)
+
+    figures = interleave({
+        "sha256sum": functools.partial(measure, ["sha256sum", large["dump"],
+                                                 f"{large['path']}/sidecar"]),
+        "lookup": ctl("lookup", large["id"], method["address"]),
+        "disasm": ctl("disasm", large["id"], name),
+        "methods --csv": ctl("methods", large["id"], "--csv"),
+        "methods --csv, a tenth": ctl("methods", small["id"], "--csv"),
+    }, options.rounds)
+
+    for verb, limit in ("lookup", 1), ("disasm", 1), ("methods --csv", 3):
+        yield Result(f"{verb}: seconds", [row["seconds"] for row in figures[verb]], at_most=limit)
+        yield Result(f"{verb}: to sha256sum of the capture",
+                     ratios(figures[verb], figures["sha256sum"], "seconds"))
+    for key in "seconds", "memory_mib":
+        yield Result(f"methods --csv, ten times the functions: {key}",
+                     ratios(figures["methods --csv"], figures["methods --csv, a tenth"], key),
+                     at_most=12)
