@@ -6,11 +6,12 @@ DOCDIR ?= $(DATADIR)/doc/jitdumpd
 DOC_PAGES := $(wildcard docs/*.md)
 MAN_NAMES := $(notdir $(basename $(wildcard docs/man/*.md)))
 MAN_PAGES := $(addprefix $(BUILD)/man/,$(MAN_NAMES))
-MAN_LINKS := $(shell grep -o 'jitdump_[a-z_]*' userlib/jitdump.map)
+MAN_LINKS := $(shell grep -o 'jitdump_[a-z_]*' userlib/jitdump.map) jitdump_timer_start \
+	jitdump_timer_stop
 man_path = $(MANDIR)/man$(subst .,,$(suffix $(1)))/$(1)
 
 # docs/man/ has the frame of each page; its text comes from the manual.
-$(BUILD)/man/%: docs/man/%.md docs/man/assemble.awk $(DOC_PAGES) userlib/jitdump.h
+$(BUILD)/man/%: docs/man/%.md docs/man/assemble.awk $(DOC_PAGES) $(wildcard userlib/jitdump*.h)
 	@mkdir -p $(@D)
 	awk -f docs/man/assemble.awk $< >$@.md
 	$(LOWDOWN) -s -tman --out-no-smarty --parse-no-metadata --parse-no-autolink --parse-no-super \

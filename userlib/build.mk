@@ -28,11 +28,11 @@ $(LIBRARY_SHARED): $(LIBRARY_OBJECTS) userlib/jitdump.map
 $(BUILD)/lib/libjitdump.so: $(LIBRARY_SHARED)
 	ln -sf $(SONAME) $@
 
-INSTALLED += $(INCLUDEDIR)/jitdump.h \
+INSTALLED += $(INCLUDEDIR)/jitdump.h $(INCLUDEDIR)/jitdump-timer.h \
 	$(addprefix $(LIBDIR)/,libjitdump.a libjitdump.so $(SONAME) pkgconfig/jitdump.pc)
 install: install-library
 install-library: library
-	install -Dm644 -t $(DESTDIR)$(INCLUDEDIR) userlib/jitdump.h
+	install -Dm644 -t $(DESTDIR)$(INCLUDEDIR) userlib/jitdump.h userlib/jitdump-timer.h
 	install -Dm644 -t $(DESTDIR)$(LIBDIR) $(LIBRARY_STATIC) $(LIBRARY_SHARED)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libjitdump.so
 	install -d $(DESTDIR)$(LIBDIR)/pkgconfig

@@ -120,6 +120,7 @@ static void on_welcome(struct jitdump *handle, struct reply *reply)
         if (handle->link.has_past && !(welcome->flags & WIRE_WELCOME_CONTINUES))
                 atomic_store(&handle->must_resend, true);
 
+        store_relaxed(&session->stops_reported, 0);
         memcpy(session->capture, welcome->capture, sizeof(session->capture) - 1);
         memcpy(handle->link.capture, session->capture, sizeof(session->capture));
         handle->link.has_past = true;

@@ -7,6 +7,7 @@
 #include "handshake.h"
 #include "record.h"
 #include "sized.h"
+#include "timer.h"
 
 #define DEFAULT_RING_SIZE (2U << 20)
 #define DEFAULT_WAIT_MS 100
@@ -81,6 +82,7 @@ PUBLIC int jitdump_poll(struct jitdump *handle)
                 return 0;
 
         link_look_if_due(handle, &(struct patience){ .duration = handle->wait });
+        timers_report_if_due(handle);
         return atomic_load(&handle->session->welcomed) && load_relaxed(&handle->must_resend) &&
                atomic_exchange(&handle->must_resend, false);
 }
@@ -102,8 +104,12 @@ PUBLIC int jitdump_flush(struct jitdump *handle, int timeout_ms)
         struct patience patience = {
                 .duration = timeout_ms < 0 ? UINT64_MAX : (uint64_t)timeout_ms * NS_PER_MS,
         };
-        struct ring *ring = handle ? current_ring(handle, &patience) : NULL;
 
+        if (!handle)
+                return 0;
+        timers_report_news(handle);
+
+        struct ring *ring = current_ring(handle, &patience);
         if (!ring)
                 return 0;
 
@@ -130,6 +136,7 @@ PUBLIC void jitdump_close(struct jitdump *handle)
 
         if (!handle)
                 return;
+        timers_report_news(handle);
 
         struct session *session = handle->session;
         struct ring *ring = session_ring(session);

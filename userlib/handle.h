@@ -35,6 +35,10 @@ struct session {
         /* Other threads may still be writing to the earlier ones. */
         struct ring rings[RINGS_MAX];
         unsigned n_rings;
+
+        /* Of the timers, and not under the lock. */
+        _Atomic uint64_t stops_reported;
+        _Atomic uint64_t next_report; /* on the coarse clock */
 };
 
 /* What a forked child needs to know of its parent's session. */

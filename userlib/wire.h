@@ -97,6 +97,7 @@ enum wire_record_type {
         WIRE_RECORD_UNLOAD = 2, /* no body */
         WIRE_RECORD_MOVE = 3,   /* the new address, as 64 bits */
         WIRE_RECORD_PATCH = 4,  /* the new bytes */
+        WIRE_RECORD_TIMERS = 5, /* wire_timers, then its entries; the address is their source */
 };
 
 struct wire_record {
@@ -149,6 +150,25 @@ struct wire_statistics {
         char opt_level[32];
         uint64_t known; /* a bit for each of the values */
         uint64_t values[WIRE_STATISTIC_COUNT];
+};
+
+#define WIRE_TIMERS_MAX 512U
+#define WIRE_TIMER_NAME_SIZE 64
+
+struct wire_timers {
+        uint32_t count;
+        uint32_t entry_size;
+};
+
+struct wire_timer {
+        char name[WIRE_TIMER_NAME_SIZE];
+        uint32_t role; /* enum jitdump_timer_role */
+        uint32_t reserved;
+        uint64_t count;
+        uint64_t total_ns;
+        uint64_t max_ns;
+        uint64_t runtime_ns;
+        uint64_t total_cycles; /* 0: unknown */
 };
 
 /*
@@ -223,4 +243,5 @@ _Static_assert(sizeof(struct wire_hello) == 152, "wire ABI");
 _Static_assert(sizeof(struct wire_welcome) == 56, "wire ABI");
 _Static_assert(sizeof(struct wire_record) == 24, "wire ABI");
 _Static_assert(sizeof(struct wire_statistics) == 96, "wire ABI");
+_Static_assert(sizeof(struct wire_timer) == 112, "wire ABI");
 _Static_assert(sizeof(struct wire_ring) == 384, "wire ABI");

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "ctl/catalog.h"
+#include "ctl/info-timers.h"
 #include "ctl/summary.h"
 #include "ctl/verb.h"
 
@@ -136,7 +137,9 @@ static int info(const char *capture, bool json)
         else if (history->identity.id[0])
                 output_origin(history, output);
 
-        r = output_regions(&history->timeline, summary.coverage_time, output);
+        r = info_output_timers(history, output);
+        if (r == 0)
+                r = output_regions(&history->timeline, summary.coverage_time, output);
         return r < 0 ? r : output_print(output);
 }
 

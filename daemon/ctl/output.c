@@ -322,6 +322,13 @@ void output_duration(struct output *output, const char *key, const char *label, 
         show(output, label, SCOLS_FL_RIGHT, words);
 }
 
+void output_share(struct output *output, const char *key, double share)
+{
+        if (wants_json(output, key))
+                json_put(output, key, json_object_new_double(share));
+        output_remark(output, " (%.1f%%)", 100 * share);
+}
+
 void output_address(struct output *output, const char *key, const char *label, uint64_t address)
 {
         char text[32];

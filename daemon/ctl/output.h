@@ -47,6 +47,9 @@ void output_seconds(struct output *output, const char *key, const char *label, u
 /* Seconds in JSON too, but in a unit that suits it for people. */
 void output_duration(struct output *output, const char *key, const char *label, uint64_t ns);
 
+/* A fraction of 1 in JSON. People get a percentage, as a remark on the last fact. */
+void output_share(struct output *output, const char *key, double share);
+
 /* A string in JSON, where many readers would round a number of 64 bits. */
 void output_address(struct output *output, const char *key, const char *label, uint64_t address);
 

@@ -203,6 +203,23 @@ static int patch(struct capture *capture, const struct function *change,
         return code_add(capture, &function, ORIGIN_PATCHED, &ordered);
 }
 
+static int add_timers(struct capture *capture, const struct notification *notification,
+                      uint64_t time)
+{
+        struct sidecar_timers stamp = { time, notification->function.address };
+        CLEANUP(buffer_deinit) struct buffer body = { 0 };
+
+        buffer_append(&body, &stamp, sizeof(stamp));
+        buffer_append(&body, notification->timers.data, notification->timers.size);
+
+        int r = body.failed ? -ENOMEM
+                            : disk_admit(capture, sizeof(struct sidecar_entry_header) + body.size);
+        if (r < 0)
+                return r;
+        writer_add(&capture->writer, SIDECAR_TIMERS, 0, body.data, body.size);
+        return 0;
+}
+
 int code_apply(struct capture *capture, const struct notification *notification,
                const struct moment *moment)
 {
@@ -219,6 +236,8 @@ int code_apply(struct capture *capture, const struct notification *notification,
                 return patch(capture, function, moment);
         case WIRE_RECORD_UNLOAD:
                 return unload(capture, function->address, moment->time);
+        case WIRE_RECORD_TIMERS:
+                return add_timers(capture, notification, moment->time);
         }
         return -EOPNOTSUPP;
 }

@@ -6,10 +6,13 @@
 #include "base/macro.h"
 #include "store/dumpfile.h"
 #include "store/statistics.h"
+#include "store/timers.h"
 
 _Static_assert(sizeof(struct wire_line) == sizeof(struct dump_line),
                "lines are taken as they come");
 _Static_assert(sizeof(struct wire_statistics) == sizeof(struct statistics), "and statistics");
+_Static_assert(sizeof(struct wire_timer) == sizeof(struct timer) && WIRE_TIMERS_MAX == TIMERS_MAX,
+               "and timers");
 _Static_assert((int)WIRE_CLOCK_MONOTONIC == (int)CLOCK_KIND_MONOTONIC &&
                        (int)WIRE_CLOCK_COUNTER == (int)CLOCK_KIND_COUNTER,
                "clocks too");
@@ -104,6 +107,9 @@ static const char *parse_body(struct bytes body, struct notification *notificati
         case WIRE_RECORD_PATCH:
                 notification->function.code = body;
                 return check_code(&notification->function);
+        case WIRE_RECORD_TIMERS:
+                notification->timers = body;
+                return timer_table_check(&notification->timers);
         default:
                 return NULL;
         }
@@ -119,7 +125,7 @@ int notification_parse(struct bytes record, struct notification *ret_notificatio
                 *ret_cause = "a size that does not match";
                 return -EBADMSG;
         }
-        if (header.type < WIRE_RECORD_LOAD || header.type > WIRE_RECORD_PATCH)
+        if (header.type < WIRE_RECORD_LOAD || header.type > WIRE_RECORD_TIMERS)
                 return -EOPNOTSUPP;
         if (header.clock != WIRE_CLOCK_MONOTONIC && header.clock != WIRE_CLOCK_COUNTER) {
                 *ret_cause = "an unknown clock";

@@ -13,7 +13,8 @@ struct notification {
 
         /* All types have the address. A patch has its bytes as the code. */
         struct function function;
-        uint64_t target; /* of a move */
+        uint64_t target;     /* of a move */
+        struct bytes timers; /* their table */
 
         struct bytes raw_eh_frame;
         uint64_t raw_eh_frame_address;

@@ -185,11 +185,13 @@ static int date_notification(struct stream *stream, const struct notification *n
 
         /*
          * samply needs the dump in time order. The stream's previous record was accepted before
-         * this one, so its time is still no later than this call.
+         * this one, so its time is still no later than this call. Timers are not in the dump, and
+         * must not delay a load that is reported late.
          */
-        stream->cursor.dump_time =
-                max_u64(stream->cursor.dump_time,
-                        timekeeper_convert(keeper, time, clock, capture->dump_clock));
+        if (notification->type != WIRE_RECORD_TIMERS)
+                stream->cursor.dump_time =
+                        max_u64(stream->cursor.dump_time,
+                                timekeeper_convert(keeper, time, clock, capture->dump_clock));
         *ret_moment =
                 (struct moment){ capture_time(capture, time, clock), stream->cursor.dump_time };
 

@@ -42,6 +42,7 @@ enum sidecar_type {
         SIDECAR_PERF_ANCHOR = 17,  /* an anchor that has perf's clock */
         SIDECAR_IMPORTED = 18,     /* the date, as 64 bits; the detail is an enum import_kind */
         SIDECAR_SYMBOL = 19,       /* sidecar_symbol, then a name and a NUL */
+        SIDECAR_TIMERS = 20,       /* sidecar_timers, then a table of timers */
 };
 
 enum sidecar_text {
@@ -87,6 +88,11 @@ struct sidecar_symbol {
         uint64_t address;
         uint32_t size;
         uint32_t reserved;
+};
+
+struct sidecar_timers {
+        uint64_t time;
+        uint64_t source;
 };
 
 struct sidecar_range {

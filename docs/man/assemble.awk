@@ -4,7 +4,7 @@
 
 BEGIN {
         man_page["jitdumpctl.md"] = "jitdumpctl(1)"
-        man_page["library.md"] = "libjitdump(3)"
+        man_page["library.md"] = man_page["timers.md"] = "libjitdump(3)"
         man_page["configuration.md"] = man_page["limits.md"] = "jitdumpd.conf(5)"
         man_page["service.md"] = "jitdumpd(8)"
 

@@ -49,6 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         fuzz_touch(notification.function.code);
         fuzz_touch(notification.raw_eh_frame);
+        fuzz_touch(notification.timers);
         if (notification.type == WIRE_RECORD_LOAD)
                 check_round_trip(&notification.function);
         return 0;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "store/history.h"
+#include "store/timers.h"
 
 static char *directory;
 
@@ -98,6 +99,15 @@ static void convert_time(const struct history *history, uint64_t time)
                         clock_map_convert(&history->clocks, time, from, to);
 }
 
+static void read_timers(const struct history *history)
+{
+        CLEANUP(timer_list_deinit) struct timer_list list = { 0 };
+
+        assert(timer_list_init(&list, history->entries) == 0);
+        for (size_t i = 0; i < list.count; i++)
+                assert(memchr(list.timers[i].name, '\0', sizeof(list.timers[i].name)));
+}
+
 void fuzz_read_history(const char *path)
 {
         CLEANUP(history_freep) struct history *history = NULL;
@@ -115,4 +125,5 @@ void fuzz_read_history(const char *path)
         assert(history_coverage_time(history, &time) == 0);
         timeline_coverage(&history->timeline, time);
         convert_time(history, time);
+        read_timers(history);
 }

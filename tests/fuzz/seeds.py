@@ -30,7 +30,8 @@ def records():
             wire.load(b"tables\xff", ADDRESS, CODE, tables, stamp=2),
             wire.record(wire.PATCH, ADDRESS + 1, b"\xcc", stamp=3),
             wire.record(wire.MOVE, ADDRESS, struct.pack("<Q", 0x3000), stamp=4),
-            wire.record(wire.UNLOAD, 0x3000, stamp=5)]
+            wire.record(wire.UNLOAD, 0x3000, stamp=5),
+            wire.timers(1, (b"jit", 1, 2, 9, 5, 4, 27), (b"call", 3, 1, 4, 4, 0, 0), stamp=6)]
 
 
 def ring(tail):

@@ -15,13 +15,18 @@ PREFIX = "/opt/jit"
 EXAMPLE = SOURCE / "tests/example/jit.c"
 ARM64_RET = bytes.fromhex("c0035fd6")
 CXX_CLIENT = """
+#include <jitdump-timer.h>
 #include <jitdump.h>
 
 int main()
 {
         static const char code[] = "code";
         jitdump *handle;
+        jitdump_timer *timer;
 
+        jitdump_timer_create("compile", JITDUMP_TIMER_COMPILE, &timer);
+        jitdump_timer_start(timer);
+        jitdump_timer_stop(timer);
         return jitdump_open(nullptr, &handle) || jitdump_load(handle, "f()", code, sizeof(code));
 }
 """
@@ -94,8 +99,8 @@ def test_use_from_cxx(destdir, prefix, tmp_path):
 
 
 def test_library_exports_exactly_its_header(prefix):
-    header = (prefix / "include/jitdump.h").read_text()
-    declared = set(re.findall(r"^\w.*\b(jitdump_\w+)\(", header, re.MULTILINE))
+    headers = "".join(path.read_text() for path in (prefix / "include").iterdir())
+    declared = set(re.findall(r"^(?:extern )?\w+(?<!struct) (jitdump_\w+)[(;]", headers, re.M))
 
     assert "jitdump_open" in declared
     assert exported("-D", prefix / "lib/libjitdump.so.1") == declared

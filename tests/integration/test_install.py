@@ -295,8 +295,8 @@ def test_daemon_manuals_name_every_flag_and_setting(prefix):
 
 
 def test_every_function_has_a_manual(prefix):
-    header = (prefix / "include/jitdump.h").read_text()
-    functions = re.findall(r"^(\w+ (jitdump_\w+)\()", header, re.M)
+    headers = "".join(path.read_text() for path in (prefix / "include").iterdir())
+    functions = re.findall(r"^(?:static inline )?(\w+ (jitdump_\w+)\()", headers, re.M)
 
     assert "int jitdump_open(" in dict(functions)
     for declaration, name in functions:

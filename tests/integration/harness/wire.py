@@ -10,7 +10,7 @@ import struct
 import time
 
 HELLO, FRAGMENT, WAKE, FLUSH, WELCOME, FLUSHED, GOODBYE = 1, 2, 3, 4, 101, 102, 103
-LOAD, UNLOAD, MOVE, PATCH = 1, 2, 3, 4
+LOAD, UNLOAD, MOVE, PATCH, TIMERS = 1, 2, 3, 4, 5
 MONOTONIC, COUNTER = 1, 2
 HELLO_RING, HELLO_DUMP = 1, 4
 MESSAGE_MAX = 65536
@@ -50,6 +50,12 @@ def statistics(method_index=0, opt_level=b"", **values):
 def load(name, address, code, sections=b"", stamp=None):
     body = struct.pack("<2I", len(name), len(code)) + name + code + sections
     return record(LOAD, address, body, stamp)
+
+
+def timers(source, *entries, stamp=None, entry_size=112):
+    """An entry is a name, a role, a count, the total, longest and runtime ns, and the cycles."""
+    table = b"".join(struct.pack("<64sI4x5Q", *entry).ljust(entry_size, b"x") for entry in entries)
+    return record(TIMERS, source, struct.pack("<2I", len(entries), entry_size) + table, stamp)
 
 
 def fragments(sequence, data):
