@@ -36,6 +36,11 @@ static int export(const char *variable, const char *value)
         return 0;
 }
 
+int launch_ask_statistics(void)
+{
+        return export("JITDUMP_STATISTICS", "1");
+}
+
 /* All absolute, as the command may change its directory. */
 static int export_paths(const json_object *status)
 {

@@ -31,6 +31,9 @@ int launch_prepare(struct launch *launch, char *const *argv, enum clock_kind clo
 /* Runs it to its end. Returns whether it started. If not, the status is a shell's 126 or 127. */
 bool launch_run(struct launch *launch, int *ret_status);
 
+/* What --statistics does, before the command is prepared. */
+int launch_ask_statistics(void);
+
 /* The value of --clock. None for a wrong one. */
 enum clock_kind launch_parse_clock(const char *word);
 
@@ -38,5 +41,7 @@ enum clock_kind launch_parse_clock(const char *word);
 enum clock_kind launch_inherited_clock(void);
 
 #define LAUNCH_BAD_CLOCK "--clock takes tsc or monotonic, not '%s'"
+#define LAUNCH_HELP_STATISTICS                                                                     \
+        "  --statistics           have .NET measure each compile, for 'jitdumpctl methods'\n"
 #define LAUNCH_HELP_CLOCK                                                                          \
         "  --clock tsc|monotonic  the clock of the dumps (default: the daemon's)\n"

@@ -15,12 +15,14 @@
 enum {
         OPTION_CLOCK = 0x100,
         OPTION_DURATION,
+        OPTION_STATISTICS,
         OPTION_NOT_ONE_FILE,
 };
 
 static const struct option long_options[] = {
         { "clock", required_argument, NULL, OPTION_CLOCK },
         { "duration", required_argument, NULL, OPTION_DURATION },
+        { "statistics", no_argument, NULL, OPTION_STATISTICS },
         { "help", no_argument, NULL, 'h' },
         /* Of perf's, those that matter here. */
         { "all-cpus", no_argument, NULL, 'a' },
@@ -31,6 +33,7 @@ static const struct option long_options[] = {
         { "kcore", no_argument, NULL, OPTION_NOT_ONE_FILE },
         { "output", required_argument, NULL, 'o' },
         { "pid", required_argument, NULL, 'p' },
+        { "stat", no_argument, NULL, 's' }, /* or it would be short for our own */
         { "switch-output", optional_argument, NULL, OPTION_NOT_ONE_FILE },
         { "switch-output-event", required_argument, NULL, OPTION_NOT_ONE_FILE },
         { "threads", optional_argument, NULL, OPTION_NOT_ONE_FILE },
@@ -77,6 +80,9 @@ static int note_option(struct record_options *options, int option, const char *l
                         return verb_usage_error(
                                 &verb_record, "--duration takes seconds from %g to %.0f, not '%s'",
                                 DURATION_MIN_S, DURATION_MAX_S, optarg);
+                break;
+        case OPTION_STATISTICS:
+                options->statistics = true;
                 break;
         case OPTION_NOT_ONE_FILE:
                 return verb_usage_error(&verb_record, "leave out --%s: record makes one plain file",
@@ -126,6 +132,8 @@ static const char *find_target_conflict(const struct record_options *options)
                 return "-p takes a pid, or several with commas";
         if (options->clock != CLOCK_KIND_NONE)
                 return "leave out --clock: a running process is captured on the daemon's clock";
+        if (options->statistics)
+                return "leave out --statistics: a running process gives what it can without it";
         return NULL;
 }
 
@@ -163,7 +171,8 @@ bool record_options_parse(struct record_options *options, int argc, char **argv,
                         return false;
 
                 for (; done < optind; done++)
-                        if (option != OPTION_CLOCK && option != OPTION_DURATION)
+                        if (option != OPTION_CLOCK && option != OPTION_DURATION &&
+                            option != OPTION_STATISTICS)
                                 options->perf_words[options->n_perf_words++] = argv[done];
         }
 

@@ -10,6 +10,7 @@ struct record_options {
         char **command;        /* NULL with a duration */
         uint64_t duration;     /* in nanoseconds, or 0 */
         const char *pids;      /* from -p, with commas; or NULL */
+        bool statistics;
 
         char **perf_words;
         size_t n_perf_words;

@@ -200,6 +200,8 @@ static int record_main(int argc, char **argv)
 
         if (!record_options_parse(&options, argc, argv, &status))
                 return status;
+        if (options.statistics && launch_ask_statistics() < 0)
+                return EXIT_FAILURE;
         return child_pass_on(record(&options));
 }
 
@@ -214,7 +216,7 @@ const struct verb verb_record = {
                 "already runs, and first attaches to a JVM or .NET as 'jitdumpctl attach' does.\n\n"
                 "Options:\n"
                 "  -o, --output FILE      the recording (default: perf.data)\n" LAUNCH_HELP_CLOCK
-                "  -p, --pid PID          the process to record\n"
+                        LAUNCH_HELP_STATISTICS "  -p, --pid PID          the process to record\n"
                 "  --duration SECONDS     how long to record it; Ctrl-C ends it early\n"
                 "\n"
                 "Examples:\n"

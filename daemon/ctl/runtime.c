@@ -10,11 +10,17 @@
 #include "base/text.h"
 
 const char *const runtime_variables[] = {
-        "JITDUMP_SOCKET",    "JITDUMP_CONTROL",
-        "JITDUMP_STATE_DIR", "JITDUMP_USE_ARCH_TIMESTAMP",
-        "JAVA_TOOL_OPTIONS", "LD_PRELOAD",
-        "ASAN_OPTIONS",      "INTEL_JIT_PROFILER64",
-        "PHP_INI_SCAN_DIR",  NULL,
+        "JITDUMP_SOCKET",
+        "JITDUMP_CONTROL",
+        "JITDUMP_STATE_DIR",
+        "JITDUMP_USE_ARCH_TIMESTAMP",
+        "JAVA_TOOL_OPTIONS",
+        "LD_PRELOAD",
+        "ASAN_OPTIONS",
+        "INTEL_JIT_PROFILER64",
+        "PHP_INI_SCAN_DIR",
+        "JITDUMP_STATISTICS",
+        NULL,
 };
 
 int runtime_prepare_all(struct runtime_setup *setup)

@@ -79,8 +79,9 @@ hresult clr_get_code_size(struct clr_object *info, const void *address, uint32_t
         return r;
 }
 
-hresult clr_get_module(struct clr_object *info, uintptr_t method, uintptr_t *ret_module)
+hresult clr_identify_method(struct clr_object *info, uintptr_t method, uintptr_t *ret_module,
+                            uint32_t *ret_token)
 {
         return METHOD(info, GET_FUNCTION_INFO, uintptr_t, void *, uintptr_t *,
-                      void *)(info, method, NULL, ret_module, NULL);
+                      uint32_t *)(info, method, NULL, ret_module, ret_token);
 }

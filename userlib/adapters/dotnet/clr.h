@@ -63,4 +63,5 @@ hresult clr_get_provider_name(struct clr_object *info, uintptr_t provider, char1
 hresult clr_get_assembly_name(struct clr_object *info, uintptr_t module, char16_t *name,
                               uint32_t capacity);
 hresult clr_get_code_size(struct clr_object *info, const void *address, uint32_t *ret_size);
-hresult clr_get_module(struct clr_object *info, uintptr_t method, uintptr_t *ret_module);
+hresult clr_identify_method(struct clr_object *info, uintptr_t method, uintptr_t *ret_module,
+                            uint32_t *ret_token);

@@ -7,6 +7,7 @@
 #include "method.h"
 
 #define FLAG_JITTED 0x8
+#define TOKEN_ROW(token) ((token)&0xffffff)
 #define TIER(flags) ((flags) >> 7 & 7)
 
 static bool take_names(struct payload *payload, struct method *method)
@@ -31,6 +32,7 @@ bool method_parse(struct method *method, struct payload payload)
                 .module = head.module,
                 .address = (const void *)head.address,
                 .size = head.size,
+                .token = head.token,
                 .flags = head.flags,
         };
         return take_names(&payload, method);
@@ -47,6 +49,11 @@ bool method_parse_entry_point(struct method *method, struct payload payload)
 
         method->address = (const void *)address;
         return address != 0; /* 0: the method has no precompiled code */
+}
+
+uint32_t method_index(const struct method *method)
+{
+        return TOKEN_ROW(method->token) != 0 ? method->token : 0;
 }
 
 /* Not iconv(): it loads modules, which a container may lack, under locks of the runtime. */

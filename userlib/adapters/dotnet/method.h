@@ -9,6 +9,7 @@ struct method {
         uintptr_t module;
         const void *address;
         uint32_t size;
+        uint32_t token;
         uint32_t flags;
         struct utf16 type, name, signature;
         struct utf16 assembly; /* not in the event */
@@ -17,8 +18,11 @@ struct method {
 /* MethodLoadVerbose, MethodUnloadVerbose and MethodDCEndVerbose, of any version. */
 bool method_parse(struct method *method, struct payload payload);
 
-/* R2RGetEntryPoint, which gives no module or size. */
+/* R2RGetEntryPoint, which gives no module, token or size. */
 bool method_parse_entry_point(struct method *method, struct payload payload);
+
+/* Its metadata token, or 0 if it has none. */
+uint32_t method_index(const struct method *method);
 
 /* As in .NET's own jitdump: `void [Assembly] Type::Name(int32)[Tier]`. Free it; NULL is failure. */
 char *method_name(const struct method *method);

@@ -3,6 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "compiles.h"
 #include "report.h"
 #include "rundown.h"
 
@@ -18,6 +19,7 @@
 enum {
         METHOD_LOAD_VERBOSE = 143,
         METHOD_UNLOAD_VERBOSE = 144,
+        METHOD_JITTING_STARTED = 145,
         R2R_GET_ENTRY_POINT = 159,
 };
 
@@ -60,8 +62,11 @@ static void set_listing(bool active)
         pthread_mutex_unlock(&listing.lock);
 }
 
-static void load(const struct method *method)
+static void load(const struct method *method, struct jitdump_statistics statistics)
 {
+        statistics.size = sizeof(statistics);
+        statistics.method_index = method_index(method);
+
         char *name = method_name(method);
         struct jitdump_code code = {
                 .size = sizeof(code),
@@ -69,6 +74,7 @@ static void load(const struct method *method)
                 .address = method->address,
                 .code_size = method->size,
                 .flags = JITDUMP_CODE_MAY_FAULT,
+                .statistics = &statistics,
         };
 
         jitdump_load_code(jitdump, &code);
@@ -79,11 +85,11 @@ static void load_existing(const struct method *method)
 {
         pthread_mutex_lock(&listing.lock);
         if (!tfind(method->address, &listing.changed, compare_addresses))
-                load(method);
+                load(method, (struct jitdump_statistics){ 0 });
         pthread_mutex_unlock(&listing.lock);
 }
 
-static void load_new(struct method method)
+static void load_new(struct method method, struct jitdump_statistics statistics)
 {
         char16_t name[ASSEMBLY_NAME_MAX];
 
@@ -91,7 +97,7 @@ static void load_new(struct method method)
             clr_get_assembly_name(runtime, method.module, name, ASSEMBLY_NAME_MAX) >= 0)
                 method.assembly = utf16_before(UTF16(name), 0);
         note_change(method.address);
-        load(&method);
+        load(&method, statistics);
 }
 
 /* Every session also gets an event about the process, from EventPipe itself. */
@@ -105,15 +111,21 @@ static bool is_runtime(uintptr_t provider)
 
 void report_event(uintptr_t provider, uint32_t id, struct payload payload)
 {
+        struct jitdump_statistics statistics = { 0 };
         struct method method;
 
         if (!is_runtime(provider))
                 return;
 
         switch (id) {
+        case METHOD_JITTING_STARTED:
+                compiles_begin(payload);
+                break;
         case METHOD_LOAD_VERBOSE:
-                if (method_parse(&method, payload))
-                        load_new(method);
+                if (method_parse(&method, payload)) {
+                        compiles_end(method.id, &statistics);
+                        load_new(method, statistics);
+                }
                 break;
         case METHOD_UNLOAD_VERBOSE:
                 if (method_parse(&method, payload)) {
@@ -125,8 +137,8 @@ void report_event(uintptr_t provider, uint32_t id, struct payload payload)
                 /* Precompiled code has no load event, but this one comes before its first call. */
                 if (method_parse_entry_point(&method, payload) &&
                     clr_get_code_size(runtime, method.address, &method.size) >= 0 &&
-                    clr_get_module(runtime, method.id, &method.module) >= 0)
-                        load_new(method);
+                    clr_identify_method(runtime, method.id, &method.module, &method.token) >= 0)
+                        load_new(method, statistics);
                 break;
         default:
                 break;

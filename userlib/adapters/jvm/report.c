@@ -15,6 +15,17 @@ static struct jitdump *_Atomic jitdump;
  */
 static atomic_uint current_round = 1, unheard_round;
 
+/* Of the method itself, without what was inlined. 0 for a native one. */
+static uint64_t bytecode_size(jvmtiEnv *jvmti, jmethodID method)
+{
+        jlocation first, last;
+
+        if ((*jvmti)->GetMethodLocation(jvmti, method, &first, &last) != JVMTI_ERROR_NONE ||
+            first < 0)
+                return 0;
+        return (uint64_t)(last - first + 1);
+}
+
 static void JNICALL on_method_load(jvmtiEnv *jvmti, jmethodID method, jint size, const void *code,
                                    jint map_size, const jvmtiAddrLocationMap *map,
                                    const void *compile_info)
@@ -28,6 +39,10 @@ static void JNICALL on_method_load(jvmtiEnv *jvmti, jmethodID method, jint size,
         char *name = names_method(jvmti, method);
         lines_init(&lines, jvmti, method, code, (size_t)size, compile_info);
 
+        struct jitdump_statistics statistics = {
+                .size = sizeof(statistics),
+                .il_bytes = bytecode_size(jvmti, method),
+        };
         struct jitdump_code load = {
                 .size = sizeof(load),
                 .name = name ?: "unknown Java method",
@@ -35,6 +50,7 @@ static void JNICALL on_method_load(jvmtiEnv *jvmti, jmethodID method, jint size,
                 .code_size = (size_t)size,
                 .lines = lines.entries,
                 .n_lines = lines.n_entries,
+                .statistics = &statistics,
         };
         if (jitdump_load_code(jitdump, &load) == -ENOTCONN)
                 atomic_store(&unheard_round, round);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "dotnet-log.h"
 #include "dump.h"
 
 #define BARRIERS_MAX 4096
@@ -88,6 +89,20 @@ static bool barriers_log_change(int fd, struct dump_load head)
         return write_load(fd, head, barriers.name, barriers.logged, barriers.size);
 }
 
+/* Stubs may come between a compile and its code. Returns false if the dump is now torn. */
+static bool write_statistics(int fd, const struct iovec *parts)
+{
+        const struct dump_load *head = parts[HEAD].iov_base;
+        struct dump_statistics record = { .type = WIRE_DUMP_STATISTICS,
+                                          .size = sizeof(record),
+                                          .time = head->time };
+
+        if (is_stub(parts, "") ||
+            !dotnet_log_take(parts[NAME].iov_base, head->code_size, &record.statistics))
+                return true;
+        return write_parts(fd, &(struct iovec){ &record, sizeof(record) }, 1) == sizeof(record);
+}
+
 ssize_t dotnet_write_record(int fd, const struct iovec *parts, int n_parts)
 {
         if (n_parts != PART_COUNT || parts[HEAD].iov_len != sizeof(struct dump_load))
@@ -98,7 +113,7 @@ ssize_t dotnet_write_record(int fd, const struct iovec *parts, int n_parts)
         if (is_stub(parts, "<JIT_CopiedWriteBarriers>"))
                 barriers_remember(parts);
 
-        if (barriers_log_change(fd, *head)) {
+        if (barriers_log_change(fd, *head) && write_statistics(fd, parts)) {
                 if (!is_cut_resolve_stub(parts))
                         return write_parts(fd, parts, n_parts);
                 if (write_load(fd, *head, parts[NAME].iov_base, parts[CODE].iov_base,

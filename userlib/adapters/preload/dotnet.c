@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dotnet-log.h"
+
 #define STUBS_ONE_BY_ONE 2UL
 #define NO_STUBS 4UL
 
@@ -31,4 +33,7 @@ void dotnet_switch_on(struct command *command)
         snprintf(value, sizeof(value), "%lx", granularity | STUBS_ONE_BY_ONE);
         if (!(granularity & (STUBS_ONE_BY_ONE | NO_STUBS)))
                 command_lend_variable("DOTNET_PerfMapStubGranularity", value);
+
+        if (strcmp(command_variable("JITDUMP_STATISTICS") ?: "0", "0") != 0)
+                dotnet_log_switch_on(setting("DOTNET_JitTimeLogCsv", "COMPlus_JitTimeLogCsv"));
 }

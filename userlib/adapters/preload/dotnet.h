@@ -9,6 +9,6 @@ void dotnet_switch_on(struct command *command);
 
 /*
  * Stands in for writev() on the dump, which .NET calls once for each record, under a lock. Corrects
- * two kinds of stub, whose bytes there are not those that run.
+ * two kinds of stub, whose bytes there are not those that run, and adds a method's statistics.
  */
 ssize_t dotnet_write_record(int fd, const struct iovec *parts, int n_parts);

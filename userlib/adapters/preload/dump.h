@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "wire.h"
+
 #define DUMP_MAGIC 0x4A695444U
 #define DUMP_HEADER_SIZE 40U
 #define DUMP_LOAD 0U
@@ -15,6 +17,14 @@ struct dump_front {
         uint32_t type; /* or the magic number */
         uint32_t record_size;
         uint32_t header_size;
+};
+
+/* Our own, for the next LOAD. */
+struct dump_statistics {
+        uint32_t type;
+        uint32_t size;
+        uint64_t time;
+        struct wire_statistics statistics;
 };
 
 /* A LOAD, up to its name. */

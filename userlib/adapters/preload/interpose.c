@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "divert.h"
+#include "dotnet-log.h"
 #include "records.h"
 #include "system.h"
 
@@ -118,6 +119,11 @@ int preload_open64(const char *path, int flags, ...)
 static FILE *fopen_as(enum original which, const char *path, const char *mode)
 {
         runtimes_notice(path);
+        FILE *jit_log = mode[0] == 'a' ? dotnet_log_open(path) : NULL;
+
+        if (jit_log)
+                return jit_log;
+
         int fd = mode[0] == 'w' ? divert(path) : NOT_DIVERTED;
 
         if (fd == NOT_DIVERTED)

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+#include "dotnet-log.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "command.h"
+#include "system.h"
+
+/* No file can have this path, so a JIT that opens it behind our back leaves nothing. */
+#define NOWHERE "/dev/null/jitdump-statistics"
+
+static const char *_Atomic awaited_path;
+
+static struct {
+        struct descriptor users_file;
+        struct dotnet_columns columns;
+        bool has_header;
+        char *line;
+        size_t length;
+} jit_log;
+
+static _Thread_local struct dotnet_row latest_row;
+
+void dotnet_log_switch_on(const char *users_path)
+{
+        /* .NET has copied its environment by the time that it opens the dump, and the loan ends. */
+        if (!users_path)
+                command_lend_variable("DOTNET_JitTimeLogCsv", NOWHERE);
+        awaited_path = users_path ? strdup(users_path) : NOWHERE;
+}
+
+/* As the JIT would: it gives a header only to an empty file, and ignores errors. */
+static void copy_line_to_user(void)
+{
+        int fd = descriptor_get(&jit_log.users_file);
+
+        if (fd >= 0 && (jit_log.has_header || lseek(fd, 0, SEEK_END) == 0))
+                dprintf(fd, "%s", jit_log.line);
+}
+
+static void finish_line(void)
+{
+        copy_line_to_user();
+        if (jit_log.has_header)
+                dotnet_row_parse(&latest_row, &jit_log.columns, jit_log.line);
+        else
+                dotnet_columns_parse(&jit_log.columns, jit_log.line);
+        jit_log.has_header = true;
+        jit_log.length = 0;
+}
+
+/* The JIT flushes after each line. A newline before that is part of a name. */
+static ssize_t on_write(void *cookie, const char *data, size_t size)
+{
+        UNNOTICED;
+        char *grown = realloc(jit_log.line, jit_log.length + size + 1);
+
+        if (!grown) {
+                jit_log.length = 0;
+                return 0;
+        }
+        jit_log.line = grown;
+        memcpy(grown + jit_log.length, data, size);
+        jit_log.length += size;
+        grown[jit_log.length] = '\0';
+
+        if (size > 0 && data[size - 1] == '\n')
+                finish_line();
+        return (ssize_t)size;
+}
+
+/* The JIT seeks only to learn whether the header is still to be written. */
+static int on_seek(void *cookie, off64_t *offset, int whence)
+{
+        *offset = jit_log.has_header;
+        return 0;
+}
+
+FILE *dotnet_log_open(const char *path)
+{
+        const char *awaited = awaited_path;
+
+        if (!awaited || !path || strcmp(path, awaited) != 0 ||
+            !atomic_exchange(&awaited_path, NULL))
+                return NULL;
+
+        UNNOTICED;
+        if (strcmp(path, NOWHERE) != 0)
+                descriptor_adopt(&jit_log.users_file,
+                                 open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+        return fopencookie(NULL, "w",
+                           (cookie_io_functions_t){ .write = on_write, .seek = on_seek });
+}
+
+bool dotnet_log_take(const char *name, uint64_t code_size, struct wire_statistics *ret)
+{
+        bool matches = dotnet_row_is_about(&latest_row, name, code_size);
+
+        *ret = latest_row.statistics;
+        latest_row.valid = false;
+        return matches;
+}
