@@ -207,7 +207,7 @@ static int record_main(int argc, char **argv)
 
 const struct verb verb_record = {
         .name = "record",
-        .arguments = "[-o FILE] [--clock CLOCK] [PERF-OPTION...] -- COMMAND...",
+        .arguments = "[-o FILE] [--clock CLOCK] [--statistics] [PERF-OPTION...] -- COMMAND...",
         .summary = "Profile a command with perf, with names for its JIT code",
         .details =
                 "Like 'jitdumpctl run', under 'perf record' with the clock flags that fit.\n"

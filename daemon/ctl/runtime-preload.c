@@ -9,7 +9,17 @@
 #include "ctl/runtime.h"
 
 #define ADAPTER "libjitdump-preload.so"
+#define DOTNET_AGENT "libjitdump-dotnet.so"
 #define ASAN_OPTION "verify_asan_link_order=0"
+
+/* With statistics, the adapter has tokens from the agent. */
+static int need_dotnet_agent(struct runtime_setup *setup)
+{
+        CLEANUP(freep) char *agent = places_adapter(DOTNET_AGENT);
+        bool wanted = strcmp(paths_choose("JITDUMP_STATISTICS", "0"), "0") != 0;
+
+        return wanted && agent && eaccess(agent, R_OK) == 0 ? runtime_need_file(setup, agent) : 0;
+}
 
 int runtime_prepare_preload(struct runtime_setup *setup)
 {
@@ -28,7 +38,7 @@ int runtime_prepare_preload(struct runtime_setup *setup)
                 return 0;
         }
 
-        int r = runtime_need_file(setup, adapter);
+        int r = runtime_need_file(setup, adapter) ?: need_dotnet_agent(setup);
         if (r == 0 && !strstr(paths_choose("LD_PRELOAD", ""), ADAPTER))
                 r = runtime_append("LD_PRELOAD", ":", adapter);
 

@@ -20,6 +20,8 @@ $(BUILD)/tests/fuzz-%: $(BUILD)/obj/tests/fuzz/fuzz-%.o $(BUILD)/obj/tests/fuzz/
 
 $(BUILD)/obj/tests/fuzz/fuzz-nettrace.o: INCLUDES += -Iuserlib
 $(BUILD)/tests/fuzz-nettrace: $(addprefix $(BUILD)/obj/userlib/adapters/dotnet/,method.o nettrace.o)
+$(BUILD)/obj/tests/fuzz/fuzz-dotnet-row.o: INCLUDES += -Iuserlib
+$(BUILD)/tests/fuzz-dotnet-row: $(BUILD)/obj/userlib/adapters/preload/dotnet-row.o
 
 .PHONY: fuzz fuzz-programs fuzz-seeds $(FUZZERS)
 fuzz: $(FUZZERS)

@@ -138,6 +138,8 @@ def seeds():
         "perf-map": [b"\xef\xbb\xbf0x1000\t0X1A f(a, b)\r\n\n# c\nffffffffffffff00 ff g"],
         "recording": recordings(),
         "nettrace": [nettrace()],
+        "dotnet-row": [b'"Method Name","IL Bytes","Basic Blocks","Executable Code Bytes",'
+                       b'"Total Cycles"\n\0"T[a,b]:M(int)",7,1,20,900\n\0void [A] T[a,b]::M(int)'],
         "config": [b"clock = tsc # why\r\nmax-use=1.5G\nkeep-free = '10%'\nmax-age = 2w\n"],
         "capture": [part(dump) + with_entries(sidecar, *entries)
                     for entries in ([], [region, unmap, end], [own_parent], [symbol])],

@@ -46,7 +46,7 @@ class Measured:
     def __init__(self, site, process):
         lines = process.communicate("\n", timeout=TIMEOUT)[0].removeprefix("ready\n").splitlines()
         assert process.returncode == 0
-        pid, self.log_variable, *reflected = lines
+        pid, *reflected = lines
         self.tokens = {key: token for key, token, _ in map(str.split, reflected)}
         self.il_bytes = {key: size for key, _, size in map(str.split, reflected)}
         self.rows = methods(site, pid)
@@ -68,6 +68,7 @@ def test_dotnet_measures_each_compile_on_request(site, words):
 
     for key in ["Early/1", *LATE]:
         assert (run[key]["IL Bytes"], run[key]["Opt Level"]) == (run.il_bytes[key], "QuickJitted")
+        assert run[key]["Method Index"] == run.tokens[key]
     assert int(run["Branchy/1"]["Basic Blocks"]) >= 5 > int(run["Straight/1"]["Basic Blocks"]) > 0
     for padding in range(200):
         assert only(run.rows, f"::Padded{padding}(")["IL Bytes"] == str(padding + 2)
@@ -75,8 +76,9 @@ def test_dotnet_measures_each_compile_on_request(site, words):
     assert only(run.rows, "::Longggg")["IL Bytes"] == "2002"
 
     assert [row for row in run.rows if bool(row["IL Bytes"]) != is_compiled(row)] == []
-    assert {(row["Method Index"], row["Runtime Cycles"]) for row in run.rows} == {("0", "")}
-    assert run.log_variable == "unset"
+    assert {row["Runtime Cycles"] for row in run.rows} == {""}
+    assert {row["Method Index"] for row in run.rows if not is_compiled(row)
+            or re.search("dynamicClass|IL_STUB", row["Method Name"])} == {"0"}
     if platform.machine() == "x86_64":
         for row in filter(is_compiled, run.rows):
             assert 1e-6 < float(row["Compile Time (s)"]) < elapsed
@@ -89,6 +91,34 @@ def test_dotnet_measures_nothing_unasked(site):
     assert {row["IL Bytes"] for row in run.rows} == {""}
 
 
+def test_child_of_dotnet_is_measured_too(site):
+    run = Measured(site, site.spawn(site.program("jitdumpctl"), "run", "--statistics", "--",
+                                    *csharp("Measured"), *csharp("Measured")))
+
+    assert run["Early/1"]["IL Bytes"] == run.il_bytes["Early/1"]
+    assert run["Early/1"]["Method Index"] == run.tokens["Early/1"]
+
+
+@pytest.mark.parametrize("variable", ["DOTNET_EnableDiagnostics",
+                                      "CORECLR_ENABLE_NOTIFICATION_PROFILERS"])
+def test_users_ban_on_profilers_costs_only_the_index(site, variable):
+    run = launch(site, "run", "--statistics", **{variable: "0"})
+
+    assert run["Early/1"]["IL Bytes"] == run.il_bytes["Early/1"]
+    assert {row["Method Index"] for row in run.rows} == {"0"}
+
+
+def test_measuring_leaves_optimised_code_as_it_is(site):
+    def sizes(*words):
+        run = launch(site, "run", *words, DOTNET_TieredCompilation="0")
+        return {row["Method Name"]: row["Code Bytes"] for row in run.rows
+                if "] Measured::" in row["Method Name"]}
+
+    plain = sizes()
+    assert plain and not any("::Straight(" in name for name in plain), "nothing was inlined"
+    assert sizes("--statistics") == plain
+
+
 def test_users_own_log_is_kept_and_agrees(site):
     log = site.root / "jit.csv"
     for _ in range(2):
@@ -97,7 +127,6 @@ def test_users_own_log_is_kept_and_agrees(site):
     header, *lines = log.read_text().splitlines()
     logged = list(csv.DictReader([header, *(line for line in lines if ":Branchy(" in line)]))
 
-    assert run.log_variable == str(log)
     assert header not in lines and len(logged) == 2
     assert run["Branchy/1"]["Basic Blocks"] == logged[1]["Basic Blocks"]
     if platform.machine() == "x86_64":
@@ -110,21 +139,28 @@ def test_users_own_log_is_kept_and_agrees(site):
 
 def test_printed_environment_carries_the_request(site, daemon):
     def printed(*words):
-        return json.loads(site.ctl("run", "--print-env", "--json", *words).stdout)["environment"]
+        return json.loads(site.ctl("run", "--print-env", "--json", *words).stdout)
 
-    assert "JITDUMP_STATISTICS" not in printed()
-    run = Measured(site, site.spawn(*csharp("Measured"), env=printed("--statistics")))
+    setup = printed("--statistics")
+    assert "JITDUMP_STATISTICS" not in printed()["environment"]
+    assert str(site.root / "lib/jitdump/libjitdump-dotnet.so") in setup["mounts"]
+    run = Measured(site, site.spawn(*csharp("Measured"), env=setup["environment"]))
     assert run["Early/1"]["IL Bytes"] == run.il_bytes["Early/1"]
 
 
 def test_record_leaves_perf_its_own_flag(site):
     site.ctl("record", "-e", "cpu-clock", "--stat", "--",
              "sh", "-c", 'test -z "$JITDUMP_STATISTICS"')
-    assert "inherit_stat: 1" in site.run("perf", "evlist", "-v").stdout
+    assert "inherit_stat: 1" in site.run("perf", "evlist", "-v", "-i", "perf.data").stdout
 
 
-def test_attached_dotnet_gives_tokens_and_measures_later_compiles(site, daemon):
-    process = site.spawn(*csharp("Measured"))
+@pytest.mark.parametrize("inherited", [False, True])
+def test_attached_dotnet_gives_tokens_and_measures_later_compiles(site, daemon, inherited):
+    agent = site.root / "lib/jitdump/libjitdump-dotnet.so"
+    # What a child of a measured process has, if it has lost the preload adapter.
+    env = {"CORECLR_ENABLE_NOTIFICATION_PROFILERS": "1",
+           "CORECLR_NOTIFICATION_PROFILERS": f"{agent}={{6a697464-8f3b-4c52-9e17-5da40bc672e9}};"}
+    process = site.spawn(*csharp("Measured"), env=env if inherited else {})
     assert process.stdout.readline() == "ready\n"
     site.ctl("attach", process.pid)
     start = time.monotonic()

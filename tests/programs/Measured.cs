@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Runs its methods on several threads once its input ends or has a line, and says what reflection
-// knows of them and what its environment holds.
+// Runs its methods once its input has a line, and says what reflection knows of them.
+// Given a command, it runs that instead.
 using System;
 using System.Collections.Generic;
 using System.Linq;
@@ -38,8 +38,13 @@ static class Measured
         }
     }
 
-    static void Main()
+    static void Main(string[] command)
     {
+        if (command.Length > 0) {
+            System.Diagnostics.Process.Start(command[0], command[1..]).WaitForExit();
+            return;
+        }
+
         Early(1);
         Console.WriteLine("ready");
         Console.ReadLine();
@@ -54,7 +59,6 @@ static class Measured
         Array.ForEach(threads, thread => thread.Join());
 
         Console.WriteLine(Environment.ProcessId);
-        Console.WriteLine(Environment.GetEnvironmentVariable("DOTNET_JitTimeLogCsv") ?? "unset");
         foreach (var method in typeof(Measured).GetMethods(BindingFlags.NonPublic | BindingFlags.Static)
                      .Append(typeof(Version).GetMethod("Parse", [typeof(string)])))
             Console.WriteLine($"{method.Name}/{method.GetParameters().Length} {method.MetadataToken} " +

@@ -120,5 +120,6 @@ hresult agent_attach(struct clr_object *runtime, const char *argument)
 void agent_stop(void)
 {
         /* samply reads a dump for the last time when the process exits. */
-        jitdump_flush(agent.jitdump, EXIT_FLUSH_MS);
+        if (agent.jitdump)
+                jitdump_flush(agent.jitdump, EXIT_FLUSH_MS);
 }

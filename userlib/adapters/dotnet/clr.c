@@ -13,6 +13,7 @@ enum {
         EVENT_PIPE_GET_PROVIDER_INFO = 105,
 };
 
+#define MONITOR_JIT_COMPILATION 0x20
 #define HIGH_MONITOR_EVENT_PIPE 0x80
 
 #define METHOD(object, slot, ...)                                                                  \
@@ -31,6 +32,11 @@ hresult clr_get_info(struct clr_object *unknown, struct clr_object **ret_info)
 hresult clr_monitor_event_pipe(struct clr_object *info)
 {
         return METHOD(info, SET_EVENT_MASK_2, uint32_t, uint32_t)(info, 0, HIGH_MONITOR_EVENT_PIPE);
+}
+
+hresult clr_monitor_compiles(struct clr_object *info)
+{
+        return METHOD(info, SET_EVENT_MASK_2, uint32_t, uint32_t)(info, MONITOR_JIT_COMPILATION, 0);
 }
 
 hresult clr_start_session(struct clr_object *info, const struct clr_provider *provider)

@@ -38,9 +38,12 @@ enum {
 
 /* ICorProfilerCallback11 */
 enum {
-        CLR_SHUTDOWN = 4,
+        CLR_INITIALIZE = 3,
+        CLR_SHUTDOWN,
+        CLR_JIT_COMPILATION_FINISHED = 24,
         CLR_INITIALIZE_FOR_ATTACH = 80,
         CLR_PROFILER_ATTACH_COMPLETE,
+        CLR_DYNAMIC_METHOD_JIT_COMPILATION_FINISHED = 93,
         CLR_EVENT_PIPE_EVENT_DELIVERED = 95,
         CLR_LOAD_AS_NOTIFICATION_ONLY = 97,
         CLR_CALLBACK_METHODS,
@@ -57,6 +60,7 @@ struct clr_provider {
 /* These wrap ICorProfilerInfo12, the runtime's side. */
 hresult clr_get_info(struct clr_object *unknown, struct clr_object **ret_info);
 hresult clr_monitor_event_pipe(struct clr_object *info);
+hresult clr_monitor_compiles(struct clr_object *info);
 hresult clr_start_session(struct clr_object *info, const struct clr_provider *provider);
 hresult clr_get_provider_name(struct clr_object *info, uintptr_t provider, char16_t *name,
                               uint32_t capacity);

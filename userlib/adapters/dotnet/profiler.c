@@ -6,6 +6,7 @@
 
 #include "agent.h"
 #include "report.h"
+#include "tokens.h"
 
 /* Most callbacks are never asked for. Those that come anyway need no more than this. */
 static hresult ignore(void)
@@ -75,7 +76,10 @@ static clr_method profiler_methods[CLR_CALLBACK_METHODS] = {
         [CLR_QUERY_INTERFACE] = (clr_method)query_profiler,
         [CLR_ADD_REF] = (clr_method)count_reference,
         [CLR_RELEASE] = (clr_method)count_reference,
+        [CLR_INITIALIZE] = (clr_method)tokens_initialize,
         [CLR_SHUTDOWN] = (clr_method)shut_down,
+        [CLR_JIT_COMPILATION_FINISHED] = (clr_method)tokens_note,
+        [CLR_DYNAMIC_METHOD_JIT_COMPILATION_FINISHED] = (clr_method)tokens_note_dynamic,
         [CLR_INITIALIZE_FOR_ATTACH] = (clr_method)initialize_for_attach,
         [CLR_PROFILER_ATTACH_COMPLETE] = (clr_method)attach_complete,
         [CLR_EVENT_PIPE_EVENT_DELIVERED] = (clr_method)event_delivered,

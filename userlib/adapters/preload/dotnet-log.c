@@ -9,7 +9,7 @@
 #include "command.h"
 #include "system.h"
 
-/* No file can have this path, so a JIT that opens it behind our back leaves nothing. */
+/* No file can have this path, so a child that inherits it without us leaves nothing. */
 #define NOWHERE "/dev/null/jitdump-statistics"
 
 static const char *_Atomic awaited_path;

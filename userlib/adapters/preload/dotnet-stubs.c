@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "dotnet-log.h"
+#include "dotnet-tokens.h"
 #include "dump.h"
 
 #define BARRIERS_MAX 4096
@@ -100,6 +101,7 @@ static bool write_statistics(int fd, const struct iovec *parts)
         if (is_stub(parts, "") ||
             !dotnet_log_take(parts[NAME].iov_base, head->code_size, &record.statistics))
                 return true;
+        record.statistics.method_index = dotnet_tokens_latest();
         return write_parts(fd, &(struct iovec){ &record, sizeof(record) }, 1) == sizeof(record);
 }
 

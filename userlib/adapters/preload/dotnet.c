@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "dotnet-log.h"
+#include "dotnet-tokens.h"
 
 #define STUBS_ONE_BY_ONE 2UL
 #define NO_STUBS 4UL
@@ -34,6 +35,8 @@ void dotnet_switch_on(struct command *command)
         if (!(granularity & (STUBS_ONE_BY_ONE | NO_STUBS)))
                 command_lend_variable("DOTNET_PerfMapStubGranularity", value);
 
-        if (strcmp(command_variable("JITDUMP_STATISTICS") ?: "0", "0") != 0)
+        if (strcmp(command_variable("JITDUMP_STATISTICS") ?: "0", "0") != 0) {
                 dotnet_log_switch_on(setting("DOTNET_JitTimeLogCsv", "COMPlus_JitTimeLogCsv"));
+                dotnet_tokens_switch_on();
+        }
 }
