@@ -40,6 +40,8 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/server
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(SERVER_LIBS) $(CTL_LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -lm
 
+$(BUILD)/tests/test-dotnet-row: $(BUILD)/obj/userlib/adapters/preload/dotnet-row.o
+
 .PHONY: example test-programs test test-unit test-integration demo
 example: $(EXAMPLE)
 test-programs: $(EXAMPLE) $(TEST_PROGRAMS) $(UNIT_TESTS)

@@ -83,10 +83,11 @@ void dotnet_row_parse(struct dotnet_row *row, const struct dotnet_columns *colum
         const char *end = columns->count > 0 ? parse_values(columns, line, values) : NULL;
         const char *colon = end ? memchr(line, ':', (size_t)(end - line)) : NULL;
 
-        *row = (struct dotnet_row){ .valid = colon && line[0] == '"' && end[-1] == '"' };
-        if (!row->valid)
+        *row = (struct dotnet_row){ 0 };
+        if (!colon || line[0] != '"' || end[-1] != '"')
                 return;
 
+        row->valid = true;
         copy_part(row->type, line + 1, "[:");
         copy_part(row->method, colon + 1, "[(");
         row->code_size = values[DOTNET_CODE_BYTES];
