@@ -1,16 +1,17 @@
 # SPDX-License-Identifier: MIT
 
 SERVER_PACKAGES := libsystemd libbpf libacl json-c inih
-CTL_PACKAGES := libsystemd json-c smartcols libelf libzstd nettle libdw libarchive
+CTL_PACKAGES := libsystemd json-c smartcols libelf libzstd nettle libdw libarchive capstone
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_PACKAGES))
-CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES))
+# Zydis has no pkg-config file.
+CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES)) -lZydis
 
 # Archives, so that a program or a test links only the modules that it uses.
 COMMON_ARCHIVES := $(BUILD)/obj/store.a $(BUILD)/obj/base.a
 $(BUILD)/obj/base.a: $(call objects,daemon/base)
 $(BUILD)/obj/store.a: $(call objects,daemon/store)
 $(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server))
-$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl daemon/perfdata))
+$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl daemon/perfdata daemon/disasm))
 
 $(BUILD)/obj/%.a:
 	rm -f $@

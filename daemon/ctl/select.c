@@ -1,0 +1,292 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/select.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "disasm/atlas.h"
+
+#define CANDIDATES_MAX 10
+
+/* A damaged record has no name, and is no reason to keep the others from the user. */
+static const char *name_of(const struct history *history, const struct version *version)
+{
+        struct function function;
+
+        return history_read(history, version, &function) < 0 ? ""
+                                                             : (const char *)function.name.data;
+}
+
+static int add(struct selection *selection, const struct version *version)
+{
+        /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
+        if (ARRAY_APPEND(selection->versions, selection->n_versions, version) < 0)
+                return log_errno(-ENOMEM, "%m");
+        return 0;
+}
+
+static bool is_exact(const char *name, const char *wanted)
+{
+        return strcmp(name, wanted) == 0;
+}
+
+static bool fits_glob(const char *name, const char *wanted)
+{
+        return fnmatch(wanted, name, 0) == 0;
+}
+
+static bool has_part(const char *name, const char *wanted)
+{
+        return strstr(name, wanted);
+}
+
+static int add_named(struct selection *selection, const struct history *history, const char *wanted,
+                     bool (*matches)(const char *name, const char *wanted))
+{
+        int r = 0;
+
+        for (size_t i = 0; i < history->timeline.n_versions && r == 0; i++)
+                if (matches(name_of(history, &history->timeline.versions[i]), wanted))
+                        r = add(selection, &history->timeline.versions[i]);
+        return r;
+}
+
+static int add_covering(struct selection *selection, const struct history *history,
+                        uint64_t address)
+{
+        int r = 0;
+
+        for (size_t i = 0; i < history->timeline.n_versions && r == 0; i++) {
+                const struct version *version = &history->timeline.versions[i];
+
+                if (address - code_address(history, version->address) < version->size)
+                        r = add(selection, version);
+        }
+        selection->by_address = selection->n_versions > 0;
+        return r;
+}
+
+/* The best few names, best first. */
+struct candidates {
+        struct candidate {
+                const char *name;
+                uint64_t address;
+                uint64_t distance;
+        } best[CANDIDATES_MAX];
+        size_t count;
+};
+
+static void candidates_offer(struct candidates *candidates, struct candidate candidate)
+{
+        size_t place = candidates->count;
+
+        while (place > 0 && candidate.distance < candidates->best[place - 1].distance)
+                place--;
+        if (place == CANDIDATES_MAX)
+                return;
+        for (size_t i = 0; i < candidates->count; i++)
+                if (strcmp(candidates->best[i].name, candidate.name) == 0)
+                        return;
+
+        candidates->count = min_u64(candidates->count + 1, CANDIDATES_MAX);
+        memmove(&candidates->best[place + 1], &candidates->best[place],
+                (candidates->count - 1 - place) * sizeof(candidate));
+        candidates->best[place] = candidate;
+}
+
+static void candidates_log(const struct candidates *candidates)
+{
+        if (candidates->count > 0)
+                log_info("the nearest are:");
+        for (size_t i = 0; i < candidates->count; i++)
+                log_info("  0x%" PRIx64 "  %s", candidates->best[i].address,
+                         candidates->best[i].name);
+}
+
+/* Two neighbouring characters, whatever their case. */
+static size_t pair_at(const char *text)
+{
+        return (size_t)((uint8_t)text[0] | 0x20) << 8 | (uint8_t)text[1] | 0x20;
+}
+
+/* Nearest is the name with the most of the wanted pairs, and then the shortest: one cheap pass. */
+static void find_similar(const struct history *history, const char *wanted,
+                         struct candidates *candidates)
+{
+        /* By pair: 0 if it is not wanted, or else a mark of the last name that had it. */
+        CLEANUP(freep) uint32_t *marks = calloc(1 << 16, sizeof(*marks));
+
+        if (!marks)
+                return;
+        for (const char *c = wanted; c[0] && c[1]; c++)
+                marks[pair_at(c)] = UINT32_MAX;
+
+        for (uint32_t i = 0; i < history->timeline.n_versions; i++) {
+                const struct version *version = &history->timeline.versions[i];
+                const char *name = name_of(history, version), *c = name;
+                uint64_t missing = UINT32_MAX;
+
+                for (; c[0] && c[1]; c++) {
+                        uint32_t *mark = &marks[pair_at(c)];
+
+                        if (*mark != 0 && *mark != i + 1) {
+                                *mark = i + 1;
+                                missing--;
+                        }
+                }
+                candidates_offer(candidates,
+                                 (struct candidate){ name, version->address,
+                                                     missing << 32 | (uint32_t)(c - name) });
+        }
+}
+
+static void find_neighbours(const struct history *history, uint64_t address,
+                            struct candidates *candidates)
+{
+        for (size_t i = 0; i < history->timeline.n_versions; i++) {
+                const struct version *version = &history->timeline.versions[i];
+                uint64_t distance = address < version->address
+                                            ? version->address - address
+                                            : address - version->address - version->size;
+
+                candidates_offer(candidates, (struct candidate){ name_of(history, version),
+                                                                 version->address, distance });
+        }
+}
+
+static int select_by_part(struct selection *selection, const struct history *history,
+                          const char *part)
+{
+        struct candidates candidates = { 0 };
+
+        int r = add_named(selection, history, part, has_part);
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < selection->n_versions; i++) {
+                const struct version *version = selection->versions[i];
+                const char *name = name_of(history, version);
+
+                candidates_offer(&candidates,
+                                 (struct candidate){ name, version->address, strlen(name) });
+        }
+        if (candidates.count == 1)
+                return 0;
+
+        if (candidates.count > 1) {
+                log_error("'%s' is ambiguous: it is a part of several names in %s", part,
+                          history->path);
+                r = -ENOTUNIQ;
+        } else {
+                log_error("no function matches '%s' in %s", part, history->path);
+                find_similar(history, part, &candidates);
+                r = -ENOENT;
+        }
+        candidates_log(&candidates);
+        return r;
+}
+
+static int select_by_address(struct selection *selection, const struct history *history,
+                             const char *text)
+{
+        struct candidates candidates = { 0 };
+        char *end;
+
+        errno = 0;
+        uint64_t address = strtoull(text, &end, 16);
+        if (!isxdigit((unsigned char)*text) || *end != '\0' || errno != 0)
+                return 0;
+
+        /* Without its 0x it may as well be a part of a name, like "add". */
+        int r = add_covering(selection, history, address);
+        if (r < 0 || selection->by_address || strncasecmp(text, "0x", 2) != 0)
+                return r;
+
+        log_error("no function was ever at 0x%" PRIx64 " in %s", address, history->path);
+        find_neighbours(history, address, &candidates);
+        candidates_log(&candidates);
+        return -ENOENT;
+}
+
+static int compare_by_age(const void *left, const void *right)
+{
+        const struct version *a = *(const struct version *const *)left;
+        const struct version *b = *(const struct version *const *)right;
+
+        return compare_u64(a->begin, b->begin) ?: (a > b) - (a < b);
+}
+
+static void sort_by_age(struct selection *selection)
+{
+        if (selection->versions)
+                qsort(selection->versions, selection->n_versions, sizeof(void *), compare_by_age);
+}
+
+int selection_init(struct selection *selection, const struct history *history, const char *name)
+{
+        *selection = (struct selection){ 0 };
+
+        int r = add_named(selection, history, name, is_exact);
+        if (r == 0 && selection->n_versions == 0)
+                r = select_by_address(selection, history, name);
+        if (r == 0 && selection->n_versions == 0 && strpbrk(name, "*?[\\"))
+                r = add_named(selection, history, name, fits_glob);
+        if (r == 0 && selection->n_versions == 0)
+                r = select_by_part(selection, history, name);
+        if (r == 0)
+                sort_by_age(selection);
+        return r;
+}
+
+void selection_deinit(struct selection *selection)
+{
+        free(selection->versions);
+        *selection = (struct selection){ 0 };
+}
+
+void selection_keep_live(struct selection *selection, uint64_t time)
+{
+        size_t kept = 0;
+
+        for (size_t i = 0; i < selection->n_versions; i++)
+                if (version_is_live(selection->versions[i], time))
+                        selection->versions[kept++] = selection->versions[i];
+        selection->n_versions = kept;
+}
+
+struct named_version {
+        const char *name;
+        const struct version *version;
+};
+
+static int compare_by_name_and_end(const void *left, const void *right)
+{
+        const struct named_version *a = left, *b = right;
+
+        return strcmp(a->name, b->name) ?: compare_u64(a->version->end, b->version->end) ?: compare_by_age(&a->version, &b->version);
+}
+
+int selection_keep_last(struct selection *selection, const struct history *history)
+{
+        size_t count = selection->n_versions;
+        CLEANUP(freep) struct named_version *named = calloc(count + 1, sizeof(*named));
+
+        if (!named)
+                return log_errno(-ENOMEM, "%m");
+
+        for (size_t i = 0; i < count; i++) {
+                named[i].version = selection->versions[i];
+                named[i].name = selection->by_address ? "" : name_of(history, named[i].version);
+        }
+        qsort(named, count, sizeof(*named), compare_by_name_and_end);
+
+        selection->n_versions = 0;
+        for (size_t i = 0; i < count; i++)
+                if (i + 1 == count || strcmp(named[i].name, named[i + 1].name) != 0)
+                        selection->versions[selection->n_versions++] = named[i].version;
+        sort_by_age(selection);
+        return 0;
+}

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Tells instructions from data, which JITs mix. Each byte goes to the first claim on it, and the
+ * surest claims are made first: what branches reach from the entry, and the constants that it
+ * reads; what follows a call, which may never return; tables of addresses; and then the rest, in
+ * order.
+ */
+#include "base/buffer.h"
+#include "base/macro.h"
+#include "disasm/listing.h"
+
+/* Of bytes that nothing is known about. */
+#define DATA_ROW 8
+
+struct offsets {
+        uint32_t *items;
+        size_t count;
+};
+
+struct sweep {
+        struct listing *listing;
+        const struct isa_traits *traits;
+        struct decoder *decoder;
+        size_t size;
+        bool *claimed; /* by offset */
+        struct offsets targets;
+        struct offsets returns;
+        int error;
+};
+
+static void sweep_deinit(struct sweep *sweep)
+{
+        decoder_free(sweep->decoder);
+        free(sweep->claimed);
+        free(sweep->targets.items);
+        free(sweep->returns.items);
+}
+
+static void push(struct sweep *sweep, struct offsets *offsets, uint64_t offset)
+{
+        if (offset < sweep->size && offset % sweep->traits->unit == 0 && !sweep->claimed[offset] &&
+            ARRAY_APPEND(offsets->items, offsets->count, (uint32_t)offset) < 0)
+                sweep->error = -ENOMEM;
+}
+
+static size_t count_unclaimed(const struct sweep *sweep, uint64_t offset, size_t limit)
+{
+        size_t count = 0;
+
+        while (count < limit && offset + count < sweep->size && !sweep->claimed[offset + count])
+                count++;
+        return count;
+}
+
+static void claim(struct sweep *sweep, size_t offset, struct instruction instruction)
+{
+        struct listing *listing = sweep->listing;
+
+        instruction.offset = (uint32_t)offset;
+        memset(sweep->claimed + offset, true, instruction.size);
+        if (ARRAY_APPEND(listing->instructions, listing->n_instructions, instruction) < 0)
+                sweep->error = -ENOMEM;
+}
+
+static void claim_data(struct sweep *sweep, size_t offset, size_t size)
+{
+        claim(sweep, offset, (struct instruction){ .size = (uint8_t)size, .flow = FLOW_DATA });
+}
+
+static void claim_constant(struct sweep *sweep, uint64_t offset, size_t size)
+{
+        size_t word = sweep->traits->pointer_size;
+
+        if (count_unclaimed(sweep, offset, size) == size)
+                for (size_t done = 0; done < size; done += word)
+                        claim_data(sweep, offset + done, min_u64(word, size - done));
+}
+
+static bool decode(struct sweep *sweep, size_t offset, struct instruction *ret_instruction)
+{
+        struct bytes code = listing_code_from(sweep->listing, offset);
+
+        code.size = count_unclaimed(sweep, offset, sweep->traits->longest);
+        return code.size > 0 && offset % sweep->traits->unit == 0 &&
+               sweep->decoder->decode(sweep->decoder, code, sweep->listing->address + offset,
+                                      ret_instruction);
+}
+
+/* Claims instructions for as long as each is sure to lead to the next. */
+static void follow(struct sweep *sweep, size_t offset)
+{
+        struct instruction instruction;
+
+        sweep->decoder->restart(sweep->decoder);
+        while (decode(sweep, offset, &instruction)) {
+                uint64_t target = instruction.target - sweep->listing->address;
+
+                claim(sweep, offset, instruction);
+                offset += instruction.size;
+                if (instruction.has_target && instruction.read_size > 0)
+                        claim_constant(sweep, target, instruction.read_size);
+                else if (instruction.has_target)
+                        push(sweep, &sweep->targets, target);
+
+                if (instruction.flow == FLOW_CALL)
+                        push(sweep, &sweep->returns, offset);
+                if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH)
+                        break;
+        }
+}
+
+static void follow_all(struct sweep *sweep)
+{
+        while (sweep->targets.count > 0 || sweep->returns.count > 0) {
+                struct offsets *next = sweep->targets.count > 0 ? &sweep->targets : &sweep->returns;
+
+                follow(sweep, next->items[--next->count]);
+        }
+}
+
+/* Aligned words that point into the function, as those of a switch do. */
+static void claim_address_tables(struct sweep *sweep)
+{
+        const struct listing *listing = sweep->listing;
+        size_t word = sweep->traits->pointer_size;
+
+        for (size_t offset = 0; offset + word <= sweep->size; offset += word) {
+                uint64_t value = 0;
+
+                memcpy(&value, listing->function.code.data + offset, word);
+                if (value == 0 || !listing_contains(listing, value) ||
+                    count_unclaimed(sweep, offset, word) < word)
+                        continue;
+                claim_data(sweep, offset, word);
+                push(sweep, &sweep->targets,
+                     (value - listing->address) / sweep->traits->unit * sweep->traits->unit);
+        }
+}
+
+/* Up to the next thing that decodes. Words stay apart, as each may be an instruction too new for
+ * us. */
+static void claim_undecodable(struct sweep *sweep, size_t offset)
+{
+        size_t unit = sweep->traits->unit, size = unit - offset % unit;
+        size_t limit = count_unclaimed(sweep, offset, unit == 1 ? DATA_ROW : size);
+        struct instruction ignored;
+
+        while (size < limit && !decode(sweep, offset + size, &ignored))
+                size++;
+        claim_data(sweep, offset, min_u64(size, limit));
+}
+
+static int compare_instructions(const void *left, const void *right)
+{
+        return compare_u64(((const struct instruction *)left)->offset,
+                           ((const struct instruction *)right)->offset);
+}
+
+int listing_sweep(struct listing *listing)
+{
+        CLEANUP(sweep_deinit)
+        struct sweep sweep = {
+                .listing = listing,
+                .traits = isa_traits(listing->isa),
+                .size = listing->function.code.size,
+                .claimed = calloc(listing->function.code.size, sizeof(bool)),
+        };
+
+        int r = sweep.claimed ? decoder_new(listing->isa, &sweep.decoder) : -ENOMEM;
+        if (r < 0)
+                return r;
+
+        follow(&sweep, 0);
+        follow_all(&sweep);
+        claim_address_tables(&sweep);
+        follow_all(&sweep);
+        for (size_t offset = 0; offset < sweep.size; offset++) {
+                if (sweep.claimed[offset])
+                        continue;
+                follow(&sweep, offset);
+                follow_all(&sweep);
+                if (!sweep.claimed[offset])
+                        claim_undecodable(&sweep, offset);
+        }
+
+        if (listing->instructions)
+                qsort(listing->instructions, listing->n_instructions, sizeof(struct instruction),
+                      compare_instructions);
+        return sweep.error;
+}
