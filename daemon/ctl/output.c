@@ -296,19 +296,28 @@ void output_bytes(struct output *output, const char *key, const char *label, uin
         show(output, label, SCOLS_FL_RIGHT, words);
 }
 
-void output_seconds(struct output *output, const char *key, const char *label, uint64_t ns)
+static void json_put_seconds(struct output *output, const char *key, bool negative, uint64_t ns)
 {
-        double seconds = (double)ns / NS_PER_S;
         char text[32];
 
-        snprintf(text, sizeof(text), "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S, ns % NS_PER_S);
+        snprintf(text, sizeof(text), "%s%" PRIu64 ".%09" PRIu64, negative ? "-" : "", ns / NS_PER_S,
+                 ns % NS_PER_S);
         if (wants_json(output, key))
-                json_put(output, key, json_object_new_double_s(seconds, text));
-        snprintf(text, sizeof(text), "%.3f s", seconds);
-        show(output, label, SCOLS_FL_RIGHT, text);
+                json_put(output, key,
+                         json_object_new_double_s((negative ? -1 : 1) * (double)ns / NS_PER_S,
+                                                  text));
 }
 
-void output_duration(struct output *output, const char *key, const char *label, uint64_t ns)
+void output_seconds(struct output *output, const char *key, const char *label, uint64_t ns)
+{
+        char words[32];
+
+        json_put_seconds(output, key, false, ns);
+        snprintf(words, sizeof(words), "%.3f s", (double)ns / NS_PER_S);
+        show(output, label, SCOLS_FL_RIGHT, words);
+}
+
+static void show_duration(struct output *output, const char *label, const char *sign, uint64_t ns)
 {
         static const char *const units[] = { "ns", "us", "ms", "s" };
         double scaled = (double)ns;
@@ -317,9 +326,35 @@ void output_duration(struct output *output, const char *key, const char *label, 
 
         for (; scaled >= 1000 && unit + 1 < N_ELEMENTS(units); unit++)
                 scaled /= 1000;
-        snprintf(words, sizeof(words), "%.*f %s", unit > 0 ? 2 : 0, scaled, units[unit]);
-        output_seconds(output, key, NULL, ns);
+        snprintf(words, sizeof(words), "%s%.*f %s", sign, unit > 0 ? 2 : 0, scaled, units[unit]);
         show(output, label, SCOLS_FL_RIGHT, words);
+}
+
+void output_duration(struct output *output, const char *key, const char *label, uint64_t ns)
+{
+        json_put_seconds(output, key, false, ns);
+        show_duration(output, label, "", ns);
+}
+
+void output_count_change(struct output *output, const char *key, const char *label, uint64_t before,
+                         uint64_t after)
+{
+        int64_t change = (int64_t)(after - before);
+        char words[32];
+
+        if (wants_json(output, key))
+                json_put(output, key, json_object_new_int64(change));
+        snprintf(words, sizeof(words), "%s%" PRId64, change > 0 ? "+" : "", change);
+        show(output, label, SCOLS_FL_RIGHT, words);
+}
+
+void output_duration_change(struct output *output, const char *key, const char *label,
+                            uint64_t before, uint64_t after)
+{
+        uint64_t ns = max_u64(before, after) - min_u64(before, after);
+
+        json_put_seconds(output, key, after < before, ns);
+        show_duration(output, label, after < before ? "-" : "+", ns);
 }
 
 void output_share(struct output *output, const char *key, double share)

@@ -50,6 +50,12 @@ void output_duration(struct output *output, const char *key, const char *label, 
 /* A fraction of 1 in JSON. People get a percentage, as a remark on the last fact. */
 void output_share(struct output *output, const char *key, double share);
 
+/* The difference from `before` to `after`, with its sign. */
+void output_count_change(struct output *output, const char *key, const char *label, uint64_t before,
+                         uint64_t after);
+void output_duration_change(struct output *output, const char *key, const char *label,
+                            uint64_t before, uint64_t after);
+
 /* A string in JSON, where many readers would round a number of 64 bits. */
 void output_address(struct output *output, const char *key, const char *label, uint64_t address);
 

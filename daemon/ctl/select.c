@@ -189,15 +189,22 @@ static int select_by_part(struct selection *selection, const struct history *his
         return r;
 }
 
+static bool parse_address(const char *text, uint64_t *ret_address)
+{
+        char *end;
+
+        errno = 0;
+        *ret_address = strtoull(text, &end, 16);
+        return isxdigit((unsigned char)*text) && *end == '\0' && errno == 0;
+}
+
 static int select_by_address(struct selection *selection, const struct history *history,
                              const char *text)
 {
         struct candidates candidates = { 0 };
-        char *end;
+        uint64_t address;
 
-        errno = 0;
-        uint64_t address = strtoull(text, &end, 16);
-        if (!isxdigit((unsigned char)*text) || *end != '\0' || errno != 0)
+        if (!parse_address(text, &address))
                 return 0;
 
         /* Without its 0x it may as well be a part of a name, like "add". */
@@ -245,6 +252,28 @@ void selection_deinit(struct selection *selection)
 {
         free(selection->versions);
         *selection = (struct selection){ 0 };
+}
+
+enum selection_match selection_best_match(const struct history *history, const char *name)
+{
+        enum selection_match best = MATCH_NONE;
+        uint64_t address;
+        bool is_address = parse_address(name, &address);
+
+        for (size_t i = 0; i < history->timeline.n_versions; i++) {
+                const struct version *version = &history->timeline.versions[i];
+                const char *own = name_of(history, version);
+
+                if (is_exact(own, name))
+                        return MATCH_EXACT;
+                if (is_address && address - code_address(history, version->address) < version->size)
+                        best = MATCH_ADDRESS;
+                else if (best > MATCH_GLOB && fits_glob(own, name))
+                        best = MATCH_GLOB;
+                else if (best > MATCH_PART && has_part(own, name))
+                        best = MATCH_PART;
+        }
+        return best;
 }
 
 void selection_keep_live(struct selection *selection, uint64_t time)

@@ -18,6 +18,17 @@ struct selection {
 int selection_init(struct selection *selection, const struct history *history, const char *name);
 void selection_deinit(struct selection *selection);
 
+/* Which of those would find it, from the strictest. */
+enum selection_match {
+        MATCH_EXACT,
+        MATCH_ADDRESS,
+        MATCH_GLOB,
+        MATCH_PART,
+        MATCH_NONE,
+};
+
+enum selection_match selection_best_match(const struct history *history, const char *name);
+
 /* May leave none. */
 void selection_keep_live(struct selection *selection, uint64_t time);
 
