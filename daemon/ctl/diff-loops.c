@@ -123,7 +123,7 @@ static void output_pair(struct output *output, const char *label, uint64_t a, ui
 
 void shifted_loops_output(struct shifted_loops *found, struct output *output)
 {
-        if (found->loops)
+        if (found->n_loops > 0)
                 qsort(found->loops, found->n_loops, sizeof(*found->loops), compare_shifts);
 
         output_begin_table(output, "loops");

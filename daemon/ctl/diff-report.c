@@ -65,7 +65,7 @@ void diff_report_deinit(struct diff_report *report)
 
 int diff_report_add(struct diff_report *report, struct compilation *a, struct compilation *b)
 {
-        struct diff_row row = { a, b, a ? CHANGE_REMOVED : CHANGE_ADDED, NULL };
+        struct diff_row row = { a, b, b ?: a, a ? CHANGE_REMOVED : CHANGE_ADDED, NULL };
 
         if (a && b) {
                 int changed = diff_run_changed(&report->a, &report->b, a);
@@ -210,7 +210,6 @@ struct columns {
 static void output_row(struct output *output, const struct diff_row *row, struct columns columns,
                        bool json)
 {
-        const struct compilation *newest = row->b ?: row->a;
         struct amounts sizes = row_sizes(row), times = row_times(row);
 
         output_begin_row(output);
@@ -223,8 +222,8 @@ static void output_row(struct output *output, const struct diff_row *row, struct
                                        times.b);
         else
                 output_unknown(output, "compile_time_delta", columns.time);
-        compilation_output_tier(newest, columns.tier, output);
-        compilation_output_name(newest, output);
+        compilation_output_tier(row->newest, columns.tier, output);
+        compilation_output_name(row->newest, output);
         if (json && row->unified)
                 output_unified(output, row->unified);
         output_end(output);
@@ -250,7 +249,7 @@ static struct columns output_totals(struct output *output, const struct diff_rep
                 amounts_add(&times, row_times(row));
                 if (row_is_timed(row))
                         columns.time = "COMPILE TIME";
-                if ((row->b ?: row->a)->statistics.opt_level[0])
+                if (row->newest->statistics.opt_level[0])
                         columns.tier = "TIER";
         }
 
@@ -287,7 +286,7 @@ int diff_report_print(struct diff_report *report, bool json, bool with_unchanged
         int r = output_new(OUTPUT_OBJECT, json, &output);
         if (r < 0)
                 return r;
-        if (report->rows)
+        if (report->n_rows > 0)
                 qsort(report->rows, report->n_rows, sizeof(*report->rows), compare_rows);
 
         output_text(output, "compared", report->sizes_only ? "Compared" : NULL,

@@ -13,7 +13,8 @@ enum change {
 };
 
 struct diff_row {
-        const struct compilation *a, *b; /* one may be NULL */
+        const struct compilation *a, *b;  /* one may be NULL */
+        const struct compilation *newest; /* `b`, or else `a` */
         enum change change;
         char *unified; /* the diff of their code, or NULL */
 };

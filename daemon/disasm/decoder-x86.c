@@ -82,6 +82,14 @@ static bool x86_decode(struct decoder *decoder, struct bytes code, uint64_t addr
         return true;
 }
 
+/* V8 reaches its C++ functions from r13, which points to the isolate, wherever malloc put that. */
+static bool is_distance_from_isolate(const ZydisDecodedInstruction *decoded, const char *text,
+                                     uint64_t distance)
+{
+        return decoded->mnemonic == ZYDIS_MNEMONIC_LEA && decoded->operand_width == 64 &&
+               strstr(text, "[r13-") && distance >= MIB;
+}
+
 static void add_token(const struct x86_decoder *x86, const ZydisDecodedInstruction *decoded,
                       ZydisTokenType type, const char *token, struct spelling *spelling)
 {
@@ -98,6 +106,7 @@ static void add_token(const struct x86_decoder *x86, const ZydisDecodedInstructi
                 type == ZYDIS_TOKEN_ADDRESS_ABS &&
                 (decoded->attributes & ZYDIS_ATTRIB_IS_RELATIVE || value >= LOWEST_ADDRESS);
 
+        is_address |= is_distance_from_isolate(decoded, spelling->text, value);
         spelling_add_operand(spelling, (struct operand){
                                                is_address ? OPERAND_ADDRESS : OPERAND_NUMBER,
                                                (negated ? -value : value) & x86->address_mask,

@@ -93,7 +93,9 @@ def test_many_compilations_of_one_name_pair_by_their_code(site):
 def test_same_code_elsewhere_is_unchanged(site):
     def run(address, callee, pointer):
         code = (b"\xe8" + struct.pack("<i", callee - address - 5)
-                + b"\x48\xb8" + struct.pack("<Q", pointer) + RET)
+                + b"\x48\xb8" + struct.pack("<Q", pointer)
+                + b"\x49\x8d\x9d" + struct.pack("<i", -(pointer & 0x3fffffff))  # lea rbx, [r13-N]
+                + RET)
         return [method("callee", address=callee), method("caller", code, address=address)]
 
     report = diff(site, run(0x7f0000010000, 0x7f0000020000, 0x7f1122334450),
