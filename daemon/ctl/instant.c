@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/instant.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/log.h"
 
 /* In integers throughout, since a double would round a time to more than a nanosecond. */
@@ -88,4 +91,29 @@ bool instant_elapsed(const struct history *history, uint64_t time, uint64_t *ret
                 return false;
         *ret_ns = to_monotonic(history, time) - to_monotonic(history, begin);
         return true;
+}
+
+/* In the timeline's units. It is far above any error of conversion. */
+#define CONVERSION_SLACK 100000
+
+uint64_t instant_snap(const struct instant *instant, const struct history *history,
+                      const struct version *version, uint64_t time)
+{
+        struct function function;
+
+        if (instant->kind == INSTANT_READING && instant->clock == history->dump_clock &&
+            history->dump_clock != history->identity.timeline && version->begin > time &&
+            version->begin - time < CONVERSION_SLACK &&
+            history_read(history, version, &function) == 0 && function.dump_time == instant->value)
+                return version->begin;
+        return time;
+}
+
+struct instant_text instant_text(const struct history *history, uint64_t time)
+{
+        struct instant_text result;
+
+        snprintf(result.text, sizeof(result.text), "%s:%" PRIu64,
+                 clock_kind_name(history->identity.timeline), time);
+        return result;
 }

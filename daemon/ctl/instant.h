@@ -24,6 +24,21 @@ int instant_resolve(const struct instant *instant, const struct history *history
 /* Nanoseconds from the capture's beginning to a time on its timeline. False if that is unknown. */
 bool instant_elapsed(const struct history *history, uint64_t time, uint64_t *ret_ns);
 
+/*
+ * Conversion is inexact, but a function's own stamp in the dump must mean its beginning. Returns
+ * that if the instant, resolved as `time`, is this version's stamp and falls short of it; or else
+ * `time`.
+ */
+uint64_t instant_snap(const struct instant *instant, const struct history *history,
+                      const struct version *version, uint64_t time);
+
+struct instant_text {
+        char text[48];
+};
+
+/* A time on the timeline, as --time takes it. */
+struct instant_text instant_text(const struct history *history, uint64_t time);
+
 #define INSTANT_MISTAKE "--time takes seconds, as in 1.5, or CLOCK:VALUE, not '%s'"
 
 #define INSTANT_HELP                                                                               \

@@ -10,9 +10,6 @@
 
 #define BYTES_SHOWN 16
 
-/* In the timeline's units. It is far above any error of conversion. */
-#define CONVERSION_SLACK 100000
-
 struct query {
         const char *capture;
         uint64_t address;
@@ -20,44 +17,22 @@ struct query {
         bool json;
 };
 
-struct time_text {
-        char text[48];
-};
-
-/* As --time takes it. */
-static struct time_text time_text(const struct history *history, uint64_t time)
-{
-        struct time_text result;
-
-        snprintf(result.text, sizeof(result.text), "%s:%" PRIu64,
-                 clock_kind_name(history->identity.timeline), time);
-        return result;
-}
-
 static bool covers(uint64_t start, uint64_t size, uint64_t address)
 {
         return address >= start && address - start < size;
 }
 
-/* Conversion is inexact, but a function's own stamp in the dump must mean its beginning. */
 static uint64_t snap_to_stamp(const struct history *history, const struct query *query,
                               uint64_t time)
 {
         uint64_t snapped = time;
 
-        if (query->instant.kind != INSTANT_READING || query->instant.clock != history->dump_clock ||
-            history->dump_clock == history->identity.timeline)
-                return time;
-
         for (size_t i = 0; i < history->timeline.n_versions; i++) {
                 const struct version *version = &history->timeline.versions[i];
-                struct function function;
 
-                if (covers(version->address, version->size, query->address) &&
-                    version->begin > snapped && version->begin - time < CONVERSION_SLACK &&
-                    history_read(history, version, &function) == 0 &&
-                    function.dump_time == query->instant.value)
-                        snapped = version->begin;
+                if (covers(version->address, version->size, query->address))
+                        snapped = max_u64(snapped,
+                                          instant_snap(&query->instant, history, version, time));
         }
         return snapped;
 }
@@ -80,13 +55,13 @@ static void explain_neighbours_in_time(const struct history *history, uint64_t a
         }
         if (before && history_read(history, before, &function) == 0)
                 log_info("%s was there until %s, when %s", (const char *)function.name.data,
-                         time_text(history, before->end).text,
+                         instant_text(history, before->end).text,
                          before->end == history->end
                                  ? "the capture ended"
                                  : "it was unloaded, moved, overwritten or unmapped");
         if (after && history_read(history, after, &function) == 0)
                 log_info("%s is there from %s", (const char *)function.name.data,
-                         time_text(history, after->begin).text);
+                         instant_text(history, after->begin).text);
 }
 
 static void explain_absence(const struct history *history, uint64_t address, uint64_t time)
@@ -97,7 +72,7 @@ static void explain_absence(const struct history *history, uint64_t address, uin
                 log_error("no function at 0x%" PRIx64, address);
         } else {
                 log_error("no function at 0x%" PRIx64 " at %s", address,
-                          time_text(history, time).text);
+                          instant_text(history, time).text);
                 explain_neighbours_in_time(history, address, time);
         }
 
@@ -111,7 +86,7 @@ static void explain_absence(const struct history *history, uint64_t address, uin
         if (last && region_is_live(last, time))
                 log_info("it is JIT memory, for which the runtime had given no name");
         else if (last && last->end != history->end)
-                log_info("it was JIT memory until %s", time_text(history, last->end).text);
+                log_info("it was JIT memory until %s", instant_text(history, last->end).text);
 
         if (losses_total(&history->losses) > 0 || history->losses.unknown)
                 log_info("records were lost, or may have been; see 'jitdumpctl info'");
@@ -144,7 +119,8 @@ static void output_time(const struct history *history, const char *key, const ch
 
         if (history->imported == IMPORT_PERF_MAP)
                 time = TIME_NEVER;
-        output_text(output, key, label, time == TIME_NEVER ? NULL : time_text(history, time).text);
+        output_text(output, key, label,
+                    time == TIME_NEVER ? NULL : instant_text(history, time).text);
         if (time != TIME_NEVER && instant_elapsed(history, time, &ns))
                 output_remark(output, " (%.6f s)", (double)ns / NS_PER_S);
 }
@@ -162,12 +138,6 @@ static void output_code(const struct function *function, uint64_t offset, struct
 static int report(const struct history *history, const struct version *version,
                   const struct query *query)
 {
-        static const char *const origins[] = {
-                [ORIGIN_LOADED] = "loaded",
-                [ORIGIN_MOVED] = "moved",
-                [ORIGIN_PATCHED] = "patched",
-                [ORIGIN_INHERITED] = "inherited",
-        };
         CLEANUP(output_freep) struct output *output = NULL;
         uint64_t offset = query->address - version->address;
         struct function function;
@@ -185,8 +155,7 @@ static int report(const struct history *history, const struct version *version,
         output_address(output, "address", "Start", version->address);
         output_bytes(output, "size", "Size", version->size);
         output_source(&function, offset, output);
-        output_text(output, "origin", "Origin",
-                    version->origin < N_ELEMENTS(origins) ? origins[version->origin] : NULL);
+        output_text(output, "origin", "Origin", version_origin_name(version));
         output_time(history, "begin", "From", version->begin, output);
         output_time(history, "end", "Until", version->end, output);
         output_code(&function, offset, output);

@@ -19,9 +19,9 @@ struct verb {
         int (*run)(int argc, char **argv);
 };
 
-extern const struct verb verb_status, verb_list, verb_info, verb_lookup, verb_methods, verb_run,
-        verb_record, verb_attach, verb_inject, verb_vacuum, verb_doctor, verb_metrics, verb_export,
-        verb_archive, verb_import, verb_verify, verb_clock, verb_diff;
+extern const struct verb verb_status, verb_list, verb_info, verb_lookup, verb_disasm, verb_methods,
+        verb_run, verb_record, verb_attach, verb_inject, verb_vacuum, verb_doctor, verb_metrics,
+        verb_export, verb_archive, verb_import, verb_verify, verb_clock, verb_diff;
 
 /* Both return an exit status. `verb` is NULL for a mistake made before any verb. */
 int verb_help(const struct verb *verb);

@@ -126,9 +126,14 @@ static bool x86_spell(struct decoder *decoder, struct bytes code, uint64_t addre
         ZydisTokenType type;
         char tokens[512];
 
-        if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&x86->zydis, code.data, code.size, &decoded,
-                                                 operands)) ||
-            !ZYAN_SUCCESS(ZydisFormatterTokenizeInstruction(&x86->formatter, &decoded, operands,
+        if (!ZYAN_SUCCESS(
+                    ZydisDecoderDecodeFull(&x86->zydis, code.data, code.size, &decoded, operands)))
+                return false;
+
+        /* Zydis gives a long nop a register too, which assemblers do not take. */
+        if (decoded.mnemonic == ZYDIS_MNEMONIC_NOP && decoded.operand_count_visible > 1)
+                decoded.operand_count_visible = 1;
+        if (!ZYAN_SUCCESS(ZydisFormatterTokenizeInstruction(&x86->formatter, &decoded, operands,
                                                             decoded.operand_count_visible, tokens,
                                                             sizeof(tokens), address, &token, NULL)))
                 return false;

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Tells instructions from data, which JITs mix. Each byte goes to the first claim on it, and the
- * surest claims are made first: what branches reach from the entry, and the constants that it
- * reads; what follows a call, which may never return; tables of addresses; and then the rest, in
- * order.
+ * surest claims are made first: tables of addresses; what branches reach, and the constants that it
+ * reads; what follows a call, which may never return; and then the rest, in order.
  */
 #include "base/buffer.h"
 #include "base/macro.h"
@@ -118,23 +117,39 @@ static void follow_all(struct sweep *sweep)
         }
 }
 
-/* Aligned words that point into the function, as those of a switch do. */
-static void claim_address_tables(struct sweep *sweep)
+static bool points_inside(const struct sweep *sweep, size_t offset)
 {
-        const struct listing *listing = sweep->listing;
         size_t word = sweep->traits->pointer_size;
+        uint64_t value = 0;
 
-        for (size_t offset = 0; offset + word <= sweep->size; offset += word) {
+        if (offset + word > sweep->size)
+                return false;
+        memcpy(&value, sweep->listing->function.code.data + offset, word);
+        return value != 0 && listing_contains(sweep->listing, value) &&
+               count_unclaimed(sweep, offset, word) == word;
+}
+
+/* Words that point into the function, as those of a switch do. */
+static void claim_table(struct sweep *sweep, size_t offset)
+{
+        size_t word = sweep->traits->pointer_size, unit = sweep->traits->unit;
+
+        for (; points_inside(sweep, offset); offset += word) {
                 uint64_t value = 0;
 
-                memcpy(&value, listing->function.code.data + offset, word);
-                if (value == 0 || !listing_contains(listing, value) ||
-                    count_unclaimed(sweep, offset, word) < word)
-                        continue;
+                memcpy(&value, sweep->listing->function.code.data + offset, word);
                 claim_data(sweep, offset, word);
-                push(sweep, &sweep->targets,
-                     (value - listing->address) / sweep->traits->unit * sweep->traits->unit);
+                push(sweep, &sweep->targets, (value - sweep->listing->address) / unit * unit);
         }
+}
+
+/* One such word may be an instruction's immediate, but two in a row are not. */
+static void claim_long_tables(struct sweep *sweep)
+{
+        for (size_t offset = 0; offset < sweep->size; offset += sweep->traits->unit)
+                if (points_inside(sweep, offset) &&
+                    points_inside(sweep, offset + sweep->traits->pointer_size))
+                        claim_table(sweep, offset);
 }
 
 /* Up to the next thing that decodes. Words stay apart, as each may be an instruction too new for
@@ -170,13 +185,13 @@ int listing_sweep(struct listing *listing)
         if (r < 0)
                 return r;
 
+        claim_long_tables(&sweep);
         follow(&sweep, 0);
-        follow_all(&sweep);
-        claim_address_tables(&sweep);
         follow_all(&sweep);
         for (size_t offset = 0; offset < sweep.size; offset++) {
                 if (sweep.claimed[offset])
                         continue;
+                claim_table(&sweep, offset);
                 follow(&sweep, offset);
                 follow_all(&sweep);
                 if (!sweep.claimed[offset])

@@ -31,6 +31,18 @@ struct replay {
         struct rangemap regions;
 };
 
+const char *version_origin_name(const struct version *version)
+{
+        static const char *const names[] = {
+                [ORIGIN_LOADED] = "loaded",
+                [ORIGIN_MOVED] = "moved",
+                [ORIGIN_PATCHED] = "patched",
+                [ORIGIN_INHERITED] = "inherited",
+        };
+
+        return version->origin < N_ELEMENTS(names) ? names[version->origin] : NULL;
+}
+
 void timeline_deinit(struct timeline *timeline)
 {
         free(timeline->versions);

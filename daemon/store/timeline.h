@@ -22,6 +22,9 @@ struct version {
         uint8_t depth;  /* how many ancestors up the locator applies */
 };
 
+/* "loaded" and so on; NULL for an origin of a later format. */
+const char *version_origin_name(const struct version *version);
+
 struct region {
         uint64_t address;
         uint64_t size;

@@ -137,6 +137,12 @@ def seeds():
         "foreign": [dump + move, dump[:-5] + dump[40:] + bytes(32)],
         "perf-map": [b"\xef\xbb\xbf0x1000\t0X1A f(a, b)\r\n\n# c\nffffffffffffff00 ff g"],
         "recording": recordings(),
+        "disasm": [struct.pack("<2HQ", machine, thumb, 0x7f001000) + bytes.fromhex(code) * 4
+                   for machine, thumb, code in (
+                       (62, 0, "ffc875fce800000000488b0501000000c3"), (3, 0, "4875fda10010007fc3"),
+                       (183, 0, "0000009000040091200080d22000a0f240000058e0ffffb5"),
+                       (40, 0, "010000e3010040e304009fe5fbffff1a"),
+                       (40, 1, "40f20100c0f2010008bf0148f8d1"))],
         "nettrace": [nettrace()],
         "dotnet-row": [b'"Method Name","IL Bytes","Basic Blocks","Executable Code Bytes",'
                        b'"Total Cycles"\n\0"T[a,b]:M(int)",7,1,20,900\n\0void [A] T[a,b]::M(int)'],

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+/* A listing for people. */
+#pragma once
+
+#include <stdio.h>
+
+#include "disasm/rows.h"
+
+/* Prints all the rows, each with its address and bytes, and with the remarks between them. */
+int rows_print(struct rows *rows, FILE *file);

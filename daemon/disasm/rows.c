@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+#include "disasm/rows.h"
+
+#include "base/macro.h"
+
+/* Of several lines for one offset, the last given counts. */
+struct numbered_line {
+        struct line line;
+        size_t number;
+};
+
+static int compare_lines(const void *left, const void *right)
+{
+        const struct numbered_line *a = left, *b = right;
+
+        return compare_u64(a->line.offset, b->line.offset) ?: compare_u64(a->number, b->number);
+}
+
+int rows_init(struct rows *rows, const struct listing *listing, const struct atlas *atlas,
+              uint64_t time, bool diffable)
+{
+        struct bytes rest = listing->function.lines;
+
+        *rows = (struct rows){ 0 };
+        for (struct line line = { 0 }; function_next_line(&listing->function, &rest, &line);) {
+                struct numbered_line numbered = { line, rows->n_lines };
+
+                if (ARRAY_APPEND(rows->lines, rows->n_lines, numbered) < 0)
+                        return -ENOMEM;
+        }
+        if (rows->lines)
+                qsort(rows->lines, rows->n_lines, sizeof(*rows->lines), compare_lines);
+        return wording_init(&rows->wording, listing, atlas, time, diffable);
+}
+
+void rows_deinit(struct rows *rows)
+{
+        wording_deinit(&rows->wording);
+        free(STEAL(rows->lines));
+}
+
+static void find_source(struct rows *rows, struct row *row)
+{
+        const struct line *previous =
+                rows->next_line ? &rows->lines[rows->next_line - 1].line : NULL;
+
+        row->source = previous;
+        while (rows->next_line < rows->n_lines &&
+               rows->lines[rows->next_line].line.offset <= row->instruction->offset)
+                row->source = &rows->lines[rows->next_line++].line;
+        row->starts_source =
+                row->source != previous && (!previous || previous->line != row->source->line ||
+                                            strcmp(previous->file, row->source->file) != 0);
+}
+
+static void find_boundary(struct row *row)
+{
+        uint64_t end = row->address + row->bytes.size;
+        unsigned past = end % CHUNK_SMALL;
+        enum flow flow = row->instruction->flow;
+
+        if (past >= row->bytes.size)
+                return;
+        row->boundary = (end - past) % CHUNK_LARGE == 0 ? CHUNK_LARGE : CHUNK_SMALL;
+        row->bytes_past_boundary = past;
+        if (flow == FLOW_JUMP || flow == FLOW_BRANCH || flow == FLOW_CALL)
+                row->placement = past > 0 ? JUMP_CROSSES : JUMP_ENDS_ON;
+}
+
+int rows_next(struct rows *rows, struct row *ret_row)
+{
+        const struct listing *listing = rows->wording.listing;
+
+        if (rows->next_instruction == listing->n_instructions)
+                return 0;
+
+        const struct instruction *instruction = &listing->instructions[rows->next_instruction++];
+        struct row row = {
+                .instruction = instruction,
+                .address = listing->address + instruction->offset,
+                .bytes = { listing->function.code.data + instruction->offset, instruction->size },
+                .starts_block = rows->next_block < listing->n_blocks &&
+                                listing->blocks[rows->next_block].offset == instruction->offset,
+        };
+
+        rows->next_block += row.starts_block;
+        row.block = rows->next_block - 1;
+        if (rows->next_loop < listing->n_loops &&
+            listing->loops[rows->next_loop].offset == instruction->offset)
+                row.loop = &listing->loops[rows->next_loop++];
+        find_source(rows, &row);
+        find_boundary(&row);
+
+        int r = wording_next(&rows->wording, instruction, &row.words);
+        *ret_row = row;
+        return r < 0 ? r : 1;
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* A listing read from top to bottom: all that is said of each instruction, in text or in JSON. */
+#pragma once
+
+#include "disasm/wording.h"
+
+/* Fetch and the decoded-instruction cache work in aligned chunks of these sizes. */
+#define CHUNK_SMALL 32
+#define CHUNK_LARGE 64
+
+enum jump_placement {
+        JUMP_CLEAR,
+        JUMP_CROSSES, /* a boundary of CHUNK_SMALL; calls and returns count as jumps */
+        JUMP_ENDS_ON,
+};
+
+struct row {
+        const struct instruction *instruction;
+        uint64_t address;
+        struct bytes bytes;
+        struct words words;
+
+        size_t block;
+        bool starts_block;
+        const struct loop *loop;   /* that starts here, or NULL */
+        const struct line *source; /* or NULL */
+        bool starts_source;
+
+        /* The size of the largest chunk that ends within it or with it, or 0. */
+        unsigned boundary;
+        unsigned bytes_past_boundary;
+        enum jump_placement placement;
+};
+
+struct rows {
+        struct wording wording;
+        struct numbered_line *lines; /* by offset */
+        size_t n_lines;
+
+        size_t next_instruction, next_block, next_loop, next_line;
+};
+
+/* The arguments are those of wording_init(). */
+int rows_init(struct rows *rows, const struct listing *listing, const struct atlas *atlas,
+              uint64_t time, bool diffable);
+void rows_deinit(struct rows *rows);
+
+/* 1 with a row, which lasts until the next call, and 0 at the end. */
+int rows_next(struct rows *rows, struct row *ret_row);

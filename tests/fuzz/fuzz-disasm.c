@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/* A machine, whether it is Thumb, an address, and code. Every byte is shown once, as safe text. */
+#include "base/buffer.h"
+#include "base/macro.h"
+#include "disasm/print.h"
+#include "fuzz.h"
+#include "store/dumpfile.h"
+
+struct given {
+        uint16_t machine;
+        uint16_t thumb;
+        uint64_t address;
+} __attribute__((packed));
+
+static void write_dump(struct given given, struct bytes code)
+{
+        static const char name[] = "f\n";
+        CLEANUP(buffer_deinit) struct buffer dump = { 0 };
+        struct dump_header header = { .magic = DUMP_MAGIC,
+                                      .version = DUMP_VERSION,
+                                      .size = sizeof(header),
+                                      .machine = given.machine,
+                                      .pid = 1 };
+        struct dump_load load = { 1, 1, given.address, given.address, code.size, 1 };
+        struct dump_record record = {
+                DUMP_LOAD, (uint32_t)(sizeof(record) + sizeof(load) + sizeof(name) + code.size), 1
+        };
+
+        buffer_append(&dump, &header, sizeof(header));
+        buffer_append(&dump, &record, sizeof(record));
+        buffer_append(&dump, &load, sizeof(load));
+        buffer_append(&dump, name, sizeof(name));
+        buffer_append(&dump, code.data, code.size);
+        fuzz_write_file("code.dump", (struct bytes){ dump.data, dump.size });
+}
+
+static void check(const struct listing *listing, const struct atlas *atlas)
+{
+        CLEANUP(text_lines_deinit) struct text_lines lines = { 0 };
+        CLEANUP(rows_deinit) struct rows rows = { 0 };
+        CLEANUP(fclosep) FILE *nowhere = fopen("/dev/null", "we");
+        size_t offset = 0;
+
+        for (size_t i = 0; i < listing->n_instructions; i++) {
+                assert(listing->instructions[i].offset == offset &&
+                       listing->instructions[i].size > 0);
+                offset += listing->instructions[i].size;
+        }
+        assert(offset == listing->function.code.size);
+        for (size_t i = 0; i < listing->n_loops; i++)
+                assert(listing->loops[i].offset + listing->loops[i].size <= offset);
+
+        assert(text_lines_init_diffable(&lines, listing, atlas, TIME_OF_VERSION) == 0);
+        assert(lines.n_lines == listing->n_blocks + listing->n_instructions);
+        for (size_t i = 0; i < lines.n_lines; i++)
+                fuzz_assert_safe_text(lines.lines[i]);
+
+        assert(nowhere && rows_init(&rows, listing, atlas, TIME_OF_VERSION, false) == 0);
+        assert(rows_print(&rows, nowhere) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+        CLEANUP(freep) char *path = fuzz_path("code.dump");
+        CLEANUP(history_freep) struct history *history = NULL;
+        CLEANUP(listing_deinit) struct listing listing = { 0 };
+        CLEANUP(atlas_deinit) struct atlas atlas = { 0 };
+        struct bytes input = { data, size };
+        struct given given;
+
+        if (!bytes_read(&input, &given, sizeof(given)))
+                return 0;
+
+        write_dump(given, input);
+        if (history_open(path, &history) < 0 || history->timeline.n_versions == 0)
+                return 0;
+
+        assert(atlas_init(&atlas, history) == 0);
+        if (listing_init(&listing, history, history->timeline.versions, given.thumb) == 0)
+                check(&listing, &atlas);
+        return 0;
+}
