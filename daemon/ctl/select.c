@@ -4,12 +4,14 @@
 #include <ctype.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
 #include "disasm/atlas.h"
 
 #define CANDIDATES_MAX 10
+#define GLOB_CHARACTERS "*?[\\"
 
 /* A damaged record has no name, and is no reason to keep the others from the user. */
 static const char *name_of(const struct history *history, const struct version *version)
@@ -28,29 +30,77 @@ static int add(struct selection *selection, const struct version *version)
         return 0;
 }
 
-static bool is_exact(const char *name, const char *wanted)
+struct pattern {
+        const char *text;
+        char glob_part[64]; /* every name that fits it as a glob has this */
+};
+
+/* The part is the longest run of plain characters before any bracket or backslash. */
+static struct pattern pattern_make(const char *text)
 {
-        return strcmp(name, wanted) == 0;
+        const char *end = text + strcspn(text, "[\\");
+        struct pattern pattern = { .text = text };
+
+        for (size_t size; text < end; text += size + 1) {
+                size = strcspn(text, GLOB_CHARACTERS);
+                if (size > strlen(pattern.glob_part))
+                        snprintf(pattern.glob_part, sizeof(pattern.glob_part), "%.*s", (int)size,
+                                 text);
+        }
+        return pattern;
 }
 
-static bool fits_glob(const char *name, const char *wanted)
+static bool is_exact(const char *name, const struct pattern *pattern)
 {
-        return fnmatch(wanted, name, 0) == 0;
+        return strcmp(name, pattern->text) == 0;
 }
 
-static bool has_part(const char *name, const char *wanted)
+static bool fits_glob(const char *name, const struct pattern *pattern)
 {
-        return strstr(name, wanted);
+        /* fnmatch() is slow, so it sees few names. */
+        return strstr(name, pattern->glob_part) && fnmatch(pattern->text, name, 0) == 0;
 }
 
-static int add_named(struct selection *selection, const struct history *history, const char *wanted,
-                     bool (*matches)(const char *name, const char *wanted))
+static bool has_part(const char *name, const struct pattern *pattern)
 {
+        return strstr(name, pattern->text);
+}
+
+/* A search takes several passes, for which each name is read once. */
+struct search {
+        const struct history *history;
+        struct pattern pattern;
+        const char **names; /* by version */
+};
+
+static int search_init(struct search *search, const struct history *history, const char *text)
+{
+        const struct timeline *timeline = &history->timeline;
+
+        *search = (struct search){ history, pattern_make(text),
+                                   calloc(timeline->n_versions + 1, sizeof(char *)) };
+        if (!search->names)
+                return log_errno(-ENOMEM, "%m");
+
+        for (size_t i = 0; i < timeline->n_versions; i++)
+                search->names[i] = name_of(history, &timeline->versions[i]);
+        return 0;
+}
+
+static void search_deinit(struct search *search)
+{
+        free(search->names);
+}
+
+static int add_named(struct selection *selection, const struct search *search,
+                     bool (*matches)(const char *name, const struct pattern *pattern))
+{
+        const struct timeline *timeline = &search->history->timeline;
         int r = 0;
 
-        for (size_t i = 0; i < history->timeline.n_versions && r == 0; i++)
-                if (matches(name_of(history, &history->timeline.versions[i]), wanted))
-                        r = add(selection, &history->timeline.versions[i]);
+        for (size_t i = 0; i < timeline->n_versions && r == 0; i++)
+                if (matches(search->names[i], &search->pattern))
+                        r = add(selection, &timeline->versions[i]);
         return r;
 }
 
@@ -107,39 +157,37 @@ static void candidates_log(const struct candidates *candidates)
 }
 
 /* Two neighbouring characters, whatever their case. */
-static size_t pair_at(const char *text)
+static uint16_t pair_at(const char *text)
 {
-        return (size_t)((uint8_t)text[0] | 0x20) << 8 | (uint8_t)text[1] | 0x20;
+        uint16_t pair;
+
+        memcpy(&pair, text, sizeof(pair));
+        return pair | 0x2020;
 }
 
 /* Nearest is the name with the most of the wanted pairs, and then the shortest: one cheap pass. */
-static void find_similar(const struct history *history, const char *wanted,
-                         struct candidates *candidates)
+static void find_similar(const struct search *search, struct candidates *candidates)
 {
-        /* By pair: 0 if it is not wanted, or else a mark of the last name that had it. */
-        CLEANUP(freep) uint32_t *marks = calloc(1 << 16, sizeof(*marks));
+        const struct timeline *timeline = &search->history->timeline;
+        uint8_t numbers[UINT16_MAX + 1] = { 0 }; /* of the wanted pairs, from 1 */
+        size_t n_pairs = 0;
 
-        if (!marks)
-                return;
-        for (const char *c = wanted; c[0] && c[1]; c++)
-                marks[pair_at(c)] = UINT32_MAX;
+        for (const char *c = search->pattern.text; c[0] && c[1] && n_pairs < UINT8_MAX; c++)
+                if (numbers[pair_at(c)] == 0)
+                        numbers[pair_at(c)] = (uint8_t)++n_pairs;
 
-        for (uint32_t i = 0; i < history->timeline.n_versions; i++) {
-                const struct version *version = &history->timeline.versions[i];
-                const char *name = name_of(history, version), *c = name;
-                uint64_t missing = UINT32_MAX;
+        for (size_t i = 0; i < timeline->n_versions; i++) {
+                const char *name = search->names[i];
+                size_t size = strlen(name), missing = n_pairs;
+                uint8_t seen[UINT8_MAX + 1] = { 0 };
 
-                for (; c[0] && c[1]; c++) {
-                        uint32_t *mark = &marks[pair_at(c)];
-
-                        if (*mark != 0 && *mark != i + 1) {
-                                *mark = i + 1;
-                                missing--;
-                        }
-                }
+                for (size_t j = 0; j + 1 < size; j++)
+                        seen[numbers[pair_at(name + j)]] = 1;
+                for (size_t number = 1; number <= n_pairs; number++)
+                        missing -= seen[number];
                 candidates_offer(candidates,
-                                 (struct candidate){ name, version->address,
-                                                     missing << 32 | (uint32_t)(c - name) });
+                                 (struct candidate){ name, timeline->versions[i].address,
+                                                     (uint64_t)missing << 32 | (uint32_t)size });
         }
 }
 
@@ -157,18 +205,19 @@ static void find_neighbours(const struct history *history, uint64_t address,
         }
 }
 
-static int select_by_part(struct selection *selection, const struct history *history,
-                          const char *part)
+static int select_by_part(struct selection *selection, const struct search *search)
 {
+        const struct history *history = search->history;
+        const char *part = search->pattern.text;
         struct candidates candidates = { 0 };
 
-        int r = add_named(selection, history, part, has_part);
+        int r = add_named(selection, search, has_part);
         if (r < 0)
                 return r;
 
         for (size_t i = 0; i < selection->n_versions; i++) {
                 const struct version *version = selection->versions[i];
-                const char *name = name_of(history, version);
+                const char *name = search->names[version - history->timeline.versions];
 
                 candidates_offer(&candidates,
                                  (struct candidate){ name, version->address, strlen(name) });
@@ -182,7 +231,7 @@ static int select_by_part(struct selection *selection, const struct history *his
                 r = -ENOTUNIQ;
         } else {
                 log_error("no function matches '%s' in %s", part, history->path);
-                find_similar(history, part, &candidates);
+                find_similar(search, &candidates);
                 r = -ENOENT;
         }
         candidates_log(&candidates);
@@ -236,13 +285,14 @@ int selection_init(struct selection *selection, const struct history *history, c
 {
         *selection = (struct selection){ 0 };
 
-        int r = add_named(selection, history, name, is_exact);
+        CLEANUP(search_deinit) struct search search = { 0 };
+        int r = search_init(&search, history, name) ?: add_named(selection, &search, is_exact);
         if (r == 0 && selection->n_versions == 0)
                 r = select_by_address(selection, history, name);
-        if (r == 0 && selection->n_versions == 0 && strpbrk(name, "*?[\\"))
-                r = add_named(selection, history, name, fits_glob);
+        if (r == 0 && selection->n_versions == 0 && strpbrk(name, GLOB_CHARACTERS))
+                r = add_named(selection, &search, fits_glob);
         if (r == 0 && selection->n_versions == 0)
-                r = select_by_part(selection, history, name);
+                r = select_by_part(selection, &search);
         if (r == 0)
                 sort_by_age(selection);
         return r;
@@ -257,6 +307,7 @@ void selection_deinit(struct selection *selection)
 enum selection_match selection_best_match(const struct history *history, const char *name)
 {
         enum selection_match best = MATCH_NONE;
+        struct pattern pattern = pattern_make(name);
         uint64_t address;
         bool is_address = parse_address(name, &address);
 
@@ -264,13 +315,13 @@ enum selection_match selection_best_match(const struct history *history, const c
                 const struct version *version = &history->timeline.versions[i];
                 const char *own = name_of(history, version);
 
-                if (is_exact(own, name))
+                if (is_exact(own, &pattern))
                         return MATCH_EXACT;
                 if (is_address && address - code_address(history, version->address) < version->size)
                         best = MATCH_ADDRESS;
-                else if (best > MATCH_GLOB && fits_glob(own, name))
+                else if (best > MATCH_GLOB && fits_glob(own, &pattern))
                         best = MATCH_GLOB;
-                else if (best > MATCH_PART && has_part(own, name))
+                else if (best > MATCH_PART && has_part(own, &pattern))
                         best = MATCH_PART;
         }
         return best;

@@ -56,7 +56,7 @@ static bool parse_move(enum isa isa, uint32_t word, struct move *ret_move)
 
 static size_t slot_of(uint64_t address)
 {
-        return address / 2 % (2 * ARM_PARTS_REACH);
+        return address / 2 % (UINT64_C(2) * ARM_PARTS_REACH);
 }
 
 static void expect(struct arm_parts *parts, uint64_t address, struct operand operand)

@@ -3,6 +3,7 @@
 import collections
 import os
 import platform
+import random
 import re
 import struct
 
@@ -244,6 +245,28 @@ def test_calls_name_what_was_there_at_the_time(site):
     assert [callee("--time", f"monotonic:{time}") for time in (1999, 2000, 3999, 4000)] == \
         ["call <address>", "call <old+0x8>", "call <new>", "call <newest>"]
     assert callee() == "call <newest>"
+
+
+def test_callees_are_found_among_many_that_overlap(site):
+    chance = random.Random(1)
+    places = [(BASE + 0x1000 + chance.choice([0, 1 << 20, 1 << 30]) + 8 * chance.randrange(40),
+               chance.randrange(1, 40)) for _ in range(300)]
+    targets = [address + chance.randrange(16) for address, _ in places]
+    calls = b"".join(b"\xe8" + struct.pack("<i", target - BASE - 5 * (i + 1))
+                     for i, target in enumerate(targets))
+    loads = [load(f"g{i}", address, bytes(size), 2000 + i)
+             for i, (address, size) in enumerate(places)]
+    path = dump(site, load("f", BASE, calls), *chance.sample(loads, len(loads)))
+
+    live = {}
+    for i, (address, size) in enumerate(places):
+        live = {name: span for name, span in live.items()
+                if span.stop <= address or span.start >= address + size}
+        live[f"g{i}"] = range(address, address + size)
+        if i % 30 == 0:
+            (function,) = site.json("disasm", path, "f", "--time", f"monotonic:{2000 + i}")
+            assert [row["function"] for row in function["instructions"]] == \
+                [next((name for name in live if target in live[name]), None) for target in targets]
 
 
 def test_versions_of_patched_and_recompiled_code(site, daemon):
