@@ -35,13 +35,25 @@ struct pattern {
         char glob_part[64]; /* every name that fits it as a glob has this */
 };
 
-/* The part is the longest run of plain characters before any bracket or backslash. */
+/* Skips what is not plain in a glob. Gives up at an escape, and at brackets with more to parse. */
+static const char *skip_wildcard(const char *glob)
+{
+        if (*glob == '*' || *glob == '?')
+                return glob + 1;
+        if (*glob != '[')
+                return "";
+
+        const char *members = glob + 1 + strspn(glob + 1, "!^");
+        size_t size = strcspn(members, "[]\\");
+
+        return size > 0 && members[size] == ']' ? members + size + 1 : "";
+}
+
 static struct pattern pattern_make(const char *text)
 {
-        const char *end = text + strcspn(text, "[\\");
         struct pattern pattern = { .text = text };
 
-        for (size_t size; text < end; text += size + 1) {
+        for (size_t size; *text; text = skip_wildcard(text + size)) {
                 size = strcspn(text, GLOB_CHARACTERS);
                 if (size > strlen(pattern.glob_part))
                         snprintf(pattern.glob_part, sizeof(pattern.glob_part), "%.*s", (int)size,

@@ -303,6 +303,8 @@ def test_names_globs_parts_and_candidates(site):
 
     assert [found(name) for name in names] == [[name] for name in names]
     assert found("JS:*") == names[:2] and found("Read(int[])") == names[2:3]
+    for glob in ("JS:[!*]sum a.js", "JS:[]^]sum*", "JS:[![:alpha:]*]sum*", "JS:\\^sum a.js"):
+        assert found(glob) == names[1:2]
     assert nearest("sum") == names[:2]
     assert nearest("parser.raed")[0] == names[2] and len(nearest("othre")) == 10
     assert nearest(hex(BASE + 0x100))[0] == "address"
