@@ -10,6 +10,7 @@
 
 #define BLOCK_CAPACITY_MIN 4U
 #define BLOCK_CAPACITY_MAX 128U
+#define PREFETCH_STRIDE 4U
 
 /* Never empty. */
 struct rangemap_block {
@@ -44,6 +45,11 @@ static struct place find_next(const struct rangemap *map, uint64_t address)
                 place.block += map->blocks[place.block + n / 2 - 1].end <= address ? n / 2 : 0;
 
         const struct rangemap_block *block = &map->blocks[place.block];
+
+        /* In a large map the block is in no cache. This lets the first probes wait for memory
+         * together. */
+        for (uint32_t i = PREFETCH_STRIDE - 1; i < block->count; i += PREFETCH_STRIDE)
+                __builtin_prefetch(&block->ranges[i].end);
         for (uint32_t n = block->count; n > 1; n -= n / 2)
                 place.index += block->ranges[place.index + n / 2 - 1].end <= address ? n / 2 : 0;
         return place;
