@@ -107,7 +107,7 @@ PUBLIC int jitdump_flush(struct jitdump *handle, int timeout_ms)
 
         if (!handle)
                 return 0;
-        timers_report_news(handle);
+        timers_report_news(handle, &patience);
 
         struct ring *ring = current_ring(handle, &patience);
         if (!ring)
@@ -136,7 +136,7 @@ PUBLIC void jitdump_close(struct jitdump *handle)
 
         if (!handle)
                 return;
-        timers_report_news(handle);
+        timers_report_news(handle, &(struct patience){ 0 });
 
         struct session *session = handle->session;
         struct ring *ring = session_ring(session);

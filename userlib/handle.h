@@ -39,6 +39,7 @@ struct session {
         /* Of the timers, and not under the lock. */
         _Atomic uint64_t stops_reported;
         _Atomic uint64_t next_report; /* on the coarse clock */
+        _Atomic unsigned report_doublings;
 };
 
 /* What a forked child needs to know of its parent's session. */
@@ -53,6 +54,7 @@ struct jitdump {
         struct session *session;
         _Atomic uint8_t stamp_clock;
         _Atomic bool must_resend;
+        _Atomic bool takes_timers; /* by the latest welcome, which may be the parent's */
         uint64_t wait;
 
         /* The latest stamp on each clock. In a child, it dates the code that came with the fork. */

@@ -66,11 +66,15 @@ int jitdump_timer_read(const struct jitdump_timer *timer, enum jitdump_timer_sco
 
 /*
  * Sets the compile and runtime times to those of the compile that this thread stopped last. If
- * there is none, or timers are off, it changes nothing and returns -ENODATA.
+ * there is none, another has started since, or timers are off, it changes nothing and returns
+ * -ENODATA.
  */
 int jitdump_timers_fill_statistics(struct jitdump_statistics *statistics);
 
-/* Sends the totals to the capture, if timers are on. Returns what a notification does. */
+/*
+ * Sends the totals to the capture, if timers are on. Returns what a notification does, or
+ * -EOPNOTSUPP if the daemon takes no timers.
+ */
 int jitdump_timers_report(struct jitdump *handle);
 
 /* What the two inline functions are made of. Only the library writes the flag. */
@@ -100,6 +104,7 @@ static inline uint64_t jitdump_timer_stop(struct jitdump_timer *timer)
 
 #ifdef JITDUMP_NO_TIMERS
 #include <errno.h>
+#include <stddef.h>
 #include <string.h>
 
 static inline int jitdump_timers_enable(int on)
@@ -110,23 +115,35 @@ static inline int jitdump_timers_enable(int on)
 static inline int jitdump_timer_create(const char *name, enum jitdump_timer_role role,
                                        struct jitdump_timer **ret)
 {
-        (void)name, (void)role;
+        if (!ret)
+                return -EINVAL;
         *ret = NULL;
-        return 0;
+        if (!name || !*name || (unsigned)role > JITDUMP_TIMER_CALLBACK)
+                return -EINVAL;
+        return strlen(name) > JITDUMP_TIMER_NAME_MAX ? -EMSGSIZE : 0;
 }
 
 static inline int jitdump_timer_read(const struct jitdump_timer *timer,
                                      enum jitdump_timer_scope scope,
                                      struct jitdump_timer_reading *reading)
 {
-        (void)timer, (void)scope;
-        memset((char *)reading + sizeof(reading->size), 0, reading->size - sizeof(reading->size));
+        size_t size;
+
+        (void)timer;
+        if (!reading || reading->size < sizeof(reading->size) ||
+            (unsigned)scope > JITDUMP_TIMER_ALL_THREADS)
+                return -EINVAL;
+        size = reading->size < sizeof(*reading) ? reading->size : sizeof(*reading);
+        memset(reading, 0, size);
+        reading->size = size;
         return 0;
 }
 
 static inline int jitdump_timers_fill_statistics(struct jitdump_statistics *statistics)
 {
-        (void)statistics;
+        if (!statistics || statistics->size < offsetof(struct jitdump_statistics, zeros) +
+                                                      sizeof(statistics->zeros))
+                return -EINVAL;
         return -ENODATA;
 }
 

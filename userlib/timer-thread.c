@@ -11,6 +11,7 @@ struct interval {
         const struct jitdump_timer *timer;
         uint64_t start;   /* by time_for() */
         uint64_t runtime; /* of a compile: its callbacks so far */
+        uint64_t counted; /* the part that intervals of the same timer within it have added */
 };
 
 struct thread {
@@ -25,10 +26,6 @@ struct thread {
         unsigned depth;
         struct interval running[DEPTH_MAX];
 
-        /* Starts that found the stack full, so that their stops end no other interval. */
-        bool overflowed;
-        unsigned excess[JITDUMP_TIMERS_MAX];
-
         struct tally tallies[JITDUMP_TIMERS_MAX];
 };
 
@@ -41,13 +38,6 @@ static unsigned current_generation(struct timing *timing)
                 atomic_compare_exchange_strong(generation, &none,
                                                atomic_fetch_add(&timing->generations, 1) + 1);
         return load_relaxed(generation);
-}
-
-static void forget_excess(struct thread *thread)
-{
-        if (unlikely(thread->overflowed))
-                memset(thread->excess, 0, sizeof(thread->excess));
-        thread->overflowed = false;
 }
 
 /* NULL if this thread has never started a timer. */
@@ -67,7 +57,6 @@ static struct thread *thread_find(struct timing *timing)
                 thread->pauses = pauses;
                 thread->depth = 0;
                 thread->has_compile = false;
-                forget_excess(thread);
         }
         return thread;
 }
@@ -99,32 +88,31 @@ PUBLIC void jitdump_timer_enter(struct jitdump_timer *timer)
         struct thread *thread = thread_find(timing) ?: thread_create(timing);
         if (!thread)
                 return;
-        if (unlikely(thread->depth == DEPTH_MAX)) {
-                thread->overflowed = true;
-                thread->excess[timer->index]++;
-                return;
-        }
+        /* The oldest is the likeliest to have been left by a longjmp(), never to be stopped. */
+        if (unlikely(thread->depth == DEPTH_MAX))
+                memmove(thread->running, thread->running + 1,
+                        --thread->depth * sizeof(*thread->running));
+        if (timer->role == JITDUMP_TIMER_COMPILE)
+                thread->has_compile = false;
         thread->running[thread->depth++] = (struct interval){
                 .timer = timer,
                 .start = time_for(thread, timer, stamp_now(timing->clock.kind)),
         };
 }
 
-/* Whether a running interval of the same timer will count this one's time too. */
-static bool is_recursive(const struct thread *thread, const struct jitdump_timer *timer)
+/* The running interval of the same timer whose time includes this one's, or NULL. */
+static struct interval *find_enclosing(struct thread *thread, const struct jitdump_timer *timer)
 {
-        if (timer->role == JITDUMP_TIMER_COMPILE)
-                return false;
-
         for (unsigned i = thread->depth; i-- > 0;) {
-                const struct jitdump_timer *outer = thread->running[i].timer;
+                struct interval *outer = &thread->running[i];
 
-                if (outer == timer)
-                        return true;
-                if (outer->role == JITDUMP_TIMER_COMPILE && timer->role != JITDUMP_TIMER_OTHER)
+                if (outer->timer->role == JITDUMP_TIMER_COMPILE &&
+                    timer->role != JITDUMP_TIMER_OTHER)
                         break;
+                if (outer->timer == timer)
+                        return outer;
         }
-        return false;
+        return NULL;
 }
 
 /* Only a compile's outermost callbacks count against it. */
@@ -150,12 +138,12 @@ static inline void add(_Atomic uint64_t *sum, uint64_t more, bool shared)
                 atomic_fetch_add(sum, more);
 }
 
-static inline void tally_add(struct tally *tally, uint64_t cycles, uint64_t runtime, bool recursive,
+static inline void tally_add(struct tally *tally, const struct interval *interval, uint64_t cycles,
                              bool shared)
 {
         add(&tally->count, 1, shared);
-        add(&tally->total, recursive ? 0 : cycles, shared);
-        add(&tally->runtime, runtime, shared);
+        add(&tally->total, cycles > interval->counted ? cycles - interval->counted : 0, shared);
+        add(&tally->runtime, interval->runtime, shared);
         note_latest(&tally->max, cycles);
 }
 
@@ -164,12 +152,15 @@ static uint64_t end_innermost(struct thread *thread, struct totals *totals, uint
         const struct interval *interval = &thread->running[--thread->depth];
         const struct jitdump_timer *timer = interval->timer;
         uint64_t cycles = time_for(thread, timer, now) - interval->start;
-        bool recursive = is_recursive(thread, timer);
+        struct interval *enclosing = find_enclosing(thread, timer);
 
         /* The thread may have moved to a CPU whose counter is a little behind. */
         if (cycles > INT64_MAX)
                 cycles = 0;
 
+        /* The time counts now, since the enclosing interval may never be stopped. */
+        if (enclosing)
+                enclosing->counted += cycles;
         if (timer->role == JITDUMP_TIMER_CALLBACK) {
                 charge_compile(thread, cycles);
         } else if (timer->role == JITDUMP_TIMER_COMPILE) {
@@ -178,8 +169,8 @@ static uint64_t end_innermost(struct thread *thread, struct totals *totals, uint
                 thread->compile_cycles = cycles;
                 thread->runtime_cycles = interval->runtime;
         }
-        tally_add(&thread->tallies[timer->index], cycles, interval->runtime, recursive, false);
-        tally_add(&totals->timers[timer->index].tally, cycles, interval->runtime, recursive, true);
+        tally_add(&thread->tallies[timer->index], interval, cycles, false);
+        tally_add(&totals->timers[timer->index].tally, interval, cycles, true);
         return cycles;
 }
 
@@ -194,10 +185,6 @@ PUBLIC uint64_t jitdump_timer_leave(struct jitdump_timer *timer)
         struct thread *thread = thread_find(timing);
         if (!thread)
                 return 0;
-        if (unlikely(thread->overflowed) && thread->excess[timer->index] > 0) {
-                thread->excess[timer->index]--;
-                return 0;
-        }
 
         unsigned level = thread->depth;
         while (level > 0 && thread->running[level - 1].timer != timer)
@@ -206,7 +193,6 @@ PUBLIC uint64_t jitdump_timer_leave(struct jitdump_timer *timer)
                 return 0;
 
         /* An exception or a longjmp() may have skipped the stops of those within. */
-        forget_excess(thread);
         while (thread->depth >= level)
                 cycles = end_innermost(thread, timing->totals, now);
         return cycles;

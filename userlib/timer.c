@@ -7,7 +7,8 @@
 
 #include "record.h"
 
-#define REPORT_INTERVAL NS_PER_S
+/* Each report adds the whole table to the capture, so polls space them from 1 s up to 256 s. */
+#define REPORT_DOUBLINGS_MAX 8
 
 _Static_assert(JITDUMP_TIMERS_MAX == WIRE_TIMERS_MAX &&
                        JITDUMP_TIMER_NAME_MAX + 1 == WIRE_TIMER_NAME_SIZE,
@@ -157,18 +158,65 @@ static void put_timer(struct record *record, const struct timing *timing, unsign
         record_put(record, &entry, sizeof(entry));
 }
 
-static int report(struct jitdump *handle, bool only_news)
+/* Unlike record_find_room(), giving up counts no loss and does not mark the ring as stalled. */
+static int await_room(struct record *record)
+{
+        struct ring *ring = record->ring;
+        uint64_t head = atomic_load(&ring->shared->head), room = ring->size - ring->size / 8;
+        uint64_t end = head + wire_slot_span(record->spilled ? 0 : record->size);
+        uint64_t needed = end > room ? end - room : 0;
+        uint64_t spill_end = record->spilled ? load_relaxed(&ring->spill_end) : 0;
+
+        if (spill_end > needed)
+                needed = spill_end < head ? spill_end : head;
+        if (ring_tail(ring) < needed)
+                link_request(record->handle, LINK_WAKE, &record->patience);
+        return ring_await_tail(record->handle, ring, needed, &record->patience);
+}
+
+/* Like record_begin(), but with the record's own patience, and only for a daemon that takes it. */
+static int begin_report(struct record *record, bool optional)
+{
+        struct jitdump *handle = record->handle;
+
+        /* The welcome may be waiting to be read. */
+        if (!atomic_load(&handle->session->welcomed))
+                link_request(handle, LINK_LOOK, &record->patience);
+
+        record->ring = atomic_load(&handle->session->accepting);
+        int r = record->ring ? 0 : record_find_ring(record);
+        if (r < 0)
+                return r;
+        if (!load_relaxed(&handle->takes_timers))
+                return atomic_load(&handle->session->welcomed) ? -EOPNOTSUPP : -ENOTCONN;
+
+        record->spilled = wire_slot_span(record->size) > wire_slot_span_max(record->ring->size);
+        r = optional ? await_room(record) : 0;
+        if (r < 0)
+                return r;
+
+        record->clock = load_relaxed(&handle->stamp_clock);
+        record->now = stamp_now(record->clock);
+        note_latest(&handle->latest[record->clock], record->now);
+        r = record_find_room(record);
+        record->cursor = record->start;
+        return r;
+}
+
+/* An optional report is left out if nothing has changed, or no room comes. Returns 1 if it went. */
+static int report(struct jitdump *handle, bool optional, struct patience *patience)
 {
         struct timing *timing = timing_if_on();
-        struct record record;
         uint64_t stops;
 
         if (!timing)
                 return 0;
 
         unsigned n = count_stops(timing, &stops);
-        if (stops == 0 || (only_news && stops == load_relaxed(&handle->session->stops_reported)))
+        if (stops == 0 || (optional && stops == load_relaxed(&handle->session->stops_reported)))
                 return 0;
+        if (!handle)
+                return -ENOTCONN;
 
         /* The mapping stays, so its address tells this copy of the library from any other. */
         struct wire_timers table = { .count = n, .entry_size = sizeof(struct wire_timer) };
@@ -177,26 +225,35 @@ static int report(struct jitdump *handle, bool only_news)
                 .type = WIRE_RECORD_TIMERS,
                 .address = (uintptr_t)timing->totals,
         };
+        struct record record = { .handle = handle, .patience = *patience, .size = header.size };
         double ns_per_cycle = timer_clock_ns_per_cycle(&timing->clock);
 
-        int r = record_begin(&record, handle, header);
+        int r = begin_report(&record, optional);
+        *patience = record.patience;
         if (r < 0)
                 return r;
+
+        header.clock = record.clock;
+        header.time = record.now;
+        record_put(&record, &header, sizeof(header));
         record_put(&record, &table, sizeof(table));
         for (unsigned i = 0; i < n; i++)
                 put_timer(&record, timing, i, ns_per_cycle);
         store_relaxed(&handle->session->stops_reported, stops);
-        return record_end(&record);
+        record_end(&record);
+        return 1;
 }
 
 PUBLIC int jitdump_timers_report(struct jitdump *handle)
 {
-        return report(handle, false);
+        int r = report(handle, false, &(struct patience){ .duration = handle ? handle->wait : 0 });
+
+        return r < 0 ? r : 0;
 }
 
-void timers_report_news(struct jitdump *handle)
+void timers_report_news(struct jitdump *handle, struct patience *patience)
 {
-        report(handle, true);
+        report(handle, true, patience);
 }
 
 void timers_report_if_due(struct jitdump *handle)
@@ -206,8 +263,12 @@ void timers_report_if_due(struct jitdump *handle)
         if (!timing_if_on() || !atomic_load(&session->welcomed))
                 return;
 
+        unsigned doublings = load_relaxed(&session->report_doublings);
         uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE), due = load_relaxed(&session->next_report);
-        if (now >= due &&
-            atomic_compare_exchange_strong(&session->next_report, &due, now + REPORT_INTERVAL))
-                report(handle, true);
+        uint64_t next = now + ((uint64_t)NS_PER_S << doublings);
+
+        /* Never waiting: a later poll sends what finds no room. */
+        if (now >= due && atomic_compare_exchange_strong(&session->next_report, &due, next) &&
+            report(handle, true, &(struct patience){ 0 }) > 0 && doublings < REPORT_DOUBLINGS_MAX)
+                store_relaxed(&session->report_doublings, doublings + 1);
 }

@@ -47,7 +47,7 @@ static inline struct timing *timing_if_on(void)
 }
 
 /* Reports the totals if they have changed since this handle last did. */
-void timers_report_news(struct jitdump *handle);
+void timers_report_news(struct jitdump *handle, struct patience *patience);
 
-/* The same, at most once a second. */
+/* The same, without waiting, and ever more rarely. */
 void timers_report_if_due(struct jitdump *handle);

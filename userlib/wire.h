@@ -64,6 +64,7 @@ struct wire_fragment {
 
 #define WIRE_WELCOME_CONTINUES 1U /* the capture has this stream's past, or its parent's */
 #define WIRE_WELCOME_RING 2U      /* the last descriptor is the stream's ring */
+#define WIRE_WELCOME_TIMERS 4U    /* the daemon takes TIMERS records */
 
 struct wire_welcome {
         uint32_t type;

@@ -2,29 +2,89 @@
 #include "ctl/info-timers.h"
 
 #include "base/log.h"
+#include "ctl/method.h"
 #include "store/timers.h"
 
-static void output_compile_time(const struct timer_list *list, struct output *output)
+/* In nanoseconds. */
+struct compilation {
+        uint64_t total;
+        uint64_t divided; /* the part of the total of which the runtime's share is known */
+        uint64_t runtime;
+};
+
+static void add_saturating(uint64_t *sum, uint64_t more)
 {
-        uint64_t total = 0, runtime = 0;
+        *sum += min_u64(more, UINT64_MAX - *sum);
+}
 
-        for (size_t i = 0; i < list->count; i++) {
-                const struct timer *timer = &list->timers[i];
-
-                if (timer->role == TIMER_COMPILE) {
-                        total += timer->total_ns;
-                        runtime += timer->runtime_ns;
-                }
+static void compilation_add(struct compilation *compilation, uint64_t ns, bool divided,
+                            uint64_t runtime_ns)
+{
+        add_saturating(&compilation->total, ns);
+        if (divided) {
+                add_saturating(&compilation->divided, ns);
+                add_saturating(&compilation->runtime, min_u64(runtime_ns, ns));
         }
-        if (total == 0) {
-                output_unknown(output, "compile_time", NULL);
+}
+
+static struct compilation sum_timers(const struct timer_list *list)
+{
+        struct compilation sum = { 0 };
+
+        for (size_t i = 0; i < list->count; i++)
+                if (list->timers[i].role == TIMER_COMPILE)
+                        compilation_add(&sum, list->timers[i].total_ns, true,
+                                        list->timers[i].runtime_ns);
+        return sum;
+}
+
+/* A failure is logged and leaves the sum unknown: the rest of the report is still of use. */
+static struct compilation sum_methods(const struct history *history)
+{
+        CLEANUP(method_list_deinit) struct method_list list = { 0 };
+        struct compilation sum = { 0 };
+
+        /* Statistics are in the sidecar. */
+        if (history->entries.size == 0 || method_list_init(&list, history) < 0)
+                return sum;
+
+        for (size_t i = 0; i < list.n_methods; i++) {
+                struct method_facts facts;
+                const struct statistics *statistics = &facts.statistics;
+
+                if (method_read(&list.methods[i], history, &facts) < 0)
+                        return (struct compilation){ 0 };
+                if (statistics_has(statistics, STATISTIC_COMPILE_NS))
+                        compilation_add(&sum, statistics->values[STATISTIC_COMPILE_NS],
+                                        statistics_has(statistics, STATISTIC_RUNTIME_NS),
+                                        statistics->values[STATISTIC_RUNTIME_NS]);
+        }
+        return sum;
+}
+
+static void output_compilation(const struct history *history, const struct timer_list *list,
+                               struct output *output)
+{
+        struct compilation sum = sum_timers(list);
+        bool timed = sum.total > 0;
+
+        if (!timed)
+                sum = sum_methods(history);
+        if (sum.total == 0) {
+                output_unknown(output, "compilation", NULL);
                 return;
         }
 
-        output_begin_object(output, "compile_time");
-        output_duration(output, "seconds", "Compile time", total);
-        output_duration(output, "runtime_seconds", "In the runtime", runtime);
-        output_share(output, "runtime_share", (double)runtime / (double)total);
+        output_begin_object(output, "compilation");
+        output_text(output, "source", NULL, timed ? "timers" : "methods");
+        output_duration(output, "seconds", "Compile time", sum.total);
+        if (sum.divided > 0) {
+                output_duration(output, "runtime_seconds", "In the runtime", sum.runtime);
+                output_share(output, "runtime_share", (double)sum.runtime / (double)sum.divided);
+        } else {
+                output_unknown(output, "runtime_seconds", NULL);
+                output_unknown(output, "runtime_share", NULL);
+        }
         output_end(output);
 }
 
@@ -57,7 +117,7 @@ int info_output_timers(const struct history *history, struct output *output)
         if (r < 0)
                 return log_errno(r, "%m");
 
-        output_compile_time(&list, output);
+        output_compilation(history, &list, output);
         output_begin_table(output, "timers");
         for (size_t i = 0; i < list.count; i++)
                 output_timer(&list.timers[i], output);

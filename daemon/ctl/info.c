@@ -131,6 +131,8 @@ static int info(const char *capture, bool json)
         summary_output(&summary, SUMMARY_LINES, output);
         output_text(output, "machine", "Machine", machine_name(history->machine));
         output_bytes(output, "dump_bytes", "Dump size", history->dump_size);
+        if (history->n_omissions > 0 && history->losses.unknown)
+                output_remark(output, " (the file is torn or damaged: see 'jitdumpctl verify')");
         output_span(history, output);
         if (history->imported)
                 output_import(history, output);

@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: MIT
 """The library's timers, alone and on their way to `info`. Sums are exact, so no test is timed."""
+import concurrent.futures
 import errno
 import json
+import math
+import mmap
 import os
 import re
+import socket
+import struct
 import sys
 
 import pytest
@@ -38,6 +43,30 @@ int main(void)
 }
 """
 
+BAD_ARGUMENTS = """
+#include <stdio.h>
+#include <jitdump-timer.h>
+
+int main(void)
+{
+        struct jitdump_timer_reading none = { 0 }, newer[2] = { { sizeof(newer), 1 }, { 7 } };
+        struct jitdump_statistics empty = { 0 }, whole = { sizeof(whole) };
+        struct jitdump_timer *timer;
+        int results[] = {
+                jitdump_timer_read(NULL, 0, NULL), jitdump_timer_read(NULL, 0, &none),
+                jitdump_timer_read(NULL, 2, newer), jitdump_timer_create("t", 0, NULL),
+                jitdump_timer_create(NULL, 0, &timer), jitdump_timer_create("", 0, &timer),
+                jitdump_timer_create("t", 4, &timer), jitdump_timers_fill_statistics(NULL),
+                jitdump_timers_fill_statistics(&empty), jitdump_timers_fill_statistics(&whole),
+                jitdump_timer_create(LONG_NAME, 0, &timer), jitdump_timer_read(NULL, 0, newer),
+        };
+
+        for (size_t i = 0; i < sizeof(results) / sizeof(*results); i++)
+                printf("%d ", -results[i]);
+        return newer[0].size != sizeof(*newer) || newer[0].count || newer[1].size != 7;
+}
+"""
+
 UNLOAD_UNDER_A_THREAD = """
 import _ctypes, ctypes, sys, threading
 library, timer = ctypes.CDLL(sys.argv[1], use_errno=True), ctypes.c_void_p()
@@ -60,6 +89,24 @@ def run(site, script, mode="1"):
     """The results of a script for tests/programs/timers.c."""
     result = site.run(site.program("timers"), *script.split(), env={"JITDUMP_TIMERS": mode})
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def run_unread(site, script, flags=wire.WELCOME_TIMERS, head=0):
+    """Against a daemon that welcomes and never reads: the results, and the bytes in its ring."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener, \
+            concurrent.futures.ThreadPoolExecutor() as pool:
+        listener.settimeout(60)
+        site.socket.parent.mkdir(parents=True, exist_ok=True)
+        site.socket.unlink(missing_ok=True)
+        listener.bind(str(site.socket))
+        listener.listen()
+        running = pool.submit(run, site, script)
+        with listener.accept()[0] as peer:
+            fds = socket.recv_fds(peer, wire.MESSAGE_MAX, 1)[1]
+            with open(fds[0], "r+b") as file, mmap.mmap(file.fileno(), 0) as ring:
+                struct.pack_into("<Q", ring, wire.Ring.HEAD, head)
+                peer.send(struct.pack("<3I2B2xQ32s", wire.WELCOME, 1, flags, 1, 1, 0, b"unread"))
+                return running.result(), struct.unpack_from("<Q", ring, wire.Ring.HEAD)[0] - head
 
 
 def info(site):
@@ -135,8 +182,23 @@ def test_unbalanced_stops(site):
 def test_nesting_past_the_limit(site):
     *stops, reading = run(site, "+a " * 300 + "nap " + "-a " * 300 + "?a")
 
-    assert [cycles > 0 for cycles in stops] == [False] * 44 + [True] * 256
-    assert (reading["count"], reading["total"]) == (256, stops[-1])
+    assert [cycles > 0 for cycles in stops] == [True] * 256 + [False] * 44
+    assert (reading["count"], reading["total"]) == (256, stops[255])
+
+
+@pytest.mark.parametrize("name", ["phase", "resolve", "other", "compile"])
+def test_a_start_without_a_stop_hides_no_later_time(site, name):
+    *stops, reading = run(site, f"+{name} " + f"+{name} -{name} " * 10 + f"*{name}")
+
+    assert (reading["count"], reading["total"]) == (10, sum(stops))
+
+
+def test_abandoned_compiles_make_way(site):
+    _, stale, ns, filled, reading = run(site, "+c -c " + "+c " * 300 + "fill +c nap -c fill ?c",
+                                        "monotonic")
+
+    assert (stale, reading["count"]) == (-errno.ENODATA, 2)
+    assert filled == ns > 0
 
 
 def test_threads(site):
@@ -178,6 +240,27 @@ def test_what_sends_the_totals(served, script, expected):
     assert counts(info(served)) == expected
 
 
+def test_polls_back_off(site):
+    (start, *_, end), sent = run_unread(site, "open now " + "+a -a poll nap " * 115 + "now")
+    _, one = run_unread(site, "open +a -a poll")
+
+    assert 2 <= sent / one <= 1 + math.log2(end - start + 1.1)
+
+
+def test_a_daemon_that_offers_no_timers_gets_none(site):
+    results, sent = run_unread(site, "open +a -a try-report poll try-flush close", flags=0)
+
+    assert (results[1:], sent) == ([-errno.EOPNOTSUPP, 0], 0)
+
+
+def test_a_full_ring_holds_up_no_flush_poll_or_close(site):
+    (_, start, flushed, end), sent = run_unread(site, "open +a -a now try-flush poll close now",
+                                                head=65536)
+
+    assert (flushed, sent) == (-errno.ETIMEDOUT, 0)
+    assert end - start < 10, "wait_ms ran out"
+
+
 def test_the_most_timers_pass_through_the_smallest_ring(served):
     run(served, "open " + " ".join(f"+t{i} -t{i}" for i in range(512)) + " close")
 
@@ -192,7 +275,7 @@ def test_example(served, mode):
     [method] = served.json("methods", report["id"])
 
     assert counts(report) == {"compile": 1, "emit": 1, "allocate code": 1}
-    assert report["compile_time"]["runtime_seconds"] == allocating["total_seconds"] > 0
+    assert report["compilation"]["runtime_seconds"] == allocating["total_seconds"] > 0
     assert method["compile_cycles"] == compiling["total_cycles"]
     assert method["runtime_cycles"] == allocating["total_cycles"]
     assert method["compile_time"] == pytest.approx(compiling["total_seconds"], rel=0.05)
@@ -204,7 +287,7 @@ def test_example_makes_nothing_up_when_off(served):
     report = info(served)
     [method] = served.json("methods", report["id"])
 
-    assert (report["timers"], report["compile_time"]) == ([], None)
+    assert (report["timers"], report["compilation"]) == ([], None)
     assert (method["basic_blocks"], method["compile_time"]) == (3, None)
 
 
@@ -219,10 +302,32 @@ def test_info_shows_the_latest_of_each_source(served):
     report, text = info(served), served.ctl("info", os.getpid()).stdout
 
     assert counts(report) == {"jit": 4, "regex": 1, "\\x1b[2J": 0}
-    assert report["compile_time"] == {"seconds": 1e-5, "runtime_seconds": 2.5e-6,
-                                      "runtime_share": 0.25}
+    assert report["compilation"] == {"seconds": 1e-5, "runtime_seconds": 2.5e-6,
+                                     "runtime_share": 0.25, "source": "timers"}
     assert "In the runtime: 2.50 us (25.0%)" in text and "\x1b" not in text
     assert re.search(r"jit +compile +4 +8.00 us +2.00 us +5.00 us +24000\n", text)
+
+
+@pytest.mark.parametrize("known, seconds, share", [
+    ({}, None, None), ({"runtime_ns": 1000}, 1e-6, 0.25)])
+def test_info_sums_the_methods_without_timers(served, known, seconds, share):
+    sections = [wire.statistics(compile_ns=4000, **known), wire.statistics(compile_ns=6000), b""]
+    with wire.Connection(served.socket) as client:
+        client.greet()
+        for i, section in enumerate(sections, 1):
+            client.send_record(wire.load(b"f%d" % i, 0x1000 * i, b"code", section))
+        client.flush()
+
+    assert info(served)["compilation"] == {"source": "methods", "seconds": 1e-5,
+                                           "runtime_seconds": seconds, "runtime_share": share}
+    assert "Compile time: 10.0" in served.ctl("info", os.getpid()).stdout
+
+
+@pytest.mark.parametrize("tail", [b"", struct.pack("<2IQ", 0, 100, 1)])
+def test_info_says_that_a_dump_is_torn(site, tail):
+    (site.root / "file").write_bytes(struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 1, 1, 0) + tail)
+
+    assert ("jitdumpctl verify" in site.ctl("info", "file").stdout) == bool(tail)
 
 
 @pytest.mark.parametrize("names, entry_size, cause", [
@@ -245,6 +350,22 @@ def test_compiled_out_needs_no_library(tmp_path, compiler):
               "-DJITDUMP_NO_TIMERS", "source", cwd=tmp_path)
 
     assert output_of(tmp_path / "a.out") == ""
+
+
+@pytest.mark.parametrize("flags", [
+    ["-DJITDUMP_NO_TIMERS"], [LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}"]], ids=["stubs", "library"])
+def test_bad_arguments(tmp_path, flags):
+    (tmp_path / "source.c").write_text(BAD_ARGUMENTS)
+    output_of("cc", INCLUDE, f'-DLONG_NAME="{"n" * 64}"', "source.c", *flags, cwd=tmp_path)
+
+    assert list(map(int, output_of(tmp_path / "a.out").split())) == [
+        *[errno.EINVAL] * 9, errno.ENODATA, errno.EMSGSIZE, 0]
+
+
+def test_no_symbol_lets_a_package_settle_for_a_library_without_statistics():
+    symbols = (SOURCE / "systemd/debian/libjitdump1.symbols").read_text()
+
+    assert min(re.findall(r"^ \(symver\)\S+ (\S+)", symbols, re.M)) == "0.2.0"
 
 
 def test_a_thread_may_end_after_dlclose(site):

@@ -57,6 +57,14 @@ static void print_now(void)
         printf("%lld.%09ld\n", (long long)now.tv_sec, now.tv_nsec);
 }
 
+static void print_compile_ns(void)
+{
+        struct jitdump_statistics statistics = { .size = sizeof(statistics) };
+        int r = jitdump_timers_fill_statistics(&statistics);
+
+        printf("%" PRId64 "\n", r < 0 ? r : (int64_t)statistics.compile_ns);
+}
+
 static void *run_laps(void *unused)
 {
         struct jitdump_timer *timer = timer_named("lap");
@@ -135,6 +143,12 @@ static void run_word(const char *word)
                 assert(jitdump_timers_report(handle) == 0);
         else if (!strcmp(word, "flush"))
                 assert(jitdump_flush(handle, -1) == 0);
+        else if (!strcmp(word, "try-report"))
+                printf("%d\n", jitdump_timers_report(handle));
+        else if (!strcmp(word, "try-flush"))
+                printf("%d\n", jitdump_flush(handle, 0));
+        else if (!strcmp(word, "fill"))
+                print_compile_ns();
         else if (!strcmp(word, "poll"))
                 jitdump_poll(handle);
         else if (!strcmp(word, "close"))
