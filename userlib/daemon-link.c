@@ -120,7 +120,7 @@ static void on_welcome(struct jitdump *handle, struct reply *reply)
         if (handle->link.has_past && !(welcome->flags & WIRE_WELCOME_CONTINUES))
                 atomic_store(&handle->must_resend, true);
 
-        store_relaxed(&handle->takes_timers, (welcome->flags & WIRE_WELCOME_TIMERS) != 0);
+        store_relaxed(&handle->takes_timers, (welcome->offers & WIRE_OFFER_TIMERS) != 0);
         store_relaxed(&session->stops_reported, 0);
         store_relaxed(&session->next_report, 0);
         store_relaxed(&session->report_doublings, 0);

@@ -64,7 +64,8 @@ struct wire_fragment {
 
 #define WIRE_WELCOME_CONTINUES 1U /* the capture has this stream's past, or its parent's */
 #define WIRE_WELCOME_RING 2U      /* the last descriptor is the stream's ring */
-#define WIRE_WELCOME_TIMERS 4U    /* the daemon takes TIMERS records */
+
+#define WIRE_OFFER_TIMERS 1U /* the daemon takes TIMERS records */
 
 struct wire_welcome {
         uint32_t type;
@@ -76,6 +77,7 @@ struct wire_welcome {
         uint8_t reserved;
         uint64_t position; /* the first sequence number or ring position not yet dealt with */
         char capture[WIRE_CAPTURE_ID_SIZE];
+        uint64_t offers;
 };
 
 struct wire_flushed {
@@ -241,7 +243,7 @@ static inline uint32_t wire_slot_offset(uint32_t ring_size, uint64_t position)
 }
 
 _Static_assert(sizeof(struct wire_hello) == 152, "wire ABI");
-_Static_assert(sizeof(struct wire_welcome) == 56, "wire ABI");
+_Static_assert(sizeof(struct wire_welcome) == 64, "wire ABI");
 _Static_assert(sizeof(struct wire_record) == 24, "wire ABI");
 _Static_assert(sizeof(struct wire_statistics) == 96, "wire ABI");
 _Static_assert(sizeof(struct wire_timer) == 112, "wire ABI");

@@ -171,7 +171,8 @@ static int send_welcome(struct client *client, bool continues, bool return_ring)
                 .type = WIRE_WELCOME,
                 .version = WIRE_VERSION,
                 .flags = (continues ? WIRE_WELCOME_CONTINUES : 0) |
-                         (return_ring ? WIRE_WELCOME_RING : 0) | WIRE_WELCOME_TIMERS,
+                         (return_ring ? WIRE_WELCOME_RING : 0),
+                .offers = WIRE_OFFER_TIMERS,
                 .stamp_clock = (uint8_t)stream->stamp_clock,
                 .dump_clock = (uint8_t)capture->dump_clock,
                 .n_markers = (uint8_t)n_markers,

@@ -174,7 +174,7 @@ def test_naming_anothers_capture_as_parent_inherits_nothing(site):
     parent = site.capture(owners_client(site).pid)["id"]
     for image in 0, 1:
         with wire.Connection(site.socket) as client:
-            assert client.greet(parent=parent, image=image).flags == wire.WELCOME_TIMERS
+            assert client.greet(parent=parent, image=image).flags == 0
             client.flush()
     assert site.dump(os.getpid()).names == []
     assert site.json("info", os.getpid())["parent"] is None

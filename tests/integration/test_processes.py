@@ -226,7 +226,7 @@ def test_stored_image_digest_proves_no_descent(site, daemon):
     (digest,) = struct.unpack_from("<Q", sidecar, sidecar.index(struct.pack("<I2H", 16, 3, 0)) + 8)
 
     with wire.Connection(site.socket) as stranger:
-        assert stranger.greet(image=digest, parent=capture["id"]).flags == wire.WELCOME_TIMERS
+        assert stranger.greet(image=digest, parent=capture["id"]).flags == 0
     assert site.dump(os.getpid()).names == []
 
 

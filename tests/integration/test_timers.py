@@ -91,7 +91,7 @@ def run(site, script, mode="1"):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
-def run_unread(site, script, flags=wire.WELCOME_TIMERS, head=0):
+def run_unread(site, script, offers=struct.pack("<Q", wire.OFFER_TIMERS), head=0):
     """Against a daemon that welcomes and never reads: the results, and the bytes in its ring."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener, \
             concurrent.futures.ThreadPoolExecutor() as pool:
@@ -105,7 +105,8 @@ def run_unread(site, script, flags=wire.WELCOME_TIMERS, head=0):
             fds = socket.recv_fds(peer, wire.MESSAGE_MAX, 1)[1]
             with open(fds[0], "r+b") as file, mmap.mmap(file.fileno(), 0) as ring:
                 struct.pack_into("<Q", ring, wire.Ring.HEAD, head)
-                peer.send(struct.pack("<3I2B2xQ32s", wire.WELCOME, 1, flags, 1, 1, 0, b"unread"))
+                peer.send(struct.pack("<3I2B2xQ32s", wire.WELCOME, 1, 0, 1, 1, 0, b"unread")
+                          + offers)
                 return running.result(), struct.unpack_from("<Q", ring, wire.Ring.HEAD)[0] - head
 
 
@@ -248,7 +249,7 @@ def test_polls_back_off(site):
 
 
 def test_a_daemon_that_offers_no_timers_gets_none(site):
-    results, sent = run_unread(site, "open +a -a try-report poll try-flush close", flags=0)
+    results, sent = run_unread(site, "open +a -a try-report poll try-flush close", offers=b"")
 
     assert (results[1:], sent) == ([-errno.EOPNOTSUPP, 0], 0)
 

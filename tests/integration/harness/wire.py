@@ -13,7 +13,7 @@ HELLO, FRAGMENT, WAKE, FLUSH, WELCOME, FLUSHED, GOODBYE = 1, 2, 3, 4, 101, 102, 
 LOAD, UNLOAD, MOVE, PATCH, TIMERS = 1, 2, 3, 4, 5
 MONOTONIC, COUNTER = 1, 2
 HELLO_RING, HELLO_DUMP = 1, 4
-WELCOME_TIMERS = 4
+OFFER_TIMERS = 1
 MESSAGE_MAX = 65536
 
 Welcome = collections.namedtuple("Welcome", "flags position capture markers")
