@@ -57,12 +57,17 @@ static inline void bytes_read_padded(struct bytes bytes, void *value, size_t siz
                 memcpy(value, bytes.data, bytes.size < size ? bytes.size : size);
 }
 
-/* FNV-1a: for telling things apart, not against an adversary. */
-static inline uint64_t bytes_hash(struct bytes bytes)
-{
-        uint64_t hash = UINT64_C(0xcbf29ce484222325);
+#define BYTES_HASH_START UINT64_C(0xcbf29ce484222325)
 
+/* FNV-1a: for telling things apart, not against an adversary. */
+static inline uint64_t bytes_hash_more(uint64_t hash, struct bytes bytes)
+{
         for (size_t i = 0; i < bytes.size; i++)
                 hash = (hash ^ bytes.data[i]) * UINT64_C(0x100000001b3);
         return hash;
+}
+
+static inline uint64_t bytes_hash(struct bytes bytes)
+{
+        return bytes_hash_more(BYTES_HASH_START, bytes);
 }

@@ -190,6 +190,11 @@ static int clock_main(int argc, char **argv)
         if (instant.kind == INSTANT_ELAPSED && !capture)
                 return verb_usage_error(&verb_clock, "name the clock of '%s', or give --capture",
                                         argv[optind]);
+        if (instant.kind == INSTANT_READING && instant.value == 0)
+                return verb_usage_error(
+                        &verb_clock,
+                        "cannot convert '%s': a reading of 0 stands for an unknown time",
+                        argv[optind]);
         return verb_exit_status(show_clock(capture, &instant, json));
 }
 

@@ -2,9 +2,7 @@
 #include "ctl/diff-loops.h"
 
 #include "base/log.h"
-
-#define LINE_BYTES 64
-#define CHUNK_BYTES 32
+#include "disasm/rows.h"
 
 /* HotSpot's stubs have a jump to itself where the target is still to be patched in. */
 static bool is_placeholder(const struct listing *listing, const struct loop *loop)
@@ -60,7 +58,7 @@ int shifted_loops_find(struct shifted_loops *found, struct diff_run *a, struct d
         const struct version *version_b = compilation->partner->version;
 
         if (!a->compares_code ||
-            (!changed && (version_a->address - version_b->address) % LINE_BYTES == 0))
+            (!changed && (version_a->address - version_b->address) % CHUNK_LARGE == 0))
                 return 0;
 
         int r = list_loops(a, compilation, &before);
@@ -79,7 +77,7 @@ int shifted_loops_find(struct shifted_loops *found, struct diff_run *a, struct d
                 const struct loop *new =
                         in_order ? &after.loops[i] : find_by_size(&before, &after, old);
 
-                if (new && (old->address - new->address) % LINE_BYTES != 0 &&
+                if (new && (old->address - new->address) % CHUNK_LARGE != 0 &&
                     ARRAY_APPEND(found->loops, found->n_loops,
                                  (struct shifted_loop){ compilation, *old, *new }) < 0)
                         return log_errno(-ENOMEM, "%m");
@@ -97,7 +95,7 @@ static int compare_growth(const struct shifted_loop *x, const struct shifted_loo
 static int compare_shifts(const void *left, const void *right)
 {
         const struct shifted_loop *x = left, *y = right;
-        int order = compare_growth(x, y, LINE_BYTES) ?: compare_growth(x, y, CHUNK_BYTES);
+        int order = compare_growth(x, y, CHUNK_LARGE) ?: compare_growth(x, y, CHUNK_SMALL);
 
         return order ?: compare_u64(x->a.address, y->a.address);
 }
@@ -108,9 +106,9 @@ static void output_place(struct output *output, const char *key, const struct lo
         output_address(output, "address", NULL, loop->address);
         output_count(output, "offset", NULL, loop->offset);
         output_count(output, "size", NULL, loop->size);
-        output_count(output, "alignment", NULL, loop->address % LINE_BYTES);
-        output_count(output, "chunks_32", NULL, loop_chunks(loop, CHUNK_BYTES));
-        output_count(output, "chunks_64", NULL, loop_chunks(loop, LINE_BYTES));
+        output_count(output, "start_mod_64", NULL, loop->address % CHUNK_LARGE);
+        output_count(output, "chunks_32", NULL, loop_chunks(loop, CHUNK_SMALL));
+        output_count(output, "chunks_64", NULL, loop_chunks(loop, CHUNK_LARGE));
         output_end(output);
 }
 
@@ -134,12 +132,12 @@ void shifted_loops_output(struct shifted_loops *found, struct output *output)
                 output_begin_row(output);
                 output_address(output, NULL, "LOOP IN B", b->address);
                 output_pair(output, "BYTES", a->size, b->size);
-                output_pair(output, "START MOD 64", a->address % LINE_BYTES,
-                            b->address % LINE_BYTES);
-                output_pair(output, "32B CHUNKS", loop_chunks(a, CHUNK_BYTES),
-                            loop_chunks(b, CHUNK_BYTES));
-                output_pair(output, "64B CHUNKS", loop_chunks(a, LINE_BYTES),
-                            loop_chunks(b, LINE_BYTES));
+                output_pair(output, "START MOD 64", a->address % CHUNK_LARGE,
+                            b->address % CHUNK_LARGE);
+                output_pair(output, "32B CHUNKS", loop_chunks(a, CHUNK_SMALL),
+                            loop_chunks(b, CHUNK_SMALL));
+                output_pair(output, "64B CHUNKS", loop_chunks(a, CHUNK_LARGE),
+                            loop_chunks(b, CHUNK_LARGE));
                 compilation_output_name(compilation->partner, output);
                 output_place(output, "a", a);
                 output_place(output, "b", b);

@@ -31,11 +31,16 @@ static const char *why_sizes_only(const struct history *a, const struct history 
         return NULL;
 }
 
-static void warn_of_losses(const struct history *history)
+static void note_patches(const struct history *history)
 {
-        if (losses_total(&history->losses) > 0 || history->losses.unknown)
-                log_warning("%s lost records, so it may lack methods that were compiled",
-                            history->path);
+        size_t count = 0;
+
+        for (size_t i = 0; i < history->timeline.n_versions; i++)
+                count += history->timeline.versions[i].origin == ORIGIN_PATCHED;
+        if (count > 0)
+                log_info("code is compared as first loaded, without the %zu patch%s in %s; "
+                         "see 'disasm --all-versions'",
+                         count, count == 1 ? "" : "es", history->path);
 }
 
 int diff_report_init(struct diff_report *report, const char *capture_a, const char *capture_b)
@@ -46,8 +51,10 @@ int diff_report_init(struct diff_report *report, const char *capture_a, const ch
         if (r != 0)
                 return r;
 
-        warn_of_losses(report->a.history);
-        warn_of_losses(report->b.history);
+        method_warn_of_losses(report->a.history);
+        method_warn_of_losses(report->b.history);
+        note_patches(report->a.history);
+        note_patches(report->b.history);
         report->sizes_only = why_sizes_only(report->a.history, report->b.history);
         report->a.compares_code = report->b.compares_code = !report->sizes_only;
         return diff_run_pair(&report->a, &report->b);
@@ -207,6 +214,26 @@ struct columns {
         const char *tier;
 };
 
+static const char *tier_or_dash(const struct compilation *compilation)
+{
+        return compilation->statistics.opt_level[0] ? compilation->statistics.opt_level : "-";
+}
+
+static void output_tier(struct output *output, const struct diff_row *row, const char *label)
+{
+        bool differs = row->a && row->b &&
+                       strcmp(row->a->statistics.opt_level, row->b->statistics.opt_level) != 0;
+
+        compilation_output_tier(row->newest, differs ? NULL : label, output);
+        if (differs) {
+                char tiers[2 * sizeof(row->a->statistics.opt_level) + sizeof(" -> ")];
+
+                snprintf(tiers, sizeof(tiers), "%s -> %s", tier_or_dash(row->a),
+                         tier_or_dash(row->b));
+                output_text(output, NULL, label, tiers);
+        }
+}
+
 static void output_row(struct output *output, const struct diff_row *row, struct columns columns,
                        bool json)
 {
@@ -222,7 +249,7 @@ static void output_row(struct output *output, const struct diff_row *row, struct
                                        times.b);
         else
                 output_unknown(output, "compile_time_delta", columns.time);
-        compilation_output_tier(row->newest, columns.tier, output);
+        output_tier(output, row, columns.tier);
         compilation_output_name(row->newest, output);
         if (json && row->unified)
                 output_unified(output, row->unified);
@@ -249,7 +276,8 @@ static struct columns output_totals(struct output *output, const struct diff_rep
                 amounts_add(&times, row_times(row));
                 if (row_is_timed(row))
                         columns.time = "COMPILE TIME";
-                if (row->newest->statistics.opt_level[0])
+                if (row->newest->statistics.opt_level[0] ||
+                    (row->a && row->a->statistics.opt_level[0]))
                         columns.tier = "TIER";
         }
 
@@ -304,6 +332,7 @@ int diff_report_print(struct diff_report *report, bool json, bool with_unchanged
         output_end(output);
 
         output_begin_table(output, "retimed");
+        output_title(output, "Unchanged methods whose compile time moved most:");
         for (size_t end = min_u64(next + RETIMED_SHOWN, report->n_rows);
              next < end && distance(row_times(&report->rows[next])) > 0; next++)
                 output_row(output, &report->rows[next], columns, json);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/diff-run.h"
 
-#include <ctype.h>
-
 #include "base/log.h"
 #include "ctl/catalog.h"
+#include "disasm/name.h"
 
 void compilation_output_name(const struct compilation *compilation, struct output *output)
 {
@@ -66,34 +65,49 @@ int diff_run_list(const struct diff_run *run, const struct compilation *compilat
         return r;
 }
 
-int diff_run_text(const struct diff_run *run, const struct compilation *compilation,
-                  struct buffer *text)
+static int walk_diffable(const struct diff_run *run, const struct compilation *compilation,
+                         void (*take)(struct bytes line, void *userdata), void *userdata)
 {
         CLEANUP(listing_deinit) struct listing listing = { 0 };
-        CLEANUP(text_lines_deinit) struct text_lines lines = { 0 };
 
         int r = diff_run_list(run, compilation, &listing);
         if (r < 0)
                 return r;
 
-        r = text_lines_init_diffable(&lines, &listing, &run->atlas, TIME_OF_VERSION);
-        for (size_t i = 0; r == 0 && i < lines.n_lines; i++) {
-                buffer_append(text, lines.lines[i], strlen(lines.lines[i]));
-                buffer_append(text, "\n", 1);
-        }
-        return r < 0 || text->failed ? log_errno(r ?: -ENOMEM, "%m") : 0;
+        r = wording_walk_diffable(&listing, &run->atlas, TIME_OF_VERSION, take, userdata);
+        return r < 0 ? log_errno(r, "%m") : 0;
+}
+
+static void append_line(struct bytes line, void *text)
+{
+        buffer_append(text, line.data, line.size);
+}
+
+int diff_run_text(const struct diff_run *run, const struct compilation *compilation,
+                  struct buffer *text)
+{
+        int r = walk_diffable(run, compilation, append_line, text);
+
+        return r == 0 && text->failed ? log_errno(-ENOMEM, "%m") : r;
+}
+
+static void hash_line(struct bytes line, void *userdata)
+{
+        uint64_t *hash = userdata;
+
+        *hash = bytes_hash_more(*hash, line);
 }
 
 static int take_digest(struct diff_run *run, struct compilation *compilation)
 {
-        CLEANUP(buffer_deinit) struct buffer text = { 0 };
+        uint64_t hash = BYTES_HASH_START;
 
         if (!run->compares_code || compilation->digest != 0)
                 return 0;
 
-        int r = diff_run_text(run, compilation, &text);
+        int r = walk_diffable(run, compilation, hash_line, &hash);
         if (r == 0)
-                compilation->digest = bytes_hash((struct bytes){ text.data, text.size }) | 1;
+                compilation->digest = hash | 1;
         return r;
 }
 
@@ -103,7 +117,9 @@ int diff_run_changed(struct diff_run *a, struct diff_run *b, struct compilation 
 
         if (compilation->version->size != partner->version->size)
                 return 1;
-        if (compilation->code.size > 0 && compilation->code.size == partner->code.size &&
+        /* Equal bytes may yet call another function, but only disassembly would tell. */
+        if (!compilation->chosen && !partner->chosen && compilation->code.size > 0 &&
+            compilation->code.size == partner->code.size &&
             memcmp(compilation->code.data, partner->code.data, partner->code.size) == 0)
                 return 0;
 
@@ -113,31 +129,6 @@ int diff_run_changed(struct diff_run *a, struct diff_run *b, struct compilation 
         return r < 0 ? r : compilation->digest != partner->digest;
 }
 
-/* The JVM names a hidden class after its address, as in "Main$$Lambda$1/0x00007fae9c001000". */
-static size_t skip_class_address(struct bytes name, size_t at)
-{
-        size_t digits = at + strlen("/0x"), end = digits + 16;
-
-        if (end > name.size || memcmp(name.data + at, "/0x", digits - at) != 0)
-                return at;
-        for (size_t i = digits; i < end; i++)
-                if (!isxdigit(name.data[i]))
-                        return at;
-        return end;
-}
-
-static int compare_names(struct bytes a, struct bytes b)
-{
-        for (size_t i = 0, j = 0;; i++, j++) {
-                i = skip_class_address(a, i);
-                j = skip_class_address(b, j);
-                if (i == a.size || j == b.size)
-                        return (i < a.size) - (j < b.size);
-                if (a.data[i] != b.data[j])
-                        return a.data[i] - b.data[j];
-        }
-}
-
 static int by_index(const struct compilation *a, const struct compilation *b)
 {
         return compare_u64(a->statistics.method_index, b->statistics.method_index);
@@ -145,7 +136,7 @@ static int by_index(const struct compilation *a, const struct compilation *b)
 
 static int by_name_and_tier(const struct compilation *a, const struct compilation *b)
 {
-        return compare_names(a->name, b->name)
+        return name_compare_diffable(a->name, b->name)
                        ?: strcmp(a->statistics.opt_level, b->statistics.opt_level);
 }
 
@@ -158,7 +149,7 @@ static int by_code(const struct compilation *a, const struct compilation *b)
 
 static bool index_holds(const struct compilation *a, const struct compilation *b)
 {
-        return a->statistics.method_index != 0 && compare_names(a->name, b->name) == 0;
+        return a->statistics.method_index != 0 && name_compare_diffable(a->name, b->name) == 0;
 }
 
 /* One round of pairing, among those that have no partner yet. Equals pair off in their order. */

@@ -41,8 +41,12 @@ static int choose_in_run(struct diff_run *run, const char *name)
 /* A run that lacks the method must neither object, nor offer one with a looser match instead. */
 static int choose(struct diff_report *report, const char *name)
 {
-        enum selection_match in_a = selection_best_match(report->a.history, name);
-        enum selection_match in_b = selection_best_match(report->b.history, name);
+        enum selection_match in_a = MATCH_NONE, in_b = MATCH_NONE;
+
+        int r = selection_best_match(report->a.history, name, &in_a)
+                        ?: selection_best_match(report->b.history, name, &in_b);
+        if (r < 0)
+                return r;
 
         if (in_a == MATCH_NONE && in_b == MATCH_NONE) {
                 /* Both fail, and each lists its nearest names. */
@@ -50,7 +54,7 @@ static int choose(struct diff_report *report, const char *name)
                 return choose_in_run(&report->b, name);
         }
 
-        int r = in_b <= in_a ? choose_in_run(&report->b, name) : 0;
+        r = in_b <= in_a ? choose_in_run(&report->b, name) : 0;
         return r == 0 && in_a <= in_b ? choose_in_run(&report->a, name) : r;
 }
 

@@ -2,12 +2,13 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "ctl/catalog.h"
 #include "ctl/disasm-json.h"
 #include "ctl/instant.h"
+#include "ctl/method.h"
 #include "ctl/select.h"
 #include "ctl/verb.h"
+#include "disasm/name.h"
 #include "disasm/print.h"
 
 struct request {
@@ -73,9 +74,6 @@ static int choose_versions(struct job *job)
                           instant_text(job->history, first->begin).text);
                 return -ENOENT;
         }
-        if (!request->time_text && selection->n_versions < n_ever)
-                log_info("showing %zu of %zu versions; see --all-versions and --time",
-                         selection->n_versions, n_ever);
         return r;
 }
 
@@ -90,28 +88,25 @@ static void print_time(const struct history *history, const char *word, uint64_t
                 printf(" (%.6f s)", (double)ns / NS_PER_S);
 }
 
-static int print_diffable(const struct job *job, const struct listing *listing)
+static void print_line(struct bytes line, void *file)
 {
-        CLEANUP(text_lines_deinit) struct text_lines lines = { 0 };
-
-        int r = text_lines_init_diffable(&lines, listing, &job->atlas, job->time);
-        for (size_t i = 0; i < lines.n_lines && r == 0; i++)
-                puts(lines.lines[i]);
-        return r;
+        fwrite(line.data, 1, line.size, file);
 }
 
 static int print_listing(const struct job *job, const struct listing *listing)
 {
-        CLEANUP(freep) char *name = text_escape((const char *)listing->function.name.data);
+        CLEANUP(buffer_deinit) struct buffer name = { 0 };
         CLEANUP(rows_deinit) struct rows rows = { 0 };
         const struct isa_traits *traits = isa_traits(listing->isa);
         const struct version *version = listing->version;
 
-        if (!name)
+        name_append(&name, listing->function.name, SIZE_MAX, job->request->diffable);
+        buffer_append(&name, "", 1);
+        if (name.failed)
                 return -ENOMEM;
-        printf("%s; %s\n", job->n_shown > 0 ? "\n" : "", name);
+        printf("%s; %s\n", job->n_shown > 0 ? "\n" : "", (const char *)name.data);
         if (job->request->diffable)
-                return print_diffable(job, listing);
+                return wording_walk_diffable(listing, &job->atlas, job->time, print_line, stdout);
 
         printf("; %s, %" PRIu32 " bytes at 0x%0*" PRIx64 "\n; %s", traits->name, version->size,
                2 * traits->pointer_size, listing->address, version_origin_name(version) ?: "there");
@@ -178,6 +173,7 @@ static int disasm(const struct request *request)
                 return log_errno(-EINVAL, "--thumb is for 32-bit Arm, which %s is not",
                                  job.history->path);
 
+        method_warn_of_losses(job.history);
         r = choose_versions(&job);
         if (r == 0 && request->json)
                 r = output_new(OUTPUT_TABLE, true, &job.output);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/log.h"
 #include "ctl/catalog.h"
 #include "ctl/instant.h"
 #include "ctl/output.h"
+#include "ctl/select.h"
 #include "ctl/verb.h"
 
 #define BYTES_SHOWN 16
@@ -181,15 +181,6 @@ static int lookup(const struct query *query)
         return -ENOENT;
 }
 
-static bool parse_address(const char *text, uint64_t *ret_address)
-{
-        char *end;
-
-        errno = 0;
-        *ret_address = strtoull(text, &end, 16);
-        return isxdigit((unsigned char)*text) && *end == '\0' && errno == 0;
-}
-
 static int lookup_main(int argc, char **argv)
 {
         static const struct option options[] = {
@@ -211,7 +202,7 @@ static int lookup_main(int argc, char **argv)
 
         if (argc - optind != 2)
                 return verb_usage_error(&verb_lookup, "lookup takes %s", verb_lookup.arguments);
-        if (!parse_address(argv[optind + 1], &query.address))
+        if (!selection_parse_address(argv[optind + 1], &query.address))
                 return verb_usage_error(&verb_lookup, "'%s' is not a hexadecimal address",
                                         argv[optind + 1]);
         query.capture = argv[optind];

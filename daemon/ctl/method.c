@@ -96,7 +96,7 @@ static struct method *find_continued(struct chaining *chaining, struct method_li
         size_t low = 0, high = chaining->n_endings;
         struct ending wanted;
 
-        if (make_ending(chaining->history, index, versions[index].begin, &wanted) < 0)
+        if (make_ending(chaining->history, index, versions[index].begin, &wanted) != 0)
                 return NULL;
         while (low < high) {
                 size_t middle = low + (high - low) / 2;
@@ -151,6 +151,14 @@ int method_list_init(struct method_list *list, const struct history *history)
 void method_list_deinit(struct method_list *list)
 {
         free(STEAL(list->methods));
+}
+
+void method_warn_of_losses(const struct history *history)
+{
+        if (losses_total(&history->losses) > 0 || history->losses.unknown)
+                log_warning(
+                        "%s has lost or torn records, so it may lack methods that were compiled",
+                        history->path);
 }
 
 static void derive_time(struct statistics *statistics, enum statistic cycles, enum statistic ns,

@@ -19,6 +19,9 @@ struct method_list {
 int method_list_init(struct method_list *list, const struct history *history);
 void method_list_deinit(struct method_list *list);
 
+/* Warns if records were lost or torn, so that methods may be missing. */
+void method_warn_of_losses(const struct history *history);
+
 struct method_facts {
         struct function function; /* its first version */
         /* With the level that its name shows, and the times that its cycles amount to. */

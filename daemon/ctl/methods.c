@@ -31,15 +31,15 @@ struct choice {
         char opt_level[sizeof(((struct statistics *)0)->opt_level)];
 };
 
-struct selection {
+struct shortlist {
         struct choice *choices;
         size_t n_choices;
         unsigned filled; /* the columns that tell something of any of them */
 };
 
-static void selection_deinit(struct selection *selection)
+static void shortlist_deinit(struct shortlist *shortlist)
 {
-        free(selection->choices);
+        free(shortlist->choices);
 }
 
 static bool takes(const struct query *query, const struct method_row *row)
@@ -52,7 +52,7 @@ static bool takes(const struct query *query, const struct method_row *row)
                (!query->name || strstr(name, query->name) || fnmatch(query->name, name, 0) == 0);
 }
 
-static int choose(struct selection *selection, const struct method *method,
+static int choose(struct shortlist *shortlist, const struct method *method,
                   const struct method_row *row, enum column order)
 {
         const struct cell *key = &row->cells[order == COLUMN_COUNT ? COLUMN_ADDRESS : order];
@@ -66,8 +66,8 @@ static int choose(struct selection *selection, const struct method *method,
         for (enum column column = 0; column < COLUMN_COUNT; column++)
                 if (row->cells[column].known &&
                     (column != COLUMN_INDEX || row->cells[column].number))
-                        selection->filled |= 1U << column;
-        if (ARRAY_APPEND(selection->choices, selection->n_choices, choice) < 0)
+                        shortlist->filled |= 1U << column;
+        if (ARRAY_APPEND(shortlist->choices, shortlist->n_choices, choice) < 0)
                 return log_errno(-ENOMEM, "%m");
         return 0;
 }
@@ -127,7 +127,7 @@ static int print_methods(const struct query *query, const struct history *histor
                          struct printer *printer)
 {
         CLEANUP(method_list_deinit) struct method_list list = { 0 };
-        CLEANUP(selection_deinit) struct selection selection = { 0 };
+        CLEANUP(shortlist_deinit) struct shortlist shortlist = { 0 };
         bool sorted = query->order != COLUMN_COUNT || query->reverse;
         bool at_once = !sorted && (query->csv || query->json);
         struct method_row row;
@@ -141,15 +141,17 @@ static int print_methods(const struct query *query, const struct history *histor
                 r = method_row_init(&row, method, history);
                 if (r == 0 && takes(query, &row))
                         r = at_once ? print_row(printer, &row)
-                                    : choose(&selection, method, &row, query->order);
+                                    : choose(&shortlist, method, &row, query->order);
         }
 
-        if (r == 0 && sorted && selection.choices)
-                qsort_r(selection.choices, selection.n_choices, sizeof(*selection.choices),
+        if (r != 0 || !shortlist.choices)
+                return r;
+        if (sorted)
+                qsort_r(shortlist.choices, shortlist.n_choices, sizeof(*shortlist.choices),
                         compare_choices, (void *)query);
-        printer->columns = selection.filled;
-        for (size_t i = 0; i < selection.n_choices && r == 0 && wants_more(query, printer); i++)
-                r = method_row_init(&row, selection.choices[i].method, history)
+        printer->columns = shortlist.filled;
+        for (size_t i = 0; i < shortlist.n_choices && r == 0 && wants_more(query, printer); i++)
+                r = method_row_init(&row, shortlist.choices[i].method, history)
                             ?: print_row(printer, &row);
         return r;
 }
@@ -161,6 +163,8 @@ static int methods(const struct query *query)
         uint64_t time = TIME_NEVER;
 
         int r = catalog_open(query->capture, &history);
+        if (r == 0)
+                method_warn_of_losses(history);
         if (r == 0 && query->instant.kind != INSTANT_LATEST)
                 r = instant_resolve(&query->instant, history, &time);
         if (r == 0)
@@ -171,7 +175,7 @@ static int methods(const struct query *query)
         if (r != 0 || query->csv)
                 return r;
 
-        if (printer.n_rows == 0 && !query->json)
+        if (printer.n_rows == 0 && query->limit > 0 && !query->json)
                 log_info("%s",
                          history->timeline.n_versions ? "no method matches" : "it has no code");
         return output_print(printer.output);

@@ -180,6 +180,13 @@ void output_begin_table(struct output *output, const char *key)
                 scope->table = add_table(output);
 }
 
+void output_title(struct output *output, const char *title)
+{
+        if (wants_words(output))
+                output->failed = scols_cell_set_data(scols_table_get_title(current(output)->table),
+                                                     title) < 0;
+}
+
 void output_begin_row(struct output *output)
 {
         struct scope *scope = begin(output, "", json_object_new_object);

@@ -36,6 +36,9 @@ void output_begin_table(struct output *output, const char *key);
 void output_begin_row(struct output *output);
 void output_end(struct output *output);
 
+/* For people only: a line above the table that was just begun, if it gets any rows. */
+void output_title(struct output *output, const char *title);
+
 /* null in JSON, and a dash for people. So is NULL text. */
 void output_unknown(struct output *output, const char *key, const char *label);
 void output_text(struct output *output, const char *key, const char *label, const char *text);

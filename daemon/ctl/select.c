@@ -131,6 +131,53 @@ static int add_covering(struct selection *selection, const struct history *histo
         return r;
 }
 
+bool selection_parse_address(const char *text, uint64_t *ret_address)
+{
+        char *end;
+
+        errno = 0;
+        *ret_address = strtoull(text, &end, 16);
+        return isxdigit((unsigned char)*text) && *end == '\0' && errno == 0;
+}
+
+/* Without its 0x it may as well be a part of a name, like "add". */
+static bool is_surely_address(const char *text, uint64_t *ret_address)
+{
+        return selection_parse_address(text, ret_address) && strncasecmp(text, "0x", 2) == 0;
+}
+
+static int add_matches(struct selection *selection, const struct search *search,
+                       enum selection_match match)
+{
+        const char *text = search->pattern.text;
+        uint64_t address;
+
+        switch (match) {
+        case MATCH_EXACT:
+                return add_named(selection, search, is_exact);
+        case MATCH_ADDRESS:
+                return selection_parse_address(text, &address)
+                               ? add_covering(selection, search->history, address)
+                               : 0;
+        case MATCH_GLOB:
+                return strpbrk(text, GLOB_CHARACTERS) ? add_named(selection, search, fits_glob) : 0;
+        default:
+                return is_surely_address(text, &address) ? 0
+                                                         : add_named(selection, search, has_part);
+        }
+}
+
+static int add_best_matches(struct selection *selection, const struct search *search,
+                            enum selection_match *ret_match)
+{
+        for (*ret_match = MATCH_EXACT; *ret_match < MATCH_NONE; (*ret_match)++) {
+                int r = add_matches(selection, search, *ret_match);
+                if (r < 0 || selection->n_versions > 0)
+                        return r;
+        }
+        return 0;
+}
+
 /* The best few names, best first. */
 struct candidates {
         struct candidate {
@@ -217,64 +264,53 @@ static void find_neighbours(const struct history *history, uint64_t address,
         }
 }
 
-static int select_by_part(struct selection *selection, const struct search *search)
+/* How many ends of `part` lie within a word of `name`, where it fits best. */
+static uint64_t count_cut_words(const char *name, const char *part)
+{
+        size_t size = strlen(part);
+        uint64_t fewest = 2;
+
+        for (const char *at = name; *at && (at = strstr(at, part)); at++)
+                fewest = min_u64(fewest, (at > name && isalnum((unsigned char)at[-1])) +
+                                                 (isalnum((unsigned char)at[size]) != 0));
+        return fewest;
+}
+
+static int require_one_name(const struct selection *selection, const struct search *search)
 {
         const struct history *history = search->history;
         const char *part = search->pattern.text;
         struct candidates candidates = { 0 };
 
-        int r = add_named(selection, search, has_part);
-        if (r < 0)
-                return r;
-
         for (size_t i = 0; i < selection->n_versions; i++) {
                 const struct version *version = selection->versions[i];
                 const char *name = search->names[version - history->timeline.versions];
+                uint64_t distance = count_cut_words(name, part) << 32 | (uint32_t)strlen(name);
 
                 candidates_offer(&candidates,
-                                 (struct candidate){ name, version->address, strlen(name) });
+                                 (struct candidate){ name, version->address, distance });
         }
         if (candidates.count == 1)
                 return 0;
 
-        if (candidates.count > 1) {
-                log_error("'%s' is ambiguous: it is a part of several names in %s", part,
-                          history->path);
-                r = -ENOTUNIQ;
-        } else {
-                log_error("no function matches '%s' in %s", part, history->path);
-                find_similar(search, &candidates);
-                r = -ENOENT;
-        }
+        log_error("'%s' is ambiguous: it is a part of several names in %s", part, history->path);
         candidates_log(&candidates);
-        return r;
+        return -ENOTUNIQ;
 }
 
-static bool parse_address(const char *text, uint64_t *ret_address)
+static int explain_no_match(const struct search *search)
 {
-        char *end;
-
-        errno = 0;
-        *ret_address = strtoull(text, &end, 16);
-        return isxdigit((unsigned char)*text) && *end == '\0' && errno == 0;
-}
-
-static int select_by_address(struct selection *selection, const struct history *history,
-                             const char *text)
-{
+        const struct history *history = search->history;
         struct candidates candidates = { 0 };
         uint64_t address;
 
-        if (!parse_address(text, &address))
-                return 0;
-
-        /* Without its 0x it may as well be a part of a name, like "add". */
-        int r = add_covering(selection, history, address);
-        if (r < 0 || selection->by_address || strncasecmp(text, "0x", 2) != 0)
-                return r;
-
-        log_error("no function was ever at 0x%" PRIx64 " in %s", address, history->path);
-        find_neighbours(history, address, &candidates);
+        if (is_surely_address(search->pattern.text, &address)) {
+                log_error("no function was ever at 0x%" PRIx64 " in %s", address, history->path);
+                find_neighbours(history, address, &candidates);
+        } else {
+                log_error("no function matches '%s' in %s", search->pattern.text, history->path);
+                find_similar(search, &candidates);
+        }
         candidates_log(&candidates);
         return -ENOENT;
 }
@@ -298,13 +334,13 @@ int selection_init(struct selection *selection, const struct history *history, c
         *selection = (struct selection){ 0 };
 
         CLEANUP(search_deinit) struct search search = { 0 };
-        int r = search_init(&search, history, name) ?: add_named(selection, &search, is_exact);
-        if (r == 0 && selection->n_versions == 0)
-                r = select_by_address(selection, history, name);
-        if (r == 0 && selection->n_versions == 0 && strpbrk(name, GLOB_CHARACTERS))
-                r = add_named(selection, &search, fits_glob);
-        if (r == 0 && selection->n_versions == 0)
-                r = select_by_part(selection, &search);
+        enum selection_match match = MATCH_NONE;
+
+        int r = search_init(&search, history, name) ?: add_best_matches(selection, &search, &match);
+        if (r == 0 && match == MATCH_NONE)
+                r = explain_no_match(&search);
+        if (r == 0 && match == MATCH_PART)
+                r = require_one_name(selection, &search);
         if (r == 0)
                 sort_by_age(selection);
         return r;
@@ -316,27 +352,14 @@ void selection_deinit(struct selection *selection)
         *selection = (struct selection){ 0 };
 }
 
-enum selection_match selection_best_match(const struct history *history, const char *name)
+int selection_best_match(const struct history *history, const char *name,
+                         enum selection_match *ret_match)
 {
-        enum selection_match best = MATCH_NONE;
-        struct pattern pattern = pattern_make(name);
-        uint64_t address;
-        bool is_address = parse_address(name, &address);
+        CLEANUP(selection_deinit) struct selection selection = { 0 };
+        CLEANUP(search_deinit) struct search search = { 0 };
 
-        for (size_t i = 0; i < history->timeline.n_versions; i++) {
-                const struct version *version = &history->timeline.versions[i];
-                const char *own = name_of(history, version);
-
-                if (is_exact(own, &pattern))
-                        return MATCH_EXACT;
-                if (is_address && address - code_address(history, version->address) < version->size)
-                        best = MATCH_ADDRESS;
-                else if (best > MATCH_GLOB && fits_glob(own, &pattern))
-                        best = MATCH_GLOB;
-                else if (best > MATCH_PART && has_part(own, &pattern))
-                        best = MATCH_PART;
-        }
-        return best;
+        return search_init(&search, history, name)
+                       ?: add_best_matches(&selection, &search, ret_match);
 }
 
 void selection_keep_live(struct selection *selection, uint64_t time)
@@ -361,6 +384,27 @@ static int compare_by_name_and_end(const void *left, const void *right)
         return strcmp(a->name, b->name) ?: compare_u64(a->version->end, b->version->end) ?: compare_by_age(&a->version, &b->version);
 }
 
+/* How many functions, up to and with `last`, have its name and lasted as long: side by side. */
+static size_t count_namesakes(const struct named_version *named, size_t last)
+{
+        size_t first = last;
+
+        while (first > 0 && named[first - 1].version->end == named[last].version->end &&
+               strcmp(named[first - 1].name, named[last].name) == 0)
+                first--;
+        return last - first + 1;
+}
+
+static void log_namesakes(const struct named_version *last, size_t count)
+{
+        log_info("%zu different functions are named '%s'; showing the newest, and an address "
+                 "chooses another:",
+                 count, last->name);
+        for (size_t i = 0; i < min_u64(count, CANDIDATES_MAX); i++)
+                log_info("  0x%" PRIx64 "  %" PRIu32 " bytes", (last - i)->version->address,
+                         (last - i)->version->size);
+}
+
 int selection_keep_last(struct selection *selection, const struct history *history)
 {
         size_t count = selection->n_versions;
@@ -375,10 +419,23 @@ int selection_keep_last(struct selection *selection, const struct history *histo
         }
         qsort(named, count, sizeof(*named), compare_by_name_and_end);
 
+        size_t n_explained = 0, n_notes = 0;
+
         selection->n_versions = 0;
-        for (size_t i = 0; i < count; i++)
-                if (i + 1 == count || strcmp(named[i].name, named[i + 1].name) != 0)
-                        selection->versions[selection->n_versions++] = named[i].version;
+        for (size_t i = 0; i < count; i++) {
+                if (i + 1 < count && strcmp(named[i].name, named[i + 1].name) == 0)
+                        continue;
+
+                size_t n_namesakes = selection->by_address ? 1 : count_namesakes(named, i);
+                if (n_namesakes > 1 && n_notes++ < CANDIDATES_MAX) {
+                        log_namesakes(&named[i], n_namesakes);
+                        n_explained += n_namesakes - 1;
+                }
+                selection->versions[selection->n_versions++] = named[i].version;
+        }
+        if (selection->n_versions + n_explained < count)
+                log_info("showing %zu of %zu versions; see --all-versions and --time",
+                         selection->n_versions, count);
         sort_by_age(selection);
         return 0;
 }

@@ -27,12 +27,19 @@ enum selection_match {
         MATCH_NONE,
 };
 
-enum selection_match selection_best_match(const struct history *history, const char *name);
+int selection_best_match(const struct history *history, const char *name,
+                         enum selection_match *ret_match);
+
+/* Hexadecimal, with or without 0x. */
+bool selection_parse_address(const char *text, uint64_t *ret_address);
 
 /* May leave none. */
 void selection_keep_live(struct selection *selection, uint64_t time);
 
-/* One of each name, or one for an address: that which lasted longest, and of those the newest. */
+/*
+ * One of each name, or one for an address: that which lasted longest, and of those the newest.
+ * It logs a note of what it drops.
+ */
 int selection_keep_last(struct selection *selection, const struct history *history);
 
 #define SELECT_HELP                                                                                \

@@ -3,17 +3,34 @@
 
 #include "base/macro.h"
 
+/*
+ * A version is filed under its pivot: the address at which it crosses the middle of the smallest
+ * aligned block that holds it, or its only byte. Versions with one pivot overlap, so at most one is
+ * live at a time. And an address lies in one block of each size, so it has few pivots to try.
+ */
 struct atlas_entry {
-        uint64_t address;
-        uint64_t reach; /* the highest end of this and all earlier entries */
+        uint64_t pivot;
         const struct version *version;
 };
+
+/* Half the size of that block; 0 for a single byte. */
+static uint64_t half_block(uint64_t address, uint64_t size)
+{
+        uint64_t differing = address ^ (address + min_u64(size - 1, UINT64_MAX - address));
+
+        return differing ? UINT64_C(1) << (63 - __builtin_clzll(differing)) : 0;
+}
+
+static uint64_t pivot_of(uint64_t address, uint64_t half)
+{
+        return half ? (address | half) & -half : address;
+}
 
 #define DIGIT_BITS 11
 #define DIGIT_MASK ((1U << DIGIT_BITS) - 1)
 
 /* A radix sort on the bits that differ: qsort() is too slow for a million. */
-static int sort_by_address(struct atlas *atlas, uint64_t differing)
+static int sort_by_pivot(struct atlas *atlas, uint64_t differing)
 {
         CLEANUP(freep) struct atlas_entry *spare = calloc(atlas->n_entries + 1, sizeof(*spare));
 
@@ -26,11 +43,11 @@ static int sort_by_address(struct atlas *atlas, uint64_t differing)
                 size_t places[DIGIT_MASK + 2] = { 0 };
 
                 for (size_t i = 0; i < atlas->n_entries; i++)
-                        places[(entries[i].address >> shift & DIGIT_MASK) + 1]++;
+                        places[(entries[i].pivot >> shift & DIGIT_MASK) + 1]++;
                 for (size_t digit = 1; digit <= DIGIT_MASK; digit++)
                         places[digit] += places[digit - 1];
                 for (size_t i = 0; i < atlas->n_entries; i++)
-                        spare[places[entries[i].address >> shift & DIGIT_MASK]++] = entries[i];
+                        spare[places[entries[i].pivot >> shift & DIGIT_MASK]++] = entries[i];
 
                 atlas->entries = spare;
                 spare = entries;
@@ -51,7 +68,7 @@ static void sort_ties_by_time(struct atlas *atlas)
         struct atlas_entry *entries = atlas->entries;
 
         for (size_t first = 0, end = 0; first < atlas->n_entries; first = end) {
-                while (end < atlas->n_entries && entries[end].address == entries[first].address)
+                while (end < atlas->n_entries && entries[end].pivot == entries[first].pivot)
                         end++;
                 if (end - first > 1)
                         qsort(entries + first, end - first, sizeof(*entries), compare_begins);
@@ -65,7 +82,7 @@ int atlas_init(struct atlas *atlas, const struct history *history)
         uint64_t previous = 0, differing = 0;
         bool sorted = true;
 
-        *atlas = (struct atlas){ history, history_latest(history), entries, 0 };
+        *atlas = (struct atlas){ history, history_latest(history), entries, 0, 0 };
         if (!entries)
                 return -ENOMEM;
 
@@ -73,21 +90,20 @@ int atlas_init(struct atlas *atlas, const struct history *history)
                 const struct version *version = &timeline->versions[i];
                 uint64_t address = code_address(history, version->address);
 
-                if (version->begin >= version->end)
+                if (version->begin >= version->end || version->size == 0)
                         continue;
-                entries[atlas->n_entries++] =
-                        (struct atlas_entry){ address, address + version->size, version };
-                differing |= address ^ entries[0].address;
-                sorted &= previous <= address;
-                previous = address;
+
+                uint64_t half = half_block(address, version->size), pivot = pivot_of(address, half);
+
+                entries[atlas->n_entries++] = (struct atlas_entry){ pivot, version };
+                atlas->halves |= half;
+                differing |= pivot ^ entries[0].pivot;
+                sorted &= previous <= pivot;
+                previous = pivot;
         }
-        if (!sorted && sort_by_address(atlas, differing) < 0)
+        if (!sorted && sort_by_pivot(atlas, differing) < 0)
                 return -ENOMEM;
         sort_ties_by_time(atlas);
-
-        for (size_t i = 1; i < atlas->n_entries; i++)
-                atlas->entries[i].reach =
-                        max_u64(atlas->entries[i].reach, atlas->entries[i - 1].reach);
         return 0;
 }
 
@@ -96,8 +112,8 @@ void atlas_deinit(struct atlas *atlas)
         free(STEAL(atlas->entries));
 }
 
-/* The number of entries that start below `address`, or at it and no later than `time`. */
-static size_t count_up_to(const struct atlas *atlas, uint64_t address, uint64_t time)
+/* Of the versions with one pivot, only the last that began by `time` can be live. */
+static const struct version *find_live(const struct atlas *atlas, uint64_t pivot, uint64_t time)
 {
         size_t low = 0, high = atlas->n_entries;
 
@@ -105,32 +121,28 @@ static size_t count_up_to(const struct atlas *atlas, uint64_t address, uint64_t 
                 size_t middle = low + (high - low) / 2;
                 const struct atlas_entry *entry = &atlas->entries[middle];
 
-                if (entry->address < address ||
-                    (entry->address == address && entry->version->begin <= time))
+                if (entry->pivot < pivot ||
+                    (entry->pivot == pivot && entry->version->begin <= time))
                         low = middle + 1;
                 else
                         high = middle;
         }
-        return low;
+        return low > 0 && version_is_live(atlas->entries[low - 1].version, time)
+                       ? atlas->entries[low - 1].version
+                       : NULL;
 }
 
 const struct version *atlas_lookup(const struct atlas *atlas, uint64_t address, uint64_t time)
 {
-        /* Of the versions with one start, only the last that began by then can be live. */
-        for (size_t i = count_up_to(atlas, address, time); i > 0;) {
-                const struct atlas_entry *entry = &atlas->entries[i - 1];
+        /* The last round, with no half left, is for functions of one byte. */
+        for (uint64_t halves = atlas->halves;; halves &= halves - 1) {
+                const struct version *version =
+                        find_live(atlas, pivot_of(address, halves & -halves), time);
 
-                if (entry->reach <= address)
-                        break;
-                if (version_is_live(entry->version, time))
-                        return address - entry->address < entry->version->size ? entry->version
-                                                                               : NULL;
-                if (entry->version->begin > time && count_up_to(atlas, entry->address, time) < i)
-                        i = count_up_to(atlas, entry->address, time);
-                else if (entry->address > 0)
-                        i = count_up_to(atlas, entry->address - 1, TIME_NEVER);
-                else
-                        break;
+                if (version &&
+                    address - code_address(atlas->history, version->address) < version->size)
+                        return version;
+                if (halves == 0)
+                        return NULL;
         }
-        return NULL;
 }

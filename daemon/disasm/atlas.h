@@ -10,8 +10,9 @@
 struct atlas {
         const struct history *history;
         uint64_t latest;             /* history_latest() */
-        struct atlas_entry *entries; /* by address, then time */
+        struct atlas_entry *entries; /* by pivot, then time */
         size_t n_entries;
+        uint64_t halves; /* a bit for each size of block in use */
 };
 
 int atlas_init(struct atlas *atlas, const struct history *history);

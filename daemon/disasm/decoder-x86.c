@@ -8,6 +8,9 @@
 /* Linux maps nothing below, so a smaller absolute operand is an offset, as in fs:[0x28]. */
 #define LOWEST_ADDRESS 0x10000
 
+/* In instructions: how far a number is followed to see whether it is dereferenced. */
+#define LOOKAHEAD 16
+
 struct x86_decoder {
         struct decoder decoder;
         ZydisDecoder zydis;
@@ -115,6 +118,54 @@ static void add_token(const struct x86_decoder *x86, const ZydisDecodedInstructi
                                        });
 }
 
+static ZydisRegister whole_register(ZydisRegister part)
+{
+        return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
+}
+
+/* Whether `code` uses a register as a base before it changes it, branches or calls. */
+static bool dereferences(const struct x86_decoder *x86, struct bytes code, ZydisRegister pointer)
+{
+        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+        ZydisDecodedInstruction decoded;
+        bool holds = true;
+
+        for (size_t n = 0, at = 0; holds && n < LOOKAHEAD; n++, at += decoded.length) {
+                if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&x86->zydis, code.data + at,
+                                                         code.size - at, &decoded, operands)))
+                        return false;
+                if (decoded.mnemonic == ZYDIS_MNEMONIC_NOP)
+                        continue;
+
+                holds = flow_of(&decoded) == FLOW_NEXT;
+                for (size_t i = 0; i < decoded.operand_count; i++) {
+                        const ZydisDecodedOperand *operand = &operands[i];
+
+                        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+                            operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN &&
+                            whole_register(operand->mem.base) == pointer)
+                                return true;
+                        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                            operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+                            whole_register(operand->reg.value) == pointer)
+                                holds = false;
+                }
+        }
+        return false;
+}
+
+static bool loads_pointer(const struct x86_decoder *x86, const ZydisDecodedInstruction *decoded,
+                          const ZydisDecodedOperand *operands, struct bytes code)
+{
+        struct bytes rest = { code.data + decoded->length, code.size - decoded->length };
+
+        return decoded->mnemonic == ZYDIS_MNEMONIC_MOV && decoded->operand_width >= 32 &&
+               operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+               operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+               operands[1].imm.value.u >= LOWEST_ADDRESS &&
+               dereferences(x86, rest, whole_register(operands[0].reg.value));
+}
+
 static bool x86_spell(struct decoder *decoder, struct bytes code, uint64_t address,
                       struct spelling *ret_spelling)
 {
@@ -143,6 +194,9 @@ static bool x86_spell(struct decoder *decoder, struct bytes code, uint64_t addre
                 if (ZYAN_SUCCESS(ZydisFormatterTokenGetValue(token, &type, &text)))
                         add_token(x86, &decoded, type, text, ret_spelling);
         } while (ZYAN_SUCCESS(ZydisFormatterTokenNext(&token)));
+
+        if (loads_pointer(x86, &decoded, operands, code))
+                ret_spelling->operands[0].kind = OPERAND_POINTER;
         return true;
 }
 

@@ -44,7 +44,8 @@ struct instruction {
 struct operand {
         enum operand_kind {
                 OPERAND_ADDRESS,
-                OPERAND_NUMBER, /* which may be an address */
+                OPERAND_NUMBER,  /* which may be an address */
+                OPERAND_POINTER, /* a number that the code goes on to dereference */
                 OPERAND_ADDRESS_PART,
                 OPERAND_NUMBER_PART,
         } kind;

@@ -2,10 +2,15 @@
 #include "disasm/wording.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-#include "base/text.h"
+#include "base/macro.h"
+#include "disasm/name.h"
 
 #define MASK "<address>"
+
+/* A name is repeated at each call, so a long one would multiply the size of the text. */
+#define CALLEE_BYTES_MAX 1024
 
 int wording_init(struct wording *wording, const struct listing *listing, const struct atlas *atlas,
                  uint64_t time, bool diffable)
@@ -88,7 +93,7 @@ static bool append_function(struct wording *wording, const struct version *versi
                 return false;
 
         wording->callee.size = 0;
-        text_append_escaped(&wording->callee, (const char *)function.name.data, function.name.size);
+        name_append(&wording->callee, function.name, CALLEE_BYTES_MAX, wording->diffable);
         append(&wording->text, wording->diffable ? "<" : " <");
         buffer_append(&wording->text, wording->callee.data, wording->callee.size);
         if (beyond > 0)
@@ -118,7 +123,8 @@ static void append_operand(struct wording *wording, const struct operand *operan
         if (other && append_function(wording, other, operand->value))
                 return;
 
-        if (wording->diffable && (certain || looks_like_address(listing->isa, operand->value))) {
+        if (wording->diffable && (certain || operand->kind == OPERAND_POINTER ||
+                                  looks_like_address(listing->isa, operand->value))) {
                 append(&wording->text, MASK);
         } else if (wording->diffable) {
                 buffer_append(&wording->text, spelled, operand->length);
@@ -186,42 +192,37 @@ int wording_next(struct wording *wording, const struct instruction *instruction,
         return 0;
 }
 
-/* Takes `line`. */
-static int add_line(struct text_lines *lines, char *line)
-{
-        if (line && ARRAY_APPEND(lines->lines, lines->n_lines, line) == 0)
-                return 0;
-        free(line);
-        return -ENOMEM;
-}
-
-int text_lines_init_diffable(struct text_lines *lines, const struct listing *listing,
-                             const struct atlas *atlas, uint64_t time)
+int wording_walk_diffable(const struct listing *listing, const struct atlas *atlas, uint64_t time,
+                          void (*take)(struct bytes line, void *userdata), void *userdata)
 {
         CLEANUP(wording_deinit) struct wording wording = { 0 };
+        CLEANUP(buffer_deinit) struct buffer line = { 0 };
         struct words words;
 
-        *lines = (struct text_lines){ 0 };
         int r = wording_init(&wording, listing, atlas, time, true);
+        if (r < 0)
+                return r;
 
-        for (size_t i = 0; i < listing->n_blocks && r == 0; i++) {
+        for (size_t i = 0; i < listing->n_blocks; i++) {
                 const struct block *block = &listing->blocks[i];
+                char label[24];
 
-                r = add_line(lines, text_format("L%zu:", i));
-                for (size_t j = 0; j < block->count && r == 0; j++) {
+                snprintf(label, sizeof(label), "L%zu:\n", i);
+                take((struct bytes){ (const uint8_t *)label, strlen(label) }, userdata);
+                for (size_t j = 0; j < block->count; j++) {
                         r = wording_next(&wording, &listing->instructions[block->first + j],
                                          &words);
-                        if (r == 0)
-                                r = add_line(lines, text_format("    %s", words.text));
+                        if (r < 0)
+                                return r;
+
+                        line.size = 0;
+                        append(&line, "    ");
+                        append(&line, words.text);
+                        append(&line, "\n");
+                        if (line.failed)
+                                return -ENOMEM;
+                        take((struct bytes){ line.data, line.size }, userdata);
                 }
         }
-        return r;
-}
-
-void text_lines_deinit(struct text_lines *lines)
-{
-        for (size_t i = 0; i < lines->n_lines; i++)
-                free(lines->lines[i]);
-        free(lines->lines);
-        *lines = (struct text_lines){ 0 };
+        return 0;
 }

@@ -34,12 +34,9 @@ struct words {
 int wording_next(struct wording *wording, const struct instruction *instruction,
                  struct words *ret_words);
 
-struct text_lines {
-        char **lines; /* safe text, without newlines */
-        size_t n_lines;
-};
-
-/* Labels and instructions alone, as --diffable prints them below its heading. */
-int text_lines_init_diffable(struct text_lines *lines, const struct listing *listing,
-                             const struct atlas *atlas, uint64_t time);
-void text_lines_deinit(struct text_lines *lines);
+/*
+ * Labels and instructions alone, as --diffable prints them below its heading. Each line is safe
+ * text with its newline, and lasts for the call of `take`.
+ */
+int wording_walk_diffable(const struct listing *listing, const struct atlas *atlas, uint64_t time,
+                          void (*take)(struct bytes line, void *userdata), void *userdata);

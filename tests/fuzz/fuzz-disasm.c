@@ -34,12 +34,21 @@ static void write_dump(struct given given, struct bytes code)
         fuzz_write_file("code.dump", (struct bytes){ dump.data, dump.size });
 }
 
+static void check_line(struct bytes line, void *userdata)
+{
+        CLEANUP(freep) char *text = strndup((const char *)line.data, line.size - 1);
+        size_t *n_lines = userdata;
+
+        assert(text && line.data[line.size - 1] == '\n');
+        fuzz_assert_safe_text(text);
+        (*n_lines)++;
+}
+
 static void check(const struct listing *listing, const struct atlas *atlas)
 {
-        CLEANUP(text_lines_deinit) struct text_lines lines = { 0 };
         CLEANUP(rows_deinit) struct rows rows = { 0 };
         CLEANUP(fclosep) FILE *nowhere = fopen("/dev/null", "we");
-        size_t offset = 0;
+        size_t offset = 0, n_lines = 0;
 
         for (size_t i = 0; i < listing->n_instructions; i++) {
                 assert(listing->instructions[i].offset == offset &&
@@ -50,10 +59,8 @@ static void check(const struct listing *listing, const struct atlas *atlas)
         for (size_t i = 0; i < listing->n_loops; i++)
                 assert(listing->loops[i].offset + listing->loops[i].size <= offset);
 
-        assert(text_lines_init_diffable(&lines, listing, atlas, TIME_OF_VERSION) == 0);
-        assert(lines.n_lines == listing->n_blocks + listing->n_instructions);
-        for (size_t i = 0; i < lines.n_lines; i++)
-                fuzz_assert_safe_text(lines.lines[i]);
+        assert(wording_walk_diffable(listing, atlas, TIME_OF_VERSION, check_line, &n_lines) == 0);
+        assert(n_lines == listing->n_blocks + listing->n_instructions);
 
         assert(nowhere && rows_init(&rows, listing, atlas, TIME_OF_VERSION, false) == 0);
         assert(rows_print(&rows, nowhere) == 0);

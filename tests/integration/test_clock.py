@@ -104,5 +104,6 @@ def test_mistakes_are_named(site):
     records.write(site.root / "bare.dump", records.header(), records.load(1))
 
     assert "not CLOCK:VALUE" in site.ctl("clock", "sundial:3", status=2).stderr
+    assert "reading of 0" in site.ctl("clock", "realtime:0", status=2).stderr
     assert "name the clock" in site.ctl("clock", "1.5", status=2).stderr
     assert "does not tell how" in site.ctl("clock", "--capture", "./bare.dump", status=1).stderr

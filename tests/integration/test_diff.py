@@ -115,7 +115,46 @@ def test_compile_time_is_shown_but_changes_no_method(site):
     assert [row["name"] for row in report["retimed"]] == [f"f{n}" for n in range(11, 1, -1)]
     assert (report["totals"]["compile_time_a"], report["totals"]["compile_time_b"]) == (
         12900e-9, 12466e-9)
-    assert " -500 ns " in site.ctl("diff", "./a.dump", "./b.dump").stdout
+    text = site.ctl("diff", "./a.dump", "./b.dump").stdout
+    assert " -500 ns " in text and "Unchanged methods whose compile time moved most:" in text
+
+
+def calling(callee, address, target):
+    call = b"\xe8" + struct.pack("<i", target - address - 5)
+    return [method(callee, address=target), method("caller", call + RET, address=address)]
+
+
+def test_the_address_of_a_hidden_class_changes_no_caller(site):
+    a = calling("L/0x00007fae9c001000.run()", 0x10000, 0x20000)
+    b = calling("L/0x00007f1234001400.run()", 0x10000, 0x30000)
+
+    assert rows(diff(site, a, b)) == []
+    assert site.ctl("disasm", "./a.dump", "*", "--diffable").stdout.count("L.run()") == 2
+
+
+def test_name_finds_equal_bytes_with_another_callee(site):
+    a, b = (calling(callee, 0x10000, 0x20000) for callee in "fg")
+    (row,) = diff(site, a, b, "caller")["methods"]
+
+    assert row["change"] == "changed" and "+    call <g>" in row["diff"]
+
+
+def test_partners_of_different_tiers_show_both(site):
+    a, b = (dump(site, f"{tier}.dump", [method("f", index=1, tier=tier)])
+            for tier in ("base", "opt"))
+
+    assert " base -> opt " in site.ctl("diff", a, b, "--all").stdout
+
+
+def test_a_torn_dump_gets_a_warning_from_each_verb(site):
+    whole = dump(site, "whole.dump", [method("f"), method("g")])
+    torn = site.root / "torn.dump"
+    torn.write_bytes(whole.read_bytes()[:-2])
+
+    for verb, *rest in (["diff", whole], ["methods"], ["disasm", "f"]):
+        assert "lost or torn" in site.ctl(verb, torn, *rest).stderr
+        assert site.ctl(verb, whole, *rest).stderr == ""
+    assert site.ctl("methods", whole, "--limit", "0").stderr == ""
 
 
 @pytest.mark.parametrize("address, code, expected", [
@@ -129,7 +168,7 @@ def test_loop_alignment(site, address, code, expected):
     report = diff(site, [method("f", LOOP + RET, address=0x10000)],
                   [method("f", code + RET, address=address)])
 
-    assert [(loop["a"]["alignment"], loop["b"]["alignment"], loop["a"]["chunks_64"],
+    assert [(loop["a"]["start_mod_64"], loop["b"]["start_mod_64"], loop["a"]["chunks_64"],
              loop["b"]["chunks_64"]) for loop in report["loops"]] == expected
     assert report["totals"]["unchanged"] == (code == LOOP)
 

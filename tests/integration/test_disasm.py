@@ -269,6 +269,38 @@ def test_callees_are_found_among_many_that_overlap(site):
                 [next((name for name in live if target in live[name]), None) for target in targets]
 
 
+def test_a_large_callee_is_found_above_many_dead_ones(site):
+    count, large = 30_000, BASE + (1 << 20)
+    calls = b"".join(b"\xe8" + struct.pack("<i", large + 16 * count - BASE - 5 * (i + 1))
+                     for i in range(count))
+    path = dump(site, *(load("dead", large + 16 * i, b"\xc3", 1000 + i) for i in range(count)),
+                load("large", large, bytes(16 * count + 1), 50_000), load("f", BASE, calls, 60_000))
+    text = site.ctl("disasm", path, "f", "--diffable").stdout
+    assert text.count(f"call <large+{16 * count:#x}>") == count
+
+
+def test_a_long_callee_is_cut_between_characters(site):
+    path = dump(site, load("f", BASE, b"\xe8\x0b\0\0\0"), load("x" + "é" * 30_000, BASE + 16))
+    assert texts(site.json("disasm", path, "f", "--diffable")[0]) == [f"call <x{'é' * 511}...>"]
+
+
+@pytest.mark.parametrize("then, masked", [
+    ("mov r9, rax; mov rax, [r8]", True), ("mov r8, [r8+8]", True), ("call [r8]", True),
+    ("lea rax, [r8+1]", False), ("mov rax, [rbx+r8*2]", False), ("nop dword ptr [r8]", False),
+    ("mov r8d, ebx; mov rax, [r8]", False), ("ret; mov rax, [r8]", False)])
+def test_a_low_pointer_is_known_by_its_use(site, then, masked):
+    path = dump(site, load("f", BASE, assemble(site, "x86-64", f"mov r8, 0x30b22a48; {then}")))
+    assert texts(site.json("disasm", path, "f", "--diffable")[0])[0] == \
+        "mov r8, " + ("<address>" if masked else "0x30b22a48")
+
+
+def test_namesakes_are_not_versions(site):
+    path = dump(site, load("f", BASE), load("f", BASE + 16, time=2000))
+    note = site.ctl("disasm", path, "f").stderr
+    assert "2 different functions" in note and "versions" not in note
+    assert re.findall(r"0x\w+", note) == [hex(BASE + 16), hex(BASE)]
+
+
 def test_versions_of_patched_and_recompiled_code(site, daemon):
     with wire.Connection(site.socket) as client:
         client.greet()
@@ -286,12 +318,14 @@ def test_versions_of_patched_and_recompiled_code(site, daemon):
     assert site.json("disasm", pid, "1001") == versions[1:2]
     assert site.json("disasm", pid, "f", "--time", versions[0]["begin"]) == versions[:1]
     assert "1 of 3 versions" in site.ctl("disasm", pid, "f").stderr
+    assert "without the 1 patch " in site.ctl("diff", pid, pid).stderr
     assert "not there at 0" in site.ctl("disasm", pid, "f", "--time", "0", status=1).stderr
     site.ctl("disasm", pid, "f", "--time", "0", "--all-versions", status=2)
 
 
 def test_names_globs_parts_and_candidates(site):
-    names = ["JS:*sum a.js", "JS:^sum a.js", "int[] Parser::Read(int[])", "add", "address"]
+    names = ["JS:*sum a.js", "JS:^sum a.js", "int[] Parser::Read(int[])", "add", "Resume",
+             "address"]
     path = dump(site, *(load(name, BASE + 16 * i) for i, name in enumerate(names)),
                 *(load(f"other{i}", BASE + 0x1000 + 16 * i) for i in range(50)))
 
@@ -305,7 +339,7 @@ def test_names_globs_parts_and_candidates(site):
     assert found("JS:*") == names[:2] and found("Read(int[])") == names[2:3]
     for glob in ("JS:[!*]sum a.js", "JS:[]^]sum*", "JS:[![:alpha:]*]sum*", "JS:\\^sum a.js"):
         assert found(glob) == names[1:2]
-    assert nearest("sum") == names[:2]
+    assert nearest("sum") == [*names[:2], "Resume"]
     assert nearest("parser.raed")[0] == names[2] and len(nearest("othre")) == 10
     assert nearest(hex(BASE + 0x100))[0] == "address"
 
