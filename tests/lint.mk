@@ -12,6 +12,7 @@ LINT_FLAGS = -std=gnu11 $(PROJECT_CPPFLAGS) $(WARNINGS) -Idaemon -Iuserlib -Ibpf
 	-isystem $(BUILD)/include $(JDK_INCLUDES)
 $(BUILD)/lint/%.bpf.c.ok: LINT_CC = $(CLANG)
 $(BUILD)/lint/%.bpf.c.ok: LINT_FLAGS = $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS))
+$(BUILD)/lint/tests/bench/%.ok: LINT_FLAGS += -iquote .
 $(BUILD)/lint/tests/%.ok: TIDY_FLAGS = '--checks=-clang-analyzer-*'
 # The analyzer does not follow CLEANUP(), and would take each use for a leak.
 $(BUILD)/lint/daemon/%.ok: TIDY_FLAGS = --checks=-clang-analyzer-unix.Malloc

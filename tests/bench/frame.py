@@ -1,14 +1,23 @@
 # SPDX-License-Identifier: MIT
 """What benchmarks share. Each is a bench_NAME.py whose run(site, options) yields Results."""
+import contextlib
 import dataclasses
+import json
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 
+from harness.site import BUILD
+
 # With fewer, agreement between the rounds says too little.
 ROUNDS_FOR_VERDICT = 3
+
+
+def digits(number):
+    return f"{number:.0f}" if number >= 100 else f"{number:#.3g}"
 
 
 def measure(command, **options):
@@ -25,6 +34,25 @@ def measure(command, **options):
         return {"seconds": seconds, "memory_mib": int(usage.read()) / 1024}
 
 
+def figures_of(site, program, *arguments, wrapper=(), **options):
+    """Runs one of tests/bench/programs, and removes the dumps that it has written itself."""
+    figures = json.loads(site.run(*wrapper, BUILD / "bench" / program, *arguments, **options).stdout)
+    for dump in site.root.glob("jit-*.dump"):
+        dump.unlink()
+    return figures
+
+
+@contextlib.contextmanager
+def fresh_daemon(site, *flags):
+    """One that must lose nothing. Its captures are removed afterwards."""
+    daemon = site.start_daemon(*flags)
+    yield daemon
+    if site.json("status")["records_lost"]:
+        raise RuntimeError("the daemon lost records")
+    daemon.stop()
+    shutil.rmtree(site.state)
+
+
 def disk_mib(*paths):
     """The blocks in use, with a file of several names counted once."""
     total = subprocess.check_output(["du", "-sck", *paths], text=True).splitlines()[-1]
@@ -39,14 +67,20 @@ def interleave(cases, rounds):
             os.sync()
             figures[name].append(cases[name]())
     for name, rows in figures.items():
-        medians = (f"{key} {statistics.median(row[key] for row in rows):<9.3f}" for key in rows[0])
-        print(f"  {name:28}", *medians)
+        words = (f"{key} {digits(statistics.median(row[key] for row in rows)):<8}"
+                 for key in rows[0])
+        print(f"  {name:36}", *words)
     return figures
 
 
 def ratios(above, below, key):
     """One for each round."""
     return [a[key] / b[key] for a, b in zip(above, below)]
+
+
+def medians(values, size):
+    """For differences below the machine's drift, a round is the median of so many pairs."""
+    return [statistics.median(values[i:i + size]) for i in range(0, len(values), size)]
 
 
 @dataclasses.dataclass
@@ -67,9 +101,6 @@ class Result:
         return "met" if met.pop() else "missed"
 
     def __str__(self):
-        def digits(ratio):
-            return f"{ratio:.0f}" if ratio >= 100 else f"{ratio:#.3g}"
-
         target = (f">= {self.at_least}" if self.at_least else
                   f"<= {self.at_most}" if self.at_most else "")
         spread = f"({digits(min(self.ratios))} to {digits(max(self.ratios))})"

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: MIT
+"""An LTTng session daemon of our own."""
+import contextlib
+import os
+import shutil
+
+from harness.site import wait_until
+
+# As root, LTTng would serve the whole machine from /run.
+ALONE = ["unshare", "--mount", "sh", "-c",
+         'mount -t tmpfs none /run && mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
+
+
+@contextlib.contextmanager
+def session(site):
+    """Yields the command prefix under which a program's tracepoints are stored, none discarded."""
+    home = site.root / "lttng"
+    home.mkdir()
+    as_root = os.geteuid() == 0
+    daemon = site.spawn(*ALONE * as_root, "lttng-sessiond", "--no-kernel", "--quiet",
+                        env={"LTTNG_HOME": home})
+    wait_until(lambda: "lttng" in open(f"/proc/{daemon.pid}/comm").read())
+    inside = [*["nsenter", f"--target={daemon.pid}", "--mount", "--wd=."] * as_root,
+              "env", f"LTTNG_HOME={home}"]
+
+    def lttng(*arguments):
+        return site.run(*inside, "lttng", "--no-sessiond", *arguments)
+
+    try:
+        wait_until(lambda: site.spawn(*inside, "lttng", "--no-sessiond", "--quiet", "list").wait() == 0)
+        lttng("create", "bench", f"--output={home}/trace")
+        lttng("enable-channel", "--userspace", "--subbuf-size=1M", "--num-subbuf=8", "jit")
+        lttng("enable-event", "--userspace", "--channel=jit", "jit:load")
+        lttng("start")
+        yield inside
+        if "discarded" in lttng("stop").stderr:
+            raise RuntimeError("LTTng discarded events")
+    finally:
+        daemon.terminate()
+        daemon.wait()
+        shutil.rmtree(home)
