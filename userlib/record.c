@@ -4,6 +4,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+int record_begin(struct record *record, struct jitdump *handle, struct wire_record header)
+{
+        return record_begin_inline(record, handle, header);
+}
+
 int record_find_ring(struct record *record)
 {
         struct jitdump *handle = record->handle;
@@ -96,9 +101,11 @@ static bool wait_for_daemon(struct record *record, uint64_t tail)
 
 static bool reserve_below(struct record *record, uint64_t span, uint64_t limit)
 {
+        uint64_t next_stop = ring_populate(record->ring, span, limit);
+
         if (!ring_reserve(record->ring, span, limit, &record->position))
                 return false;
-        atomic_store_explicit(&record->ring->limit, limit, memory_order_release);
+        atomic_store_explicit(&record->ring->limit, next_stop, memory_order_release);
         return true;
 }
 

@@ -50,7 +50,10 @@ static inline void note_latest(_Atomic uint64_t *latest, uint64_t now)
 }
 
 /* `header` gets the time of the call if it has none. Returns what a notification does. */
-static inline int record_begin(struct record *record, struct jitdump *handle,
+int record_begin(struct record *record, struct jitdump *handle, struct wire_record header);
+
+/* The same, for the call whose speed counts most. */
+static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdump *handle,
                                struct wire_record header)
 {
         if (unlikely(!handle))
@@ -85,12 +88,15 @@ static inline int record_begin(struct record *record, struct jitdump *handle,
                         return r;
         }
 
-        if (header.clock == 0) {
-                header.clock = record->clock;
-                header.time = record->now;
-        }
-        record->cursor = record->start;
-        record_put(record, &header, sizeof(header));
+        /* By fields, as reading the header whole would have to wait for the stores that made it. */
+        struct wire_record *placed = (struct wire_record *)record->start;
+        placed->size = header.size;
+        placed->type = header.type;
+        placed->clock = header.clock ?: record->clock;
+        placed->reserved = 0;
+        placed->time = header.clock ? header.time : record->now;
+        placed->address = header.address;
+        record->cursor = (uint8_t *)(placed + 1);
         return 0;
 }
 

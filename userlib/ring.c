@@ -8,6 +8,10 @@
 
 #define SPILL_CLAIMED UINT64_MAX
 #define SMALLEST_PAGE 4096U
+#define POPULATE_MAX (256U << 10)
+
+/* From <linux/mman.h>, since Linux 5.14. Before that, pages come by faults. */
+#define POPULATE_WRITE 23
 
 /* Growing a file past RLIMIT_FSIZE would raise SIGXFSZ. */
 static int fit_spill_size(uint32_t spill_offset, uint32_t *ret_size)
@@ -49,7 +53,8 @@ int ring_init(struct ring *ring, uint32_t size)
                 .stream =
                         image_hash(clock_ns(CLOCK_MONOTONIC) ^ (uintptr_t)ring, (uint64_t)getpid()),
                 .size = size,
-                .limit = size / 2,
+                .limit = SMALLEST_PAGE,
+.populated = SMALLEST_PAGE,
                 .nudged_tail = UINT64_MAX,
                 .stalled_tail = UINT64_MAX,
         };
@@ -71,6 +76,27 @@ void ring_deinit(struct ring *ring)
                 munmap(ring->shared, wire_spill_offset(ring->size));
         ring->shared = NULL;
         descriptor_close(&ring->file);
+}
+
+/*
+ * A fault for each page would make one call in seven slow on the first lap. Doubling keeps the ring
+ * of a process with little code small.
+ */
+uint64_t ring_populate(struct ring *ring, uint64_t span, uint64_t limit)
+{
+        uint32_t done = load_relaxed(&ring->populated);
+        uint64_t needed = load_relaxed(&ring->shared->head) + span;
+
+        if (done < needed && done < ring->size) {
+                UNNOTICED;
+                uint64_t end = needed + (done < POPULATE_MAX ? done : POPULATE_MAX);
+
+                end = end < ring->size ? end & -(uint64_t)SMALLEST_PAGE : ring->size;
+                madvise(ring_slot(ring, done), end - done, POPULATE_WRITE);
+                done = (uint32_t)end;
+                store_relaxed(&ring->populated, done);
+        }
+        return done < ring->size && done < limit ? done : limit;
 }
 
 bool ring_claim_spill(struct ring *ring)

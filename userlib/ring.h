@@ -18,6 +18,7 @@ struct ring {
         _Atomic uint64_t nudged_tail;  /* the tail when the daemon last heard of a filling ring */
         _Atomic uint64_t stalled_tail; /* the tail when a wait last ran out */
         _Atomic uint64_t discards_reported;
+_Atomic uint32_t populated; /* so many bytes of slots have their pages */
 
         /* The spill area is free once the tail is here. 0: it is empty, too. */
         _Atomic uint64_t spill_end;
@@ -75,6 +76,9 @@ static inline void ring_seal(struct ring *ring, uint64_t position, uint32_t reco
  */
 bool ring_claim_spill(struct ring *ring);
 void ring_release_spill(struct ring *ring, uint64_t slot_end);
+
+/* Lowers a limit to the slots that have their pages, after adding more if the head is near. */
+uint64_t ring_populate(struct ring *ring, uint64_t span, uint64_t limit);
 
 /* Gives the memory of a consumed spill back. */
 void ring_trim_spill(struct ring *ring);
