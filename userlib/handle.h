@@ -20,6 +20,7 @@ struct session {
         struct ring *_Atomic accepting; /* NULL while notifications are turned down */
         _Atomic bool welcomed;          /* the connection is up, as far as we know */
         _Atomic uint64_t next_look;     /* on the coarse clock */
+        _Atomic uint64_t pause;         /* notifications that are turned down wait so much longer */
         _Atomic int refusal;            /* the daemon's, as a negative errno value */
 
         _Atomic uint32_t lock; /* guards the rest, and the handle's `link` */

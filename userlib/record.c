@@ -4,9 +4,26 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define LONGEST_TICK (10 * NS_PER_MS) /* of the coarse clock */
+#define PAUSE_MAX (50 * NS_PER_MS)
+
 int record_begin(struct record *record, struct jitdump *handle, struct wire_record header)
 {
         return record_begin_inline(record, handle, header);
+}
+
+/* While calls come without a break, looks grow rarer. After a break, the first call looks. */
+static void look_for_daemon(struct record *record)
+{
+        struct session *session = record->handle->session;
+        uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE), pause = load_relaxed(&session->pause);
+        uint64_t due = load_relaxed(&session->next_look) + pause;
+
+        if (now < due)
+                return;
+        pause = now - due > LONGEST_TICK ? 0 : pause + NS_PER_MS + pause / 2;
+        store_relaxed(&session->pause, pause < PAUSE_MAX ? pause : PAUSE_MAX);
+        link_request(record->handle, LINK_LOOK, &record->patience);
 }
 
 int record_find_ring(struct record *record)
@@ -14,7 +31,7 @@ int record_find_ring(struct record *record)
         struct jitdump *handle = record->handle;
         struct session *session = handle->session;
 
-        link_look_if_due(handle, &record->patience);
+        look_for_daemon(record);
         if (load_relaxed(&session->lock))
                 link_await(handle, &record->patience);
 

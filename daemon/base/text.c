@@ -40,6 +40,17 @@ static size_t safe_length(const uint8_t *text, size_t size)
         return valid && !is_control(code_point) ? length : 0;
 }
 
+/* Whether all eight bytes lie from 0x20 to 0x7e. A carry or borrow comes only from one that does
+ * not. */
+static bool is_plain_word(const uint8_t *text)
+{
+        const uint64_t ones = UINT64_MAX / 0xff;
+        uint64_t word;
+
+        memcpy(&word, text, sizeof(word));
+        return ((word | (word + ones) | (word - 0x20 * ones)) & 0x80 * ones) == 0;
+}
+
 void text_append_escaped(struct buffer *buffer, const char *text, size_t size)
 {
         static const char digits[] = "0123456789abcdef";
@@ -47,7 +58,9 @@ void text_append_escaped(struct buffer *buffer, const char *text, size_t size)
         size_t copied = 0;
 
         for (size_t i = 0; i < size;) {
-                size_t length = safe_length(bytes + i, size - i);
+                size_t length = size - i >= sizeof(uint64_t) && is_plain_word(bytes + i)
+                                        ? sizeof(uint64_t)
+                                        : safe_length(bytes + i, size - i);
 
                 if (length > 0) {
                         i += length;

@@ -9,21 +9,34 @@
 /* Bounds what one load can make us write. */
 #define REPEATS_MAX 4
 
-bool code_forget(struct capture *capture, uint64_t start, uint64_t end, uint64_t time)
+struct outcome {
+        bool forgot;
+        bool kept; /* one that is later */
+};
+
+static struct outcome forget_until(struct capture *capture, uint64_t start, uint64_t end,
+                                   uint64_t time)
 {
-        bool forgot = false;
+        struct outcome outcome = { 0 };
 
         for (const struct range *live;
-             (live = rangemap_first_in(&capture->functions, start, end));) {
+             start < end && (live = rangemap_first_in(&capture->functions, start, end));) {
                 start = live->end;
-                if (live->time <= time) {
-                        if (capture->tails.count > 0)
-                                recent_add(&capture->ended, live->start, live->end, time);
-                        rangemap_remove(&capture->functions, live->start);
-                        forgot = true;
+                if (live->time > time) {
+                        outcome.kept = true;
+                        continue;
                 }
+                if (capture->tails.count > 0)
+                        recent_add(&capture->ended, live->start, live->end, time);
+                rangemap_remove(&capture->functions, live->start);
+                outcome.forgot = true;
         }
-        return forgot;
+        return outcome;
+}
+
+bool code_forget(struct capture *capture, uint64_t start, uint64_t end, uint64_t time)
+{
+        return forget_until(capture, start, end, time).forgot;
 }
 
 /*
@@ -79,9 +92,9 @@ int code_add(struct capture *capture, const struct function *function, enum func
                 .time = moment->time,
         };
 
-        int r = rangemap_first_in(&capture->functions, range.start, range.end)
-                        ? admit_ahead(capture, function->code.size, function->name.size)
-                        : 0;
+        bool overlaps = rangemap_first_in(&capture->functions, range.start, range.end);
+
+        int r = overlaps ? admit_ahead(capture, function->code.size, function->name.size) : 0;
         if (r < 0)
                 return r;
 
@@ -89,8 +102,7 @@ int code_add(struct capture *capture, const struct function *function, enum func
         span->end = max_u64(span->end, range.end);
 
         /* Reported late, it may have been replaced already. */
-        code_forget(capture, range.start, range.end, range.time);
-        bool replaced = rangemap_first_in(&capture->functions, range.start, range.end);
+        bool replaced = overlaps && forget_until(capture, range.start, range.end, range.time).kept;
         uint64_t tail_size = free_tail_size(capture, function, range.time);
 
         range.value = writer_add_function(&capture->writer, function, origin, moment->time,

@@ -100,6 +100,8 @@ int quantity_parse_age(const char *text, uint64_t *ret_ns)
 
 uint64_t space_in_bytes(struct space space, uint64_t file_system_size)
 {
-        return min_u64(space.bytes,
-                       (uint64_t)((long double)file_system_size * space.percent / 100));
+        /* This runs several times for each record, so long double would be too slow. */
+        double share = (double)file_system_size * space.percent / 100;
+
+        return share < (double)space.bytes ? (uint64_t)share : space.bytes;
 }

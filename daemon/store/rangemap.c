@@ -11,6 +11,7 @@
 #define BLOCK_CAPACITY_MIN 4U
 #define BLOCK_CAPACITY_MAX 128U
 #define PREFETCH_STRIDE 4U
+#define PREFETCH_FROM_BLOCKS 256U
 
 /* Never empty. */
 struct rangemap_block {
@@ -48,8 +49,9 @@ static struct place find_next(const struct rangemap *map, uint64_t address)
 
         /* In a large map the block is in no cache. This lets the first probes wait for memory
          * together. */
-        for (uint32_t i = PREFETCH_STRIDE - 1; i < block->count; i += PREFETCH_STRIDE)
-                __builtin_prefetch(&block->ranges[i].end);
+        if (map->n_blocks >= PREFETCH_FROM_BLOCKS)
+                for (uint32_t i = PREFETCH_STRIDE - 1; i < block->count; i += PREFETCH_STRIDE)
+                        __builtin_prefetch(&block->ranges[i].end);
         for (uint32_t n = block->count; n > 1; n -= n / 2)
                 place.index += block->ranges[place.index + n / 2 - 1].end <= address ? n / 2 : 0;
         return place;

@@ -26,7 +26,8 @@ def run(site, options):
 
     def case(writer, threads, size, interval):
         calls = (2000 if options.quick else 100_000) // (10 if size > 512 else 1)
-        return functools.partial(run_writer, site, writer, "call-cost", threads, size, calls, interval)
+        return functools.partial(run_writer, site, writer, "call-cost", threads, size, calls,
+                                 interval)
 
     main = SHAPES[0]
     cases = {label(writer, shape): case(writer, *shape) for shape in SHAPES for writer in WRITERS}

@@ -11,7 +11,6 @@ from harness.runtimes import csharp
 from harness.site import BUILD
 
 PROGRAMS = pathlib.Path(__file__).parent / "programs"
-PERF_AGENT = pathlib.Path("/usr/lib/libperf-jvmti.so")
 
 
 def javac(site, scale):
@@ -25,8 +24,7 @@ def javac(site, scale):
 
 def workloads(site, scale):
     """By runtime: the command, and the variables for a dump of its own, if it can write one."""
-    yield "jvm", javac(site, scale), PERF_AGENT.exists() and {
-        "JAVA_TOOL_OPTIONS": f"-agentpath:{PERF_AGENT}"}
+    yield "jvm", javac(site, scale), None
     yield "node", ["node", PROGRAMS / "compile-heavy.js", 2000 // scale], {
         "NODE_OPTIONS": "--perf-prof"}
     try:

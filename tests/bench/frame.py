@@ -34,9 +34,9 @@ def measure(command, **options):
         return {"seconds": seconds, "memory_mib": int(usage.read()) / 1024}
 
 
-def figures_of(site, program, *arguments, wrapper=(), **options):
+def figures_of(site, program, *arguments, wrapper=()):
     """Runs one of tests/bench/programs, and removes the dumps that it has written itself."""
-    figures = json.loads(site.run(*wrapper, BUILD / "bench" / program, *arguments, **options).stdout)
+    figures = json.loads(site.run(*wrapper, BUILD / "bench" / program, *arguments).stdout)
     for dump in site.root.glob("jit-*.dump"):
         dump.unlink()
     return figures

@@ -2,6 +2,7 @@
 """An LTTng session daemon of our own."""
 import contextlib
 import os
+import pathlib
 import shutil
 
 from harness.site import wait_until
@@ -19,15 +20,16 @@ def session(site):
     as_root = os.geteuid() == 0
     daemon = site.spawn(*ALONE * as_root, "lttng-sessiond", "--no-kernel", "--quiet",
                         env={"LTTNG_HOME": home})
-    wait_until(lambda: "lttng" in open(f"/proc/{daemon.pid}/comm").read())
+    wait_until(lambda: "lttng" in pathlib.Path(f"/proc/{daemon.pid}/comm").read_text())
     inside = [*["nsenter", f"--target={daemon.pid}", "--mount", "--wd=."] * as_root,
               "env", f"LTTNG_HOME={home}"]
+    command = [*inside, "lttng", "--no-sessiond"]
 
     def lttng(*arguments):
-        return site.run(*inside, "lttng", "--no-sessiond", *arguments)
+        return site.run(*command, *arguments)
 
     try:
-        wait_until(lambda: site.spawn(*inside, "lttng", "--no-sessiond", "--quiet", "list").wait() == 0)
+        wait_until(lambda: site.spawn(*command, "--quiet", "list").wait() == 0)
         lttng("create", "bench", f"--output={home}/trace")
         lttng("enable-channel", "--userspace", "--subbuf-size=1M", "--num-subbuf=8", "jit")
         lttng("enable-event", "--userspace", "--channel=jit", "jit:load")

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: MIT */
+#include <string.h>
+
 #include "base/cleanup.h"
 #include "base/macro.h"
 #include "base/text.h"
@@ -25,9 +27,25 @@ static void test_escape(void **state)
         }
 }
 
+static void test_each_byte_at_each_place_among_plain_text(void **state)
+{
+        for (unsigned byte = 1; byte <= 0xff; byte++) {
+                for (size_t at = 0; at < 17; at++) {
+                        char text[] = " ~ ~ ~ ~ ~ ~ ~ ~ ";
+
+                        text[at] = (char)byte;
+                        CLEANUP(freep) char *escaped = text_escape(text);
+                        assert_int_equal(strlen(escaped), byte >= 0x20 && byte < 0x7f ? 17 : 20);
+                }
+        }
+}
+
 int main(void)
 {
-        const struct CMUnitTest tests[] = { cmocka_unit_test(test_escape) };
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(test_escape),
+                cmocka_unit_test(test_each_byte_at_each_place_among_plain_text),
+        };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

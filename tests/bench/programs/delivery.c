@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * delivery rate CALLS           unpaced, until all is stored
+ * delivery rate CALLS           unpaced, in MB/s
  * delivery plain CALLS          the same bytes, in large writes
  * delivery delay CALLS GAP_US   from each call until the file has it
  */
@@ -29,8 +29,12 @@ static size_t calls;
 
 static void print_rate(double began)
 {
-        printf("{\"mb_per_s\": %.1f}\n",
-               (double)(calls * RECORD_SIZE) / (seconds_now() - began) / 1e6);
+        double megabytes = (double)(calls * RECORD_SIZE) / 1e6, cached = seconds_now();
+
+        if (syncfs(open(".", O_RDONLY | O_CLOEXEC)) < 0)
+                err(1, "syncfs");
+        printf("{\"to the page cache\": %.1f, \"to the disk\": %.1f}\n",
+               megabytes / (cached - began), megabytes / (seconds_now() - began));
 }
 
 static void measure_rate(const struct writer *writer)
