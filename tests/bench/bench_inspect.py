@@ -20,6 +20,10 @@ def run(site, options):
     name = f"function_{count // 2}"
     (method,) = site.json("methods", large["id"], "--name", f"{name[:-1]}[{name[-1]}]")
 
+    site.run(BUILD / "bench/population", 1, count, count, 0)
+    scattered = site.json("list")[-1]["id"]
+    (first,) = site.json("methods", scattered, "--limit", 1)
+
     def ctl(*arguments):
         return functools.partial(measure, [BUILD / "bin/jitdumpctl", *arguments], env=site.env,
                                  stdout=subprocess.DEVNULL)
@@ -29,11 +33,13 @@ def run(site, options):
                                                  f"{large['path']}/sidecar"]),
         "lookup": ctl("lookup", large["id"], method["address"]),
         "disasm": ctl("disasm", large["id"], name),
+        "disasm, scattered loads": ctl("disasm", scattered, first["address"]),
         "methods --csv": ctl("methods", large["id"], "--csv"),
         "methods --csv, a tenth": ctl("methods", small["id"], "--csv"),
     }, options.rounds)
 
-    for verb, limit in ("lookup", 1), ("disasm", 1), ("methods --csv", 3):
+    for verb, limit in [("lookup", 1), ("disasm", 1), ("disasm, scattered loads", 1),
+                        ("methods --csv", 3)]:
         yield Result(f"{verb}: seconds", [row["seconds"] for row in figures[verb]], at_most=limit)
         yield Result(f"{verb}: to sha256sum of the capture",
                      ratios(figures[verb], figures["sha256sum"], "seconds"))
