@@ -62,7 +62,9 @@ PUBLIC int jitdump_load(struct jitdump *handle, const char *name, const void *co
         int r = measure_load(name, code, size, &load);
         if (r < 0)
                 return r;
-        r = record_begin_inline(&record, handle, make_header(WIRE_RECORD_LOAD, code, sizeof(load) + load.name_size + size));
+        r = record_begin_inline(
+                &record, handle,
+                make_header(WIRE_RECORD_LOAD, code, sizeof(load) + load.name_size + size));
         if (r < 0)
                 return r;
 

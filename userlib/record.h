@@ -54,7 +54,7 @@ int record_begin(struct record *record, struct jitdump *handle, struct wire_reco
 
 /* The same, for the call whose speed counts most. */
 static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdump *handle,
-                               struct wire_record header)
+                                             struct wire_record header)
 {
         if (unlikely(!handle))
                 return -ENOTCONN;

@@ -54,7 +54,7 @@ int ring_init(struct ring *ring, uint32_t size)
                         image_hash(clock_ns(CLOCK_MONOTONIC) ^ (uintptr_t)ring, (uint64_t)getpid()),
                 .size = size,
                 .limit = SMALLEST_PAGE,
-.populated = SMALLEST_PAGE,
+                .populated = SMALLEST_PAGE,
                 .nudged_tail = UINT64_MAX,
                 .stalled_tail = UINT64_MAX,
         };
