@@ -19,6 +19,7 @@
  * So records larger than this go through the file.
  */
 #define MAPPED_COPY_MAX (16 * KIB)
+#define PREFETCH_BYTES KIB
 
 const char *ring_check(int fd, uint32_t size)
 {
@@ -101,6 +102,11 @@ int ring_take(const struct ring *ring, uint64_t *position, uint64_t head, struct
         if (spilled || size > MAPPED_COPY_MAX)
                 return io_read_at(ring->fd, copy, size, offset) < 0 ? -EBADMSG : 0;
         memcpy(copy, (const char *)ring->shared + offset, size);
+
+        /* The next record is in the client's cache. It can come while this one is stored. */
+        for (uint64_t ahead = 0; ahead < min_u64(head - *position, PREFETCH_BYTES);
+             ahead += WIRE_SLOT_ALIGN)
+                __builtin_prefetch((const void *)slot_at(ring, *position + ahead));
         return 0;
 }
 

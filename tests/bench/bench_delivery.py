@@ -7,17 +7,23 @@ from frame import Result, figures_of, fresh_daemon, interleave, ratios
 
 def run(site, options):
     scale = 50 if options.quick else 1
+    plain = functools.partial(figures_of, site, "delivery")
 
     def ours(*arguments):
         with fresh_daemon(site):
             return figures_of(site, "delivery", *arguments)
 
+    def warmed(case, *arguments):
+        """In a virtual machine, memory that was just freed is several times faster to fill."""
+        plain("plain", 600_000 // scale)
+        return case(*arguments)
+
     # The daemon polls for the first two, and has gone to sleep before each of the last.
     delays = {"every 5 us": (200_000, 5), "every 17 ms": (150, 17_000),
               "every 70 ms": (100, 70_000)}
     figures = interleave({
-        "jitdump": functools.partial(ours, "rate", 500_000 // scale),
-        "plain writes": functools.partial(figures_of, site, "delivery", "plain", 500_000 // scale),
+        "jitdump": functools.partial(warmed, ours, "rate", 500_000 // scale),
+        "plain writes": functools.partial(warmed, plain, "plain", 500_000 // scale),
         **{name: functools.partial(ours, "delay", calls // scale, gap)
            for name, (calls, gap) in delays.items()},
     }, options.rounds)
