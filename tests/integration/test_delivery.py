@@ -141,3 +141,15 @@ def test_null_handle(site):
     assert puppet("load", "f", puppet("map", 1), 1) == -errno.ENOTCONN
     assert (puppet("poll"), puppet("flush", -1), puppet("close")) == (0, 0, 0)
     assert "jitdump_open" in puppet.status().message
+
+
+def test_a_rings_pages_come_ahead_of_need_but_in_proportion(site, daemon):
+    client = site.client()
+    (ring,) = (path for path in pathlib.Path(f"/proc/{client.pid}/fd").iterdir()
+               if "jitdump-ring" in str(path.readlink()))
+    client.function("first")
+    assert ring.stat().st_blocks * 512 <= 4 * 4096
+
+    # Each takes a slot of 1 KiB.
+    assert client("load_many", "f", client("map", 150 * 960), 960, 150) == 150
+    assert 180 * 1024 <= ring.stat().st_blocks * 512 <= 310 * 1024
