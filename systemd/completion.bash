@@ -32,6 +32,8 @@ _jitdump_value() {
         *"|"*) _jitdump_offer "${placeholder//|/ }" ;;
         FILE | PATH) _filedir ;;
         DIR | DIRECTORY) _filedir -d ;;
+        CAPTURE) _jitdump_captures "$program" ;;
+        PID) _pids ;;
         esac
         return 0
 }
@@ -39,7 +41,8 @@ _jitdump_value() {
 # Prints the name that the usage line gives to the operand being completed.
 _jitdump_operand() {
         local i n=0 names
-        read -ra names < <(sed -E '1!d; s/\[-[^]]*\]//g; s/ -[^ ]+ [A-Z]+//g; s/[][]//g' <<<"$help")
+        read -ra names < <(sed -E '1!d; s/\[(-|OPTION)[^]]*\]//g; s/ -[^ ]+ [A-Z]+//g; s/[][]//g' \
+                <<<"$help")
         names=("${names[@]:3}")
 
         for ((i = 2; i < cword; i++)); do
@@ -92,7 +95,7 @@ _jitdumpctl() {
                 return
         fi
         case $(_jitdump_operand) in
-        CAPTURE*) _jitdump_captures "$program" ;;
+        CAPTURE* | A | B) _jitdump_captures "$program" ;;
         PID*) _pids ;;
         *FILE* | PATH* | *DATA* | RECORDING*) _filedir ;;
         DIR*) _filedir -d ;;

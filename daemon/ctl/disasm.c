@@ -237,7 +237,7 @@ static int disasm_main(int argc, char **argv)
 
 const struct verb verb_disasm = {
         .name = "disasm",
-        .arguments = "[OPTIONS] CAPTURE NAME",
+        .arguments = "[OPTION...] CAPTURE NAME",
         .summary = "Disassemble a function at its real addresses",
         .details = CATALOG_HELP SELECT_HELP INSTANT_HELP
         "\n"

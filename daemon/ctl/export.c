@@ -183,8 +183,7 @@ static int export_main(int argc, char **argv)
 
 const struct verb verb_export = {
         .name = "export",
-        .arguments = "[-o FILE] [--format F] [--clock C] [--from T] [--to T] [--live] [--time T] "
-                     "CAPTURE",
+        .arguments = "[OPTION...] CAPTURE",
         .summary = "Write a capture as a jitdump or a perf map, for other tools",
         .details = CATALOG_HELP INSTANT_HELP
         "\n"

@@ -43,4 +43,5 @@ struct instant_text instant_text(const struct history *history, uint64_t time);
 
 #define INSTANT_HELP                                                                               \
         "T is seconds since the capture began, or CLOCK:VALUE with the clock tsc (ticks),\n"       \
-        "or monotonic, monotonic_raw, realtime or perf (nanoseconds).\n"
+        "or monotonic, monotonic_raw, realtime or perf (nanoseconds, or seconds if it\n"           \
+        "has a point).\n"

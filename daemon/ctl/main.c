@@ -9,10 +9,10 @@
 #include "ctl/verb.h"
 
 static const struct verb *const verbs[] = {
-        &verb_status,  &verb_list,   &verb_info,    &verb_lookup, &verb_disasm,
-        &verb_methods, &verb_run,    &verb_record,  &verb_attach, &verb_inject,
-        &verb_vacuum,  &verb_doctor, &verb_metrics, &verb_export, &verb_archive,
-        &verb_import,  &verb_verify, &verb_clock,   &verb_diff,
+        &verb_run,    &verb_record, &verb_attach, &verb_inject,  &verb_archive,
+        &verb_list,   &verb_info,   &verb_lookup, &verb_disasm,  &verb_methods,
+        &verb_diff,   &verb_export, &verb_import, &verb_verify,  &verb_clock,
+        &verb_status, &verb_doctor, &verb_vacuum, &verb_metrics,
 };
 
 static int help(void)

@@ -263,8 +263,9 @@ const struct verb verb_methods = {
         .arguments = "[OPTION...] CAPTURE",
         .summary = "List the compiled methods, with their sizes and compile times",
         .details = CATALOG_HELP INSTANT_HELP
-        "COLUMN is name, method-index, il-bytes, basic-blocks, opt-level, address, code-bytes,\n"
-        "load-time, lifetime, compile-cycles, compile-time, runtime-cycles or runtime-time.\n\n"
+        "COLUMN is name, method-index, il-bytes, basic-blocks, opt-level, address,\n"
+        "code-bytes, load-time, lifetime, compile-cycles, compile-time, runtime-cycles or\n"
+        "runtime-time.\n\n"
         "Options:\n"
         "  --name PATTERN     only names that contain this text, or match this glob\n"
         "  --opt-level LEVEL  only this tier\n"

@@ -187,8 +187,9 @@ int settings_set(struct settings *settings, const char *origin, const char *name
 
 static void print_help(void)
 {
-        puts("Usage: jitdumpd [OPTION]...\n"
-             "Writes a jitdump for each process that reports JIT-compiled code.\n");
+        puts("Usage: jitdumpd [OPTION...]\n\n"
+             "Write a jitdump for each process that reports JIT-compiled code.\n\n"
+             "Options:");
         for (size_t i = 0; i < N_ELEMENTS(table); i++)
                 printf("  --%s %-*s %s\n", table[i].name, 24 - (int)strlen(table[i].name),
                        table[i].type->placeholder ?: "", table[i].help);

@@ -356,7 +356,9 @@ def test_completes_capture_ids(prefix):
         ids = {capture["id"] for capture in tool.json("list")}
 
         assert len(ids) == 2
-        assert complete(prefix, "jitdumpctl info ", env=tool.env) == ids
+        for start in ("info", "disasm", "methods --csv", "export -o x", "diff", "diff 1",
+                      "clock --capture", "inject --capture"):
+            assert complete(prefix, f"jitdumpctl {start} ", env=tool.env) == ids
         assert complete(prefix, "jitdumpctl lookup --time 1 --json ", env=tool.env) == ids
         assert complete(prefix, "jitdumpctl lookup --time ", env=tool.env) == set()
         assert complete(prefix, f"jitdumpctl lookup {min(ids)} ", env=tool.env) == set()
