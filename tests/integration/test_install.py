@@ -340,7 +340,7 @@ def test_completes_every_verb_and_flag(prefix):
     ("jitdumpctl info app", {"app.data"}),
     ("jitdumpctl nonsense ", set()),
     ("jitdumpd --track ", {"host", "clients", "off"}),
-    ("jitdumpd --quiet --tr", {"--track"}),
+    ("jitdumpd --quiet --tr", {"--track", "--transient"}),
 ])
 def test_completes(prefix, tmp_path, line, offers):
     (tmp_path / "app.data").touch()
