@@ -30,6 +30,17 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
         return a > b ? a : b;
 }
 
+/* By how much `a` is above `b`, or 0. */
+static inline uint64_t excess_u64(uint64_t a, uint64_t b)
+{
+        return a > b ? a - b : 0;
+}
+
+static inline uint64_t distance_u64(uint64_t a, uint64_t b)
+{
+        return a > b ? a - b : b - a;
+}
+
 /* For qsort(). */
 static inline int compare_u64(uint64_t a, uint64_t b)
 {

@@ -358,7 +358,7 @@ void output_count_change(struct output *output, const char *key, const char *lab
 void output_duration_change(struct output *output, const char *key, const char *label,
                             uint64_t before, uint64_t after)
 {
-        uint64_t ns = max_u64(before, after) - min_u64(before, after);
+        uint64_t ns = distance_u64(before, after);
 
         json_put_seconds(output, key, after < before, ns);
         show_duration(output, label, after < before ? "-" : "+", ns);

@@ -75,11 +75,6 @@ uint64_t relation_convert(const struct relation *relation, uint64_t time)
                                            CLOCK_KIND_PERF);
 }
 
-static uint64_t excess(uint64_t a, uint64_t b)
-{
-        return a > b ? a - b : 0;
-}
-
 static void add_error(struct relation *relation, uint64_t distance)
 {
         relation->error = max_u64(relation->error, ERROR_BETWEEN + distance / DRIFT_PER_ERROR);
@@ -92,8 +87,8 @@ static void borrow_present(struct relation *relation, uint64_t first, struct pre
         relation->clocks = (struct clock_map){ &present->anchor, 1, present->counter_hz };
 
         uint64_t now = relation_convert(relation, anchor_get(&present->anchor, relation->from));
-        add_error(relation, max_u64(excess(now, first), excess(first, now)));
-        add_error(relation, excess(now_ns(CLOCK_REALTIME), relation->facts->modified));
+        add_error(relation, distance_u64(now, first));
+        add_error(relation, excess_u64(now_ns(CLOCK_REALTIME), relation->facts->modified));
         if (!recording_is_from_here(relation->facts))
                 relation->error = UINT64_MAX;
 }
@@ -130,9 +125,9 @@ static void judge_perf_anchors(struct relation *relation, const struct history *
 
         first = max_u64(first, relation_convert(relation, history->identity.begin));
         last = min_u64(last, relation_convert(relation, history->end));
-        add_error(relation, excess(anchor_get(&map->anchors[0], CLOCK_KIND_PERF), first));
+        add_error(relation, excess_u64(anchor_get(&map->anchors[0], CLOCK_KIND_PERF), first));
         add_error(relation,
-                  excess(last, anchor_get(&map->anchors[map->n_anchors - 1], CLOCK_KIND_PERF)));
+                  excess_u64(last, anchor_get(&map->anchors[map->n_anchors - 1], CLOCK_KIND_PERF)));
 }
 
 int relation_init(struct relation *relation, const struct history *history,

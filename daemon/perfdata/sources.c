@@ -60,7 +60,7 @@ static int64_t wall_lead(const struct candidate *candidate, uint64_t time, uint6
                                          anchor_get(anchor, history->identity.timeline));
         int64_t lead = (int64_t)(wall - anchor_get(anchor, CLOCK_KIND_REALTIME) - (time - then));
         /* NTP steers the wall clock, but not all others. */
-        int64_t drift = (int64_t)((time > then ? time - then : then - time) / 2000);
+        int64_t drift = (int64_t)(distance_u64(time, then) / 2000);
 
         return lead > drift ? lead - drift : lead < -drift ? lead + drift : 0;
 }

@@ -21,11 +21,6 @@
 /* A larger record that does not fit says nothing about the next. */
 #define WANTED_MAX (64 * KIB)
 
-static uint64_t excess(uint64_t amount, uint64_t limit)
-{
-        return amount > limit ? amount - limit : 0;
-}
-
 void disk_measure(struct server *server)
 {
         struct disk *disk = &server->disk;
@@ -84,7 +79,7 @@ struct disk_limits disk_limits(const struct server *server)
 
 static bool is_older(const struct item *item, uint64_t age)
 {
-        return excess(now_ns(CLOCK_REALTIME), item->facts.end) > age;
+        return excess_u64(now_ns(CLOCK_REALTIME), item->facts.end) > age;
 }
 
 /* Frees `bytes` from the captures of one user, or of all if `uid` is NULL. */
@@ -97,7 +92,7 @@ static void evict(struct disk *disk, const uid_t *uid, uint64_t bytes)
 
                 if (!oldest || (bytes > account->reclaimable && !is_older(oldest, RECENT)))
                         return;
-                bytes = excess(bytes, oldest->facts.bytes);
+                bytes = excess_u64(bytes, oldest->facts.bytes);
                 vacuum_condemn(&disk->vacuum, oldest);
         }
 }
@@ -113,9 +108,9 @@ static struct shortage find_shortage(const struct server *server, const struct a
         struct disk_limits limits = disk_limits(server);
 
         return (struct shortage){
-                .share = excess((user ? user->used : 0) + more, limits.user_use),
-                .use = excess(server->disk.ledger.total.used + more, limits.use),
-                .free = excess(limits.keep_free + more, soon_available(&server->disk)),
+                .share = excess_u64((user ? user->used : 0) + more, limits.user_use),
+                .use = excess_u64(server->disk.ledger.total.used + more, limits.use),
+                .free = excess_u64(limits.keep_free + more, soon_available(&server->disk)),
         };
 }
 
@@ -231,7 +226,7 @@ static int make_room_for(struct capture *capture, uint64_t more, const char **re
                 return -EDQUOT;
         return make_room(
                 server, capture->identity.uid,
-                excess(footprint(capture, dump, sidecar), capture->allowance.item->facts.bytes),
+                excess_u64(footprint(capture, dump, sidecar), capture->allowance.item->facts.bytes),
                 ret_limit);
 }
 
@@ -361,7 +356,7 @@ void disk_update(struct capture *capture)
         allowance->overdraft += sidecar_size - allowance->sidecar_size;
         allowance->sidecar_size = sidecar_size;
         disk->available =
-                excess(disk->available, excess(facts.bytes, allowance->item->facts.bytes));
+                excess_u64(disk->available, excess_u64(facts.bytes, allowance->item->facts.bytes));
         ledger_update(&disk->ledger, allowance->item, facts);
 }
 

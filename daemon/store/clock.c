@@ -44,8 +44,8 @@ static uint64_t extrapolate(const struct clock_map *map, const struct anchor *an
                             enum clock_kind from, enum clock_kind to)
 {
         uint64_t origin = anchor_get(anchor, from), target = anchor_get(anchor, to);
-        uint64_t distance = scale(time < origin ? origin - time : time - origin, clock_hz(map, to),
-                                  clock_hz(map, from));
+        uint64_t distance =
+                scale(distance_u64(time, origin), clock_hz(map, to), clock_hz(map, from));
 
         if (time < origin)
                 return target - min_u64(distance, target);

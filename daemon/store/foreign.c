@@ -28,11 +28,6 @@ static enum verdict worse(enum verdict a, enum verdict b)
         return a < b ? a : b;
 }
 
-static uint64_t distance(uint64_t a, uint64_t b)
-{
-        return max_u64(a, b) - min_u64(a, b);
-}
-
 /* Each of these sees whether the fixed part of a body agrees with the body's size. */
 
 static enum verdict judge_load(struct bytes front, uint64_t size)
@@ -125,7 +120,7 @@ static enum verdict judge_habits(const struct dump_record *record, struct bytes 
         if (type == DUMP_DEBUG_INFO &&
             bytes_read(&front, &body, sizeof(body.info) + sizeof(body.first)))
                 return believe(body.info.address != 0 && body.info.n_lines > 0 &&
-                               distance(body.first.address, body.info.address) <=
+                               distance_u64(body.first.address, body.info.address) <=
                                        FOREIGN_RECORD_MAX);
         return TOO_SHORT;
 }
@@ -189,7 +184,7 @@ size_t foreign_find_tear(struct bytes bytes, size_t size, bool final)
         bytes_read_padded(bytes, &torn, sizeof(torn));
         for (size_t at = 1; (at = seek(bytes, at, size, BELIEVABLE)) < size; at++) {
                 memcpy(&next, bytes.data + at, sizeof(next));
-                if (at < sizeof(torn) || distance(next.time, torn.time) < TIME_GAP_MAX)
+                if (at < sizeof(torn) || distance_u64(next.time, torn.time) < TIME_GAP_MAX)
                         return at;
         }
         return size;
