@@ -2,7 +2,6 @@
 #include "ctl/perf.h"
 
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/perfevent.h"
 #include "store/counter.h"
 
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
@@ -98,11 +98,8 @@ static int spawn_recorder(struct perf *perf, const char **argv, const char *cons
 
 static bool may_profile_kernel(void)
 {
-        struct perf_event_attr attributes = { .size = sizeof(attributes),
-                                              .type = PERF_TYPE_SOFTWARE,
-                                              .config = PERF_COUNT_SW_DUMMY };
         CLEANUP(closep)
-        int fd = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+        int fd = perf_event_open_dummy((struct perf_event_attr){ .exclude_kernel = 0 });
 
         return fd >= 0;
 }

@@ -2,14 +2,13 @@
 #include "store/counter.h"
 
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/now.h"
+#include "base/perfevent.h"
 
 #define MEASURING_NS (20 * NS_PER_MS)
 #define ANCHOR_ATTEMPTS 3
@@ -111,19 +110,12 @@ void counter_take_anchor(struct anchor *ret_anchor)
 /* Only a perf event's own page tells whether recordings will carry the conversion. */
 static int ask_perf(struct counter_facts *facts)
 {
-        struct perf_event_attr attributes = {
-                .size = sizeof(attributes),
-                .type = PERF_TYPE_SOFTWARE,
-                .config = PERF_COUNT_SW_DUMMY,
-                .exclude_kernel = 1,
-                .exclude_hv = 1,
-        };
+        struct perf_event_attr attributes = { .exclude_kernel = 1, .exclude_hv = 1 };
         size_t size = (size_t)sysconf(_SC_PAGESIZE);
-        CLEANUP(closep)
-        int fd = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+        CLEANUP(closep) int fd = perf_event_open_dummy(attributes);
 
         if (fd < 0)
-                return negative_errno();
+                return fd;
 
         struct perf_event_mmap_page *page = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
         if (page == MAP_FAILED)

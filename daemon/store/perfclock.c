@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/perfclock.h"
 
-#include <linux/perf_event.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/macro.h"
+#include "base/perfevent.h"
 #include "store/counter.h"
 
 #define ATTEMPTS 4
@@ -22,20 +21,16 @@ static size_t mapped_size(void)
 int perf_clock_init(struct perf_clock *clock)
 {
         struct perf_event_attr attributes = {
-                .size = sizeof(attributes),
-                .type = PERF_TYPE_SOFTWARE,
-                .config = PERF_COUNT_SW_DUMMY,
                 .sample_type = PERF_SAMPLE_TIME,
                 .exclude_kernel = 1,
                 .exclude_hv = 1,
                 .comm = 1,
                 .sample_id_all = 1,
         };
-        CLEANUP(closep)
-        int fd = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+        CLEANUP(closep) int fd = perf_event_open_dummy(attributes);
 
         if (fd < 0)
-                return negative_errno();
+                return fd;
 
         /* The mapping keeps the event. Being read-only, it is overwritten and never fills up. */
         void *page = mmap(NULL, mapped_size(), PROT_READ, MAP_SHARED, fd, 0);
