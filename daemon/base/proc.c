@@ -24,6 +24,11 @@ static struct proc_path proc_path(pid_t pid, const char *file)
         return path;
 }
 
+FILE *proc_fopen(pid_t pid, const char *file)
+{
+        return fopen(proc_path(pid, file).text, "re");
+}
+
 static int gone_if_missing(int error)
 {
         return error == -ENOENT ? -ESRCH : error;
@@ -53,7 +58,7 @@ int proc_read_credentials(pid_t pid, struct proc_credentials *ret_credentials)
 
 int proc_read_status(pid_t pid, struct proc_status *ret_status)
 {
-        CLEANUP(fclosep) FILE *file = fopen(proc_path(pid, "status").text, "re");
+        CLEANUP(fclosep) FILE *file = proc_fopen(pid, "status");
         CLEANUP(freep) char *line = NULL;
         size_t capacity = 0;
 

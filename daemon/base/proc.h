@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 struct proc_credentials {
@@ -38,3 +39,9 @@ int64_t proc_monotonic_offset(pid_t pid);
 
 /* Whether it lives, in another mount namespace than ours or in one that we may not look at. */
 bool proc_may_have_own_mounts(pid_t pid);
+
+/*
+ * Any file of the process, or NULL and errno. Unlike all of the above, reading "maps", "cmdline" or
+ * "environ" can wait for the process, which the daemon's loop must not.
+ */
+FILE *proc_fopen(pid_t pid, const char *file);

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "base/paths.h"
+#include "base/proc.h"
 #include "ctl/doctor.h"
 #include "ctl/recognize.h"
 #include "store/statedir.h"
@@ -23,14 +24,6 @@ struct patient {
         const char *dump;              /* or NULL */
         int root_fd;
 };
-
-static FILE *open_proc(const struct patient *patient, const char *name)
-{
-        char path[64];
-
-        snprintf(path, sizeof(path), "/proc/%u/%s", patient->pid, name);
-        return fopen(path, "re");
-}
 
 /* Opens what the process finds at `theirs`, if that is the file that is at `ours` here. */
 static int open_shared(const struct patient *patient, const char *theirs, const char *ours)
@@ -54,7 +47,7 @@ static bool shares(const struct patient *patient, const char *theirs, const char
 /* Where the environment that it started with tells it to look. Returns a new string, or NULL. */
 static char *read_socket_path(const struct patient *patient)
 {
-        CLEANUP(fclosep) FILE *file = open_proc(patient, "environ");
+        CLEANUP(fclosep) FILE *file = proc_fopen((pid_t)patient->pid, "environ");
         CLEANUP(freep) char *entry = NULL;
         size_t size = 0, skip = strlen(SOCKET_VARIABLE);
 
@@ -136,7 +129,8 @@ static bool maps_marker(const struct patient *patient, FILE *maps)
 
 static void check_marker(const struct patient *patient, struct findings *findings)
 {
-        CLEANUP(fclosep) FILE *maps = patient->dump ? open_proc(patient, "maps") : NULL;
+        CLEANUP(fclosep)
+        FILE *maps = patient->dump ? proc_fopen((pid_t)patient->pid, "maps") : NULL;
 
         if (!maps || maps_marker(patient, maps))
                 return;

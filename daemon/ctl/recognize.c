@@ -32,14 +32,6 @@ static const struct {
         [RUNTIME_LUAJIT] = { "luajit", "LuaJIT", "@(luajit?(-[0-9]*)|libluajit-*.so*)" },
 };
 
-static FILE *open_proc(pid_t pid, const char *name)
-{
-        char path[64];
-
-        snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-        return fopen(path, "re");
-}
-
 /* The path in a line of /proc/PID/maps, if that maps a file as code. */
 static char *find_code_path(char *line)
 {
@@ -98,7 +90,7 @@ static bool is_dump_of(const char *name, pid_t pid)
 
 int recognize_process(pid_t pid, struct recognition *ret_recognition)
 {
-        CLEANUP(fclosep) FILE *maps = open_proc(pid, "maps");
+        CLEANUP(fclosep) FILE *maps = proc_fopen(pid, "maps");
         CLEANUP(freep) char *line = NULL;
         struct recognition found = { 0 };
         struct proc_status status;
@@ -159,7 +151,7 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
         if (recognition->attachable)
                 return text_format("jitdumpctl attach %d", pid);
 
-        CLEANUP(fclosep) FILE *file = open_proc(pid, "cmdline");
+        CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
         CLEANUP(buffer_deinit) struct buffer command = { 0 };
         CLEANUP(freep) char *word = NULL;
         size_t size = 0;
