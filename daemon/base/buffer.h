@@ -20,6 +20,12 @@ void buffer_deinit(struct buffer *buffer);
 void *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 
+/* The low 32 bits, in this machine's byte order. */
+static inline void buffer_append_u32(struct buffer *buffer, uint64_t value)
+{
+        buffer_append(buffer, &(uint32_t){ (uint32_t)value }, sizeof(uint32_t));
+}
+
 /* Appends zeros up to a multiple of `alignment`, a power of two. */
 void buffer_pad(struct buffer *buffer, size_t alignment);
 

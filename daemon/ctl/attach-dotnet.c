@@ -75,11 +75,6 @@ static int dotnet_check(const struct attach_target *target)
         return 0;
 }
 
-static void append_u32(struct buffer *message, size_t value)
-{
-        buffer_append(message, &(uint32_t){ (uint32_t)value }, sizeof(uint32_t));
-}
-
 /* The agent's path and its argument are ASCII. */
 static void compose_attach(struct buffer *message, const struct attach_request *request)
 {
@@ -89,13 +84,13 @@ static void compose_attach(struct buffer *message, const struct attach_request *
         size_t argument_size = strlen(request->argument) + 1;
 
         buffer_append(message, &header, sizeof(header));
-        append_u32(message, GC_TIMEOUT_MS);
+        buffer_append_u32(message, GC_TIMEOUT_MS);
         buffer_append(message, &dotnet_agent_class, sizeof(dotnet_agent_class));
-        append_u32(message, path_size);
+        buffer_append_u32(message, path_size);
         for (size_t i = 0; i < path_size; i++)
                 buffer_append(message, &(uint16_t){ (uint8_t)request->library[i] },
                               sizeof(uint16_t));
-        append_u32(message, argument_size);
+        buffer_append_u32(message, argument_size);
         buffer_append(message, request->argument, argument_size);
 
         header.size = (uint16_t)message->size;

@@ -47,17 +47,12 @@ static void append_u16(struct buffer *buffer, uint16_t value)
         buffer_append(buffer, &value, sizeof(value));
 }
 
-static void append_u32(struct buffer *buffer, uint64_t value)
-{
-        buffer_append(buffer, &(uint32_t){ (uint32_t)value }, sizeof(uint32_t));
-}
-
 static void append_address(struct buffer *buffer, uint8_t size, uint64_t value)
 {
         if (size == sizeof(value))
                 buffer_append(buffer, &value, sizeof(value));
         else
-                append_u32(buffer, value);
+                buffer_append_u32(buffer, value);
 }
 
 static void append_uleb(struct buffer *buffer, uint64_t value)
@@ -88,7 +83,7 @@ static size_t begin_length(struct buffer *buffer)
 {
         size_t start = buffer->size;
 
-        append_u32(buffer, 0);
+        buffer_append_u32(buffer, 0);
         return start;
 }
 
@@ -206,10 +201,10 @@ static void append_unit(const struct dwarf_lines *sections, const struct placeme
         size_t start = begin_length(info);
 
         append_u16(info, DWARF_VERSION);
-        append_u32(info, 0); /* where the abbreviations are */
+        buffer_append_u32(info, 0); /* where the abbreviations are */
         APPEND_BYTES(info, sections->address_size, UNIT_ABBREVIATION);
         append_file_name(info, file);
-        append_u32(info, sections->line->size);
+        buffer_append_u32(info, sections->line->size);
         append_address(info, sections->address_size, placement->offset);
         append_uleb(info, placement->function.code.size);
         end_length(info, start);
@@ -223,7 +218,7 @@ static void append_range(const struct dwarf_lines *sections, const struct placem
         size_t start = begin_length(aranges);
 
         append_u16(aranges, ARANGES_VERSION);
-        append_u32(aranges, sections->info->size);
+        buffer_append_u32(aranges, sections->info->size);
         APPEND_BYTES(aranges, sections->address_size, 0);
         buffer_pad(aranges, (size_t)2 * sections->address_size);
         for (size_t i = 0; i < N_ELEMENTS(pairs); i++)
@@ -263,7 +258,7 @@ static void append_frames(struct buffer *eh_frame, struct bytes table, uint32_t 
                               bytes_read(&entry, &front, sizeof(front));) {
                 if (front.cie_distance != 0)
                         front.code += shift;
-                append_u32(eh_frame, length);
+                buffer_append_u32(eh_frame, length);
                 buffer_append(eh_frame, &front, sizeof(front));
                 buffer_append(eh_frame, entry.data, entry.size);
         }
@@ -279,5 +274,5 @@ void dwarf_join_frames(struct buffer *eh_frame, uint64_t offset, struct placemen
                 append_frames(eh_frame, function->eh_frame,
                               (uint32_t)(assumed - (offset + eh_frame->size)));
         }
-        append_u32(eh_frame, 0);
+        buffer_append_u32(eh_frame, 0);
 }
