@@ -129,7 +129,13 @@ uint64_t mapping_backing(const char *path);
 int births_compare(const void *a, const void *b);
 void tasks_deinit(struct injection *injection);
 
-/* sources.c: which captures and dumps belong to them. */
+/* lives.c, for sources.c: the life of the process image that had the task's pid at that time. */
+struct image task_image_around(const struct task *task, uint64_t time, uint64_t slack);
+
+/* Gives each forked child its parent's images. All sources must have been found. */
+int lives_inherit(struct injection *injection);
+
+/* sources.c: which captures and dumps belong to the processes. */
 int sources_find(struct injection *injection);
 void sources_deinit(struct injection *injection);
 

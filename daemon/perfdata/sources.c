@@ -5,9 +5,6 @@
 #include "perfdata/injection.h"
 #include "store/statedir.h"
 
-/* BPF dates a fork a moment after perf does, so an error in the clocks may swap the two. */
-#define FORK_SLACK (100 * NS_PER_US)
-
 /* How far two readings of the wall clock may differ, and how long perf takes to finish its file. */
 #define WALL_SLACK (2 * NS_PER_S)
 #define FINISHING_TIME (20 * NS_PER_S)
@@ -131,22 +128,6 @@ static int index_versions(struct source *source, const struct relation *relation
         return index_build(index);
 }
 
-/* The life of the process image that had the task's pid at that time. */
-static struct image image_around(const struct task *task, uint64_t time, uint64_t slack)
-{
-        struct image image = { .from = 1, .until = TIME_NEVER };
-
-        for (size_t i = 0; i < task->n_births && image.until == TIME_NEVER; i++) {
-                const struct birth *birth = &task->births[i];
-
-                if (birth->time <= time + (birth->parent ? FORK_SLACK : 0) + slack)
-                        image.from = birth->time + 1;
-                else
-                        image.until = birth->time;
-        }
-        return image;
-}
-
 static int note_doubts(struct injection *injection, const struct history *history)
 {
         uint64_t lost = losses_total(&history->losses);
@@ -177,9 +158,9 @@ static int add_source(struct injection *injection, struct candidate *candidate)
         source->history = STEAL(candidate->history);
         source->clock_error = candidate->relation.error;
 
-        struct image image = candidate->marker
-                                     ? image_around(task, candidate->marker->time, 0)
-                                     : image_around(task, candidate->begin, source->clock_error);
+        struct image image =
+                candidate->marker ? task_image_around(task, candidate->marker->time, 0)
+                                  : task_image_around(task, candidate->begin, source->clock_error);
         image.source = source;
         image.until = min_u64(image.until, candidate->end);
 
@@ -333,57 +314,6 @@ static int visit_capture(const char *path, const char *id, void *userdata)
         return task && !has_source_at(task, id) ? open_and_consider(userdata, task, path, NULL) : 0;
 }
 
-/* Until a capture of its own takes the parent's code in, a child has that code as it was. */
-static int inherit(const struct birth *birth)
-{
-        struct task *task = birth->task;
-        struct image life = image_around(task, birth->time, 0);
-
-        for (size_t i = 0; i < task->n_images; i++) {
-                const struct image *own = &task->images[i];
-                const struct index *index = &own->source->index;
-
-                if (own->frozen || own->from != life.from || !own->source->history->parent[0])
-                        continue;
-                for (size_t j = 0; j < index->n_slots; j++)
-                        life.until = min_u64(life.until, index->slots[j].begin);
-        }
-
-        for (size_t i = 0; i < birth->parent->n_images && life.from < life.until; i++) {
-                const struct image *theirs = &birth->parent->images[i];
-
-                if (birth->time < theirs->from || birth->time >= theirs->until)
-                        continue;
-                life.source = theirs->source;
-                life.frozen = theirs->frozen ?: birth->time;
-                if (ARRAY_APPEND(task->images, task->n_images, life) < 0)
-                        return -ENOMEM;
-        }
-        return 0;
-}
-
-static int inherit_in_order(struct injection *injection)
-{
-        CLEANUP(freep) struct birth *forks = NULL;
-        size_t n_forks = 0;
-        int r = 0;
-
-        for (size_t i = 0; i < injection->n_tasks; i++) {
-                const struct task *task = injection->tasks[i];
-
-                for (size_t j = 0; r == 0 && j < task->n_births; j++)
-                        if (task->births[j].parent && task->births[j].parent != task)
-                                r = ARRAY_APPEND(forks, n_forks, task->births[j]);
-        }
-        if (!forks)
-                return r;
-
-        qsort(forks, n_forks, sizeof(*forks), births_compare);
-        for (size_t i = 0; r == 0 && i < n_forks; i++)
-                r = inherit(&forks[i]);
-        return r;
-}
-
 int sources_find(struct injection *injection)
 {
         const struct inject_options *options = injection->options;
@@ -401,5 +331,5 @@ int sources_find(struct injection *injection)
                         r = injection_note(injection, "cannot search %s: %s",
                                            options->state_dirs[i], strerror(-r));
         }
-        return r ?: inherit_in_order(injection);
+        return r ?: lives_inherit(injection);
 }
