@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "ctl/catalog.h"
 #include "ctl/control.h"
 #include "ctl/draft.h"

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "base/text.h"
 #include "perfdata/injection.h"
 
 #define N_PASSES 3

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "base/now.h"
 #include "server/client.h"
 #include "server/closer.h"
 #include "server/code.h"
