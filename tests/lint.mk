@@ -32,9 +32,12 @@ $(BUILD)/lint/%.c.ok: %.c .clang-format .clang-tidy
 	@$(CLANG_TIDY) --quiet $(TIDY_FLAGS) $< -- $(LINT_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
-.PHONY: lint lint-c lint-python lint-shell
-lint: lint-c lint-python lint-shell
+.PHONY: lint lint-c lint-layers lint-python lint-shell
+lint: lint-c lint-layers lint-python lint-shell
 lint-c: $(call lint_stamps,*.[ch])
+
+lint-layers:
+	$(PYTHON) tests/layers.py
 
 lint-python:
 	$(PYTHON) -m flake8 tests
