@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 
-int verb_help(const struct verb *verb)
+static int verb_help(const struct verb *verb)
 {
         printf("Usage: jitdumpctl %s %s\n\n%s.\n\n%s", verb->name, verb->arguments, verb->summary,
                verb->details);

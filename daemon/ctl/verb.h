@@ -23,8 +23,7 @@ extern const struct verb verb_status, verb_list, verb_info, verb_lookup, verb_di
         verb_run, verb_record, verb_attach, verb_inject, verb_vacuum, verb_doctor, verb_metrics,
         verb_export, verb_archive, verb_import, verb_verify, verb_clock, verb_diff;
 
-/* Both return an exit status. `verb` is NULL for a mistake made before any verb. */
-int verb_help(const struct verb *verb);
+/* Returns an exit status. `verb` is NULL for a mistake made before any verb. */
 int verb_usage_error(const struct verb *verb, const char *format, ...) PRINTF(2, 3);
 
 /* Answers what getopt_long() returned for --help ('h') or for a mistake. Its string needs ':'. */

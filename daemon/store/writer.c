@@ -265,7 +265,7 @@ static void empty_batch(struct batch *batch)
         batch->n_functions = 0;
 }
 
-void writer_discard(struct writer *writer)
+static void writer_discard(struct writer *writer)
 {
         writer->next_index -= writer->batch->n_functions;
         empty_batch(writer->batch);

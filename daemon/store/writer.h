@@ -95,4 +95,3 @@ uint64_t writer_pending(const struct writer *writer);
 
 /* Empties the batch, whatever the outcome. */
 int writer_commit(struct writer *writer, const struct anchor *anchor);
-void writer_discard(struct writer *writer);
