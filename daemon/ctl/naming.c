@@ -134,5 +134,6 @@ void naming_log(const struct inject_report *report)
                  totals[SAMPLE_NAMED] + totals[SAMPLE_INFERRED], all);
         for (size_t outcome = 0; outcome < SAMPLE_OUTCOME_COUNT; outcome++)
                 if (outcomes[outcome].words && totals[outcome] > 0)
-                        log_info("%" PRIu64 " are %s", totals[outcome], outcomes[outcome].words);
+                        log_info("%" PRIu64 " %s %s", totals[outcome],
+                                 totals[outcome] == 1 ? "is" : "are", outcomes[outcome].words);
 }
