@@ -10,9 +10,8 @@ import tarfile
 import pytest
 
 from harness.sampling import sample
-from harness.site import as_user, needs_root
+from harness.site import NOBODY, as_user, needs_root
 from harness.stock import require_perf
-from harness.tool import NOBODY
 
 NATIVE = """
 #include <time.h>

@@ -7,9 +7,8 @@ import subprocess
 import pytest
 
 from harness.dump import Dump
-from harness.site import SANITIZED
+from harness.site import BUILD, SANITIZED, UserSite, temporary_site
 from harness.stock import SOURCE, make, output_of, require
-from harness.tool import BUILD, installed
 
 PREFIX = "/opt/jit"
 EXAMPLE = SOURCE / "tests/example/jit.c"
@@ -57,9 +56,9 @@ def pkg_config(destdir, *options):
 
 
 def only_load_of(*command):
-    with installed() as tool:
-        tool.run("run", "--", *command)
-        [capture] = [capture for capture in tool.json("list") if capture["dump"]]
+    with temporary_site(UserSite) as site:
+        site.ctl("run", "--", *command)
+        [capture] = [capture for capture in site.json("list") if capture["dump"]]
         [load] = Dump(capture["dump"]).loads
         return load
 

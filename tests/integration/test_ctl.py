@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """jitdumpctl's command line, its reports, and `run`."""
+import contextlib
 import fcntl
 import json
 import os
 import pathlib
 import re
+import select
 import shutil
 import signal
 import struct
@@ -13,16 +15,23 @@ import termios
 
 import pytest
 
-from harness.tool import NOBODY, TIMEOUT, expect_exit, installed
+from harness.site import NOBODY, TIMEOUT, UserSite, needs_root, temporary_site
 
 VERBS = ["status", "list", "info", "run", "record"]
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
 @pytest.fixture
-def tool():
-    with installed() as tool:
-        yield tool
+def site():
+    with temporary_site(UserSite) as site:
+        yield site
+
+
+@contextlib.contextmanager
+def expect_exit(pid):
+    """Checks that a process, alive at the start of the block, ends after it."""
+    with open(os.pidfd_open(pid)) as pidfd:
+        yield
+        assert select.select([pidfd], [], [], TIMEOUT)[0]
 
 
 def table(text):
@@ -30,12 +39,12 @@ def table(text):
     return [dict(zip(heading, row, strict=True)) for row in rows]
 
 
-def test_help_and_version(tool):
-    assert re.fullmatch(r"jitdumpctl \d+\.\d+\.\d+\n", tool.run("--version").stdout)
-    overview = tool.run("--help").stdout
+def test_help_and_version(site):
+    assert re.fullmatch(r"jitdumpctl \d+\.\d+\.\d+\n", site.ctl("--version").stdout)
+    overview = site.ctl("--help").stdout
     for verb in VERBS:
         assert f"\n  {verb} " in overview
-        assert f"Examples:\n  jitdumpctl {verb}" in tool.run(verb, "--help").stdout
+        assert f"Examples:\n  jitdumpctl {verb}" in site.ctl(verb, "--help").stdout
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -49,22 +58,22 @@ def test_help_and_version(tool):
     ("run --clock", "--clock needs a value"),
     ("run --clock raw -- true", "tsc or monotonic, not 'raw'"),
 ])
-def test_wrong_usage(tool, arguments, cause):
-    result = tool.run(*arguments.split(), status=2)
+def test_wrong_usage(site, arguments, cause):
+    result = site.ctl(*arguments.split(), status=2)
     (line,) = result.stderr.splitlines()
     assert cause in line and "--help" in line
     assert result.stdout == ""
 
 
-def test_failed_write_is_a_failure(tool):
+def test_failed_write_is_a_failure(site):
     with open("/dev/full", "w") as full:
-        assert "cannot write" in tool.run("list", "--json", stdout=full, status=1).stderr
+        assert "cannot write" in site.ctl("list", "--json", stdout=full, status=1).stderr
 
 
-def test_without_daemon_or_captures(tool):
-    assert "no daemon listens at" in tool.run("status", status=1).stderr
-    assert tool.json("list") == []
-    assert "no captures" in tool.run("list").stderr
+def test_without_daemon_or_captures(site):
+    assert "no daemon listens at" in site.ctl("status", status=1).stderr
+    assert site.json("list") == []
+    assert "no captures" in site.ctl("list").stderr
 
 
 @pytest.mark.parametrize("capture, cause", [
@@ -74,16 +83,16 @@ def test_without_daemon_or_captures(tool):
     ("absent.dump", "No such file"),
     (__file__, "neither a capture nor"),
 ])
-def test_wrong_capture(tool, capture, cause):
-    assert cause in tool.run("info", capture, status=1).stderr
+def test_wrong_capture(site, capture, cause):
+    assert cause in site.ctl("info", capture, status=1).stderr
 
 
-def test_status(tool):
-    with tool.daemon() as env:
-        status = tool.json("status", env=env)
-        text = tool.run("status", env=env).stdout
+def test_status(site):
+    with site.private_daemon() as env:
+        status = site.json("status", env=env)
+        text = site.ctl("status", env=env).stdout
 
-    assert status["state_dir"] == str(tool.state)
+    assert status["state_dir"] == str(site.state)
     assert status["records_lost"] == 0
     assert status["clock"] == ("tsc" if status["counter"]["perf_converts"] else "monotonic")
     assert ("-k mono" in status["perf_command"]) == (status["clock"] == "monotonic")
@@ -91,67 +100,67 @@ def test_status(tool):
         assert f": {status[key]}\n" in text
 
 
-def test_list_and_info(tool):
+def test_list_and_info(site):
     for clock in "tsc", "monotonic":
-        tool.run("run", "--clock", clock, "--", tool.jit)
+        site.ctl("run", "--clock", clock, "--", site.jit)
 
-    first, second = captures = tool.json("list")
+    first, second = captures = site.json("list")
     assert (first["clock"], second["clock"]) == ("tsc", "monotonic")
-    for capture, row in zip(captures, table(tool.run("list").stdout), strict=True):
+    for capture, row in zip(captures, table(site.ctl("list").stdout), strict=True):
         assert (capture["loads"], capture["lost"], capture["lost_unknown"]) == (1, 0, False)
         assert (row["ID"], row["PID"]) == (capture["id"], str(capture["pid"]))
         assert (row["RUNTIME"], row["STATE"], row["LOST"]) == ("example", "exited", "0")
         assert "CGROUP" not in row
 
     for name in first["id"], str(first["pid"]), first["path"], first["dump"]:
-        assert tool.json("info", name).items() >= first.items()
-    assert f"Dump: {first['dump']}\n" in tool.run("info", first["id"]).stdout
+        assert site.json("info", name).items() >= first.items()
+    assert f"Dump: {first['dump']}\n" in site.ctl("info", first["id"]).stdout
 
 
-def test_info_on_a_bare_dump_with_an_awkward_name(tool):
+def test_info_on_a_bare_dump_with_an_awkward_name(site):
     header = struct.pack("<6I2Q", 0x4A695444, 1, 40, 183, 0, 7, 0, 0)
     load = struct.pack("<2IQ2I4Q", 0, 62, 5, 7, 7, 0x1000, 0x1000, 4, 1) + b"f\0code"
-    path = tool.work / "é\n\x1b[2J"
+    path = site.work / "é\n\x1b[2J"
     path.write_bytes(header + load + load[:20])
 
-    info = tool.json("info", path)
+    info = site.json("info", path)
     assert (info["id"], info["pid"], info["machine"]) == (None, 7, "arm64")
     assert (info["loads"], info["named_bytes"], info["lost_unknown"]) == (1, 4, True)
-    assert info["dump"] == f"{tool.work}/é\\x0a\\x1b[2J"
-    assert f"Dump: {info['dump']}\n" in tool.run("info", path).stdout
+    assert info["dump"] == f"{site.work}/é\\x0a\\x1b[2J"
+    assert f"Dump: {info['dump']}\n" in site.ctl("info", path).stdout
 
 
-def test_unreadable_capture_is_a_warning(tool):
-    tool.run("run", "--", "sh", "-c", '"$0" && "$0"', tool.jit)
-    broken, whole = tool.json("list")
+def test_unreadable_capture_is_a_warning(site):
+    site.ctl("run", "--", "sh", "-c", '"$0" && "$0"', site.jit)
+    broken, whole = site.json("list")
     pathlib.Path(broken["path"], "sidecar").write_bytes(b"not a sidecar" * 20)
 
-    result = tool.run("list", "--json")
+    result = site.ctl("list", "--json")
     assert json.loads(result.stdout) == [whole]
     assert result.stderr.count(f"warning: skipping {broken['path']}") == 1
 
 
-def test_reading_outlasts_a_stopped_daemon(tool):
-    tool.run("run", "--", tool.jit)
-    with tool.daemon() as env:
-        pid = tool.json("status", env=env)["pid"]
+def test_reading_outlasts_a_stopped_daemon(site):
+    site.ctl("run", "--", site.jit)
+    with site.private_daemon() as env:
+        pid = site.json("status", env=env)["pid"]
         os.kill(pid, signal.SIGSTOP)
-        result = tool.run("list", env=env)
+        result = site.ctl("list", env=env)
         os.kill(pid, signal.SIGCONT)
     assert "did not answer" in result.stderr
     assert len(table(result.stdout)) == 1
 
 
 @needs_root
-def test_jit_without_a_client_has_regions(tool):
+def test_jit_without_a_client_has_regions(site):
     script = ("import ctypes, mmap, os; m = mmap.mmap(-1, 8192, mmap.MAP_PRIVATE, 7);"
               "print(hex(ctypes.addressof(ctypes.c_char.from_buffer(m))), os.getpid(), flush=True);"
               "input()")
-    with tool.daemon() as env, \
-            tool.start("run", "--", sys.executable, "-c", script, env=env) as process:
+    with site.private_daemon() as env:
+        process = site.start_ctl("run", "--", sys.executable, "-c", script, env=env)
         address, pid = process.stdout.readline().split()
-        info = tool.json("info", pid, env=env)
-        (row,) = table(tool.run("list", env=env).stdout)
+        info = site.json("info", pid, env=env)
+        (row,) = table(site.ctl("list", env=env).stdout)
 
     assert info["regions"] == [{"address": address, "size": 8192, "kind": "anonymous"}]
     assert (info["dump"], info["named_bytes"], info["mapped_bytes"]) == (None, 0, 8192)
@@ -159,67 +168,67 @@ def test_jit_without_a_client_has_regions(tool):
 
 
 @needs_root
-def test_container_shows_both_pids_and_cgroup(tool):
-    tool.run("run", "--", "unshare", "--pid", "--fork", "--mount-proc", tool.jit)
-    (capture,) = tool.json("list")
-    (row,) = table(tool.run("list").stdout)
+def test_container_shows_both_pids_and_cgroup(site):
+    site.ctl("run", "--", "unshare", "--pid", "--fork", "--mount-proc", site.jit)
+    (capture,) = site.json("list")
+    (row,) = table(site.ctl("list").stdout)
     assert row["PID"] == f"{capture['pid']}/1"
     assert row["CGROUP"] == capture["cgroup"]
 
 
 @needs_root
-def test_ordinary_user_stores_at_home(tool):
+def test_ordinary_user_stores_at_home(site):
     options = {"user": NOBODY, "group": NOBODY, "env": {"JITDUMP_STATE_DIR": None}}
-    tool.run("run", "--", tool.jit, **options)
-    paths = [capture["path"] for capture in tool.json("list", **options)]
-    assert sum(path.startswith(f"{tool.work}/.local/state/jitdump/") for path in paths) == 1
+    site.ctl("run", "--", site.jit, **options)
+    paths = [capture["path"] for capture in site.json("list", **options)]
+    assert sum(path.startswith(f"{site.work}/.local/state/jitdump/") for path in paths) == 1
 
 
 @needs_root
-def test_command_that_changes_uid_is_captured(tool):
-    tool.run("run", "--", "setpriv", f"--reuid={NOBODY}", tool.jit, umask=0o077)
-    (capture,) = tool.json("list")
+def test_command_that_changes_uid_is_captured(site):
+    site.ctl("run", "--", "setpriv", f"--reuid={NOBODY}", site.jit, umask=0o077)
+    (capture,) = site.json("list")
     assert capture["loads"] == 1
 
 
-def test_run_uses_the_daemon_that_is_there(tool):
-    with tool.daemon() as env:
-        tool.run("run", "--", tool.jit, env={"JITDUMP_CONTROL": env["JITDUMP_CONTROL"]})
-        (capture,) = tool.json("list", env=env)
-        assert tool.json("info", capture["id"])["socket"] == env["JITDUMP_SOCKET"]
+def test_run_uses_the_daemon_that_is_there(site):
+    with site.private_daemon() as env:
+        site.ctl("run", "--", site.jit, env={"JITDUMP_CONTROL": env["JITDUMP_CONTROL"]})
+        (capture,) = site.json("list", env=env)
+        assert site.json("info", capture["id"])["socket"] == env["JITDUMP_SOCKET"]
     assert not pathlib.Path(env["JITDUMP_SOCKET"]).parent.exists()
 
 
-def test_run_keeps_streams_and_status(tool):
-    result = tool.run("run", "sh", "-c", "cat; echo err >&2; exit 7", input="in", status=7)
+def test_run_keeps_streams_and_status(site):
+    result = site.ctl("run", "sh", "-c", "cat; echo err >&2; exit 7", input="in", status=7)
     assert result.stdout == "in"
     assert result.stderr.endswith("err\n")
-    tool.run("run", "sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1)
-    assert "No such file" in tool.run("run", "./absent", status=127).stderr
-    assert "Permission denied" in tool.run("run", "/dev/null", status=126).stderr
+    site.ctl("run", "sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1)
+    assert "No such file" in site.ctl("run", "./absent", status=127).stderr
+    assert "Permission denied" in site.ctl("run", "/dev/null", status=126).stderr
 
 
-def test_run_leaks_no_descriptor_and_keeps_signal_state(tool):
+def test_run_leaks_no_descriptor_and_keeps_signal_state(site):
     def meddle():
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR1])
 
-    assert tool.run("run", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
-    result = tool.run("run", "cat", "/proc/self/status", preexec_fn=meddle)
+    assert site.ctl("run", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
+    result = site.ctl("run", "cat", "/proc/self/status", preexec_fn=meddle)
     masks = dict(re.findall(r"Sig(Blk|Ign):\t(\w+)", result.stdout))
     assert int(masks["Blk"], 16) == 1 << signal.SIGUSR1 - 1
     assert int(masks["Ign"], 16) & 1 << signal.SIGCHLD - 1
 
 
-def test_run_passes_signals_on(tool):
-    with tool.start("run", "sh", "-c", "trap 'exit 9' TERM; echo; read line") as process:
-        process.stdout.readline()
-        process.terminate()
-        assert process.wait(TIMEOUT) == 9
+def test_run_passes_signals_on(site):
+    process = site.start_ctl("run", "sh", "-c", "trap 'exit 9' TERM; echo; read line")
+    process.stdout.readline()
+    process.terminate()
+    assert process.wait(TIMEOUT) == 9
 
 
 @pytest.mark.parametrize("verb", ["run", "record"])
-def test_ctrl_c_is_for_the_command_alone(tool, verb):
+def test_ctrl_c_is_for_the_command_alone(site, verb):
     def take_terminal():
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         # A shell that runs the tests in the background has it ignored.
@@ -227,43 +236,43 @@ def test_ctrl_c_is_for_the_command_alone(tool, verb):
 
     script = "trap '\"$0\"; exit 5' INT; echo; read line"
     master, slave = os.openpty()
-    with open(master, "wb", 0) as keyboard, open(slave) as terminal, \
-            tool.start(verb, "--", "sh", "-c", script, tool.jit, stdin=terminal,
-                       start_new_session=True, preexec_fn=take_terminal) as process:
+    with open(master, "wb", 0) as keyboard, open(slave) as terminal:
+        process = site.start_ctl(verb, "--", "sh", "-c", script, site.jit, stdin=terminal,
+                                 start_new_session=True, preexec_fn=take_terminal)
         process.stdout.readline()
         keyboard.write(b"\x03")
         assert process.wait(TIMEOUT) == 5
-    assert [capture["loads"] for capture in tool.json("list")] == [1]
-    assert (tool.work / "perf.data").exists() == (verb == "record")
+    assert [capture["loads"] for capture in site.json("list")] == [1]
+    assert (site.work / "perf.data").exists() == (verb == "record")
 
 
-def test_nothing_outlives_a_killed_run(tool):
-    with tool.start("run", "sh", "-c", "echo $$ $JITDUMP_CONTROL; exec sleep 1000") as process:
-        command, control = process.stdout.readline().split()
-        daemon = tool.json("status", env={"JITDUMP_CONTROL": control})["pid"]
-        with expect_exit(int(command)), expect_exit(daemon):
-            process.kill()
+def test_nothing_outlives_a_killed_run(site):
+    process = site.start_ctl("run", "sh", "-c", "echo $$ $JITDUMP_CONTROL; exec sleep 1000")
+    command, control = process.stdout.readline().split()
+    daemon = site.json("status", env={"JITDUMP_CONTROL": control})["pid"]
+    with expect_exit(int(command)), expect_exit(daemon):
+        process.kill()
     shutil.rmtree(pathlib.Path(control).parent)
 
 
-def test_daemon_that_cannot_start(tool):
-    (tool.prefix / "bin/jitdumpd").unlink()
-    result = tool.run("run", "echo", "ran", status=1)
+def test_daemon_that_cannot_start(site):
+    (site.prefix / "bin/jitdumpd").unlink()
+    result = site.ctl("run", "echo", "ran", status=1)
     assert "install it beside jitdumpctl" in result.stderr
     assert result.stdout == ""
 
 
-def test_jvm_options(tool):
+def test_jvm_options(site):
     def options(*arguments):
-        return tool.run(*arguments, "--", "printenv", "JAVA_TOOL_OPTIONS",
+        return site.ctl(*arguments, "--", "printenv", "JAVA_TOOL_OPTIONS",
                         env={"JAVA_TOOL_OPTIONS": "-Xmx64m"}).stdout
 
     assert options("run") == "-Xmx64m\n"
-    (tool.work / "java").symlink_to(shutil.which("true"))
-    assert f"{tool.agent.name} cannot be read" in tool.run("run", "./java").stderr
+    (site.work / "java").symlink_to(shutil.which("true"))
+    assert f"{site.agent.name} cannot be read" in site.ctl("run", "./java").stderr
 
-    tool.install_agent()
-    agent = f'"-agentpath:{tool.agent}"'
+    site.install_adapters()
+    agent = f'"-agentpath:{site.agent}"'
     assert options("run") == f"{agent} -Xmx64m\n"
-    assert options("run", tool.program, "run") == f"{agent} -Xmx64m\n"
+    assert options("run", site.program("jitdumpctl"), "run") == f"{agent} -Xmx64m\n"
     assert options("record", "-gF99") == f"{agent} -XX:+PreserveFramePointer -Xmx64m\n"

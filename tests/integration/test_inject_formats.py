@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from harness import perfdata
+from harness.site import BUILD, UserSite, temporary_site
 from harness.stock import Perf
-from harness.tool import BUILD, installed
 
 NAMES = {"one_quarter", "three_quarters"}
 INJECT = ("inject", "-i", "raw.data", "-o", "perf.data")
@@ -15,16 +15,16 @@ INJECT = ("inject", "-i", "raw.data", "-o", "perf.data")
 
 @pytest.fixture
 def perf():
-    with installed() as tool:
-        yield Perf(tool)
+    with temporary_site(UserSite) as site:
+        yield Perf(site)
 
 
 def record(perf, *options, pipe=False):
-    raw = perf.tool.work / "raw.data"
-    with perf.tool.daemon() as env:
+    raw = perf.site.work / "raw.data"
+    with perf.site.private_daemon() as env:
         result = subprocess.run(["perf", "record", "-q", "-e", "cpu-clock:u", "-F", "499", *options,
                                  "-o", "-" if pipe else raw, "--", BUILD / "tests/shared-address"],
-                                env=env, cwd=perf.tool.work, stdout=subprocess.PIPE, check=True)
+                                env=env, cwd=perf.site.work, stdout=subprocess.PIPE, check=True)
     if pipe:
         raw.write_bytes(result.stdout)
     return raw
@@ -59,23 +59,23 @@ def assert_named(perf):
 ])
 def test_recording_in_file_mode(perf, options):
     record(perf, *options.split())
-    perf.tool.run(*INJECT)
+    perf.site.ctl(*INJECT)
     assert_named(perf)
 
 
 @pytest.mark.parametrize("options", ["", "-z -g -e page-faults:u"])
 def test_recording_in_pipe_mode(perf, options):
     record(perf, *options.split(), pipe=True)
-    perf.tool.run(*INJECT)
+    perf.site.ctl(*INJECT)
     assert_named(perf)
 
 
 @pytest.mark.parametrize("pipe", [False, True])
 def test_recording_on_standard_input(perf, pipe):
     with subprocess.Popen(["cat", record(perf, pipe=pipe)], stdout=subprocess.PIPE) as cat:
-        perf.tool.run("inject", "-i", "-", "-o", "perf.data", stdin=cat.stdout)
+        perf.site.ctl("inject", "-i", "-", "-o", "perf.data", stdin=cat.stdout)
     assert_named(perf)
-    assert not list(perf.tool.work.glob(".jitdump*"))
+    assert not list(perf.site.work.glob(".jitdump*"))
 
 
 def test_compressed_records_of_newer_perf(perf):
@@ -83,16 +83,16 @@ def test_compressed_records_of_newer_perf(perf):
     recording.records = [perfdata.compressed2(raw) if perfdata.kind_of(raw) == perfdata.COMPRESSED
                          else raw for raw in recording.records]
     assert perfdata.COMPRESSED2 in map(perfdata.kind_of, recording.records)
-    (perf.tool.work / "newer.data").write_bytes(bytes(recording))
+    (perf.site.work / "newer.data").write_bytes(bytes(recording))
 
-    perf.tool.run("inject", "-i", "newer.data", "-o", "perf.data")
+    perf.site.ctl("inject", "-i", "newer.data", "-o", "perf.data")
     assert_named(perf)
 
 
 @pytest.mark.parametrize("options", [(), ("--with-hits",)])
 def test_build_ids_are_listed(perf, options):
     record(perf)
-    perf.tool.run(*INJECT)
+    perf.site.ctl(*INJECT)
 
     rows = [row.split(None, 1) for row in perf.run("buildid-list", *options).splitlines()]
     ours = [(build_id, path) for build_id, path in rows if "perf.data.jit/" in path]
@@ -111,9 +111,9 @@ def test_traces_and_the_unknown_stay_intact(perf):
     before.features.update({perfdata.FEATURE_AUXTRACE: before.trace_index(), 200: b"unknown"})
     raw.write_bytes(bytes(before))
 
-    perf.tool.run(*INJECT)
+    perf.site.ctl(*INJECT)
 
-    after = perfdata.Recording.parse((perf.tool.work / "perf.data").read_bytes())
+    after = perfdata.Recording.parse((perf.site.work / "perf.data").read_bytes())
     assert [entry for entry in after.records if entry in foreign] == foreign
     assert after.features[perfdata.FEATURE_AUXTRACE] == after.trace_index() != before.trace_index()
     for recording in before, after:
@@ -123,13 +123,13 @@ def test_traces_and_the_unknown_stay_intact(perf):
 
 
 def assert_refused(perf, content, cause):
-    raw = perf.tool.work / "raw.data"
+    raw = perf.site.work / "raw.data"
     raw.write_bytes(content)
-    files = set(perf.tool.work.iterdir())
+    files = set(perf.site.work.iterdir())
 
-    assert cause in perf.tool.run(*INJECT, status=1).stderr
+    assert cause in perf.site.ctl(*INJECT, status=1).stderr
     assert raw.read_bytes() == content
-    assert set(perf.tool.work.iterdir()) == files
+    assert set(perf.site.work.iterdir()) == files
 
 
 @pytest.mark.parametrize("pipe", [False, True])
@@ -159,4 +159,4 @@ def test_damaged_recording_is_refused(perf):
 def test_recording_by_threads_is_refused(perf):
     perf.run("record", "-e", "cpu-clock:u", "--threads", "-o", "raw.data", "true")
     for path in "raw.data", "raw.data/data":
-        assert "--threads" in perf.tool.run("inject", "-i", path, "-o", "out", status=1).stderr
+        assert "--threads" in perf.site.ctl("inject", "-i", path, "-o", "out", status=1).stderr

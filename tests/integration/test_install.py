@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
+from harness.site import UserSite, temporary_site
 from harness.stock import SOURCE, output_of, require, require_perf
-from harness.tool import installed
 
 ENV = {"PATH": os.environ["PATH"]}
 BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
@@ -88,14 +88,14 @@ def unpacked(packages, tmp_path_factory):
 def check_profiles_java(prefix):
     require("java", "javac")
     require_perf()
-    with installed() as tool:
-        tool.program = prefix / "bin/jitdumpctl"
-        (tool.work / "Hot.java").write_text(HOT)
-        output_of("javac", "Hot.java", cwd=tool.work)
+    with temporary_site(UserSite) as site:
+        (site.work / "Hot.java").write_text(HOT)
+        output_of("javac", "Hot.java", cwd=site.work)
 
-        result = tool.run("record", "-e", "cpu-clock", "--", "java", "-cp", ".", "Hot")
+        result = site.run(prefix / "bin/jitdumpctl", "record", "-e", "cpu-clock", "--",
+                          "java", "-cp", ".", "Hot")
         report = output_of("perf", "report", "--stdio", "--quiet", "--sort", "symbol",
-                           cwd=tool.work, env=tool.env)
+                           cwd=site.work, env=site.env)
     assert f"-agentpath:{prefix}/lib/" in result.stderr
     assert "Hot." in report.splitlines()[0], report
 
@@ -350,15 +350,15 @@ def test_completes(prefix, tmp_path, line, offers):
 
 
 def test_completes_capture_ids(prefix):
-    with installed() as tool:
+    with temporary_site(UserSite) as site:
         for _ in range(2):
-            tool.run("run", "--", tool.jit)
-        ids = {capture["id"] for capture in tool.json("list")}
+            site.ctl("run", "--", site.jit)
+        ids = {capture["id"] for capture in site.json("list")}
 
         assert len(ids) == 2
         for start in ("info", "disasm", "methods --csv", "export -o x", "diff", "diff 1",
                       "clock --capture", "inject --capture"):
-            assert complete(prefix, f"jitdumpctl {start} ", env=tool.env) == ids
-        assert complete(prefix, "jitdumpctl lookup --time 1 --json ", env=tool.env) == ids
-        assert complete(prefix, "jitdumpctl lookup --time ", env=tool.env) == set()
-        assert complete(prefix, f"jitdumpctl lookup {min(ids)} ", env=tool.env) == set()
+            assert complete(prefix, f"jitdumpctl {start} ", env=site.env) == ids
+        assert complete(prefix, "jitdumpctl lookup --time 1 --json ", env=site.env) == ids
+        assert complete(prefix, "jitdumpctl lookup --time ", env=site.env) == set()
+        assert complete(prefix, f"jitdumpctl lookup {min(ids)} ", env=site.env) == set()

@@ -7,9 +7,8 @@ import subprocess
 
 import pytest
 
-from harness.site import wait_until
+from harness.site import BUILD, TIMEOUT, UserSite, temporary_site, wait_until
 from harness.stock import SOURCE, Perf, output_of, require
-from harness.tool import BUILD, TIMEOUT, installed
 
 PROGRAMS = SOURCE / "tests/programs"
 CHAIN = [f"HotChain.{name}(long, int)" for name in ("inner", "middle", "outer")]
@@ -26,26 +25,26 @@ def classes(tmp_path_factory):
 
 
 @contextlib.contextmanager
-def installed_with_agent():
+def site_with_agent():
     if not (BUILD / "lib/jitdump/libjitdump-jvm.so").exists():
         pytest.skip("the agent was not built")
-    with installed() as tool:
-        tool.install_agent()
-        yield tool
+    with temporary_site(UserSite) as site:
+        site.install_adapters()
+        yield site
 
 
 @pytest.fixture
-def tool():
-    with installed_with_agent() as tool:
-        yield tool
+def site():
+    with site_with_agent() as site:
+        yield site
 
 
 @pytest.fixture(scope="module")
 def perf(classes):
-    with installed_with_agent() as tool:
-        perf = Perf(tool)
+    with site_with_agent() as site:
+        perf = Perf(site)
         separate = [f"-XX:CompileCommand=dontinline,{name.partition('(')[0]}" for name in CHAIN]
-        tool.run("record", "-g", "-e", "cpu-clock", "-F", "500", "--",
+        site.ctl("record", "-g", "-e", "cpu-clock", "-F", "500", "--",
                  "java", *separate, "-cp", classes, "HotChain")
         yield perf
 
@@ -72,8 +71,8 @@ def test_hot_line_is_that_of_the_inlined_method(perf):
 class Guest:
     """A JVM that compiles nothing but the methods of Guest.java, and so goes idle."""
 
-    def __init__(self, tool, process):
-        self.tool = tool
+    def __init__(self, site, process):
+        self.site = site
         self.process = process
         assert process.stdout.readline() == "ready\n"
 
@@ -84,7 +83,7 @@ class Guest:
     def await_capture(self, env, condition, meanwhile=lambda: None):
         def look():
             meanwhile()
-            return [capture for capture in self.tool.json("list", env=env)
+            return [capture for capture in self.site.json("list", env=env)
                     if capture["pid"] == self.process.pid and capture["dump"]
                     and condition(capture)]
 
@@ -103,18 +102,18 @@ def loads_of(capture, name):
 
 
 @pytest.fixture
-def start_guest(tool, classes):
+def start_guest(site, classes):
     @contextlib.contextmanager
     def start(socket, agents=1):
-        command = ["java", *[f"-agentpath:{tool.agent}"] * agents, "-Xcheck:jni", "-Xbatch",
+        command = ["java", *[f"-agentpath:{site.agent}"] * agents, "-Xcheck:jni", "-Xbatch",
                    "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-XX:CompileCommand=quiet",
                    "-XX:CompileCommand=compileonly,Guest*.*", "-XX:+EnableDynamicAgentLoading",
                    "-cp", classes, "Guest"]
-        with subprocess.Popen(command, env={**tool.env, "JITDUMP_SOCKET": str(socket)}, text=True,
-                              cwd=tool.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+        with subprocess.Popen(command, env={**site.env, "JITDUMP_SOCKET": str(socket)}, text=True,
+                              cwd=site.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT) as process:
             try:
-                yield Guest(tool, process)
+                yield Guest(site, process)
                 assert process.communicate(timeout=TIMEOUT) == ("", None)
                 assert process.returncode == 0
             finally:
@@ -123,8 +122,8 @@ def start_guest(tool, classes):
     return start
 
 
-def test_names_are_as_a_programmer_writes_them(tool, start_guest):
-    with tool.daemon() as env, start_guest(env["JITDUMP_SOCKET"]) as guest:
+def test_names_are_as_a_programmer_writes_them(site, start_guest):
+    with site.private_daemon() as env, start_guest(env["JITDUMP_SOCKET"]) as guest:
         for name in (PRIMITIVES,
                      "Guest.references(int[][], java.lang.String[], java.util.Map$Entry)",
                      "Guest.größe数\U0001d465()",
@@ -137,8 +136,8 @@ def test_names_are_as_a_programmer_writes_them(tool, start_guest):
     assert (capture["runtime"], capture["lost"]) == ("jvm", 0)
 
 
-def test_unloaded_method_loses_its_name(tool, start_guest):
-    with tool.daemon() as env, start_guest(env["JITDUMP_SOCKET"]) as guest:
+def test_unloaded_method_loses_its_name(site, start_guest):
+    with site.private_daemon() as env, start_guest(env["JITDUMP_SOCKET"]) as guest:
         guest.tell("load")
         loaded = guest.await_name(env, PASSING)
         guest.await_capture(env, lambda capture: capture["loads"] - capture["functions"] >
@@ -146,9 +145,9 @@ def test_unloaded_method_loses_its_name(tool, start_guest):
                             meanwhile=lambda: guest.tell("collect"))
 
 
-def test_late_daemon_gets_the_code_of_an_idle_jvm(tool, start_guest):
-    socket = tool.work / "late"
-    with start_guest(socket) as guest, tool.daemon() as env:
+def test_late_daemon_gets_the_code_of_an_idle_jvm(site, start_guest):
+    socket = site.work / "late"
+    with start_guest(socket) as guest, site.private_daemon() as env:
         socket.symlink_to(env["JITDUMP_SOCKET"])
         capture = guest.await_name(env, PRIMITIVES)
         assert loads_of(capture, "Interpreter") == loads_of(capture, "jbyte_arraycopy") == 1
@@ -159,11 +158,12 @@ def test_late_daemon_gets_the_code_of_an_idle_jvm(tool, start_guest):
 
 
 @pytest.mark.parametrize("agents_at_launch", [0, 2])
-def test_loading_twice_reports_once(tool, start_guest, agents_at_launch):
-    with tool.daemon() as env, start_guest(env["JITDUMP_SOCKET"], agents_at_launch) as guest:
+def test_loading_twice_reports_once(site, start_guest, agents_at_launch):
+    with site.private_daemon() as env, \
+            start_guest(env["JITDUMP_SOCKET"], agents_at_launch) as guest:
         for _ in range(2):
             assert "return code: 0" in output_of("jcmd", guest.process.pid, "JVMTI.agent_load",
-                                                 f'"{tool.agent}"')
+                                                 f'"{site.agent}"')
         guest.tell("load")
         capture = guest.await_name(env, PASSING)
 

@@ -2,14 +2,14 @@
 """What stock perf makes of a dump, with no help from jitdumpctl."""
 import pytest
 
+from harness.site import BUILD, UserSite, temporary_site
 from harness.stock import Perf
-from harness.tool import BUILD, installed
 
 
 @pytest.fixture(scope="module")
 def perf():
-    with installed() as tool, tool.daemon() as env:
-        perf = Perf(tool)
+    with temporary_site(UserSite) as site, site.private_daemon() as env:
+        perf = Perf(site)
         perf.record_and_inject(BUILD / "tests/shared-address",
                                env={**env, "JITDUMP_USE_ARCH_TIMESTAMP": "0"})
         yield perf

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A directory with the programs, sockets and state of one test, and the processes started there."""
 import contextlib
+import itertools
 import json
 import os
 import pathlib
@@ -20,6 +21,7 @@ BUILD = pathlib.Path(os.environ.get("JITDUMP_BUILD", pathlib.Path(__file__).pare
 SANITIZED = bool(os.environ.get("JITDUMP_SANITIZE"))
 # For libraries that go into other programs, which cannot take a sanitizer in late.
 PLAIN_BUILD = BUILD.parent if SANITIZED else BUILD
+NOBODY = 65534
 TIMEOUT = 120
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -89,7 +91,7 @@ class Daemon:
 class Site:
     def __init__(self, root):
         root.chmod(0o755)
-        self.root = root
+        self.root = self.prefix = self.work = root
         self.socket = root / "client/socket"
         self.control = root / "control/socket"
         self.state = root / "state"
@@ -105,9 +107,9 @@ class Site:
 
     def program(self, name):
         """A copy that every user can run, wherever the build tree is."""
-        copy = self.root / "bin" / name
+        copy = self.prefix / "bin" / name
         if not copy.exists():
-            copy.parent.mkdir(exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             built = BUILD / "bin" / name
             shutil.copy(built if built.exists() else BUILD / "tests" / name, copy)
         return copy
@@ -115,27 +117,43 @@ class Site:
     def install_adapters(self):
         """Where the site's jitdumpctl looks for them."""
         self.program("jitdumpd")
-        shutil.copytree(PLAIN_BUILD / "lib/jitdump", self.root / "lib/jitdump", dirs_exist_ok=True)
+        shutil.copytree(PLAIN_BUILD / "lib/jitdump", self.prefix / "lib/jitdump",
+                        dirs_exist_ok=True)
 
     def start_daemon(self, *flags, wrapper=()):
         return Daemon(self, flags, wrapper)
 
     def spawn(self, *command, env=None, **options):
-        """It is killed at the end of the test."""
-        process = subprocess.Popen(list(map(str, command)), env={**self.env, **(env or {})},
+        """It is killed at the end of the test. In `env`, None removes a variable."""
+        env = {name: value for name, value in {**self.env, **(env or {})}.items()
+               if value is not None}
+        process = subprocess.Popen(list(map(str, command)), env=env,
                                    **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE,
-                                      "text": True, "cwd": self.root, **options})
+                                      "text": True, "cwd": self.work, **options})
         self.processes.append(process)
         return process
 
-    def run(self, *command, status=0, **options):
+    def run(self, *command, status=0, input=None, **options):
         process = self.spawn(*command, stderr=subprocess.PIPE, **options)
-        stdout, stderr = process.communicate(timeout=TIMEOUT)
+        stdout, stderr = process.communicate(input, timeout=TIMEOUT)
         assert process.returncode == status, stderr
         return subprocess.CompletedProcess(command, status, stdout, stderr)
 
     def ctl(self, *arguments, wrapper=(), **options):
         return self.run(*wrapper, self.program("jitdumpctl"), *arguments, **options)
+
+    def start_ctl(self, *arguments, **options):
+        return self.spawn(self.program("jitdumpctl"), *arguments, **options)
+
+    @contextlib.contextmanager
+    def private_daemon(self):
+        """Yields the environment of a command under `run`, whose daemon lasts meanwhile."""
+        process = self.start_ctl("run", "--", "sh", "-c", "env; echo; exec cat")
+        lines = itertools.takewhile(str.strip, process.stdout)
+        try:
+            yield dict(line.rstrip("\n").split("=", 1) for line in lines)
+        finally:
+            process.communicate(timeout=TIMEOUT)
 
     def json(self, *arguments, **options):
         return json.loads(self.ctl(*arguments, "--json", **options).stdout)
@@ -169,9 +187,27 @@ class Site:
             daemon.stop()
 
 
+class UserSite(Site):
+    """As a user meets jitdumpctl: installed apart from an empty home that anyone may write to."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.prefix = root / "my prefix"
+        self.work = root / "work"
+        self.state = self.work / "state"
+        self.env.update(HOME=str(self.work), JITDUMP_STATE_DIR=str(self.state))
+        del self.env["JITDUMP_SOCKET"]
+
+        self.work.mkdir()
+        self.work.chmod(0o777)
+        shutil.copytree(BUILD / "bin", self.prefix / "bin")
+        self.jit = self.program("example-jit")
+        self.agent = self.prefix / "lib/jitdump/libjitdump-jvm.so"
+
+
 @contextlib.contextmanager
-def temporary_site():
+def temporary_site(kind=Site):
     # pytest's own directories are closed to other users, and too long for sockets.
     with tempfile.TemporaryDirectory(prefix="jitdump-test-") as root, \
-            contextlib.closing(Site(pathlib.Path(root))) as site:
+            contextlib.closing(kind(pathlib.Path(root))) as site:
         yield site

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness.tool import TIMEOUT
+from .site import TIMEOUT
 
 SOURCE = pathlib.Path(__file__).parents[3]
 
@@ -43,14 +43,14 @@ def require_perf():
 
 
 class Perf:
-    """Works in the tool's directory, which is also its home and so holds the build-id cache."""
+    """Works in the site's directory, which is also its home and so holds the build-id cache."""
 
-    def __init__(self, tool):
+    def __init__(self, site):
         require_perf()
-        self.tool = tool
+        self.site = site
 
     def run(self, *arguments, env=None):
-        return output_of("perf", *arguments, cwd=self.tool.work, env=env or self.tool.env)
+        return output_of("perf", *arguments, cwd=self.site.work, env=env or self.site.env)
 
     def record_and_inject(self, *command, env):
         self.run("record", "-e", "cpu-clock", "-k", "mono", "-o", "raw.data", "--", *command,
