@@ -64,19 +64,6 @@ const struct range *rangemap_next(const struct rangemap *map, uint64_t address)
         return place.block < map->n_blocks ? &map->blocks[place.block].ranges[place.index] : NULL;
 }
 
-const struct range *rangemap_previous(const struct rangemap *map, uint64_t address)
-{
-        struct place place = find_next(map, address);
-
-        if (place.index > 0)
-                return &map->blocks[place.block].ranges[place.index - 1];
-        if (place.block == 0)
-                return NULL;
-
-        const struct rangemap_block *block = &map->blocks[place.block - 1];
-        return &block->ranges[block->count - 1];
-}
-
 static int block_resize(struct rangemap_block *block, uint32_t capacity)
 {
         struct range *ranges = reallocarray(block->ranges, capacity, sizeof(*ranges));

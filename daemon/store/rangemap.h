@@ -22,13 +22,10 @@ struct rangemap {
 
 void rangemap_deinit(struct rangemap *map);
 
-/* The results of these three are NULL if there is none, and last until the map changes. */
+/* The results of these two are NULL if there is none, and last until the map changes. */
 
 /* The first range that ends above `address`. */
 const struct range *rangemap_next(const struct rangemap *map, uint64_t address);
-
-/* The last range that ends at or below `address`. */
-const struct range *rangemap_previous(const struct rangemap *map, uint64_t address);
 
 static inline const struct range *rangemap_first_in(const struct rangemap *map, uint64_t start,
                                                     uint64_t end)

@@ -9,17 +9,13 @@
 /* Slot i is the range from 4i + 1 to 4i + 3. */
 static void check(const struct rangemap *map, const bool *present, uint64_t address)
 {
-        int next = (int)(address + 1) / 4, previous = next - 1;
+        int next = (int)(address + 1) / 4;
 
         while (next < SLOTS && !present[next])
                 next++;
-        while (previous >= 0 && !present[previous])
-                previous--;
 
         const struct range *range = rangemap_next(map, address);
         assert_int_equal(range ? (int)range->value : SLOTS, next);
-        range = rangemap_previous(map, address);
-        assert_int_equal(range ? (int)range->value : -1, previous);
 }
 
 static void test_against_an_array(void **state)
