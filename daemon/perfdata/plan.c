@@ -225,16 +225,9 @@ static int note_mapped(struct rangemap *mapped, const struct recorded_mapping *m
         struct range range = { mapping->start, mapping->end, 0, mapping->backing };
 
         for (const struct range *found;
-             (found = rangemap_first_in(mapped, mapping->start, mapping->end));) {
-                struct range below = *found, above = *found;
-
-                rangemap_remove(mapped, found->start);
-                below.end = mapping->start;
-                above.start = mapping->end;
-                if ((below.start < below.end && rangemap_insert(mapped, &below) < 0) ||
-                    (above.start < above.end && rangemap_insert(mapped, &above) < 0))
+             (found = rangemap_first_in(mapped, mapping->start, mapping->end));)
+                if (rangemap_cut(mapped, *found, mapping->start, mapping->end) < 0)
                         return -ENOMEM;
-        }
         return rangemap_insert(mapped, &range);
 }
 

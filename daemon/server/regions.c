@@ -62,13 +62,10 @@ static bool cut(struct capture *capture, uint64_t time, uint64_t start, uint64_t
         bool any = false;
 
         while ((found = rangemap_first_in(&capture->regions, start, end))) {
-                struct range known = *found, below = known, above = known;
+                struct range known = *found;
 
-                rangemap_remove(&capture->regions, known.start);
-                below.end = start;
-                above.start = end;
-                remember(capture, &capture->regions, below);
-                remember(capture, &capture->regions, above);
+                if (rangemap_cut(&capture->regions, known, start, end) < 0)
+                        capture_suspect_loss(capture);
                 if (kind_of(&known) != REGION_NONE)
                         note_region(capture, time, max_u64(start, known.start),
                                     min_u64(end, known.end), REGION_NONE);

@@ -150,6 +150,19 @@ void rangemap_remove(struct rangemap *map, uint64_t address)
                 (void)block_resize(block, block->capacity / 2);
 }
 
+int rangemap_cut(struct rangemap *map, struct range range, uint64_t start, uint64_t end)
+{
+        struct range below = range, above = range;
+
+        rangemap_remove(map, range.start);
+        below.end = start;
+        above.start = end;
+
+        int r_below = below.start < below.end ? rangemap_insert(map, &below) : 0;
+        int r_above = above.start < above.end ? rangemap_insert(map, &above) : 0;
+        return r_below ?: r_above;
+}
+
 int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end)
 {
         struct range merged = { .start = start, .end = end };

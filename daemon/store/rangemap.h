@@ -41,5 +41,8 @@ int rangemap_insert(struct rangemap *map, const struct range *range);
 /* Removes the range that holds `address`, which must exist. */
 void rangemap_remove(struct rangemap *map, uint64_t address);
 
+/* Takes [start, end) out of one range that it overlaps. A remainder without memory is lost. */
+int rangemap_cut(struct rangemap *map, struct range range, uint64_t start, uint64_t end);
+
 /* For a map that is only a set of addresses: adds these, merging with whatever they touch. */
 int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end);

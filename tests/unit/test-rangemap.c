@@ -44,9 +44,30 @@ static void test_against_an_array(void **state)
         rangemap_deinit(&map);
 }
 
+static void test_cut_keeps_what_lies_outside(void **state)
+{
+        const struct range whole = { 10, 20, 1, 2 }, below = { 10, 12, 1, 2 },
+                           above = { 15, 20, 1, 2 };
+        struct rangemap map = { 0 };
+
+        assert_int_equal(rangemap_insert(&map, &whole), 0);
+        assert_int_equal(rangemap_cut(&map, whole, 12, 15), 0);
+        assert_memory_equal(rangemap_next(&map, 0), &below, sizeof(below));
+        assert_memory_equal(rangemap_next(&map, 12), &above, sizeof(above));
+
+        assert_int_equal(rangemap_cut(&map, below, 0, 12), 0);
+        assert_int_equal(rangemap_next(&map, 0)->start, 15);
+        assert_int_equal(rangemap_cut(&map, above, 15, 30), 0);
+        assert_null(rangemap_next(&map, 0));
+        rangemap_deinit(&map);
+}
+
 int main(void)
 {
-        const struct CMUnitTest tests[] = { cmocka_unit_test(test_against_an_array) };
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(test_against_an_array),
+                cmocka_unit_test(test_cut_keeps_what_lies_outside),
+        };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
 }
