@@ -133,7 +133,7 @@ uint64_t image_hash(uint64_t first, uint64_t second)
 
         uint64_t v[4] = { key[0] ^ 0x736f6d6570736575, key[1] ^ 0x646f72616e646f6d,
                           key[0] ^ 0x6c7967656e657261, key[1] ^ 0x7465646279746573 };
-        for (size_t i = 0; i < sizeof(message) / sizeof(*message); i++) {
+        for (size_t i = 0; i < N_ELEMENTS(message); i++) {
                 v[3] ^= message[i];
                 sip_rounds(v, 2);
                 v[0] ^= message[i];

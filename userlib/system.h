@@ -10,6 +10,8 @@
 
 #include "wire.h"
 
+#define N_ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
+
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
 

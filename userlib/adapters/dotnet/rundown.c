@@ -9,6 +9,7 @@
 #include "diagnostics.h"
 #include "nettrace.h"
 #include "rundown.h"
+#include "system.h"
 
 #define RUNDOWN_PROVIDER u"Microsoft-Windows-DotNETRuntimeRundown"
 #define SILENT_PROVIDER u"Jitdump" /* a trace must name one */
@@ -102,14 +103,14 @@ static FILE *start_trace(const struct sockaddr_un *address)
                 uint32_t n_providers;
                 uint64_t keywords;
                 uint32_t level, name_length;
-                char16_t name[sizeof(SILENT_PROVIDER) / sizeof(char16_t)];
+                char16_t name[N_ELEMENTS(SILENT_PROVIDER)];
                 uint32_t filter_length;
         } body = {
                 .buffer_mib = BUFFER_MIB,
                 .format = FORMAT_NETTRACE,
                 .rundown = true,
                 .n_providers = 1,
-                .name_length = sizeof(SILENT_PROVIDER) / sizeof(char16_t),
+                .name_length = N_ELEMENTS(SILENT_PROVIDER),
                 .name = SILENT_PROVIDER,
         };
 

@@ -12,6 +12,7 @@
 
 #include "adapters/attach/handover.h"
 #include "report.h"
+#include "system.h"
 
 #define POLL_INTERVAL_US 500000
 #define EXIT_FLUSH_MS 100
@@ -124,7 +125,7 @@ static bool subscribe(jvmtiEnv *jvmti)
 
         report_init(&callbacks);
         jvmtiError error = (*jvmti)->SetEventCallbacks(jvmti, &callbacks, sizeof(callbacks));
-        for (size_t i = 0; i < sizeof(events) / sizeof(*events) && error == JVMTI_ERROR_NONE; i++)
+        for (size_t i = 0; i < N_ELEMENTS(events) && error == JVMTI_ERROR_NONE; i++)
                 error = (*jvmti)->SetEventNotificationMode(jvmti, JVMTI_ENABLE, events[i], NULL);
         return error == JVMTI_ERROR_NONE;
 }

@@ -14,8 +14,6 @@
 
 #define PYTHON_WITH_JITDUMP 0x030D0000UL
 
-#define N_ELEMENTS(array) (sizeof(array) / sizeof(*(array)))
-
 /* V8 opens a log for each isolate along with the dump. */
 static bool v8_log_is_stray;
 
