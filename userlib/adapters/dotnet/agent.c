@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <time.h>
 
 #include "adapters/attach/handover.h"
+#include "adapters/attach/thread.h"
 #include "agent.h"
 #include "report.h"
 
@@ -56,17 +56,8 @@ static void *watch_for_daemon(void *unused)
 
 static bool start_watching(void)
 {
-        sigset_t all, before;
-        pthread_t thread;
-
         sem_init(&agent.begun, 0, 0);
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        bool started = pthread_create(&thread, NULL, watch_for_daemon, NULL) == 0;
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-        if (started)
-                pthread_detach(thread);
-        return started;
+        return thread_start(watch_for_daemon);
 }
 
 /* Subscribes before existing code is listed, so that no method falls between the two. */

@@ -5,12 +5,12 @@
  */
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <unistd.h>
 
 #include "adapters/attach/handover.h"
+#include "adapters/attach/thread.h"
 #include "report.h"
 #include "system.h"
 
@@ -60,24 +60,11 @@ static void *watch_for_daemon(void *unused)
         return NULL;
 }
 
-static void start_watching(void)
-{
-        sigset_t all, before;
-        pthread_t thread;
-
-        /* Signals are the JVM's business. It unblocks those that it needs when a thread joins. */
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        if (pthread_create(&thread, NULL, watch_for_daemon, NULL) == 0)
-                pthread_detach(thread);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 static void JNICALL on_vm_init(jvmtiEnv *jvmti, JNIEnv *jni, jthread thread)
 {
         /* Stubs are reported from the very start, but not the methods compiled while booting. */
         report_existing_methods(jvmti);
-        start_watching();
+        thread_start(watch_for_daemon);
 }
 
 static void JNICALL on_vm_death(jvmtiEnv *jvmti, JNIEnv *jni)
@@ -146,7 +133,7 @@ static jint start(JavaVM *vm, bool running)
                 atomic_store(&agent.started, false);
         } else if (running) {
                 report_existing_code(agent.jvmti);
-                start_watching();
+                thread_start(watch_for_daemon);
         }
         return result;
 }
