@@ -30,6 +30,12 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
         return a > b ? a : b;
 }
 
+/* Stops at UINT64_MAX. */
+static inline uint64_t sum_u64(uint64_t a, uint64_t b)
+{
+        return a + min_u64(b, UINT64_MAX - a);
+}
+
 /* By how much `a` is above `b`, or 0. */
 static inline uint64_t excess_u64(uint64_t a, uint64_t b)
 {

@@ -73,8 +73,7 @@ static uint64_t output_counter(struct output *output)
         if (strcmp(facts.hz_source, "measured") == 0)
                 facts.hz = measured.hz;
 
-        uint64_t error_hz =
-                measured.error_hz + max_u64(facts.hz, measured.hz) - min_u64(facts.hz, measured.hz);
+        uint64_t error_hz = measured.error_hz + distance_u64(facts.hz, measured.hz);
 
         output_begin_object(output, "counter");
         output_count(output, "hz", "Frequency", facts.hz);

@@ -136,13 +136,13 @@ struct amounts {
 
 static uint64_t distance(struct amounts amounts)
 {
-        return max_u64(amounts.a, amounts.b) - min_u64(amounts.a, amounts.b);
+        return distance_u64(amounts.a, amounts.b);
 }
 
 static void amounts_add(struct amounts *sum, struct amounts more)
 {
-        sum->a += min_u64(more.a, UINT64_MAX - sum->a);
-        sum->b += min_u64(more.b, UINT64_MAX - sum->b);
+        sum->a = sum_u64(sum->a, more.a);
+        sum->b = sum_u64(sum->b, more.b);
 }
 
 static struct amounts row_sizes(const struct diff_row *row)

@@ -79,7 +79,7 @@ static int compare_spans(const void *left, const void *right)
 {
         const struct span *a = left, *b = right;
 
-        return (a->begin > b->begin) - (a->begin < b->begin);
+        return compare_u64(a->begin, b->begin);
 }
 
 /* Code heaps are mostly empty, so only stretches of JIT memory without any function count. */

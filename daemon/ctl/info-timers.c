@@ -12,18 +12,13 @@ struct compilation {
         uint64_t runtime;
 };
 
-static void add_saturating(uint64_t *sum, uint64_t more)
-{
-        *sum += min_u64(more, UINT64_MAX - *sum);
-}
-
 static void compilation_add(struct compilation *compilation, uint64_t ns, bool divided,
                             uint64_t runtime_ns)
 {
-        add_saturating(&compilation->total, ns);
+        compilation->total = sum_u64(compilation->total, ns);
         if (divided) {
-                add_saturating(&compilation->divided, ns);
-                add_saturating(&compilation->runtime, min_u64(runtime_ns, ns));
+                compilation->divided = sum_u64(compilation->divided, ns);
+                compilation->runtime = sum_u64(compilation->runtime, min_u64(runtime_ns, ns));
         }
 }
 

@@ -75,7 +75,7 @@ int instant_resolve(const struct instant *instant, const struct history *history
 
         if (instant->kind == INSTANT_ELAPSED) {
                 earliest = history->identity.begin;
-                value += min_u64(to_monotonic(history, earliest), UINT64_MAX - value);
+                value = sum_u64(value, to_monotonic(history, earliest));
         }
         value = clock_map_convert(&history->clocks, value, instant->clock, timeline);
         *ret_time = min_u64(max_u64(value, earliest), TIME_NEVER - 1);

@@ -205,6 +205,6 @@ bool method_lifetime(const struct method *method, const struct history *history,
                              &from) ||
             !instant_elapsed(history, end, &to))
                 return false;
-        *ret_ns = to - min_u64(from, to);
+        *ret_ns = excess_u64(to, from);
         return true;
 }

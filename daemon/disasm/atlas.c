@@ -16,7 +16,7 @@ struct atlas_entry {
 /* Half the size of that block; 0 for a single byte. */
 static uint64_t half_block(uint64_t address, uint64_t size)
 {
-        uint64_t differing = address ^ (address + min_u64(size - 1, UINT64_MAX - address));
+        uint64_t differing = address ^ sum_u64(address, size - 1);
 
         return differing ? UINT64_C(1) << (63 - __builtin_clzll(differing)) : 0;
 }
