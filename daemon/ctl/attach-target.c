@@ -158,7 +158,7 @@ char *attach_target_find_mapping(const struct attach_target *target, const char 
         return NULL;
 }
 
-int attach_target_maps(const struct attach_target *target, const char *name)
+bool attach_target_maps(const struct attach_target *target, const char *name)
 {
         CLEANUP(freep) char *pattern = text_format("*/%s", name);
         CLEANUP(freep) char *path = pattern ? attach_target_find_mapping(target, pattern) : NULL;

@@ -82,7 +82,7 @@ int attach_target_open(const struct attach_target *target, const char *path, int
 int attach_target_connect(const struct attach_target *target, const char *path);
 
 /* Whether it maps a file of this base name, deleted or not: 1 or 0. */
-int attach_target_maps(const struct attach_target *target, const char *name);
+bool attach_target_maps(const struct attach_target *target, const char *name);
 
 /* The first mapped path that an fnmatch() pattern fits, as a new string; or NULL. */
 char *attach_target_find_mapping(const struct attach_target *target, const char *pattern);
