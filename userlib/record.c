@@ -126,8 +126,7 @@ static bool reserve_below(struct record *record, uint64_t span, uint64_t limit)
         return true;
 }
 
-/* The last eighth of the ring is for calls that have waited, so that newer ones cannot starve them.
- */
+/* The last eighth of the ring is for calls that have waited, so new ones cannot starve them. */
 static int reserve_slot(struct record *record, uint64_t span)
 {
         struct ring *ring = record->ring;

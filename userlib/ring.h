@@ -72,8 +72,7 @@ static inline void ring_seal(struct ring *ring, uint64_t position, uint32_t reco
         atomic_store_explicit(&slot->seal, wire_seal(ring->stream, position), memory_order_release);
 }
 
-/* Takes the spill area if it is free. Release it with the end of its slot, or 0 if there is none.
- */
+/* Takes the spill area if it is free. Release it with the end of its slot, or 0 without one. */
 bool ring_claim_spill(struct ring *ring);
 void ring_release_spill(struct ring *ring, uint64_t slot_end);
 

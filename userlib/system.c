@@ -122,8 +122,7 @@ static void sip_rounds(uint64_t v[4], int rounds)
         }
 }
 
-/* SipHash-2-4 of the two words. The key also seeds the stack canary, so it must not show through.
- */
+/* SipHash-2-4 of the two words. The key also seeds the stack canary, so it must not leak. */
 uint64_t image_hash(uint64_t first, uint64_t second)
 {
         const uint64_t message[] = { first, second, UINT64_C(16) << 56 };

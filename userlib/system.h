@@ -63,8 +63,7 @@ static inline uint64_t stamp_now(enum wire_clock clock)
 /* Roughly 50 ms on that clock. */
 uint64_t stamp_while(enum wire_clock clock);
 
-/* Begin each function that makes system calls with this: it keeps errno, and defers cancellation.
- */
+/* Begins each function that makes system calls: it keeps errno, and defers cancellation. */
 #define UNNOTICED                                                                                  \
         __attribute__((cleanup(caller_state_restore), unused)) struct caller_state caller_state_ = \
                 caller_state_save()
@@ -86,8 +85,7 @@ struct patience {
 /* Nanoseconds; 0 once it has run out. */
 uint64_t patience_left(struct patience *patience);
 
-/* Sleeps while the word, which may be in shared memory, is 1: for `timeout` ns, or 10 ms at most.
- */
+/* Sleeps while the word, which may be shared, is 1: for `timeout` ns, or 10 ms at most. */
 void futex_nap(_Atomic uint32_t *word, uint64_t timeout);
 
 /* A descriptor that the runtime may close or reuse behind our back. A zeroed one is closed. */

@@ -30,8 +30,7 @@ struct child_options {
 /* For a caller that is about to make something which it has to remove. */
 void child_hold_signals(void);
 
-/* Holds signals, and returns a descriptor that is readable once one asks us to end. Logs failure.
- */
+/* Holds signals. Returns a descriptor that is readable once one asks us to end. Logs failure. */
 int child_watch_interrupts(void);
 
 /* The child has a pid, but runs nothing until it is released. Logs its failure. */

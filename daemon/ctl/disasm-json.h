@@ -4,6 +4,5 @@
 #include "ctl/output.h"
 #include "disasm/rows.h"
 
-/* Adds the members "loops" and "instructions". Diffable rows go without all that tells of a place.
- */
+/* Adds the members "loops" and "instructions". Diffable rows omit all that tells of a place. */
 int disasm_output_rows(struct rows *rows, struct output *output);

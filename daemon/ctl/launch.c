@@ -132,8 +132,7 @@ bool launch_run(struct launch *launch, int *ret_status)
         }
         *ret_status = child_wait(&launch->command);
 
-        /* The reply comes when all that the command sent is stored. Its status stands regardless.
-         */
+        /* The reply comes when all that the command sent is stored. Its status stands anyway. */
         (void)request("status", NULL);
         return true;
 }

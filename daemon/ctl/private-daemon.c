@@ -14,8 +14,9 @@
 #include "base/text.h"
 #include "ctl/places.h"
 
-/* Not $TMPDIR, which may be too long for a socket, or closed to a command that changes its uid. */
 #define SERVICE_CONFIG "/etc/jitdumpd.conf"
+
+/* Not $TMPDIR, which may be too long for a socket, or closed to a command that changes its uid. */
 #define DIRECTORY_TEMPLATE "/tmp/jitdumpctl-XXXXXX"
 
 static int open_notify_socket(const char *path)

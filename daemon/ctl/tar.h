@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Writes a tar file whose members lie in one directory and belong to no one. Failures are logged.
- */
+/* Writes a tar file whose members lie in one directory and have no owner. Failures are logged. */
 #pragma once
 
 #include "base/bytes.h"

@@ -18,7 +18,6 @@ struct arm_parts {
         } expected[2 * ARM_PARTS_REACH];
 };
 
-/* Takes each instruction in turn. If its immediate is a part, gives the kind and the whole value.
- */
+/* Takes each instruction in turn. If its immediate is a part, gives the kind and whole value. */
 bool arm_parts_next(struct arm_parts *parts, enum isa isa, struct bytes code, uint64_t address,
                     struct operand *ret_operand);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A history's versions by address, for many look-ups. Make one for each history, not each listing.
- */
+/* A history's versions by address, for many look-ups. Make one per history, not per listing. */
 #pragma once
 
 #include <elf.h>

@@ -31,8 +31,7 @@ struct image {
         uint64_t from, until;
         uint64_t frozen; /* for a child without a capture: its code is as at this time; else 0 */
 
-        /* A slot's number, as an address, to when it is first needed; TIME_NEVER: only its end is.
-         */
+        /* A slot's number, as an address, to its first need; TIME_NEVER: only its end is. */
         struct rangemap needed;
 };
 

@@ -176,8 +176,7 @@ static int on_end(struct replay *replay, const struct step *step)
         return add_nameless(replay, step->time, range.start, range.end);
 }
 
-/* Adds nameless memory over the parts that are neither such already nor under a function of ours.
- */
+/* Adds nameless memory over parts that are neither such already nor under a function of ours. */
 static int add_new_parts(struct replay *replay, const struct recorded_mapping *mapping)
 {
         int r = 0;
@@ -236,8 +235,7 @@ static int on_mapping(struct replay *replay, const struct recorded_mapping *mapp
         struct injection *injection = replay->injection;
         int r = 0;
 
-        /* The capture says whether the code is still there, and perf cannot tell mprotect() apart.
-         */
+        /* The capture says whether the code is still there; perf cannot tell mprotect() apart. */
         if (rangemap_first_in(&replay->shown, mapping->start, mapping->end))
                 r = mapping->backing != 0
                             ? restore_over_file(replay, mapping)

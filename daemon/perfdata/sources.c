@@ -62,8 +62,7 @@ static int64_t wall_lead(const struct candidate *candidate, uint64_t time, uint6
         return lead > drift ? lead - drift : lead < -drift ? lead + drift : 0;
 }
 
-/* Recordings have no boot id, but each boot has its own offset between uptime and the wall clock.
- */
+/* Recordings have no boot id, but each boot has its own offset from uptime to the wall clock. */
 static enum belonging judge(const struct injection *injection, const struct candidate *candidate)
 {
         const struct recording_facts *facts = recording_facts(injection->recording);
@@ -211,8 +210,7 @@ static int consider(struct injection *injection, struct candidate *candidate)
         if (!overlaps_recording(injection, candidate))
                 return note_if_later(injection, candidate);
 
-        /* A forked child inherits the mapping of its parent's dump, but not the later code in it.
-         */
+        /* A forked child inherits the mapping of its parent's dump, but not its later code. */
         uint32_t writer = history->identity.pid;
         if (candidate->marker && !history->identity.id[0] &&
             writer != candidate->task->counts.pid) {

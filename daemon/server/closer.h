@@ -8,8 +8,7 @@
 #include "server/job.h"
 #include "server/user.h"
 
-/* Takes the descriptors, either of which may be -1, and the charge, which lasts until they close.
- */
+/* Takes the descriptors, either of which may be -1, and the charge, held until they close. */
 void closer_close(struct jobs *jobs, int fd, int second_fd, struct charge *charge);
 
 /* The same once systemd has closed its copy: the last to close is the one that waits. */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sizes, ages and counts as people type them. Each fails with -EINVAL or -ERANGE, and logs nothing.
- */
+/* Sizes, ages and counts as people type them. They fail with -EINVAL or -ERANGE, unlogged. */
 #pragma once
 
 #include <stdint.h>

@@ -123,8 +123,7 @@ static uint64_t removal_time(struct capture *capture, const struct snapshot *sna
         return capture_time(capture, time != 0 ? time : snapshot->began, CLOCK_KIND_MONOTONIC);
 }
 
-/* Notes what has become of a known range. Its parts that are mapped but no JIT memory go to `next`.
- */
+/* Notes the fate of a known range. Its parts that are mapped but no JIT memory go to `next`. */
 static void review_known(struct capture *capture, const struct snapshot *snapshot,
                          const struct range *known, uint64_t changed, struct rangemap *next)
 {
@@ -156,8 +155,7 @@ static bool is_mapped(const struct snapshot *snapshot, uint64_t address)
         return mapping && mapping->start <= address;
 }
 
-/* Anonymous memory looks the same after other has moved over it. Only the source's absence tells.
- */
+/* Anonymous memory looks the same once other is moved onto it. Only the source's absence tells. */
 static bool was_moved_over(const struct capture *capture, const struct snapshot *snapshot,
                            const struct unmap_hint *hint)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What is in a state directory, as the ledger needs to know it. It may take long, and never logs.
- */
+/* What is in a state directory, as the ledger needs it. It may take long, and never logs. */
 #pragma once
 
 #include "server/ledger.h"

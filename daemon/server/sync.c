@@ -67,8 +67,7 @@ int sync_new(struct server *server, void (*done)(void *userdata), void *userdata
                 .ticket = server->tracker ? tracker_sync(server->tracker) : 0,
         };
 
-        /* As a timer, it comes after the exits and hang-ups that are already waiting in the loop.
-         */
+        /* As a timer, it comes after the exits and hang-ups that already wait in the loop. */
         int r = sd_event_add_time_relative(server->event, &sync->source, CLOCK_MONOTONIC,
                                            POLL_US / 4, 1, on_poll, sync);
         if (r < 0)

@@ -61,6 +61,5 @@ void queue_cancel(struct queue *queue, struct queue_entry *entry);
 /* Starts what is due, or was requested by `hurry_until`. Returns when to call again. */
 uint64_t queue_run(struct queue *queue, uint64_t hurry_until);
 
-/* Whether a request made by `time` is unanswered. Jobs started before `stuck_before` are ignored.
- */
+/* Whether a request made by `time` is unanswered. Ignores jobs begun before `stuck_before`. */
 bool queue_owes(const struct queue *queue, uint64_t time, uint64_t stuck_before);

@@ -80,8 +80,7 @@ static void punish(struct stream *stream, const char *fault)
         stream_detach_source(stream, ring_head(&stream->ring) == stream->cursor.position);
 }
 
-/* Returns 0 to go on, -EAGAIN at a record that is still being written, or -EBADMSG with the fault.
- */
+/* Returns 0 to go on, -EAGAIN at a record still being written, or -EBADMSG with the fault. */
 static int read_record(struct stream *stream, struct buffer *record, const char **ret_fault)
 {
         uint64_t *position = &stream->cursor.position;
@@ -206,8 +205,7 @@ static uint64_t serve_streams(struct capture *capture, uint64_t now)
                 else if (stream->client)
                         client_resume(stream->client);
 
-                /* Those that have had their share go to the back, and the next turn is the others'.
-                 */
+                /* Those that have had their share go last, so the next turn is the others'. */
                 if (TAILQ_NEXT(stream, link) && now_ns(CLOCK_MONOTONIC) - now > TURN_TIME) {
                         for (const struct stream *moved = NULL; moved != stream;)
                                 moved = stream_requeue(TAILQ_FIRST(&capture->streams));

@@ -19,6 +19,5 @@ void turn_schedule(struct capture *capture);
 /* Does so if there is work that nothing else would bring up. */
 void turn_tick(struct capture *capture);
 
-/* Whether all that happened by that CLOCK_MONOTONIC time is stored or counted. If not, it will be.
- */
+/* Whether all up to that CLOCK_MONOTONIC time is stored or counted. If not, it will be. */
 bool turn_catch_up(struct capture *capture, uint64_t time);

@@ -331,8 +331,7 @@ const char *eh_frame_normalize(struct bytes raw, uint64_t raw_address,
         return table->failed ? "out of memory" : NULL;
 }
 
-/* Takes entries up to the next FDE. The row is relative to the end of `rest`, where the header is.
- */
+/* Takes entries up to the next FDE. The row is relative to the header, at the end of `rest`. */
 static bool take_row(struct bytes *rest, struct header_row *ret_row)
 {
         struct bytes body;

@@ -4,8 +4,7 @@
 
 #include "clr.h"
 
-/* For each attach, on the diagnostics thread. Only the first succeeds, and agent_start() follows.
- */
+/* For each attach, on the diagnostics thread. Only the first succeeds; agent_start() follows. */
 hresult agent_attach(struct clr_object *runtime, const char *argument);
 
 /* Once the runtime delivers events to the profiler. */

@@ -55,8 +55,7 @@ __attribute__((destructor)) static void finish(void)
         unlock();
 }
 
-/* The API's entries give where a line ends, and ours where it begins. Of equal ones the first wins.
- */
+/* The API's entries give where a line ends, ours where it begins. Of equal ones the first wins. */
 static size_t convert_lines(const struct itt_method *event, const char *file,
                             struct jitdump_line *lines)
 {

@@ -19,6 +19,5 @@ void journal_append(const struct jitdump_code *code);
 
 bool journal_is_behind(void);
 
-/* Reports the loads that this process has not seen yet, or all of them to a daemon that came late.
- */
+/* Reports the loads that this process has not seen yet, or all to a daemon that came late. */
 void journal_catch_up(struct jitdump *handle);

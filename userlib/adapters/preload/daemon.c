@@ -75,8 +75,7 @@ int daemon_hand_over(const struct wire_hello *hello, int dump_fd,
         if (fd < 0)
                 return found ? -ECONNREFUSED : -ENOTCONN;
 
-        /* A daemon that refuses at once makes the sending fail. Its reason is then there to read.
-         */
+        /* A daemon that refuses at once makes the sending fail. Its reason can still be read. */
         memset(ret_capture, 0, WIRE_CAPTURE_ID_SIZE);
         int sent = hello_send(hello, fd, dump_fd);
         int r = await_answer(fd, ret_capture);

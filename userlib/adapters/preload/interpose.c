@@ -64,8 +64,7 @@ static main_function *program_main;
 /* Unlike a constructor, this can give the program other arguments. */
 static int enter_main(int argc, char **argv, char **environment)
 {
-        /* Static, so that the last call can be a jump, which keeps us out of the program's stacks.
-         */
+        /* Static, so that the last call can be a jump and keep us out of the program's stacks. */
         static struct command command;
 
         command = (struct command){ argc, argv };
