@@ -217,11 +217,6 @@ static const char *parse_cie(struct rewrite *rewrite, const uint8_t *start, stru
         return ARRAY_APPEND(rewrite->cies, rewrite->n_cies, cie) < 0 ? "out of memory" : NULL;
 }
 
-static void append_word(struct buffer *table, uint64_t value)
-{
-        buffer_append(table, &(uint32_t){ (uint32_t)value }, sizeof(uint32_t));
-}
-
 static void end_entry(struct buffer *table, size_t start, struct bytes program)
 {
         buffer_append(table, program.data, program.size);
@@ -232,8 +227,8 @@ static void end_entry(struct buffer *table, size_t start, struct bytes program)
 static void append_cie(struct buffer *table, struct cie *cie)
 {
         cie->written_at = (uint32_t)table->size;
-        append_word(table, 0);
-        append_word(table, 0);
+        buffer_append_u32(table, 0);
+        buffer_append_u32(table, 0);
         buffer_append(table, &cie->version, 1);
         buffer_append(table, "zR", 2);
         buffer_append(table, cie->flags, strlen(cie->flags) + 1);
@@ -254,10 +249,10 @@ static const char *append_fde(struct rewrite *rewrite, struct cie *cie, uint64_t
                 return cause;
 
         size_t start = table->size;
-        append_word(table, 0);
-        append_word(table, table->size - cie->written_at);
-        append_word(table, offset - align_up(rewrite->function->code.size, 8) - table->size);
-        append_word(table, size);
+        buffer_append_u32(table, 0);
+        buffer_append_u32(table, table->size - cie->written_at);
+        buffer_append_u32(table, offset - align_up(rewrite->function->code.size, 8) - table->size);
+        buffer_append_u32(table, size);
         buffer_append(table, "", 1);
         end_entry(table, start, program);
         return table->size >= EH_FRAME_MAX ? "it takes 16 MiB or more" : NULL;
@@ -327,7 +322,7 @@ const char *eh_frame_normalize(struct bytes raw, uint64_t raw_address,
                 return cause;
         if (table->size == 0 && !table->failed)
                 return "no FDE lies within the function";
-        append_word(table, 0);
+        buffer_append_u32(table, 0);
         return table->failed ? "out of memory" : NULL;
 }
 
