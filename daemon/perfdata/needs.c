@@ -139,7 +139,7 @@ static int on_mapping(struct task *task, const struct event *event)
                 .number = event->number,
                 .time = event->time,
                 .start = start,
-                .end = start + min_u64(event->mapping.size, UINT64_MAX - start),
+                .end = sum_u64(start, event->mapping.size),
                 .backing = mapping_backing(event->mapping.path),
                 .executable = event->mapping.executable,
         };

@@ -111,7 +111,7 @@ static int note_file(struct task *task, struct range file)
 static int note_mapping(struct task *task, const struct event *event)
 {
         uint64_t start = event->mapping.address;
-        uint64_t end = start + min_u64(event->mapping.size, UINT64_MAX - start);
+        uint64_t end = sum_u64(start, event->mapping.size);
 
         if (!event->mapping.executable)
                 return 0;

@@ -48,8 +48,8 @@ static uint64_t extrapolate(const struct clock_map *map, const struct anchor *an
                 scale(distance_u64(time, origin), clock_hz(map, to), clock_hz(map, from));
 
         if (time < origin)
-                return target - min_u64(distance, target);
-        return target + min_u64(distance, UINT64_MAX - target);
+                return excess_u64(target, distance);
+        return sum_u64(target, distance);
 }
 
 static size_t count_anchors_until(const struct clock_map *map, uint64_t time, enum clock_kind kind)

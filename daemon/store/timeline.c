@@ -57,7 +57,7 @@ static int add_event(struct timeline *timeline, enum event_type type, uint64_t t
         struct timeline_event event = {
                 .time = time,
                 .start = address,
-                .end = address + min_u64(size, UINT64_MAX - address),
+                .end = sum_u64(address, size),
                 .order = (uint32_t)timeline->n_events,
                 .type = type,
                 .argument = (uint32_t)argument,
