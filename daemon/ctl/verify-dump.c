@@ -157,8 +157,7 @@ static int check_neighbours(struct check *check, const struct dump_load *load)
         uint64_t mapped_size = check->unwinding.mapped_size;
         const struct range *other;
 
-        while ((other = rangemap_first_in(&check->code, code.start, code.end)))
-                rangemap_remove(&check->code, other->start);
+        rangemap_remove_all_in(&check->code, code.start, code.end);
 
         other = rangemap_first_in(&check->code, code.end,
                                   code.start + align_up(load->code_size, 8) + mapped_size);

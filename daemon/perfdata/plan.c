@@ -153,9 +153,7 @@ static int on_begin(struct replay *replay, const struct step *step)
 {
         struct range range = range_of(replay, step);
 
-        for (const struct range *old;
-             (old = rangemap_first_in(&replay->shown, range.start, range.end));)
-                rangemap_remove(&replay->shown, old->start);
+        rangemap_remove_all_in(&replay->shown, range.start, range.end);
         return rangemap_insert(&replay->shown, &range) ?: add_function(replay, step->time, &range);
 }
 

@@ -101,10 +101,7 @@ static bool mapping_is_marker(const char *path)
 
 static int note_file(struct task *task, struct range file)
 {
-        const struct range *old;
-
-        while ((old = rangemap_first_in(&task->files, file.start, file.end)))
-                rangemap_remove(&task->files, old->start);
+        rangemap_remove_all_in(&task->files, file.start, file.end);
         return file.start < file.end ? rangemap_insert(&task->files, &file) : 0;
 }
 

@@ -150,6 +150,12 @@ void rangemap_remove(struct rangemap *map, uint64_t address)
                 (void)block_resize(block, block->capacity / 2);
 }
 
+void rangemap_remove_all_in(struct rangemap *map, uint64_t start, uint64_t end)
+{
+        for (const struct range *range; (range = rangemap_first_in(map, start, end));)
+                rangemap_remove(map, range->start);
+}
+
 int rangemap_cut(struct rangemap *map, struct range range, uint64_t start, uint64_t end)
 {
         struct range below = range, above = range;

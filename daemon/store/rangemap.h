@@ -41,6 +41,9 @@ int rangemap_insert(struct rangemap *map, const struct range *range);
 /* Removes the range that holds `address`, which must exist. */
 void rangemap_remove(struct rangemap *map, uint64_t address);
 
+/* Removes, whole, each range that overlaps these addresses. */
+void rangemap_remove_all_in(struct rangemap *map, uint64_t start, uint64_t end);
+
 /* Takes [start, end) out of one range that it overlaps. A remainder without memory is lost. */
 int rangemap_cut(struct rangemap *map, struct range range, uint64_t start, uint64_t end);
 
