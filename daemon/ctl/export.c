@@ -91,7 +91,7 @@ static int export_capture(const struct request *request)
         int r = catalog_open(request->capture, &history);
         if (r != 0)
                 return r;
-        if (losses_total(&history->losses) > 0 || history->losses.unknown)
+        if (losses_any(&history->losses))
                 log_warning("records were lost, or may have been; see 'jitdumpctl info'");
         if (history->parent_missing)
                 log_warning("the code inherited from %s is unreadable", history->parent);

@@ -88,7 +88,7 @@ static void explain_absence(const struct history *history, uint64_t address, uin
         else if (last && last->end != history->end)
                 log_info("it was JIT memory until %s", instant_text(history, last->end).text);
 
-        if (losses_total(&history->losses) > 0 || history->losses.unknown)
+        if (losses_any(&history->losses))
                 log_info("records were lost, or may have been; see 'jitdumpctl info'");
         if (history->parent_missing)
                 log_info("the code inherited from %s is unreadable", history->parent);

@@ -155,7 +155,7 @@ void method_list_deinit(struct method_list *list)
 
 void method_warn_of_losses(const struct history *history)
 {
-        if (losses_total(&history->losses) > 0 || history->losses.unknown)
+        if (losses_any(&history->losses))
                 log_warning(
                         "%s has lost or torn records, so it may lack methods that were compiled",
                         history->path);

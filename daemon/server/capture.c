@@ -272,8 +272,7 @@ bool capture_is_dirty(const struct capture *capture)
         TAILQ_FOREACH(stream, &capture->streams, link)
                 if (stream->dirty)
                         return true;
-        return writer_pending(&capture->writer) > 0 || losses_total(&capture->unwritten) > 0 ||
-               capture->unwritten.unknown;
+        return writer_pending(&capture->writer) > 0 || losses_any(&capture->unwritten);
 }
 
 /* perf's clock runs evenly against the counter, so a few readings are enough. */

@@ -65,6 +65,11 @@ uint64_t losses_total(const struct losses *losses)
         return total;
 }
 
+bool losses_any(const struct losses *losses)
+{
+        return losses_total(losses) > 0 || losses->unknown;
+}
+
 void losses_add(struct losses *sum, const struct losses *more)
 {
         for (size_t i = 0; i < LOSS_REASON_COUNT; i++)

@@ -62,6 +62,7 @@ const char *region_kind_name(enum region_kind kind);
 const char *import_kind_name(enum import_kind kind); /* NULL for none */
 
 uint64_t losses_total(const struct losses *losses);
+bool losses_any(const struct losses *losses); /* counted or not */
 void losses_add(struct losses *sum, const struct losses *more);
 
 /* Whose capture it is. This is also the body of a sidecar's first entry. */
