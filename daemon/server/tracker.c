@@ -357,12 +357,6 @@ int tracker_new(enum track_mode mode, sd_event *event, struct jobs *jobs,
                 const struct tracker_handlers *handlers, void *userdata, char *reason,
                 size_t reason_size, struct tracker **ret_tracker)
 {
-        if (mode == TRACK_OFF) {
-                snprintf(reason, reason_size,
-                         "Tracking is switched off: start jitdumpd with --track clients.");
-                return -EOPNOTSUPP;
-        }
-
         CLEANUP(tracker_freep) struct tracker *tracker = calloc(1, sizeof(*tracker));
         if (!tracker)
                 return explain_shortage(-ENOMEM, reason, reason_size);

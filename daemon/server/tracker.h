@@ -69,7 +69,7 @@ struct tracker_handlers {
 
 struct tracker;
 
-/* Does not log. On failure `reason` has the cause and the remedy, as a sentence for the user. */
+/* Not for TRACK_OFF. Does not log. On failure `reason` tells the user the cause and the remedy. */
 int tracker_new(enum track_mode mode, sd_event *event, struct jobs *jobs,
                 const struct tracker_handlers *handlers, void *userdata, char *reason,
                 size_t reason_size, struct tracker **ret_tracker);
