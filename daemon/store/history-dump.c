@@ -7,6 +7,7 @@
 #include "store/foreign.h"
 #include "store/history-source.h"
 #include "store/rangemap.h"
+#include "store/v8lines.h"
 
 struct scan {
         struct history *history;
@@ -144,7 +145,8 @@ int history_load_dump(struct history *history)
                 return r;
 
         history->dump_path = strdup(history->path);
-        if (!history->dump_path)
+        history->mended = mended_lines_new();
+        if (!history->dump_path || !history->mended)
                 return -ENOMEM;
         history->machine = header.machine;
         history->dump_clock = dump_header_clock(&header);
@@ -177,6 +179,8 @@ int history_read_from_dump(const struct history *history, const struct version *
         int r = history_read_item(history, version, &item);
         if (r < 0)
                 return r;
+
+        mended_lines_apply(history->mended, version->locator, &item);
 
         /* The record has the address from before any move. */
         *ret_function = item.function;

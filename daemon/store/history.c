@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/history.h"
+#include "store/v8lines.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -27,6 +28,7 @@ void history_free(struct history *history)
                 free(history->perf_clock.anchors);
                 free(history->clocks.anchors);
                 timeline_deinit(&history->timeline);
+                mended_lines_free(history->mended);
                 mapped_file_deinit(&history->sidecar);
                 mapped_file_deinit(&history->dump);
                 free(history);

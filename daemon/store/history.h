@@ -62,7 +62,8 @@ struct history {
         /* What the versions point into. */
         struct mapped_file sidecar;
         struct mapped_file dump;
-        struct bytes entries; /* the committed part of the sidecar */
+        struct bytes entries;        /* the committed part of the sidecar */
+        struct mended_lines *mended; /* of a bare dump's functions, as they are read */
         struct history *ancestor;
 };
 

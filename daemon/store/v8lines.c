@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/v8lines.h"
 
+#include "base/cleanup.h"
+#include "store/rangemap.h"
+
 #define SPOILED_BYTES 16
 #define RECORD_ALIGN 8
 #define LOST_START "..."
@@ -80,4 +83,49 @@ void v8_mend_lines(struct foreign_item *item, struct buffer *storage)
         }
         if (!storage->failed && rest.size < RECORD_ALIGN)
                 item->function.lines = (struct bytes){ storage->data, storage->size };
+}
+
+struct mended_lines {
+        struct rangemap by_offset; /* to an index in `tables` */
+        struct buffer *tables;
+        size_t n_tables;
+};
+
+struct mended_lines *mended_lines_new(void)
+{
+        return calloc(1, sizeof(struct mended_lines));
+}
+
+void mended_lines_free(struct mended_lines *mended)
+{
+        if (!mended)
+                return;
+        for (size_t i = 0; i < mended->n_tables; i++)
+                buffer_deinit(&mended->tables[i]);
+        free(mended->tables);
+        rangemap_deinit(&mended->by_offset);
+        free(mended);
+}
+
+void mended_lines_apply(struct mended_lines *mended, uint64_t offset, struct foreign_item *item)
+{
+        const struct range *known = rangemap_first_in(&mended->by_offset, offset, offset + 1);
+        CLEANUP(buffer_deinit) struct buffer table = { 0 };
+        struct foreign_item copy = *item;
+
+        if (known) {
+                const struct buffer *kept = &mended->tables[known->value];
+
+                item->function.lines = (struct bytes){ kept->data, kept->size };
+                return;
+        }
+
+        v8_mend_lines(&copy, &table);
+        if (!table.data || copy.function.lines.data != table.data ||
+            ARRAY_APPEND(mended->tables, mended->n_tables, table) < 0)
+                return;
+        table = (struct buffer){ 0 };
+        *item = copy;
+        (void)rangemap_insert(&mended->by_offset,
+                              &(struct range){ offset, offset + 1, .value = mended->n_tables - 1 });
 }
