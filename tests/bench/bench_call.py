@@ -11,7 +11,7 @@ SHAPES = (1, 512, 5000), (1, 64, 5000), (1, 16384, 160_000), (2, 512, 10_000), (
 
 
 def run_writer(site, writer, program, *arguments):
-    if writer == "jitdump":
+    if writer.startswith("jitdump"):
         with fresh_daemon(site):
             return figures_of(site, program, writer, *arguments)
     if writer == "lttng":
@@ -31,7 +31,8 @@ def run(site, options):
 
     main = SHAPES[0]
     cases = {label(writer, shape): case(writer, *shape) for shape in SHAPES for writer in WRITERS}
-    cases |= {label(writer, main): case(writer, *main) for writer in ("unconnected", "nothing")}
+    cases |= {label(writer, main): case(writer, *main)
+              for writer in ("jitdump-warm", "unconnected", "nothing")}
     cases |= {f"{writer}, first load": functools.partial(run_writer, site, writer, "first-load",
                                                          10 if options.quick else 200)
               for writer in ("jitdump", "writev")}
@@ -54,6 +55,9 @@ def run(site, options):
         yield compare("lttng", "jitdump", "mean", shape, at_least=2.5)
         yield compare("jitdump", "ring", "mean", shape, at_most=1.5)
         yield compare("stdio", "jitdump", "p99.9", shape, at_least=20)
+    for peer in WRITERS[1:]:
+        yield compare(peer, "jitdump-warm", "mean", main)
+    yield compare("jitdump", "ring", "median", main)
     yield compare("jitdump", "unconnected", "mean", main, at_least=3)
     yield Result("median: jitdump / own dump, to the first load",
                  ratios(figures["jitdump, first load"], figures["writev, first load"], "median"),

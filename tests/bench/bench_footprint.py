@@ -9,6 +9,7 @@ from frame import Result, fresh_daemon, interleave, ratios
 from harness.site import BUILD
 
 IDLE_SECONDS = 5
+SCATTERED = 7919  # a prime stride, for a heap that is no longer filled in order
 
 
 def usage(pid):
@@ -47,14 +48,16 @@ def growth(site, *population, idle=False):
 def run(site, options):
     clients, functions, regions = (50, 20_000, 500) if options.quick else (1000, 1_000_000, 20_000)
 
-    def case(*population, **idle):
-        return functools.partial(growth, site, *population, **idle)
+    def case(n_clients, slots, loads, n_regions, stride=1, **idle):
+        return functools.partial(growth, site, n_clients, slots, loads, stride, n_regions, **idle)
 
     figures = interleave({
         "clients": case(clients, 1, 1, 0, idle=True),
         "clients, a tenth": case(clients // 10, 1, 1, 0),
         "functions": case(1, functions, functions, 0),
         "functions, a tenth": case(1, functions // 10, functions // 10, 0),
+        "scattered functions": case(1, functions, functions, 0, SCATTERED),
+        "scattered functions, a tenth": case(1, functions // 10, functions // 10, 0, SCATTERED),
         "regions": case(1, 1, 1, regions),
         "regions, a tenth": case(1, 1, 1, regions // 10),
         "reuse": case(1, 1000, functions, 0),
@@ -67,11 +70,12 @@ def run(site, options):
     yield Result(f"{clients} idle clients: wake-ups a second",
                  each("clients", "idle_wakeups_per_s"), at_most=1.2)
     yield Result(f"{clients} idle clients: KiB each", each("clients", "kib", clients), at_most=16)
-    yield Result("bytes for each live function", each("functions", "kib", functions / 1024),
-                 at_most=128)
-    yield Result("memory: 1,000 slots reused ten times as often",
-                 ratios(figures["reuse"], figures["reuse, a tenth"], "kib"), at_most=1.1)
-    for name in "clients", "functions", "regions":
+    yield Result("bytes for each live function",
+                 each("scattered functions", "kib", functions / 1024), at_most=128)
+    yield Result("bytes for each further reuse of 1,000 slots",
+                 [(often - seldom) * 1024 / (0.9 * functions) for often, seldom
+                  in zip(each("reuse", "kib"), each("reuse, a tenth", "kib"))], at_most=1)
+    for name in "clients", "functions", "scattered functions", "regions":
         for key, word in ("cpu_ms", "time"), ("kib", "memory"):
             yield Result(f"{word}: ten times the {name}",
                          ratios(figures[name], figures[f"{name}, a tenth"], key), at_most=12)

@@ -20,7 +20,7 @@ def run(site, options):
     name = f"function_{count // 2}"
     (method,) = site.json("methods", large["id"], "--name", f"{name[:-1]}[{name[-1]}]")
 
-    site.run(BUILD / "bench/population", 1, count, count, 0)
+    site.run(BUILD / "bench/population", 1, count, count, 7919, 0)
     scattered = site.json("list")[-1]["id"]
     (first,) = site.json("methods", scattered, "--limit", 1)
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * population CLIENTS SLOTS LOADS REGIONS: each client loads so many functions into so many slots in
- * turn, and maps so many regions. Prints a line when all is stored, and stays until its input ends.
+ * population CLIENTS SLOTS LOADS STRIDE REGIONS: each client loads so many functions into so many
+ * slots, a stride apart, and maps so many regions. Prints a line when all is stored, and stays
+ * until its input ends.
  */
 #include <err.h>
 #include <stdio.h>
@@ -24,16 +25,15 @@ static char *reserve(size_t size, int protection)
         return memory;
 }
 
-static void be_client(size_t n_slots, size_t n_loads, size_t n_regions)
+static void be_client(size_t n_slots, size_t n_loads, size_t stride, size_t n_regions)
 {
         const struct writer *writer = writer_find("jitdump");
 
         writer->open();
 
         const char *slots = reserve(n_slots * SLOT_SIZE, PROT_READ | PROT_EXEC);
-        /* A prime stride, as a heap is not filled in order once it has holes. */
         for (size_t i = 0; i < n_loads; i++)
-                writer->load(FUNCTION_NAME, slots + i * 7919 % n_slots * SLOT_SIZE, SLOT_SIZE);
+                writer->load(FUNCTION_NAME, slots + i * stride % n_slots * SLOT_SIZE, SLOT_SIZE);
 
         char *regions = reserve(2 * n_regions * PAGE, PROT_NONE);
         for (size_t i = 0; i < n_regions; i++)
@@ -47,13 +47,13 @@ int main(int argc, char **argv)
         int ready[2];
         char byte = 0;
 
-        if (argc != 5 || pipe(ready) < 0)
-                errx(2, "usage: population CLIENTS SLOTS LOADS REGIONS");
+        if (argc != 6 || pipe(ready) < 0)
+                errx(2, "usage: population CLIENTS SLOTS LOADS STRIDE REGIONS");
 
         for (size_t left = strtoul(argv[1], NULL, 10); left > 0; left--) {
                 if (fork() == 0) {
                         be_client(strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10),
-                                  strtoul(argv[4], NULL, 10));
+                                  strtoul(argv[4], NULL, 10), strtoul(argv[5], NULL, 10));
                         _exit(write(ready[1], &byte, 1) != 1 || read(STDIN_FILENO, &byte, 1) != 0);
                 }
                 if (read(ready[0], &byte, 1) != 1)

@@ -44,6 +44,17 @@ static void flush_library(void)
                 errx(1, "not all functions were stored");
 }
 
+/* Goes once round the ring, so that it has all its pages, as those of the peers have. */
+static void open_library_warm(void)
+{
+        static const char code[4096];
+
+        open_library();
+        for (int i = 0; i < 640; i++)
+                load_library(FUNCTION_NAME, code, sizeof(code));
+        flush_library();
+}
+
 static void load_unconnected(const char *name, const void *code, size_t size)
 {
         if (jitdump_load(handle, name, code, size) != -ENOTCONN)
@@ -131,6 +142,7 @@ const struct writer *writer_find(const char *name)
         static const struct writer own[] = {
                 { "nothing", do_nothing, load_nothing, do_nothing },
                 { "jitdump", open_library, load_library, flush_library },
+                { "jitdump-warm", open_library_warm, load_library, flush_library },
                 { "unconnected", open_library, load_unconnected, do_nothing },
                 { "writev", open_dump, load_writev, do_nothing },
                 { "stdio", open_stream, load_stdio, do_nothing },
