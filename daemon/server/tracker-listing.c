@@ -20,7 +20,7 @@ int image_compare(const struct tracker_image *a, const struct tracker_image *b)
         return compare_u64(a->start_time, b->start_time) ?: compare_u64(a->exec_id, b->exec_id);
 }
 
-static int add_mapping(struct listing *listing, const struct tracker_mapping *record)
+static int add_mapping(struct map_listing *listing, const struct tracker_mapping *record)
 {
         struct mapping mapping = {
                 .start = record->start,
@@ -42,7 +42,7 @@ static int add_mapping(struct listing *listing, const struct tracker_mapping *re
         return ARRAY_APPEND(listing->mappings, listing->n_mappings, mapping);
 }
 
-static int read_mappings(struct listing *listing, struct kernel_iterators iterators, pid_t tid)
+static int read_mappings(struct map_listing *listing, struct kernel_iterators iterators, pid_t tid)
 {
         size_t size = READ_PAGES * (size_t)getpagesize();
         CLEANUP(freep) struct tracker_mapping *records = malloc(size);
@@ -70,7 +70,7 @@ static int read_mappings(struct listing *listing, struct kernel_iterators iterat
         return 0;
 }
 
-int listing_read(struct listing *listing, struct kernel_iterators iterators, pid_t pid)
+int map_listing_read(struct map_listing *listing, struct kernel_iterators iterators, pid_t pid)
 {
         struct tracker_thread before, after;
 
@@ -95,13 +95,13 @@ int listing_read(struct listing *listing, struct kernel_iterators iterators, pid
         return 0;
 }
 
-void listing_deinit(struct listing *listing)
+void map_listing_deinit(struct map_listing *listing)
 {
         free(listing->mappings);
-        *listing = (struct listing){};
+        *listing = (struct map_listing){};
 }
 
-uint64_t listing_extent_end(const struct listing *listing, uint64_t address)
+uint64_t map_listing_extent_end(const struct map_listing *listing, uint64_t address)
 {
         for (size_t i = 0; i < listing->n_mappings; i++) {
                 const struct mapping *mapping = &listing->mappings[i];

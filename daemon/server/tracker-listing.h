@@ -5,7 +5,7 @@
 #include "server/tracker-kernel.h"
 #include "server/tracker.h"
 
-struct listing {
+struct map_listing {
         struct tracker_image image;
         struct mapping *mappings;
         size_t n_mappings;
@@ -15,11 +15,11 @@ struct listing {
  * Waits for the process's mmap lock, so it belongs in a job. Gives -ESRCH if no thread has memory,
  * and -EAGAIN if the list may be incomplete or of two images.
  */
-int listing_read(struct listing *listing, struct kernel_iterators iterators, pid_t pid);
-void listing_deinit(struct listing *listing);
+int map_listing_read(struct map_listing *listing, struct kernel_iterators iterators, pid_t pid);
+void map_listing_deinit(struct map_listing *listing);
 
 /* Where the mapping or the gap that contains `address` ends. */
-uint64_t listing_extent_end(const struct listing *listing, uint64_t address);
+uint64_t map_listing_extent_end(const struct map_listing *listing, uint64_t address);
 
 /* Negative if `a` came before `b`. */
 int image_compare(const struct tracker_image *a, const struct tracker_image *b);

@@ -67,7 +67,7 @@ static void run_job(struct job *base)
         struct queue_job *job = queue_job_of(base);
 
         job->began = initial_monotonic(job->clock_offset);
-        job->result = listing_read(&job->listing, job->iterators, job->pid);
+        job->result = map_listing_read(&job->listing, job->iterators, job->pid);
         job->ended = initial_monotonic(job->clock_offset);
         job->cost = now_ns(CLOCK_THREAD_CPUTIME_ID);
 }
@@ -95,7 +95,7 @@ static void finish_job(struct job *base)
         queue->listed(queue, job);
         if (job->entry)
                 rest_after(queue, job->entry, job);
-        listing_deinit(&job->listing);
+        map_listing_deinit(&job->listing);
         free(job);
 }
 

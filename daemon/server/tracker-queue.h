@@ -20,8 +20,8 @@ struct queue_entry {
 };
 
 struct queue_job {
-        int result; /* of listing_read() */
-        struct listing listing;
+        int result; /* of map_listing_read() */
+        struct map_listing listing;
         uint64_t began;
         uint64_t ended;
         struct queue_entry *entry; /* NULL once that has been cancelled */

@@ -70,7 +70,7 @@ static void hand_over(struct tracker *tracker, struct tracked *process, const st
                 if (hint->time > job->ended)
                         break;
                 if (hint->end == 0)
-                        hint->end = listing_extent_end(&job->listing, hint->start);
+                        hint->end = map_listing_extent_end(&job->listing, hint->start);
                 n_doubtful++;
         }
 
