@@ -294,6 +294,8 @@ def test_keep_free(site):
     assert site.json("vacuum")["removed_captures"] == 0
     assert offer(client, M) == 0
     wait_until(lambda: not old.exists())
+    # The name goes first. Until the rest has, the room that this makes is only an estimate.
+    assert site.json("vacuum")["disk"]["use"] == 3 * M
     assert offer(client, 8 * K) == -errno.ENOSPC
     status = site.json("status")
     assert status["losses"]["disk"] == 1 and status["disk"]["available"] >= M
