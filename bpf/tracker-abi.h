@@ -16,6 +16,7 @@ struct tracker_image {
 enum tracker_event_type {
         TRACKER_HELD,           /* at the daemon's request */
         TRACKER_CHANGED,        /* JIT memory may have come or gone, but nothing was unmapped */
+        TRACKER_PROTECTED,      /* the range may have stopped being executable */
         TRACKER_UNMAPPED,       /* surely */
         TRACKER_MAYBE_UNMAPPED, /* `end` is 0 if the call does not state it */
         TRACKER_FORKED,         /* about the child */

@@ -154,11 +154,17 @@ static __always_inline void send_hints(struct tracker_watch *watch, __u32 pid,
 
         switch (call->type) {
         case CALL_MMAP:
-                if ((a[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED)
-                        set_range(&event, fixed_mmap_is_sure(a, bpf_get_current_task_btf()), a[0],
-                                  a[1]);
-                else if (!makes_jit_memory)
+                if ((a[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED &&
+                    set_range(&event, fixed_mmap_is_sure(a, bpf_get_current_task_btf()), a[0],
+                              a[1]))
+                        send(watch, &event);
+                if (!makes_jit_memory)
                         return;
+                event.type = TRACKER_CHANGED;
+                break;
+        case CALL_MPROTECT:
+                if (!makes_jit_memory && set_range(&event, false, a[0], a[1]))
+                        event.type = TRACKER_PROTECTED;
                 break;
         case CALL_MUNMAP:
                 /* It downgrades the lock only once it can no longer fail. */

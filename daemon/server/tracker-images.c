@@ -78,15 +78,32 @@ static struct tracked *tracked_for_event(struct tracker *tracker, const struct t
         return tracked_new(tracker, (pid_t)event->pid, &event->image);
 }
 
+/* Most calls are about data. A listing that is under way may hold JIT memory not yet known. */
+static bool calls_for_listing(const struct tracker *tracker, const struct tracked *process,
+                              const struct tracker_event *event)
+{
+        return (event->type != TRACKER_PROTECTED && event->type != TRACKER_UNMAPPED) ||
+               process->entry.job ||
+               tracker->handlers.may_be_jit_memory(tracker->userdata, process->entry.pid,
+                                                   event->start, event->end);
+}
+
+static void request_listing(struct tracker *tracker, struct tracked *process, uint64_t time)
+{
+        if (!process->changed)
+                process->changed = time;
+        if (!process->changed_during_job && process->entry.job)
+                process->changed_during_job = time;
+        queue_request(&tracker->queue, &process->entry, time);
+}
+
 static void take_hint(struct tracker *tracker, struct tracked *process,
                       const struct tracker_event *event)
 {
         struct unmap_hint hint = { event->time, event->start, event->end, event->source };
 
-        if (!process->changed)
-                process->changed = event->time;
-        if (!process->changed_during_job && process->entry.job)
-                process->changed_during_job = event->time;
+        if (calls_for_listing(tracker, process, event))
+                request_listing(tracker, process, event->time);
 
         /* Without its hint, the snapshot still shows what is gone. */
         if (event->type == TRACKER_MAYBE_UNMAPPED && process->n_doubtful < MAX_DOUBTFUL)
@@ -116,6 +133,7 @@ void tracked_take_event(struct tracker *tracker, const struct tracker_event *eve
                 break;
         default:
                 take_hint(tracker, process, event);
+                return;
         }
         queue_request(&tracker->queue, &process->entry, event->time);
 }

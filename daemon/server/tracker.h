@@ -61,6 +61,8 @@ struct tracker_handlers {
         void (*exited)(void *userdata, pid_t pid, uint64_t time);
         /* The call is known to have succeeded. */
         void (*unmapped)(void *userdata, pid_t pid, const struct unmap_hint *hint);
+        /* By the snapshots so far. Calls that can only end JIT memory need none elsewhere. */
+        bool (*may_be_jit_memory)(void *userdata, pid_t pid, uint64_t start, uint64_t end);
         /* Always of the image that the events so far imply. It may show no JIT memory. */
         void (*mapped)(void *userdata, pid_t pid, const struct snapshot *snapshot);
         /* All that happened before the tracker_sync() with this ticket has been handed over. */

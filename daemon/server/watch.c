@@ -105,6 +105,14 @@ static void on_unmapped(void *userdata, pid_t pid, const struct unmap_hint *hint
                 turn_schedule(capture);
 }
 
+static bool may_be_jit_memory(void *userdata, pid_t pid, uint64_t start, uint64_t end)
+{
+        const struct capture *capture = capture_find_live(userdata, pid);
+
+        return !capture || !capture->regions_known ||
+               rangemap_first_in(&capture->regions, start, end);
+}
+
 static void on_mapped(void *userdata, pid_t pid, const struct snapshot *snapshot)
 {
         struct server *server = userdata;
@@ -143,6 +151,7 @@ void watch_start(struct server *server)
                 .executed = on_executed,
                 .exited = on_exited,
                 .unmapped = on_unmapped,
+                .may_be_jit_memory = may_be_jit_memory,
                 .mapped = on_mapped,
                 .synced = on_synced,
         };

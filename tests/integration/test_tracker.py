@@ -92,6 +92,25 @@ def test_memory_that_becomes_executable_later(site, daemon):
     assert regions(site, jit.pid) == [(code, 2 * PAGE, "anonymous")]
 
 
+def test_calls_on_data_between_those_on_code(site, daemon):
+    jit = Mapper(site)
+    data = jit.map(8, RW)
+    jit.map(1)
+    assert check(site, jit.pid) == PAGE
+
+    jit.call("mprotect", data, PAGE, R)
+    jit.call("munmap", data + PAGE, PAGE)
+    jit.map(2, address=data + 2 * PAGE, flags=PRIVATE | ANONYMOUS | FIXED)
+    assert check(site, jit.pid) == 3 * PAGE
+
+    # These end JIT memory that no snapshot has shown.
+    with daemon.paused():
+        jit.call("mprotect", data + 5 * PAGE, 3 * PAGE, RX)
+        jit.call("mprotect", data + 5 * PAGE, PAGE, RW)
+        jit.call("munmap", data + 7 * PAGE, PAGE)
+    assert check(site, jit.pid) == 4 * PAGE
+
+
 def test_system_v_segment(site, daemon):
     jit = Mapper(site, wrapper=["unshare", "--ipc"])
     code = jit.call("shmat", jit.call("shmget", 0, 3 * PAGE, 0o700), 0, SHM_EXEC)
