@@ -3,11 +3,13 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/magic.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/cleanup.h"
 #include "base/macro.h"
@@ -49,6 +51,15 @@ int io_read_text(int dir_fd, const char *path, char *text, size_t size)
                 return negative_errno();
         text[n > 0 && text[n - 1] == '\n' ? n - 1 : n] = '\0';
         return 0;
+}
+
+bool io_is_plain_memfd(int fd)
+{
+        struct statfs file_system;
+
+        /* Only memory has seals, so no other file system gets to delay fstatfs(). */
+        return fcntl(fd, F_GET_SEALS) >= 0 && fstatfs(fd, &file_system) == 0 &&
+               file_system.f_type == TMPFS_MAGIC;
 }
 
 int io_make_directories(const char *path, unsigned mode)

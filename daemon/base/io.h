@@ -2,6 +2,7 @@
 /* Whole reads and writes. Nothing here logs. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/un.h>
@@ -12,6 +13,9 @@ int io_write_at(int fd, const void *data, size_t size, uint64_t offset);
 
 /* Reads the start of a small file, as a string without its final newline. */
 int io_read_text(int dir_fd, const char *path, char *text, size_t size);
+
+/* Whether it is a file in ordinary memory, not in huge pages. This waits for no file system. */
+bool io_is_plain_memfd(int fd);
 
 int io_make_directories(const char *path, unsigned mode);
 

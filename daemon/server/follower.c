@@ -3,10 +3,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
+#include "base/io.h"
 #include "server/closer.h"
 #include "server/marker.h"
 #include "server/stream.h"
@@ -42,11 +41,7 @@ struct follower {
 
 const char *follower_check(int fd)
 {
-        struct statfs file_system;
-
-        /* This comes first, as it waits for no file system, and only memory passes it. */
-        if (fcntl(fd, F_GET_SEALS) < 0 || fstatfs(fd, &file_system) < 0 ||
-            file_system.f_type != TMPFS_MAGIC)
+        if (!io_is_plain_memfd(fd))
                 return "a dump that is no memfd";
         if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDWR)
                 return "a dump that is not open for both reading and writing";
@@ -188,16 +183,15 @@ static void start_over(struct stream *stream)
 
 bool follower_renew_goal(struct stream *stream, uint64_t now)
 {
-        const struct capture *capture = stream->capture;
-        uint64_t size = file_size(stream->follower->fd);
-
-        /* An ended capture gets what was there at its end, whoever still holds the file. */
-        bool last = capture_has_ended(capture) && stream->goal_time >= capture->end_noticed;
-        if (last || (reaches_further(stream, stream->goal) && !was_cut(stream, size)))
+        if (stream_goal_is_last(stream))
                 return false;
 
+        uint64_t size = file_size(stream->follower->fd);
         if (was_cut(stream, size))
                 start_over(stream);
+        else if (reaches_further(stream, stream->goal))
+                return false;
+
         stream->goal = size;
         stream->goal_time = now;
         if (!reaches_further(stream, size))
@@ -331,7 +325,7 @@ uint64_t follower_serve(struct stream *stream, uint64_t now)
 {
         struct capture *capture = stream->capture;
         struct follower *follower = stream->follower;
-        bool ending = capture_has_ended(capture) && stream->goal_time >= capture->end_noticed;
+        bool ending = stream_goal_is_last(stream);
 
         if (!stream->client)
                 marker_notice(capture);

@@ -4,11 +4,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -23,7 +21,6 @@
 
 const char *ring_check(int fd, uint32_t size)
 {
-        struct statfs file_system;
         struct stat status;
 
         if (size < WIRE_RING_MIN || size > WIRE_RING_MAX || (size & (size - 1)))
@@ -33,7 +30,7 @@ const char *ring_check(int fd, uint32_t size)
         int seals = fcntl(fd, F_GET_SEALS);
         if (seals < 0 || !(seals & F_SEAL_SHRINK) || !(seals & F_SEAL_GROW))
                 return "a ring that is no memfd sealed against resizing";
-        if (fstatfs(fd, &file_system) < 0 || file_system.f_type != TMPFS_MAGIC)
+        if (!io_is_plain_memfd(fd))
                 return "a ring in huge pages";
         if (fstat(fd, &status) < 0 || status.st_size < wire_spill_offset(size) ||
             status.st_size > (off_t)wire_spill_offset(size) + WIRE_RECORD_MAX)

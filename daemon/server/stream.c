@@ -171,6 +171,12 @@ void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t cou
         }
 }
 
+static bool admit_stamp(struct capture *capture, uint64_t *time, enum clock_kind clock)
+{
+        return timekeeper_admit(&capture->server->timekeeper, time, clock,
+                                capture->process.monotonic_offset);
+}
+
 static int date_notification(struct stream *stream, const struct notification *notification,
                              struct moment *ret_moment)
 {
@@ -179,7 +185,7 @@ static int date_notification(struct stream *stream, const struct notification *n
         enum clock_kind clock = notification->clock;
         uint64_t time = notification->time;
 
-        if (!timekeeper_admit(keeper, &time, clock, capture->process.monotonic_offset))
+        if (!admit_stamp(capture, &time, clock))
                 return -EBADMSG;
 
         /*
@@ -259,12 +265,9 @@ void stream_after_commit(struct stream *stream, int error)
 
 bool stream_date(const struct stream *stream, uint64_t *time, enum clock_kind clock)
 {
-        struct capture *capture = stream->capture;
-
-        if (!timekeeper_admit(&capture->server->timekeeper, time, clock,
-                              capture->process.monotonic_offset))
+        if (!admit_stamp(stream->capture, time, clock))
                 return false;
-        *time = capture_time(capture, *time, clock);
+        *time = capture_time(stream->capture, *time, clock);
         return true;
 }
 

@@ -79,6 +79,13 @@ bool stream_has_news(const struct stream *stream);
 /* Whether all that was accepted by that CLOCK_MONOTONIC time has been dealt with. */
 bool stream_is_caught_up(const struct stream *stream, uint64_t time);
 
+/* An ended capture gets what was there at its end, whoever still holds the source. */
+static inline bool stream_goal_is_last(const struct stream *stream)
+{
+        return capture_has_ended(stream->capture) &&
+               stream->goal_time >= stream->capture->end_noticed;
+}
+
 static inline bool stream_has_ring(const struct stream *stream)
 {
         return stream->ring.shared != NULL;

@@ -182,10 +182,9 @@ static uint64_t serve_stream(struct stream *stream, uint64_t now)
                 return delay;
 
         capture_commit(capture);
-        /* An ended capture gets what was there at its end, whoever still holds the ring. */
-        if (capture_has_ended(capture) ? stream->goal_time >= capture->end_noticed &&
-                                                 stream->cursor.position == stream->goal
-                                       : is_spent(stream)) {
+        if (capture_has_ended(capture)
+                    ? stream_goal_is_last(stream) && stream->cursor.position == stream->goal
+                    : is_spent(stream)) {
                 stream_detach_source(stream, true);
                 return 0;
         }
