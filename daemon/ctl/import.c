@@ -11,7 +11,6 @@
 #include "store/excerpt.h"
 #include "store/foreign.h"
 #include "store/perfmap.h"
-#include "store/v8lines.h"
 
 #define DROPS_LISTED_MAX 1000
 
@@ -71,11 +70,10 @@ static int copy_version(struct import *import, const struct history *dump,
         struct function *function = &item.function;
         bool unwinding;
 
-        int r = history_read_item(dump, version, &item);
+        int r = history_read_item(dump, version, &lines, &item);
         if (r < 0)
                 return r;
 
-        v8_mend_lines(&item, &lines);
         if (item.raw_eh_frame.size > 0) {
                 if (!eh_frame_normalize(item.raw_eh_frame, item.raw_eh_frame_address, function,
                                         &table))

@@ -104,7 +104,8 @@ uint64_t instant_snap(const struct instant *instant, const struct history *histo
         if (instant->kind == INSTANT_READING && instant->clock == history->dump_clock &&
             history->dump_clock != history->identity.timeline && version->begin > time &&
             version->begin - time < CONVERSION_SLACK &&
-            history_read(history, version, &function) == 0 && function.dump_time == instant->value)
+            history_read_without_lines(history, version, &function) == 0 &&
+            function.dump_time == instant->value)
                 return version->begin;
         return time;
 }

@@ -53,13 +53,13 @@ static void explain_neighbours_in_time(const struct history *history, uint64_t a
                 if (version->begin > time && (!after || version->begin < after->begin))
                         after = version;
         }
-        if (before && history_read(history, before, &function) == 0)
+        if (before && history_read_without_lines(history, before, &function) == 0)
                 log_info("%s was there until %s, when %s", (const char *)function.name.data,
                          instant_text(history, before->end).text,
                          before->end == history->end
                                  ? "the capture ended"
                                  : "it was unloaded, moved, overwritten or unmapped");
-        if (after && history_read(history, after, &function) == 0)
+        if (after && history_read_without_lines(history, after, &function) == 0)
                 log_info("%s is there from %s", (const char *)function.name.data,
                          instant_text(history, after->begin).text);
 }

@@ -25,7 +25,7 @@ struct chaining {
 static int read_version(const struct history *history, const struct version *version,
                         struct function *ret_function)
 {
-        int r = history_read(history, version, ret_function);
+        int r = history_read_without_lines(history, version, ret_function);
 
         if (r < 0)
                 log_error("%s is damaged: cannot read the function at 0x%" PRIx64, history->path,

@@ -18,8 +18,9 @@ static const char *name_of(const struct history *history, const struct version *
 {
         struct function function;
 
-        return history_read(history, version, &function) < 0 ? ""
-                                                             : (const char *)function.name.data;
+        return history_read_without_lines(history, version, &function) < 0
+                       ? ""
+                       : (const char *)function.name.data;
 }
 
 static int add(struct selection *selection, const struct version *version)

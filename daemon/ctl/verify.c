@@ -30,8 +30,9 @@ static void check_sidecar(const struct history *history, struct flaws *flaws)
                 };
                 struct function function;
 
-                if (entry.type == SIDECAR_LOAD && (history_read(history, &version, &function) < 0 ||
-                                                   function.address != load.address))
+                if (entry.type == SIDECAR_LOAD &&
+                    (history_read_without_lines(history, &version, &function) < 0 ||
+                     function.address != load.address))
                         flaws_add(flaws, FLAW_SIDECAR, load.dump_offset,
                                   "the sidecar has a function at 0x%" PRIx64 " that is not here",
                                   load.address);

@@ -89,7 +89,7 @@ static bool append_function(struct wording *wording, const struct version *versi
         uint64_t beyond = address - code_address(history, version->address);
         struct function function;
 
-        if (history_read(history, version, &function) < 0)
+        if (history_read_without_lines(history, version, &function) < 0)
                 return false;
 
         wording->callee.size = 0;

@@ -120,10 +120,12 @@ static int place(struct injection *injection, struct source *source, uint64_t nu
         if (known)
                 return 0;
 
-        if (history_read(history, &history->timeline.versions[source->index.slots[number].version],
-                         &placement.function) < 0)
-                return fault_set(injection->fault, -EBADMSG, "%s is damaged", history->path);
-        return ARRAY_APPEND(source->placements, source->n_placements, placement)
+        int r = history_read(history,
+                             &history->timeline.versions[source->index.slots[number].version],
+                             &placement.function);
+        if (r == -EBADMSG)
+                return fault_set(injection->fault, r, "%s is damaged", history->path);
+        return r ?: ARRAY_APPEND(source->placements, source->n_placements, placement)
                        ?: rangemap_insert(&source->placed,
                                           &(struct range){ number, number + 1, 0, *ret_placement });
 }

@@ -143,7 +143,7 @@ int excerpt_write_perf_map(const struct history *history, uint64_t time, FILE *s
                 const struct version *version = &selection.versions[i];
                 struct function function;
 
-                r = history_read(history, version, &function);
+                r = history_read_without_lines(history, version, &function);
                 if (r < 0)
                         return r;
 

@@ -159,7 +159,7 @@ int history_load_dump(struct history *history)
 }
 
 int history_read_item(const struct history *history, const struct version *version,
-                      struct foreign_item *ret_item)
+                      struct buffer *line_storage, struct foreign_item *ret_item)
 {
         struct bytes rest = { history->dump.data, history->dump.size };
         struct dump_header header;
@@ -168,19 +168,22 @@ int history_read_item(const struct history *history, const struct version *versi
         if (!bytes_skip(&rest, version->locator) ||
             foreign_take(&header, &rest, true, ret_item) != FOREIGN_FUNCTION)
                 return -EBADMSG;
+        if (line_storage)
+                v8_mend_lines(ret_item, line_storage);
         return 0;
 }
 
 int history_read_from_dump(const struct history *history, const struct version *version,
-                           struct function *ret_function)
+                           bool mend_lines, struct function *ret_function)
 {
+        CLEANUP(buffer_deinit) struct buffer storage = { 0 };
         struct foreign_item item;
 
-        int r = history_read_item(history, version, &item);
+        int r = history_read_item(history, version, mend_lines ? &storage : NULL, &item);
+        if (r == 0 && storage.data && item.function.lines.data == storage.data)
+                r = mended_lines_keep(history->mended, version->locator, &item.function.lines);
         if (r < 0)
                 return r;
-
-        mended_lines_apply(history->mended, version->locator, &item);
 
         /* The record has the address from before any move. */
         *ret_function = item.function;

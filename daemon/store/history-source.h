@@ -14,6 +14,6 @@ int history_load_dump(struct history *history);
 int history_read_from_capture(const struct history *history, const struct version *version,
                               struct function *ret_function);
 int history_read_from_dump(const struct history *history, const struct version *version,
-                           struct function *ret_function);
+                           bool mend_lines, struct function *ret_function);
 
 int history_open_ancestor(const char *path, unsigned depth, struct history **ret_history);

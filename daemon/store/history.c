@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/history.h"
-#include "store/v8lines.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -10,6 +9,7 @@
 #include "store/counter.h"
 #include "store/history-source.h"
 #include "store/statedir.h"
+#include "store/v8lines.h"
 
 void history_free(struct history *history)
 {
@@ -121,14 +121,30 @@ const char *history_strerror(int error)
         }
 }
 
-int history_read(const struct history *history, const struct version *version,
-                 struct function *ret_function)
+static int read_version(const struct history *history, const struct version *version,
+                        bool mend_lines, struct function *ret_function)
 {
         for (unsigned i = 0; i < version->depth; i++)
                 history = history->ancestor;
 
-        return history->sidecar.data ? history_read_from_capture(history, version, ret_function)
-                                     : history_read_from_dump(history, version, ret_function);
+        return history->sidecar.data
+                       ? history_read_from_capture(history, version, ret_function)
+                       : history_read_from_dump(history, version, mend_lines, ret_function);
+}
+
+int history_read(const struct history *history, const struct version *version,
+                 struct function *ret_function)
+{
+        return read_version(history, version, true, ret_function);
+}
+
+int history_read_without_lines(const struct history *history, const struct version *version,
+                               struct function *ret_function)
+{
+        int r = read_version(history, version, false, ret_function);
+
+        ret_function->lines = (struct bytes){ 0 };
+        return r;
 }
 
 uint64_t history_latest(const struct history *history)

@@ -83,14 +83,22 @@ DEFINE_CLEANUP(struct history *, history_free)
 /* Words for a failure of history_open(). */
 const char *history_strerror(int error);
 
-/* The name, bytes and tables of one of the timeline's versions. Fails with -EBADMSG. */
+/* The name, bytes and tables of one of the timeline's versions. Fails with -EBADMSG or -ENOMEM. */
 int history_read(const struct history *history, const struct version *version,
                  struct function *ret_function);
 
-/* The same for a bare dump alone: at the address of its LOAD, and with its raw unwind table. */
+/* This takes no memory, whereas lines that need mending are kept until the history is freed. */
+int history_read_without_lines(const struct history *history, const struct version *version,
+                               struct function *ret_function);
+
+/*
+ * For a bare dump alone: the function at the address of its LOAD, and with its raw unwind table.
+ * Lines that need mending go to `line_storage`, or stay spoiled if that is NULL.
+ */
+struct buffer;
 struct foreign_item;
 int history_read_item(const struct history *history, const struct version *version,
-                      struct foreign_item *ret_item);
+                      struct buffer *line_storage, struct foreign_item *ret_item);
 
 /* The last instant that the capture knows of: now, or just before it ended. */
 uint64_t history_latest(const struct history *history);

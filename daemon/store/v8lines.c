@@ -70,7 +70,7 @@ static void append_name(struct buffer *storage, struct bytes name, const struct 
 
 void v8_mend_lines(struct foreign_item *item, struct buffer *storage)
 {
-        struct bytes rest = item->v8_lines, name;
+        struct bytes rest = item->v8_lines, *lines = &item->function.lines, name;
         struct dump_line line;
 
         if (rest.size == 0)
@@ -81,13 +81,15 @@ void v8_mend_lines(struct foreign_item *item, struct buffer *storage)
                 buffer_append(storage, &line, sizeof(line));
                 append_name(storage, name, &item->function);
         }
-        if (!storage->failed && rest.size < RECORD_ALIGN)
-                item->function.lines = (struct bytes){ storage->data, storage->size };
+        if (storage->failed || storage->size == 0 || rest.size >= RECORD_ALIGN)
+                return;
+        if (storage->size != lines->size || memcmp(storage->data, lines->data, lines->size) != 0)
+                *lines = (struct bytes){ storage->data, storage->size };
 }
 
 struct mended_lines {
         struct rangemap by_offset; /* to an index in `tables` */
-        struct buffer *tables;
+        uint8_t **tables;
         size_t n_tables;
 };
 
@@ -101,31 +103,26 @@ void mended_lines_free(struct mended_lines *mended)
         if (!mended)
                 return;
         for (size_t i = 0; i < mended->n_tables; i++)
-                buffer_deinit(&mended->tables[i]);
+                free(mended->tables[i]);
         free(mended->tables);
         rangemap_deinit(&mended->by_offset);
         free(mended);
 }
 
-void mended_lines_apply(struct mended_lines *mended, uint64_t offset, struct foreign_item *item)
+int mended_lines_keep(struct mended_lines *mended, uint64_t offset, struct bytes *lines)
 {
         const struct range *known = rangemap_first_in(&mended->by_offset, offset, offset + 1);
-        CLEANUP(buffer_deinit) struct buffer table = { 0 };
-        struct foreign_item copy = *item;
 
         if (known) {
-                const struct buffer *kept = &mended->tables[known->value];
-
-                item->function.lines = (struct bytes){ kept->data, kept->size };
-                return;
+                lines->data = mended->tables[known->value];
+                return 0;
         }
 
-        v8_mend_lines(&copy, &table);
-        if (!table.data || copy.function.lines.data != table.data ||
-            ARRAY_APPEND(mended->tables, mended->n_tables, table) < 0)
-                return;
-        table = (struct buffer){ 0 };
-        *item = copy;
-        (void)rangemap_insert(&mended->by_offset,
-                              &(struct range){ offset, offset + 1, .value = mended->n_tables - 1 });
+        CLEANUP(freep) uint8_t *copy = malloc(lines->size);
+        if (!copy || ARRAY_APPEND(mended->tables, mended->n_tables, copy) < 0)
+                return -ENOMEM;
+        lines->data = memcpy(STEAL(copy), lines->data, lines->size);
+        return rangemap_insert(
+                &mended->by_offset,
+                &(struct range){ offset, offset + 1, .value = mended->n_tables - 1 });
 }
