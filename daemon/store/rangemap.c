@@ -1,153 +1,182 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * A B+ tree whose nodes are arrays that grow and shrink. None is empty, but none is merged with its
+ * neighbour either: a sparse one has a small array.
+ */
 #include "store/rangemap.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/buffer.h"
 #include "base/macro.h"
 
-#define BLOCK_CAPACITY_MIN 4U
-#define BLOCK_CAPACITY_MAX 128U
-#define PREFETCH_STRIDE 4U
-#define PREFETCH_FROM_BLOCKS 256U
+#define CAPACITY_MIN 2U
+#define CAPACITY_MAX 32U
+#define STRIDE 4U
 
-/* Never empty. */
-struct rangemap_block {
-        uint64_t end; /* of its last range */
-        struct range *ranges;
-        uint32_t count;
-        uint32_t capacity;
+/* A leaf's items are ranges, and those of other nodes are nodes. Either says where it ends. */
+union rangemap_item {
+        struct range range;
+        struct rangemap_node node;
 };
 
-/* A range's place; `block` is n_blocks for the place after the last. */
-struct place {
-        size_t block;
-        uint32_t index;
-};
+_Static_assert(offsetof(struct range, end) == offsetof(struct rangemap_node, end),
+               "one search serves every level");
+
+static void node_deinit(struct rangemap_node *node, unsigned height)
+{
+        for (uint32_t i = 0; height > 0 && i < node->count; i++)
+                node_deinit(&node->items[i].node, height - 1);
+        free(node->items);
+}
 
 void rangemap_deinit(struct rangemap *map)
 {
-        for (size_t i = 0; i < map->n_blocks; i++)
-                free(map->blocks[i].ranges);
-        free(map->blocks);
+        node_deinit(&map->root, map->height);
         *map = (struct rangemap){ 0 };
 }
 
-static struct place find_next(const struct rangemap *map, uint64_t address)
+/* The index of the first item that ends above `address`, or the count. */
+static uint32_t node_search(const struct rangemap_node *node, uint64_t address)
 {
-        struct place place = { 0 };
+        uint32_t group = 0;
 
-        if (map->n_blocks == 0 || map->blocks[map->n_blocks - 1].end <= address)
-                return (struct place){ .block = map->n_blocks };
+        if (node->end <= address)
+                return node->count;
 
-        for (size_t n = map->n_blocks; n > 1; n -= n / 2)
-                place.block += map->blocks[place.block + n / 2 - 1].end <= address ? n / 2 : 0;
+        /* Unlike the loads of a binary search, those of each loop can wait for memory together. */
+        for (uint32_t i = STRIDE - 1; i < node->count; i += STRIDE)
+                group += node->items[i].range.end <= address ? STRIDE : 0;
 
-        const struct rangemap_block *block = &map->blocks[place.block];
-
-        /* In a large map the block is in no cache. This lets the first probes wait for memory
-         * together. */
-        if (map->n_blocks >= PREFETCH_FROM_BLOCKS)
-                for (uint32_t i = PREFETCH_STRIDE - 1; i < block->count; i += PREFETCH_STRIDE)
-                        __builtin_prefetch(&block->ranges[i].end);
-        for (uint32_t n = block->count; n > 1; n -= n / 2)
-                place.index += block->ranges[place.index + n / 2 - 1].end <= address ? n / 2 : 0;
-        return place;
+        uint32_t index = group;
+        for (uint32_t i = group; i < min_u64(group + STRIDE, node->count) - 1; i++)
+                index += node->items[i].range.end <= address;
+        return index;
 }
 
 const struct range *rangemap_next(const struct rangemap *map, uint64_t address)
 {
-        struct place place = find_next(map, address);
+        const struct rangemap_node *node = &map->root;
 
-        return place.block < map->n_blocks ? &map->blocks[place.block].ranges[place.index] : NULL;
+        if (node->end <= address)
+                return NULL;
+        for (unsigned height = map->height; height > 0; height--)
+                node = &node->items[node_search(node, address)].node;
+        return &node->items[node_search(node, address)].range;
 }
 
-static int block_resize(struct rangemap_block *block, uint32_t capacity)
+static int node_resize(struct rangemap_node *node, uint32_t capacity)
 {
-        struct range *ranges = reallocarray(block->ranges, capacity, sizeof(*ranges));
+        union rangemap_item *items = reallocarray(node->items, capacity, sizeof(*items));
 
-        if (!ranges)
+        if (!items)
                 return -ENOMEM;
-        block->ranges = ranges;
-        block->capacity = capacity;
+        node->items = items;
+        node->capacity = capacity;
         return 0;
 }
 
-static int add_block(struct rangemap *map, size_t position, const struct range *ranges,
-                     uint32_t count)
+static void node_update_end(struct rangemap_node *node)
 {
-        struct rangemap_block block = { .end = ranges[count - 1].end, .count = count };
+        node->end = node->count > 0 ? node->items[node->count - 1].range.end : 0;
+}
 
-        if (array_grow(&map->blocks, map->n_blocks, sizeof(block)) < 0 ||
-            block_resize(&block, (uint32_t)max_u64(count, BLOCK_CAPACITY_MIN)) < 0)
+static int node_add(struct rangemap_node *node, uint32_t index, union rangemap_item item)
+{
+        if (node->count == node->capacity &&
+            node_resize(node, node->capacity > 0 ? 2 * node->capacity : CAPACITY_MIN) < 0)
                 return -ENOMEM;
 
-        memcpy(block.ranges, ranges, count * sizeof(*ranges));
-        memmove(&map->blocks[position + 1], &map->blocks[position],
-                (map->n_blocks++ - position) * sizeof(block));
-        map->blocks[position] = block;
+        memmove(&node->items[index + 1], &node->items[index],
+                (node->count++ - index) * sizeof(item));
+        node->items[index] = item;
+        node_update_end(node);
         return 0;
 }
 
-/* Halves the full block at `place`, which then follows its range. */
-static int split_block(struct rangemap *map, struct place *place)
+/* Makes room in a full child. Rising addresses never come back, so they leave it nearly full. */
+static int node_split_child(struct rangemap_node *node, uint32_t index, uint64_t address)
 {
-        const uint32_t half = BLOCK_CAPACITY_MAX / 2;
+        const struct rangemap_node full = node->items[index].node;
+        uint32_t n_moved = full.end <= address ? CAPACITY_MIN : CAPACITY_MAX / 2;
+        struct rangemap_node upper = { .count = n_moved, .end = full.end };
 
-        int r = add_block(map, place->block + 1, &map->blocks[place->block].ranges[half], half);
-        if (r < 0)
-                return r;
+        if (node_resize(&upper, n_moved) < 0)
+                return -ENOMEM;
+        memcpy(upper.items, &full.items[full.count - n_moved], n_moved * sizeof(*upper.items));
+        if (node_add(node, index + 1, (union rangemap_item){ .node = upper }) < 0) {
+                free(upper.items);
+                return -ENOMEM;
+        }
 
-        struct rangemap_block *block = &map->blocks[place->block];
-        block->count = half;
-        block->end = block->ranges[half - 1].end;
-        if (place->index >= half)
-                *place = (struct place){ place->block + 1, place->index - half };
+        node->items[index].node.count -= n_moved;
+        node_update_end(&node->items[index].node);
         return 0;
+}
+
+/* The node is not full. */
+static int node_insert(struct rangemap_node *node, unsigned height, const struct range *range)
+{
+        uint32_t index = node_search(node, range->start);
+
+        if (height == 0)
+                return node_add(node, index, (union rangemap_item){ .range = *range });
+
+        index -= index == node->count;
+        if (node->items[index].node.count == CAPACITY_MAX) {
+                if (node_split_child(node, index, range->start) < 0)
+                        return -ENOMEM;
+                index += node->items[index].node.end <= range->start;
+        }
+
+        int r = node_insert(&node->items[index].node, height - 1, range);
+        node_update_end(node);
+        return r;
 }
 
 int rangemap_insert(struct rangemap *map, const struct range *range)
 {
-        struct place place = find_next(map, range->start);
+        if (map->root.count == CAPACITY_MAX) {
+                struct rangemap_node root = { 0 };
 
-        if (place.block == map->n_blocks) {
-                if (place.block == 0 || map->blocks[place.block - 1].count == BLOCK_CAPACITY_MAX)
-                        return add_block(map, place.block, range, 1);
-                place.block--;
-                place.index = map->blocks[place.block].count;
-        } else if (map->blocks[place.block].count == BLOCK_CAPACITY_MAX &&
-                   split_block(map, &place) < 0) {
-                return -ENOMEM;
+                if (node_add(&root, 0, (union rangemap_item){ .node = map->root }) < 0)
+                        return -ENOMEM;
+                *map = (struct rangemap){ root, map->height + 1 };
+        }
+        return node_insert(&map->root, map->height, range);
+}
+
+/* Returns whether that was its last range, and its array is freed. */
+static bool node_remove(struct rangemap_node *node, unsigned height, uint64_t address)
+{
+        uint32_t index = node_search(node, address);
+
+        if (height == 0 || node_remove(&node->items[index].node, height - 1, address))
+                memmove(&node->items[index], &node->items[index + 1],
+                        (--node->count - index) * sizeof(*node->items));
+        if (node->count == 0) {
+                free(node->items);
+                return true;
         }
 
-        struct rangemap_block *block = &map->blocks[place.block];
-        if (block->count == block->capacity && block_resize(block, 2 * block->capacity) < 0)
-                return -ENOMEM;
-
-        memmove(&block->ranges[place.index + 1], &block->ranges[place.index],
-                (block->count++ - place.index) * sizeof(*range));
-        block->ranges[place.index] = *range;
-        block->end = block->ranges[block->count - 1].end;
-        return 0;
+        node_update_end(node);
+        if (node->count <= node->capacity / 3)
+                (void)node_resize(node, node->capacity / 2);
+        return false;
 }
 
 void rangemap_remove(struct rangemap *map, uint64_t address)
 {
-        struct place place = find_next(map, address);
-        struct rangemap_block *block = &map->blocks[place.block];
-        if (block->count == 1) {
-                free(block->ranges);
-                memmove(block, block + 1, (--map->n_blocks - place.block) * sizeof(*block));
-                return;
-        }
+        if (node_remove(&map->root, map->height, address))
+                *map = (struct rangemap){ 0 };
 
-        memmove(&block->ranges[place.index], &block->ranges[place.index + 1],
-                (--block->count - place.index) * sizeof(*block->ranges));
-        block->end = block->ranges[block->count - 1].end;
-        if (block->capacity > BLOCK_CAPACITY_MIN && block->count <= block->capacity / 3)
-                (void)block_resize(block, block->capacity / 2);
+        while (map->height > 0 && map->root.count == 1) {
+                union rangemap_item *items = map->root.items;
+
+                *map = (struct rangemap){ items[0].node, map->height - 1 };
+                free(items);
+        }
 }
 
 void rangemap_remove_all_in(struct rangemap *map, uint64_t start, uint64_t end)
@@ -175,12 +204,8 @@ int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end)
 
         if (start >= end)
                 return 0;
-        for (struct place place;
-             (place = find_next(map, max_u64(start, 1) - 1)).block < map->n_blocks;) {
-                const struct range *old = &map->blocks[place.block].ranges[place.index];
-
-                if (old->start > end)
-                        break;
+        for (const struct range *old;
+             (old = rangemap_next(map, max_u64(start, 1) - 1)) && old->start <= end;) {
                 if (old->start <= start && end <= old->end)
                         return 0;
                 merged.start = min_u64(merged.start, old->start);

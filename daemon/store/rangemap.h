@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Address ranges that do not overlap, in order. They are kept in sorted blocks, which costs 32 to
- * 128 bytes a range and is fastest for the rising addresses of a JIT. A zeroed map is empty.
+ * Address ranges that do not overlap, in order. Each operation takes logarithmic time, and is
+ * fastest for the rising addresses of a JIT. A zeroed map is empty.
  */
 #pragma once
 
@@ -15,9 +15,16 @@ struct range {
         uint64_t value;
 };
 
+struct rangemap_node {
+        union rangemap_item *items;
+        uint64_t end; /* of its last range */
+        uint32_t count;
+        uint32_t capacity;
+};
+
 struct rangemap {
-        struct rangemap_block *blocks;
-        size_t n_blocks;
+        struct rangemap_node root;
+        unsigned height; /* 0 if the root is a leaf */
 };
 
 void rangemap_deinit(struct rangemap *map);
