@@ -97,24 +97,39 @@ static struct capture *find_capture(const struct applicant *applicant)
         return oldest;
 }
 
+static bool is_of_same_process(const struct applicant *applicant, const struct capture *capture)
+{
+        return capture->process.start_ticks == applicant->process.start_ticks;
+}
+
+static bool is_of_other_image(const struct applicant *applicant, const struct capture *capture)
+{
+        return is_of_same_process(applicant, capture) &&
+               !may_share_image(capture, applicant->hello->image);
+}
+
 static int create_capture(struct applicant *applicant, enum clock_kind timeline,
                           struct capture **ret_capture)
 {
         struct server *server = applicant->server;
-        struct capture *outlived = capture_find_live(server, applicant->peer->pid), *capture;
+        struct capture *rival = capture_find_live(server, applicant->peer->pid), *capture;
         uint64_t begin = timekeeper_convert(&server->timekeeper, applicant->time,
                                             CLOCK_KIND_MONOTONIC, timeline);
         bool alive = applicant->process.pidfd >= 0;
+        bool overtaken = false;
 
-        if (alive && outlived) {
-                bool same = outlived->process.start_ticks == applicant->process.start_ticks;
-                bool executed = same && !may_share_image(outlived, applicant->hello->image);
+        if (alive && rival) {
+                uint64_t time = capture_time(rival, applicant->time, CLOCK_KIND_MONOTONIC);
+                bool executed = is_of_other_image(applicant, rival);
 
-                capture_end(outlived,
-                            executed ? END_EXEC
-                            : same   ? END_CREDENTIALS
-                                     : END_EXIT,
-                            capture_time(outlived, applicant->time, CLOCK_KIND_MONOTONIC));
+                /* Connections are read in any order, so the next image's hello may come first. */
+                overtaken = executed && time < rival->identity.begin;
+                if (!overtaken)
+                        capture_end(rival,
+                                    executed                               ? END_EXEC
+                                    : is_of_same_process(applicant, rival) ? END_CREDENTIALS
+                                                                           : END_EXIT,
+                                    time);
         }
 
         int r = capture_create(server, &applicant->process,
@@ -122,7 +137,10 @@ static int create_capture(struct applicant *applicant, enum clock_kind timeline,
                                &capture);
         if (r < 0)
                 return r;
-        if (alive)
+        if (overtaken)
+                capture_end(capture, END_EXEC,
+                            capture_time(capture, rival->identity.begin, rival->identity.timeline));
+        else if (alive)
                 watch_hold(capture);
         else
                 capture_end(capture, END_EXIT, capture_now(capture));

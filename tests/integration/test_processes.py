@@ -99,6 +99,8 @@ def test_stock_perf_names_inherited_code_after_an_mprotect(site, any_daemon):
 def test_forks_of_a_threaded_process(site, any_daemon):
     # A sanitizer's allocator is not safe across such forks.
     pids = list(map(int, site.run(PLAIN_BUILD / "tests/fork-storm").stdout.split()))
+    # Forty copies of the parent's code may take longer than a report waits.
+    wait_until(lambda: site.json("status")["captures"] == 0)
     captures = {capture["pid"]: capture for capture in site.json("list")}
     assert len(pids) == 40
     for pid in pids:
@@ -135,6 +137,21 @@ def test_exec_starts_a_new_capture(site, any_daemon, paused):
     first, second = site.captures(client.pid)
     assert (Dump(first["dump"]).names, is_running(first)) == (["before"], False)
     assert (Dump(second["dump"]).names, is_running(second)) == (["after"], True)
+
+
+def test_hello_from_before_an_exec_may_be_read_last(site, any_daemon):
+    with wire.Connection(site.socket) as old, wire.Connection(site.socket) as new:
+        before_exec = time.monotonic_ns()
+        new.greet(image=2)
+        new.send_record(wire.load(b"after", 0x1000, b"x"))
+        with any_daemon.paused():
+            old.send(wire.hello(old.stream, image=1, stamp=before_exec))
+            old.send_record(wire.load(b"before", 0x1000, b"x", stamp=before_exec))
+
+        assert [(Dump(capture["dump"]).names, capture["state"])
+                for capture in site.captures(os.getpid())] == \
+            [(["before"], "replaced"), (["after"], "running")]
+        assert new.flush() == (0, 1, 0)
 
 
 def test_exec_is_noticed_though_the_new_program_never_calls(site, any_daemon):
@@ -235,8 +252,10 @@ def test_engines_with_their_own_copies_of_the_library_share_a_dump(site, daemon)
         import ctypes, os, sys
         code = ctypes.create_string_buffer(200)
         engines = [(ctypes.CDLL(path), ctypes.c_void_p()) for path in sys.argv[1:]]
+        # Patient, so that each has its welcome when it returns.
+        options = (ctypes.c_int64 * 5)(40, 0, 0, 0, 10_000)
         for library, handle in engines:
-            assert library.jitdump_open(None, ctypes.byref(handle)) == 0
+            assert library.jitdump_open(options, ctypes.byref(handle)) == 0
         for number in range(200):
             library, handle = engines[number % 2]
             assert library.jitdump_load(handle, b"%d" % number, ctypes.byref(code, number), 1) == 0

@@ -20,10 +20,11 @@ Welcome = collections.namedtuple("Welcome", "flags position capture markers")
 Flushed = collections.namedtuple("Flushed", "error position discarded")
 
 
-def hello(stream, version=1, ring_size=0, image=0, parent="", runtime="raw", flags=0):
+def hello(stream, version=1, ring_size=0, image=0, parent="", runtime="raw", flags=0, stamp=0):
     flags |= HELLO_RING if ring_size else 0
     return struct.pack("<4I3Q3B5xQ32s64s", HELLO, version, flags, ring_size, stream,
-                       image, 0, 0, 0, 0, 0, parent.encode(), runtime.encode())
+                       image, stamp, MONOTONIC if stamp else 0, 0, 0, 0, parent.encode(),
+                       runtime.encode())
 
 
 def record(kind, address, body=b"", stamp=None):
