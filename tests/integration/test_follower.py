@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Dumps that a client hands over, written as badly as runtimes write them."""
 import errno
+import fcntl
 import os
 import random
 import struct
@@ -62,6 +63,10 @@ class Runtime:
         capture = self.site.json("info", os.getpid())
         return capture["lost"], capture["lost_unknown"]
 
+    def is_released(self):
+        self.site.json("status")
+        return os.fstat(self.file.fileno()).st_blocks * 512 < 300_000
+
 
 @pytest.fixture
 def daemon(site):
@@ -96,14 +101,32 @@ def test_records_arrive_unasked(site, runtime):
 def test_what_is_stored_takes_no_memory(site, runtime):
     large = random.Random(1).randbytes(3 << 20)
     runtime.write(header(), *loads("f", 20_000), load("large", 1 << 32, large))
+    wait_until(runtime.is_released)
 
     stored = site.dump(os.getpid()).loads
     assert len(stored) == 20_001 and stored[-1].code == large
 
-    def is_released():
-        site.json("status")
-        return os.fstat(runtime.file.fileno()).st_blocks * 512 < 300_000
-    wait_until(is_released)
+
+WHOLE_FILE = struct.pack("2h2qi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+
+
+@pytest.mark.parametrize("lock", [
+    lambda file: fcntl.flock(file, fcntl.LOCK_EX),
+    lambda file: fcntl.fcntl(file, fcntl.F_SETLK, WHOLE_FILE),
+    lambda file: fcntl.fcntl(file, fcntl.F_OFD_SETLK, WHOLE_FILE),
+], ids=["flock", "fcntl", "ofd"])
+def test_a_locked_dump_blocks_nothing(site, daemon, runtime, lock):
+    # Opened anew, since the daemon would share a lock on the description that it was given.
+    with open(f"/proc/self/fd/{runtime.file.fileno()}", "r+b") as holder:
+        lock(holder)
+        runtime.write(header(), load("large", 1 << 32, bytes(1 << 20)))
+        wait_until(runtime.is_released)
+        daemon.stop()
+
+        site.start_daemon()
+        runtime.hand_over()
+        runtime.write(load("later", 0x1000))
+        assert runtime.names == ["large", "later"] and runtime.losses == (0, False)
 
 
 @pytest.mark.parametrize("padding, vma, bias",
@@ -202,7 +225,8 @@ def test_a_new_daemon_goes_on_where_the_last_one_died(site, daemon, runtime):
 def test_a_vast_hole_is_given_up(site, daemon, runtime, start):
     runtime.write(start)
     runtime.file.truncate(1 << 60)
-    assert runtime.losses == (0, True) and "its dump is no jitdump" in daemon.log
+    wait_until(lambda: "its dump is no jitdump" in daemon.log)
+    assert runtime.losses == (0, True)
 
 
 def test_only_memory_is_followed(site, daemon):
