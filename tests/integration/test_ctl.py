@@ -15,7 +15,8 @@ import termios
 
 import pytest
 
-from harness.site import NOBODY, TIMEOUT, UserSite, needs_root, temporary_site
+from harness.site import (NOBODY, TIMEOUT, UserSite, needs_root, process_state, temporary_site,
+                          wait_until)
 
 VERBS = ["status", "list", "info", "run", "record"]
 
@@ -32,6 +33,12 @@ def expect_exit(pid):
     with open(os.pidfd_open(pid)) as pidfd:
         yield
         assert select.select([pidfd], [], [], TIMEOUT)[0]
+
+
+def await_reading(shell):
+    """For `echo $$; read`. A signal that comes just before the read would not interrupt it."""
+    pid = int(shell.stdout.readline())
+    wait_until(lambda: process_state(pid) == "S")
 
 
 def table(text):
@@ -169,7 +176,8 @@ def test_jit_without_a_client_has_regions(site):
 
 @needs_root
 def test_container_shows_both_pids_and_cgroup(site):
-    site.ctl("run", "--", "unshare", "--pid", "--fork", "--mount-proc", site.jit)
+    site.ctl("run", "--", "unshare", "--pid", "--fork", "--mount-proc", site.program("puppet"),
+             input="open patient 0 10000\n")
     (capture,) = site.json("list")
     (row,) = table(site.ctl("list").stdout)
     assert row["PID"] == f"{capture['pid']}/1"
@@ -221,8 +229,8 @@ def test_run_leaks_no_descriptor_and_keeps_signal_state(site):
 
 
 def test_run_passes_signals_on(site):
-    process = site.start_ctl("run", "sh", "-c", "trap 'exit 9' TERM; echo; read line")
-    process.stdout.readline()
+    process = site.start_ctl("run", "sh", "-c", "trap 'exit 9' TERM; echo $$; read line")
+    await_reading(process)
     process.terminate()
     assert process.wait(TIMEOUT) == 9
 
@@ -234,12 +242,12 @@ def test_ctrl_c_is_for_the_command_alone(site, verb):
         # A shell that runs the tests in the background has it ignored.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    script = "trap '\"$0\"; exit 5' INT; echo; read line"
+    script = "trap '\"$0\"; exit 5' INT; echo $$; read line"
     master, slave = os.openpty()
     with open(master, "wb", 0) as keyboard, open(slave) as terminal:
         process = site.start_ctl(verb, "--", "sh", "-c", script, site.jit, stdin=terminal,
                                  start_new_session=True, preexec_fn=take_terminal)
-        process.stdout.readline()
+        await_reading(process)
         keyboard.write(b"\x03")
         assert process.wait(TIMEOUT) == 5
     assert [capture["loads"] for capture in site.json("list")] == [1]

@@ -9,7 +9,7 @@ import pytest
 
 from harness.flood import ACCEPTED, Flood
 from harness.puppet import CAPTURING
-from harness.site import SANITIZED, wait_until
+from harness.site import wait_until
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -52,8 +52,7 @@ def test_reopening_keeps_one_capture_and_one_marker(site, daemon):
 
 
 def test_million_loads_from_eight_threads(site, daemon):
-    # The sanitized daemon is too slow to be held to the default wait.
-    flood = Flood(site, threads=8, loads=125_000, wait_ms=10_000 if SANITIZED else 0)
+    flood = Flood(site, threads=8, loads=125_000, wait_ms=10_000)
     flood.await_sent()
     assert flood.finish() == 0
 

@@ -303,8 +303,9 @@ def test_lost_unknown(site, daemon):
     ring = wire.Ring(stream=7)
     with wire.Connection(site.socket, stream=7) as client:
         client.greet([ring.file.fileno()], ring_size=ring.size)
-        ring.words[ring.HEAD // 8] = 1 << 40
-        client.send(struct.pack("<I", wire.FLUSH))
+        with daemon.paused():
+            ring.words[ring.HEAD // 8] = 1 << 40
+            client.send(struct.pack("<I", wire.WAKE))
         client.goodbye()
     assert "lost-unknown" in doctor(site, os.getpid())
 

@@ -208,8 +208,10 @@ def test_child_of_a_parent_whose_ring_is_out_of_reach_is_marked(site, daemon):
 
 def test_deleted_capture_is_replaced(site, daemon):
     client = site.client()
-    shutil.rmtree(site.capture(client.pid)["path"])
-    client.function("into the void")
+    path = site.capture(client.pid)["path"]
+    with daemon.paused():
+        shutil.rmtree(path)
+        client.function("into the void")
     wait_until(lambda: client("poll"))
     client.function("again")
     assert site.dump(client.pid).names == ["again"] and "was deleted" in daemon.log
