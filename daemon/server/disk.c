@@ -21,6 +21,9 @@
 /* A larger record that does not fit says nothing about the next. */
 #define WANTED_MAX (64 * KIB)
 
+/* Far from every limit, one check stands for the records of so many bytes. */
+#define ASSURED_AHEAD (64 * KIB)
+
 void disk_measure(struct server *server)
 {
         struct disk *disk = &server->disk;
@@ -114,6 +117,11 @@ static struct shortage find_shortage(const struct server *server, const struct a
         };
 }
 
+static bool is_short(struct shortage shortage)
+{
+        return shortage.share > 0 || shortage.use > 0 || shortage.free > 0;
+}
+
 static void evict_for_all(struct server *server, uint64_t more)
 {
         evict(&server->disk, NULL, find_shortage(server, NULL, more).use);
@@ -132,7 +140,7 @@ static int make_room(struct server *server, uid_t uid, uint64_t more, const char
                 disk_measure(server);
                 shortage = find_shortage(server, user, more);
         }
-        if (shortage.share == 0 && shortage.use == 0 && shortage.free == 0)
+        if (!is_short(shortage))
                 return 0;
 
         bool over_share = shortage.share > (user ? user->reclaimable : 0);
@@ -212,22 +220,50 @@ static uint64_t footprint(const struct capture *capture, uint64_t dump, uint64_t
                capture->allowance.item->extra;
 }
 
-static int make_room_for(struct capture *capture, uint64_t more, const char **ret_limit)
+/* What the capture's footprint grows by with `more` bytes. UINT64_MAX past its own limit. */
+static uint64_t growth(const struct capture *capture, uint64_t more)
 {
         const struct writer *writer = &capture->writer;
+        const struct server *server = capture->server;
         uint64_t dump = writer->dump_size + writer->batch->dump.size;
         uint64_t sidecar = writer->sidecar_size + writer->batch->sidecar.size + writer->notes.size +
                            more + COMMIT_BYTES;
-        struct server *server = capture->server;
 
-        *ret_limit = "max-capture-size";
         if (dump + sidecar >
             space_in_bytes(server->settings.limits.capture_size, server->disk.size))
-                return -EDQUOT;
-        return make_room(
-                server, capture->identity.uid,
-                excess_u64(footprint(capture, dump, sidecar), capture->allowance.item->facts.bytes),
-                ret_limit);
+                return UINT64_MAX;
+        return excess_u64(footprint(capture, dump, sidecar), capture->allowance.item->facts.bytes);
+}
+
+static bool has_room_to_spare(const struct capture *capture, uint64_t more)
+{
+        /* A block more, since the bytes may be split between the two files. */
+        uint64_t bytes = growth(capture, more + LEDGER_BLOCK);
+
+        return bytes != UINT64_MAX &&
+               !is_short(find_shortage(capture->server, capture->allowance.item->account, bytes));
+}
+
+static int make_room_for(struct capture *capture, uint64_t more, const char **ret_limit)
+{
+        struct allowance *allowance = &capture->allowance;
+        uint64_t pending = writer_pending(&capture->writer) + more;
+
+        *ret_limit = "max-capture-size";
+        if (pending < allowance->assured)
+                return 0;
+        allowance->assured = 0;
+
+        uint64_t bytes = growth(capture, more);
+        int r = bytes == UINT64_MAX
+                        ? -EDQUOT
+                        : make_room(capture->server, capture->identity.uid, bytes, ret_limit);
+
+        /* A batch that has begun is committed before any other capture can take room. */
+        if (r == 0 && capture->writer.batch->sidecar.size > 0 &&
+            has_room_to_spare(capture, more + ASSURED_AHEAD))
+                allowance->assured = pending + ASSURED_AHEAD;
+        return r;
 }
 
 static void tell_clients(struct capture *capture)
@@ -353,6 +389,7 @@ void disk_update(struct capture *capture)
         struct item_facts facts = facts_of(capture, ITEM_OPEN);
         uint64_t sidecar_size = capture->writer.sidecar_size;
 
+        allowance->assured = 0;
         allowance->overdraft += sidecar_size - allowance->sidecar_size;
         allowance->sidecar_size = sidecar_size;
         disk->available =

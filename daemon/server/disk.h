@@ -29,6 +29,7 @@ struct disk {
 struct allowance {
         struct item *item;
         uint64_t wanted;    /* if nonzero, its clients drop records until this much fits */
+        uint64_t assured;   /* until the commit, anything less than this may be pending */
         uint64_t overdraft; /* what its sidecar has grown by since anything was admitted */
         uint64_t sidecar_size;
         bool warned;
