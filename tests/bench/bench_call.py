@@ -1,64 +1,89 @@
 # SPDX-License-Identifier: MIT
 """What a call of the library costs, beside the other ways to report a function."""
 import functools
+import statistics
 
 import lttng
 from frame import Result, figures_of, fresh_daemon, interleave, ratios
 
-WRITERS = "jitdump", "writev", "stdio", "lttng", "ring"
+WRITERS = "writev", "stdio", "lttng", "jitdump", "ring"
+TARGETS = {
+    ("mean", "writev", "jitdump"): {"at_least": 30},
+    ("mean", "stdio", "jitdump"): {"at_least": 10},
+    ("mean", "lttng", "jitdump"): {"at_least": 2.5},
+    ("mean", "jitdump", "ring"): {"at_most": 1.5},
+    ("p99.9", "stdio", "jitdump"): {"at_least": 20},
+}
 # Threads, bytes of code, and nanoseconds between one thread's calls. The first has the targets.
 SHAPES = (1, 512, 5000), (1, 64, 5000), (1, 16384, 160_000), (2, 512, 10_000), (8, 512, 10_000)
+WARMING_LOADS = 640  # as in writers.c
 
 
-def run_writer(site, writer, program, *arguments):
+def call_cost(site, writer, threads, size, calls, interval):
+    run_program = functools.partial(figures_of, site, "call-cost", writer, threads, size, calls,
+                                    interval)
     if writer.startswith("jitdump"):
-        with fresh_daemon(site):
-            return figures_of(site, program, writer, *arguments)
+        with fresh_daemon(site, records=calls + WARMING_LOADS * (writer == "jitdump-warm")):
+            return run_program()
     if writer == "lttng":
         with lttng.session(site) as inside:
-            return figures_of(site, program, writer, *arguments, wrapper=inside)
-    return figures_of(site, program, writer, *arguments)
+            return run_program(wrapper=inside)
+    return run_program()
+
+
+def measure_shape(site, options, shape, writers, rounds):
+    threads, size, interval = shape
+    calls = (2000 if options.quick else 100_000) // (10 if size > 512 else 1)
+    print(f"  {threads} x {size} B:")
+    return interleave({writer: functools.partial(call_cost, site, writer, threads, size, calls,
+                                                 interval) for writer in writers}, rounds)
+
+
+def without_timing(figures, timing):
+    """The reading of the clock is no part of any writer's cost."""
+    return {writer: [{key: value - timing for key, value in row.items()} for row in rows]
+            for writer, rows in figures.items()}
+
+
+def compare(figures, key, above, below, remark="", **target):
+    return Result(f"{key}: {above} / {below}{remark}", ratios(figures[above], figures[below], key),
+                  **target)
+
+
+def first_load(site, options):
+    processes = 10 if options.quick else 200
+
+    def ours():
+        with fresh_daemon(site, records=processes):
+            return figures_of(site, "first-load", "jitdump", processes)
+
+    print("  from opening to the first load:")
+    figures = interleave({
+        "jitdump": ours,
+        "own dump": functools.partial(figures_of, site, "first-load", "writev", processes),
+    }, options.rounds)
+    return compare(figures, "median", "jitdump", "own dump", ", to the first load", at_most=5)
 
 
 def run(site, options):
-    def label(writer, shape):
-        return f"{writer}, {shape[0]} x {shape[1]} B"
+    timed = measure_shape(site, options, SHAPES[0],
+                          [*WRITERS, "jitdump-warm", "unconnected", "nothing"],
+                          options.rounds * (1 if options.quick else 5))
+    timing = statistics.median(row["median"] for row in timed["nothing"])
+    figures = without_timing(timed, timing)
 
-    def case(writer, threads, size, interval):
-        calls = (2000 if options.quick else 100_000) // (10 if size > 512 else 1)
-        return functools.partial(run_writer, site, writer, "call-cost", threads, size, calls,
-                                 interval)
+    targets = {**TARGETS, ("mean", "jitdump", "unconnected"): {"at_least": 3}}
+    for ratio, target in targets.items():
+        yield compare(figures, *ratio, **target)
+    for ratio in targets:
+        yield compare(timed, *ratio, ", timing included")
+    yield compare(figures, "median", "jitdump", "ring")
+    for peer in "writev", "stdio", "lttng":
+        yield compare(figures, "mean", peer, "jitdump-warm")
+    yield compare(figures, "mean", "jitdump-warm", "ring")
 
-    main = SHAPES[0]
-    cases = {label(writer, shape): case(writer, *shape) for shape in SHAPES for writer in WRITERS}
-    cases |= {label(writer, main): case(writer, *main)
-              for writer in ("jitdump-warm", "unconnected", "nothing")}
-    cases |= {f"{writer}, first load": functools.partial(run_writer, site, writer, "first-load",
-                                                         10 if options.quick else 200)
-              for writer in ("jitdump", "writev")}
-    figures = interleave(cases, options.rounds)
-
-    # The reading of the clock is no part of any writer's cost.
-    for shape_label in cases:
-        if "first" not in shape_label and "nothing" not in shape_label:
-            for row, timing in zip(figures[shape_label], figures[label("nothing", main)]):
-                row.update({key: row[key] - timing["median"] for key in row})
-
-    def compare(above, below, key, shape, **target):
-        return Result(f"{key}: {above} / {label(below, shape)}",
-                      ratios(figures[label(above, shape)], figures[label(below, shape)], key),
-                      **(target if shape == main else {}))
-
-    for shape in SHAPES:
-        yield compare("writev", "jitdump", "mean", shape, at_least=30)
-        yield compare("stdio", "jitdump", "mean", shape, at_least=10)
-        yield compare("lttng", "jitdump", "mean", shape, at_least=2.5)
-        yield compare("jitdump", "ring", "mean", shape, at_most=1.5)
-        yield compare("stdio", "jitdump", "p99.9", shape, at_least=20)
-    for peer in WRITERS[1:]:
-        yield compare(peer, "jitdump-warm", "mean", main)
-    yield compare("jitdump", "ring", "median", main)
-    yield compare("jitdump", "unconnected", "mean", main, at_least=3)
-    yield Result("median: jitdump / own dump, to the first load",
-                 ratios(figures["jitdump, first load"], figures["writev, first load"], "median"),
-                 at_most=5)
+    for shape in SHAPES[1:]:
+        timed = measure_shape(site, options, shape, WRITERS, options.rounds)
+        for ratio in TARGETS:
+            yield compare(without_timing(timed, timing), *ratio)
+    yield first_load(site, options)

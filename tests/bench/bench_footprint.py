@@ -5,7 +5,7 @@ import pathlib
 import re
 import time
 
-from frame import Result, fresh_daemon, interleave, ratios
+from frame import Result, fresh_daemon, interleave, ratios, require_tracker
 from harness.site import BUILD
 
 IDLE_SECONDS = 5
@@ -23,17 +23,27 @@ def usage(pid):
     }
 
 
-def growth(site, *population, idle=False):
+def require_regions(site, count):
+    require_tracker(site)
+    (capture,) = site.json("list")
+    if (listed := len(site.json("info", capture["id"])["regions"])) < count:
+        raise RuntimeError(f"the capture lists {listed} regions of {count}")
+
+
+def growth(site, n_clients, slots, loads, n_regions, stride=1, idle=False):
     """What the daemon has taken once it holds this population."""
-    with fresh_daemon(site) as daemon:
+    with fresh_daemon(site, records=n_clients * loads) as daemon:
         site.json("status")
         before = usage(daemon.pid)
-        clients = site.spawn(BUILD / "bench/population", *population)
-        assert clients.stdout.readline() == "ready\n"
+        clients = site.spawn(BUILD / "bench/population", n_clients, slots, loads, stride, n_regions)
+        if clients.stdout.readline() != "ready\n":
+            raise RuntimeError("the clients did not get ready")
         site.json("status")
         after = usage(daemon.pid)
         figures = {key: after[key] - before[key] for key in ("kib", "cpu_ms")}
 
+        if n_regions:
+            require_regions(site, n_regions)
         if idle:
             time.sleep(1)
             before = usage(daemon.pid)
@@ -42,14 +52,16 @@ def growth(site, *population, idle=False):
             figures |= {f"idle_{key}_per_s": (after[key] - before[key]) / IDLE_SECONDS
                         for key in ("wakeups", "cpu_ms")}
         clients.communicate()
+        if clients.returncode != 0:
+            raise RuntimeError("a client did not stay to the end")
     return figures
 
 
 def run(site, options):
     clients, functions, regions = (50, 20_000, 500) if options.quick else (1000, 1_000_000, 20_000)
 
-    def case(n_clients, slots, loads, n_regions, stride=1, **idle):
-        return functools.partial(growth, site, n_clients, slots, loads, stride, n_regions, **idle)
+    def case(*population, **idle):
+        return functools.partial(growth, site, *population, **idle)
 
     figures = interleave({
         "clients": case(clients, 1, 1, 0, idle=True),

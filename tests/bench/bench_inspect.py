@@ -13,6 +13,10 @@ def capture_of(site, count):
     return site.capture(process.pid)
 
 
+def instruction_at(method):
+    return f"\n{int(method['address'], 16):#018x}  "
+
+
 def run(site, options):
     count = 20_000 if options.quick else 1_000_000
     site.start_daemon()
@@ -24,18 +28,23 @@ def run(site, options):
     scattered = site.json("list")[-1]["id"]
     (first,) = site.json("methods", scattered, "--limit", 1)
 
-    def ctl(*arguments):
+    def ctl(*arguments, shows, times=1):
+        """The output is checked in a run of its own, so that no reader's time is measured."""
+        if (found := site.ctl(*arguments).stdout.count(shows)) != times:
+            raise RuntimeError(f"{arguments} shows {shows!r} {found} times, not {times}")
         return functools.partial(measure, [BUILD / "bin/jitdumpctl", *arguments], env=site.env,
                                  stdout=subprocess.DEVNULL)
 
     figures = interleave({
         "sha256sum": functools.partial(measure, ["sha256sum", large["dump"],
                                                  f"{large['path']}/sidecar"]),
-        "lookup": ctl("lookup", large["id"], method["address"]),
-        "disasm": ctl("disasm", large["id"], name),
-        "disasm, scattered loads": ctl("disasm", scattered, first["address"]),
-        "methods --csv": ctl("methods", large["id"], "--csv"),
-        "methods --csv, a tenth": ctl("methods", small["id"], "--csv"),
+        "lookup": ctl("lookup", large["id"], method["address"], shows=f" {name}+0x0\n"),
+        "disasm": ctl("disasm", large["id"], name, shows=instruction_at(method)),
+        "disasm, scattered loads": ctl("disasm", scattered, first["address"],
+                                       shows=instruction_at(first)),
+        "methods --csv": ctl("methods", large["id"], "--csv", shows="\nfunction_", times=count),
+        "methods --csv, a tenth": ctl("methods", small["id"], "--csv", shows="\nfunction_",
+                                      times=count // 10),
     }, options.rounds)
 
     for verb, limit in [("lookup", 1), ("disasm", 1), ("disasm, scattered loads", 1),

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import math
 import os
 import shutil
 import statistics
@@ -12,8 +13,9 @@ import time
 
 from harness.site import BUILD
 
-# With fewer, agreement between the rounds says too little.
+# With fewer, even their whole range says too little.
 ROUNDS_FOR_VERDICT = 3
+CONFIDENCE = 0.95
 
 
 def digits(number):
@@ -42,13 +44,30 @@ def figures_of(site, program, *arguments, wrapper=()):
     return figures
 
 
+def records_stored(site):
+    """So far, by a daemon that must lose none."""
+    status = site.json("status")
+    if status["records_lost"]:
+        raise RuntimeError(f"the daemon lost records: {status['losses']}")
+    return status["records_stored"]
+
+
+def require_tracker(site):
+    """That it runs, and has seen everything."""
+    tracker = site.json("status")["tracker"]
+    if not tracker["active"]:
+        raise RuntimeError(f"the tracker is not active: {tracker['reason']}")
+    if tracker["events_dropped"]:
+        raise RuntimeError(f"the tracker dropped {tracker['events_dropped']} events")
+
+
 @contextlib.contextmanager
-def fresh_daemon(site, *flags):
-    """One that must lose nothing. Its captures are removed afterwards."""
-    daemon = site.start_daemon(*flags)
+def fresh_daemon(site, *flags, records, wrapper=()):
+    """One that must store just so many records. Its captures are removed afterwards."""
+    daemon = site.start_daemon(*flags, wrapper=wrapper)
     yield daemon
-    if site.json("status")["records_lost"]:
-        raise RuntimeError("the daemon lost records")
+    if (stored := records_stored(site)) != records:
+        raise RuntimeError(f"the daemon stored {stored} records of {records}")
     daemon.stop()
     shutil.rmtree(site.state)
 
@@ -60,7 +79,10 @@ def disk_mib(*paths):
 
 
 def interleave(cases, rounds):
-    """Calls each case once a round, starting one further each time. Prints the median figures."""
+    """Calls each case once a round, starting one further each time. Prints the median figures.
+
+    The machine drifts, so give it only cases that are compared with each other.
+    """
     names, figures = list(cases), {name: [] for name in cases}
     for i in range(rounds):
         for name in names[i % len(names):] + names[:i % len(names)]:
@@ -78,9 +100,15 @@ def ratios(above, below, key):
     return [a[key] / b[key] for a, b in zip(above, below)]
 
 
-def medians(values, size):
-    """For differences below the machine's drift, a round is the median of so many pairs."""
-    return [statistics.median(values[i:i + size]) for i in range(0, len(values), size)]
+def median_interval(values):
+    """The sign test's confidence interval for the median; of up to eight values, their range."""
+    def chance_outside(trimmed):
+        return 2 * sum(math.comb(len(values), i) for i in range(trimmed + 1)) / 2 ** len(values)
+
+    ordered, trimmed = sorted(values), 0
+    while chance_outside(trimmed + 1) <= 1 - CONFIDENCE:
+        trimmed += 1
+    return ordered[trimmed], ordered[-1 - trimmed]
 
 
 @dataclasses.dataclass
@@ -95,7 +123,7 @@ class Result:
         if not self.at_least and not self.at_most:
             return ""
         met = {ratio >= self.at_least if self.at_least else ratio <= self.at_most
-               for ratio in self.ratios}
+               for ratio in median_interval(self.ratios)}
         if len(met) > 1 or len(self.ratios) < ROUNDS_FOR_VERDICT:
             return "inconclusive"
         return "met" if met.pop() else "missed"
@@ -103,6 +131,6 @@ class Result:
     def __str__(self):
         target = (f">= {self.at_least}" if self.at_least else
                   f"<= {self.at_most}" if self.at_most else "")
-        spread = f"({digits(min(self.ratios))} to {digits(max(self.ratios))})"
+        spread = f"({' to '.join(map(digits, median_interval(self.ratios)))})"
         return (f"  {self.name:60} {digits(statistics.median(self.ratios)):>7} {spread:20} "
                 f"{target:8} {self.verdict}").rstrip()

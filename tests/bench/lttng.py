@@ -4,6 +4,7 @@ import contextlib
 import os
 import pathlib
 import shutil
+from xml.etree import ElementTree
 
 from harness.site import wait_until
 
@@ -22,7 +23,7 @@ def session(site):
                         env={"LTTNG_HOME": home})
     wait_until(lambda: "lttng" in pathlib.Path(f"/proc/{daemon.pid}/comm").read_text())
     inside = [*["nsenter", f"--target={daemon.pid}", "--mount", "--wd=."] * as_root,
-              "env", f"LTTNG_HOME={home}"]
+              "env", f"LTTNG_HOME={home}", "LTTNG_UST_ALLOW_BLOCKING=1"]
     command = [*inside, "lttng", "--no-sessiond"]
 
     def lttng(*arguments):
@@ -31,12 +32,15 @@ def session(site):
     try:
         wait_until(lambda: site.spawn(*command, "--quiet", "list").wait() == 0)
         lttng("create", "bench", f"--output={home}/trace")
-        lttng("enable-channel", "--userspace", "--subbuf-size=1M", "--num-subbuf=8", "jit")
+        lttng("enable-channel", "--userspace", "--subbuf-size=1M", "--num-subbuf=8",
+              "--blocking-timeout=60s", "jit")
         lttng("enable-event", "--userspace", "--channel=jit", "jit:load")
         lttng("start")
         yield inside
-        if "discarded" in lttng("stop").stderr:
-            raise RuntimeError("LTTng discarded events")
+        lttng("stop")
+        listing = ElementTree.fromstring(lttng("--mi=xml", "list", "bench").stdout)
+        if discarded := int(listing.findtext(".//{*}discarded_events")):
+            raise RuntimeError(f"LTTng discarded {discarded} events")
     finally:
         daemon.terminate()
         daemon.wait()

@@ -15,7 +15,8 @@ def main():
     known = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=known, help="run just this benchmark")
-    parser.add_argument("--rounds", type=int, default=3, help="how often to run each case")
+    parser.add_argument("--rounds", type=int, default=3,
+                        help="how often to run each case; the noisier ones take a multiple")
     parser.add_argument("--quick", action="store_true",
                         help="a small scale, which checks the benchmark and not the targets")
     options = parser.parse_args()

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* What a process that has nothing to do with JIT code pays, in nanoseconds: the best of some loops.
+/*
+ * What a process that has nothing to do with JIT code pays, in nanoseconds: the best of many loops.
+ * The kinds of work take turns, so that a busy spell of the machine spoils no kind's every loop.
  */
 #include <err.h>
+#include <math.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -9,7 +12,7 @@
 
 #include "timing.h"
 
-#define LOOPS 7
+#define LOOPS 60
 #define PAGE 4096UL
 #define PAGES 256
 
@@ -42,32 +45,35 @@ static void fork_and_exec(void)
                 errx(1, "cannot run true");
 }
 
-static double best_time(void (*work)(void), int count)
+static void keep_best(double *best, void (*work)(void), int count)
 {
-        double best = 1e9;
+        double began = seconds_now();
 
-        for (int loop = 0; loop < LOOPS; loop++) {
-                double began = seconds_now();
+        for (int i = 0; i < count; i++)
+                work();
 
-                for (int i = 0; i < count; i++)
-                        work();
-
-                double time = (seconds_now() - began) / count;
-                best = time < best ? time : best;
-        }
-        return best * 1e9;
+        double time = (seconds_now() - began) / count * 1e9;
+        if (time < *best)
+                *best = time;
 }
 
 int main(void)
 {
+        double call = INFINITY, faults = INFINITY, mapping = INFINITY, process = INFINITY;
+
         pages = mmap(NULL, PAGES * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
                      0);
         if (pages == MAP_FAILED)
                 err(1, "mmap");
 
-        printf("{\"getppid\": %.1f, ", best_time(call_system, 10000));
-        printf("\"page fault\": %.1f, ", best_time(fault_pages, 8) / PAGES);
-        printf("\"mmap + munmap\": %.1f, ", best_time(map_and_unmap, 1000));
-        printf("\"fork + exec\": %.1f}\n", best_time(fork_and_exec, 8));
+        for (int loop = 0; loop < LOOPS; loop++) {
+                keep_best(&call, call_system, 5000);
+                keep_best(&faults, fault_pages, 2);
+                keep_best(&mapping, map_and_unmap, 500);
+                keep_best(&process, fork_and_exec, 4);
+        }
+        printf("{\"getppid\": %.2f, \"page fault\": %.1f, \"mmap + munmap\": %.1f, "
+               "\"fork + exec\": %.1f}\n",
+               call, faults / PAGES, mapping, process);
         return 0;
 }

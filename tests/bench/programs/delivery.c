@@ -23,6 +23,8 @@
 #define PLACES 1024
 #define WRITE_SIZE (1U << 20)
 #define LOOK_INTERVAL_US 200
+/* Not zero, which a virtual disk may leave unwritten. */
+#define FILLING 0x90
 
 static char code[PLACES][CODE_SIZE];
 static size_t calls;
@@ -49,7 +51,7 @@ static void measure_rate(const struct writer *writer)
 
 static void measure_plain(void)
 {
-        const char *data = allocate(WRITE_SIZE);
+        const char *data = memset(allocate(WRITE_SIZE), FILLING, WRITE_SIZE);
         int fd = open("jit-0.dump", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
         double began = seconds_now();
 
@@ -114,7 +116,7 @@ int main(int argc, char **argv)
         if (argc < 3)
                 errx(2, "usage: delivery rate|plain|delay CALLS [GAP_US]");
         calls = strtoul(argv[2], NULL, 10);
-        memset(code, 0x90, sizeof(code));
+        memset(code, FILLING, sizeof(code));
 
         if (strcmp(argv[1], "plain") == 0) {
                 measure_plain();

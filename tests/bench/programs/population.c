@@ -5,9 +5,11 @@
  * until its input ends.
  */
 #include <err.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,26 +44,39 @@ static void be_client(size_t n_slots, size_t n_loads, size_t stride, size_t n_re
         writer->flush();
 }
 
-int main(int argc, char **argv)
+/* Each has a pipe of its own, so that its death ends the wait. */
+static void start_client(char **argv)
 {
         int ready[2];
         char byte = 0;
 
-        if (argc != 6 || pipe(ready) < 0)
+        if (pipe(ready) < 0)
+                err(1, "pipe");
+        if (fork() == 0) {
+                prctl(PR_SET_PDEATHSIG, SIGKILL);
+                be_client(strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10),
+                          strtoul(argv[4], NULL, 10), strtoul(argv[5], NULL, 10));
+                _exit(write(ready[1], &byte, 1) != 1 || read(STDIN_FILENO, &byte, 1) != 0);
+        }
+        close(ready[1]);
+        if (read(ready[0], &byte, 1) != 1)
+                errx(1, "a client failed");
+        close(ready[0]);
+}
+
+int main(int argc, char **argv)
+{
+        int status;
+
+        if (argc != 6)
                 errx(2, "usage: population CLIENTS SLOTS LOADS STRIDE REGIONS");
 
-        for (size_t left = strtoul(argv[1], NULL, 10); left > 0; left--) {
-                if (fork() == 0) {
-                        be_client(strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10),
-                                  strtoul(argv[4], NULL, 10), strtoul(argv[5], NULL, 10));
-                        _exit(write(ready[1], &byte, 1) != 1 || read(STDIN_FILENO, &byte, 1) != 0);
-                }
-                if (read(ready[0], &byte, 1) != 1)
-                        errx(1, "a client failed");
-        }
+        for (size_t left = strtoul(argv[1], NULL, 10); left > 0; left--)
+                start_client(argv);
         puts("ready");
         fflush(stdout);
-        while (wait(NULL) > 0)
-                continue;
+        while (wait(&status) > 0)
+                if (status != 0)
+                        errx(1, "a client failed");
         return 0;
 }
