@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_control(uint32_t code_point)
@@ -116,4 +117,18 @@ char *text_format(const char *format, ...)
         int r = vasprintf(&text, format, arguments);
         va_end(arguments);
         return r < 0 ? NULL : text;
+}
+
+int text_parse_count(const char *text, uint64_t *ret_count)
+{
+        char *end;
+
+        errno = 0;
+        uint64_t count = strtoull(text, &end, 10);
+        if (*text < '0' || *text > '9' || end[strspn(end, " ")] != '\0')
+                return -EINVAL;
+        if (errno == ERANGE)
+                return -ERANGE;
+        *ret_count = count;
+        return 0;
 }

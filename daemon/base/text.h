@@ -19,3 +19,6 @@ char *text_escape(const char *text);
 
 /* asprintf(), with NULL for failure. It escapes nothing. */
 char *text_format(const char *format, ...) PRINTF(1, 2);
+
+/* Decimal digits, and after them at most spaces. Fails with -EINVAL or -ERANGE. */
+int text_parse_count(const char *text, uint64_t *ret_count);

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "ctl/catalog.h"
 #include "ctl/instant.h"
 #include "ctl/method-columns.h"
@@ -181,15 +182,6 @@ static int methods(const struct query *query)
         return output_print(printer.output);
 }
 
-static bool parse_count(const char *text, uint64_t *ret_count)
-{
-        char *end;
-
-        errno = 0;
-        *ret_count = strtoull(text, &end, 10);
-        return *text >= '0' && *text <= '9' && !*end && errno == 0;
-}
-
 /* Returns an exit status, or -1 to go on. */
 static int parse_option(struct query *query, int option, char **argv)
 {
@@ -202,7 +194,7 @@ static int parse_option(struct query *query, int option, char **argv)
                 return -1;
         case 'm':
         case 'l':
-                if (parse_count(optarg, option == 'm' ? &query->min_size : &query->limit))
+                if (text_parse_count(optarg, option == 'm' ? &query->min_size : &query->limit) == 0)
                         return -1;
                 return verb_usage_error(&verb_methods, "'%s' is not a whole number", optarg);
         case 't':

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/macro.h"
+#include "base/text.h"
 
 #define DIGITS "0123456789"
 #define PERCENT_SCALE 1000000
@@ -67,7 +68,7 @@ static int parse(const char *text, const struct unit *units, size_t n_units, uin
 
 int quantity_parse_count(const char *text, uint64_t *ret_count)
 {
-        return strchr(text, '.') ? -EINVAL : parse(text, &(struct unit){ { "" }, 1 }, 1, ret_count);
+        return text_parse_count(text, ret_count) ?: *ret_count > QUANTITY_MAX ? -ERANGE : 0;
 }
 
 int quantity_parse_bytes(const char *text, uint64_t *ret_bytes)

@@ -40,11 +40,26 @@ static void test_each_byte_at_each_place_among_plain_text(void **state)
         }
 }
 
+static void test_counts(void **state)
+{
+        static const char *const wrong[] = { "", " 1", "-1", "+1", "1.0", "1e3", "0x1", "1 2" };
+        uint64_t count;
+
+        assert_int_equal(text_parse_count("010 ", &count), 0);
+        assert_int_equal(count, 10);
+        assert_int_equal(text_parse_count("18446744073709551615", &count), 0);
+        assert_int_equal(count, UINT64_MAX);
+        assert_int_equal(text_parse_count("18446744073709551616", &count), -ERANGE);
+        for (size_t i = 0; i < N_ELEMENTS(wrong); i++)
+                assert_int_equal(text_parse_count(wrong[i], &count), -EINVAL);
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_escape),
                 cmocka_unit_test(test_each_byte_at_each_place_among_plain_text),
+                cmocka_unit_test(test_counts),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
