@@ -22,16 +22,24 @@ bool build_id_matches(const struct build_id *recorded, const struct build_id *ac
                length + strspn(recorded->text + length, "0") == strlen(recorded->text);
 }
 
-static int visit_entry(struct bytes record, build_id_visitor visit, void *userdata)
+static int visit_entries(struct bytes table, build_id_visitor visit, void *userdata)
 {
-        struct build_id_entry entry;
-        struct bytes path;
+        int r = 0;
 
-        if (!bytes_read(&record, &entry, sizeof(entry)) || !bytes_take_string(&record, &path))
-                return -EBADMSG;
+        while (r == 0 && table.size > 0) {
+                struct build_id_entry entry;
+                struct bytes raw;
+                const char *path;
 
-        size_t size = entry.header.misc & BUILD_ID_ENTRY_HAS_SIZE ? entry.size : BUILD_ID_SIZE;
-        return visit((const char *)path.data, build_id_from_bytes(entry.bytes, size), userdata);
+                if (!build_ids_take(&table, &raw, &path))
+                        return -EBADMSG;
+                bytes_read_padded(raw, &entry, sizeof(entry));
+
+                size_t size =
+                        entry.header.misc & BUILD_ID_ENTRY_HAS_SIZE ? entry.size : BUILD_ID_SIZE;
+                r = visit(path, build_id_from_bytes(entry.bytes, size), userdata);
+        }
+        return r;
 }
 
 int build_ids_of_event(const struct event *event, build_id_visitor visit, void *userdata)
@@ -42,7 +50,7 @@ int build_ids_of_event(const struct event *event, build_id_visitor visit, void *
 
         bytes_read_padded(rest, &header, sizeof(header));
         if (header.type == RECORD_HEADER_BUILD_ID)
-                return visit_entry(rest, visit, userdata);
+                return visit_entries(rest, visit, userdata);
         if (header.type != PERF_RECORD_MMAP2 || !(header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
                 return 0;
 
@@ -62,12 +70,5 @@ int build_ids_of_table(struct recording *recording, build_id_visitor visit, void
 
         int r = recording_load(recording, recording->features[FEATURE_BUILD_ID],
                                "the build-id table", &table);
-        for (struct bytes rest = { table.data, table.size }, entry; r == 0 && rest.size > 0;) {
-                struct perf_event_header header;
-
-                bytes_read_padded(rest, &header, sizeof(header));
-                r = bytes_take(&rest, header.size, &entry) ? visit_entry(entry, visit, userdata)
-                                                           : -EBADMSG;
-        }
-        return r;
+        return r ?: visit_entries((struct bytes){ table.data, table.size }, visit, userdata);
 }
