@@ -3,9 +3,9 @@
 #pragma once
 
 struct new_file {
-        int fd; /* -1 in one that has not begun */
-        const char *path;
-        char *temporary; /* NULL while it has no name, so that even a kill leaves nothing */
+        int fd;           /* -1 in one that has not begun */
+        const char *path; /* may be changed, within its directory, until the commit */
+        char *temporary;  /* NULL while it has no name, so that even a kill leaves nothing */
 };
 
 /* Borrows `path`. The mode is subject to the umask. */

@@ -1,56 +1,42 @@
 /* SPDX-License-Identifier: MIT */
 #include "perfdata/objects.h"
 
-#include <fcntl.h>
-
 #include "base/cleanup.h"
+#include "base/newfile.h"
 #include "base/text.h"
+#include "perfdata/buildids.h"
 #include "perfdata/elffile.h"
 
 /* Not "jitted-", by which perf and samply know stock inject's files and assume their layout. */
 static char *path_of(const char *directory, const uint8_t build_id[BUILD_ID_SIZE])
 {
-        char hex[2 * BUILD_ID_SIZE + 1];
-
-        for (size_t i = 0; i < BUILD_ID_SIZE; i++)
-                snprintf(hex + 2 * i, 3, "%02x", build_id[i]);
-        return text_format("%s/jit-%s.so", directory, hex);
-}
-
-static int fill_and_name(struct object *object, const struct objects_request *request,
-                         const struct layout_file *file, int fd, const char *temporary)
-{
-        int r = elf_file_write(fd, request->machine, file, object->build_id);
-
-        if (r < 0)
-                return r;
-        object->path = path_of(request->directory, object->build_id);
-        if (!object->path)
-                return -ENOMEM;
-        if (fchown(fd, request->owner, request->group) < 0 || rename(temporary, object->path) < 0)
-                return negative_errno();
-
-        if (file->head.size > 0)
-                object->extra[object->n_extra++] = file->head;
-        return 0;
+        return text_format("%s/jit-%s.so", directory,
+                           build_id_from_bytes(build_id, BUILD_ID_SIZE).text);
 }
 
 static int write_object(struct object *object, const struct objects_request *request,
                         const struct layout_file *file)
 {
-        CLEANUP(freep) char *temporary = text_format("%s/.jit-XXXXXX", request->directory);
+        CLEANUP(freep) char *provisional = text_format("%s/.jit", request->directory);
+        CLEANUP(new_file_deinit) struct new_file output = { .fd = -1 };
 
-        if (!temporary)
+        if (!provisional)
                 return -ENOMEM;
 
-        CLEANUP(closep) int fd = mkostemp(temporary, O_CLOEXEC);
-        if (fd < 0)
+        int r = new_file_init(&output, provisional, 0600)
+                        ?: elf_file_write(output.fd, request->machine, file, object->build_id);
+        if (r < 0)
+                return r;
+
+        output.path = object->path = path_of(request->directory, object->build_id);
+        if (!object->path)
+                return -ENOMEM;
+        if (fchown(output.fd, request->owner, request->group) < 0)
                 return negative_errno();
 
-        int r = fill_and_name(object, request, file, fd, temporary);
-        if (r < 0)
-                unlink(temporary);
-        return r;
+        if (file->head.size > 0)
+                object->extra[object->n_extra++] = file->head;
+        return new_file_commit(&output);
 }
 
 int objects_init(struct objects *objects, const struct objects_request *request,
