@@ -7,6 +7,8 @@
 #define N_ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
 
+#define EXIT_USAGE 2
+
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)

@@ -45,3 +45,6 @@ bool proc_may_have_own_mounts(pid_t pid);
  * "environ" can wait for the process, which the daemon's loop must not.
  */
 FILE *proc_fopen(pid_t pid, const char *file);
+
+/* The file's path in a line of "maps", or NULL. It cuts the line there, before any " (deleted)". */
+char *proc_mapping_path(char *line);

@@ -16,7 +16,6 @@
 #include "base/text.h"
 #include "ctl/attach.h"
 
-#define DELETED " (deleted)"
 /* More than the kernel allows for arguments and environment. */
 #define READ_MAX (16 * MIB)
 
@@ -146,13 +145,9 @@ char *attach_target_find_mapping(const struct attach_target *target, const char 
         size_t capacity = 0;
 
         while (maps && getline(&line, &capacity, maps) > 0) {
-                char *path = strchr(line, '/');
-                if (!path)
-                        continue;
+                const char *path = proc_mapping_path(line);
 
-                char *end = strstr(path, DELETED "\n") ?: strchrnul(path, '\n');
-                *end = '\0';
-                if (fnmatch(pattern, path, 0) == 0)
+                if (path && fnmatch(pattern, path, 0) == 0)
                         return strdup(path);
         }
         return NULL;

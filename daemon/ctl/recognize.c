@@ -10,7 +10,6 @@
 #include "store/statedir.h"
 
 #define RUN "jitdumpctl run --"
-#define DELETED " (deleted)"
 #define FIRST_PYTHON_WITH_JITDUMP 13
 #define PHP_PROVISO                                                                                \
         "its JIT must be on (opcache.jit, opcache.jit_buffer_size, opcache.enable_cli), which "    \
@@ -35,14 +34,11 @@ static const struct {
 /* The path in a line of /proc/PID/maps, if that maps a file as code. */
 static char *find_code_path(char *line)
 {
-        char permissions[5], *path = strchr(line, '/');
+        char permissions[5];
 
-        if (!path || sscanf(line, "%*s %4s", permissions) != 1 || !strchr(permissions, 'x'))
+        if (sscanf(line, "%*s %4s", permissions) != 1 || !strchr(permissions, 'x'))
                 return NULL;
-
-        /* An upgrade replaces the files of a runtime that goes on running. */
-        *(strstr(path, DELETED "\n") ?: strchrnul(path, '\n')) = '\0';
-        return path;
+        return proc_mapping_path(line);
 }
 
 static enum runtime_kind match_file(const char *name)

@@ -7,8 +7,6 @@
 
 #include "base/macro.h"
 
-#define EXIT_USAGE 2
-
 struct verb {
         const char *name;
         const char *arguments;

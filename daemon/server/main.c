@@ -3,11 +3,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/macro.h"
 #include "server/config.h"
 #include "server/probe.h"
 #include "server/server.h"
-
-#define EXIT_USAGE 2
 
 static void prepare_process(void)
 {
