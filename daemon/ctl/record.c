@@ -33,7 +33,8 @@ static int workspace_init(struct workspace *workspace, const char *output)
                 return log_errno(negative_errno(), "cannot write %s: %m; choose another with -o",
                                  output);
 
-        workspace->recorded = text_format("%s/recorded", directory);
+        /* perf prints this name, and its --quiet would hide its warnings too. */
+        workspace->recorded = text_format("%s/temporary", directory);
         workspace->directory = STEAL(directory);
         return workspace->recorded ? 0 : log_errno(-ENOMEM, "%m");
 }
