@@ -91,8 +91,6 @@ static int start_loop(struct server *server)
                 r = sd_event_add_signal(server->event, NULL, SIGHUP | SD_EVENT_SIGNAL_PROCMASK,
                                         on_reload, server);
         if (r >= 0)
-                r = sd_event_set_watchdog(server->event, true);
-        if (r >= 0)
                 r = sd_event_add_time_relative(server->event, &server->tick, CLOCK_MONOTONIC,
                                                TICK_US, 0, on_tick, server);
         if (r >= 0)
@@ -215,6 +213,9 @@ int server_run(struct server *server)
         sd_notify(0, "READY=1");
         manager_tick(server);
 
-        int r = sd_event_loop(server->event);
+        /* Not earlier: its first ping starts systemd's count, and starting up sends no other. */
+        int r = sd_event_set_watchdog(server->event, true);
+        if (r >= 0)
+                r = sd_event_loop(server->event);
         return r < 0 ? log_errno(r, "the event loop failed: %m") : 0;
 }
