@@ -2,6 +2,7 @@
 #include "ctl/perf.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -14,10 +15,12 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/perfevent.h"
+#include "ctl/attach-process.h"
 #include "store/counter.h"
 
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
 #define OWN_WORDS_MAX 16
+#define STARTS_MAX 5
 
 static int explain_refusal(int error)
 {
@@ -67,9 +70,10 @@ static int spawn(struct child *child, const struct child_options *options)
 
 /*
  * perf starts its workload once the events are enabled, and stops when that ends. With cat as the
- * workload, an echo shows that the recording is on, and closing the socket ends it.
+ * workload, an echo shows that the recording is on, and closing the socket ends it. Returns whether
+ * it is on.
  */
-static int spawn_recorder(struct perf *perf, const char **argv, const char *consequence)
+static int spawn_recorder(struct perf *perf, const char **argv)
 {
         int ends[2];
         char echo;
@@ -90,10 +94,54 @@ static int spawn_recorder(struct perf *perf, const char **argv, const char *cons
         send(perf->lifeline, "", 1, MSG_NOSIGNAL);
         while (child_await(&perf->child, perf->lifeline) && read(perf->lifeline, &echo, 1) == 1) {
                 if (echo == '\0')
-                        return 0;
+                        return true;
                 fputc(echo, stderr);
         }
-        return log_errno(-ECHILD, "perf did not start recording%s", consequence);
+        return false;
+}
+
+static void list_threads(const char *pids, glob_t *threads)
+{
+        pid_t pid;
+
+        for (const char *rest = pids; rest && (rest = attach_parse_pid(rest, &pid));
+             rest += *rest == ',') {
+                char pattern[32];
+
+                snprintf(pattern, sizeof(pattern), "/proc/%d/task/*", pid);
+                glob(pattern, GLOB_APPEND | GLOB_NOSORT, NULL, threads);
+        }
+}
+
+static bool any_has_ended(const glob_t *threads)
+{
+        for (size_t i = 0; i < threads->gl_pathc; i++)
+                if (access(threads->gl_pathv[i], F_OK) < 0)
+                        return true;
+        return false;
+}
+
+/* perf gives up in silence if a thread that it has listed ends before the recording is on. */
+static int start_recorder(struct perf *perf, const char **argv,
+                          const struct record_options *options)
+{
+        const char *cause = "";
+
+        for (int i = 0; i < STARTS_MAX; i++) {
+                CLEANUP(globfree) glob_t threads = { 0 };
+
+                list_threads(options->pids, &threads);
+                int r = spawn_recorder(perf, argv);
+                if (r != 0)
+                        return r < 0 ? r : 0;
+
+                perf_deinit(perf);
+                cause = any_has_ended(&threads) ? " while threads of the process kept ending" : "";
+                if (!*cause)
+                        break;
+        }
+        return log_errno(-ECHILD, "perf did not start recording%s%s", cause,
+                         options->command ? ", so the command was not run" : "");
 }
 
 static bool may_profile_kernel(void)
@@ -137,7 +185,7 @@ int perf_start(struct perf *perf, const struct record_options *options, bool mon
         *word++ = path;
         *word++ = "--";
         *word = "cat";
-        return spawn_recorder(perf, argv, options->command ? ", so the command was not run" : "");
+        return start_recorder(perf, argv, options);
 }
 
 int perf_await(const struct perf *perf, uint64_t duration)

@@ -4,12 +4,31 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from harness.site import BUILD, NOBODY, UserSite, needs_root, temporary_site
 
 WITNESS = ("--", "touch", "ran")
+
+# Each line of its input ends a thread.
+THREADS = """
+import os, threading
+for _ in range(9):
+    threading.Thread(target=os.read, args=(0, 1)).start()
+print(flush=True)
+threading.Event().wait()
+"""
+# Fails as perf does when a thread ends under it, which the real one cannot be made to do on cue.
+UNLUCKY_PERF = """#!/bin/sh
+echo >>starts
+[ "$(wc -l <starts)" -gt {failures} ] && exec {perf} "$@"
+threads=$(ls /proc/{pid}/task)
+echo >/proc/{pid}/fd/0
+while [ "$(ls /proc/{pid}/task)" = "$threads" ]; do :; done
+exit 255
+"""
 
 
 @pytest.fixture
@@ -85,6 +104,21 @@ def test_refused_before_the_command_starts(site, options, setting, cause):
     result = site.ctl("record", *options.split(), *WITNESS, status=1, **setting)
     assert result.stderr.count(cause) == 1
     assert files(site) == set()
+
+
+@pytest.mark.parametrize("failures, starts, status, words", [
+    (1, 2, 0, "the recording is ready"), (9, 5, 1, "threads of the process kept ending")])
+def test_perf_is_started_again_if_a_thread_ends(site, failures, starts, status, words):
+    process = site.spawn(sys.executable, "-c", THREADS)
+    process.stdout.readline()
+    script = site.root / "perf"
+    script.write_text(UNLUCKY_PERF.format(failures=failures, perf=shutil.which("perf"),
+                                          pid=process.pid))
+    script.chmod(0o755)
+
+    assert words in site.ctl("record", "-p", process.pid, "--duration", "0.01", status=status,
+                             env={"PATH": f"{site.root}:{site.env['PATH']}"}).stderr
+    assert (site.work / "starts").read_text() == "\n" * starts
 
 
 def test_intel_pt(site):
