@@ -275,22 +275,24 @@ def test_dump_that_a_runtime_wrote_itself(site, options):
     site.ctl("inject", "-o", "later", status=0 if options else 1)
 
 
-FILE_AND_JIT = """if True:
+# Beyond the first gigabytes, where the heap of a Python that is not a PIE lies at random.
+SHARED_ADDRESS = 1 << 40
+FILE_AND_JIT = f"""if True:
     import ctypes, mmap, os, struct, sys, time
-    code, address = bytes.fromhex("48ffcf75fbc3"), 0x10000000
+    code, address = bytes.fromhex("48ffcf75fbc3"), {SHARED_ADDRESS}
     libc, library = ctypes.CDLL(None), open("library", "w+b", buffering=0)
     library.write(code)
-    dump = open(f"jit-{os.getpid()}.dump", "w+b", buffering=0)
+    dump = open("jit-%d.dump" % os.getpid(), "w+b", buffering=0)
     dump.write(struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, os.getpid(), 0, 0))
     marker = mmap.mmap(dump.fileno(), 0, mmap.MAP_PRIVATE, 5)
     for step in sys.argv[1:]:
         if step == "jit":
-            libc.mmap(address, 4096, 7, 0x32, -1, ctypes.c_long())
+            libc.mmap(ctypes.c_void_p(address), 4096, 7, 0x32, -1, ctypes.c_long())
             ctypes.memmove(address, code, 6)
             dump.write(struct.pack("<2IQ2I4Q", 0, 66, time.monotonic_ns(), 1, 1, address, address,
                                    6, 0) + b"jit\\0" + code)
         elif step == "file":
-            libc.mmap(address, 4096, 5, 0x12, library.fileno(), ctypes.c_long())
+            libc.mmap(ctypes.c_void_p(address), 4096, 5, 0x12, library.fileno(), ctypes.c_long())
         elif step == "run":
             ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(200_000_000)
         elif step == "fork" and os.fork():
@@ -307,7 +309,7 @@ def test_file_and_function_that_share_an_address(site, steps, name):
     site.run(*"perf record -q -N -e cpu-clock -k mono -o perf.data --".split(),
              "/usr/bin/python3", "-c", FILE_AND_JIT, *steps.split())
     processes = inject(site, "perf.data")["processes"]
-    symbols = [symbol for _, ip, symbol in samples(site, "out") if 0 <= ip - 0x10000000 < PAGE]
+    symbols = [symbol for _, ip, symbol in samples(site, "out") if 0 <= ip - SHARED_ADDRESS < PAGE]
     assert set(symbols) == {name}
     assert sum(each["named"] + each["inferred"] for each in processes) == symbols.count("jit")
 
