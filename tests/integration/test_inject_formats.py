@@ -7,7 +7,7 @@ import pytest
 
 from harness import perfdata
 from harness.site import BUILD, UserSite, temporary_site
-from harness.stock import Perf
+from harness.stock import ROOM_FOR_STACKS, Perf
 
 NAMES = {"one_quarter", "three_quarters"}
 INJECT = ("inject", "-i", "raw.data", "-o", "perf.data")
@@ -51,7 +51,7 @@ def assert_named(perf):
     "-e page-faults/call-graph=fp/u --sample-cpu",
     "-g",
     "-z",
-    "-z --call-graph dwarf",
+    pytest.param(f"-z --call-graph dwarf {ROOM_FOR_STACKS}", id="-z --call-graph dwarf"),
     "--buildid-mmap",
     "-d",
     "--sample-cpu --sample-identifier",

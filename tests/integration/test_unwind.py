@@ -7,7 +7,7 @@ import pytest
 
 from harness.mapper import RW, RX, SHARED, SYSCALLS
 from harness.puppet import PAGE
-from harness.stock import require_perf
+from harness.stock import ROOM_FOR_STACKS, require_perf
 
 MONOTONIC = 1
 ROUNDS = 150_000_000
@@ -70,8 +70,8 @@ class Jit:
 class ProfiledJit(Jit):
     def __init__(self, site):
         require_perf()
-        super().__init__(site, wrapper="perf record -q -e cpu-clock -F 1999 -k mono "
-                                       "--call-graph dwarf,4096 -o raw.data --".split())
+        super().__init__(site, wrapper="perf record -q -e cpu-clock -F 1999 -k mono -o raw.data "
+                                       f"--call-graph dwarf,4096 {ROOM_FOR_STACKS} --".split())
 
     def run(self, address):
         self.puppet("call", address, ROUNDS)

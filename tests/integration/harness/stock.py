@@ -12,6 +12,9 @@ import pytest
 from .site import TIMEOUT
 
 SOURCE = pathlib.Path(__file__).parents[3]
+# Samples with stacks fill perf's default buffer in 60 ms, and what comes while it is held up is
+# then lost. Only root may lock more on every machine.
+ROOM_FOR_STACKS = "-m 8M" if os.geteuid() == 0 else ""
 
 
 def require(*programs):
