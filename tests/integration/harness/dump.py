@@ -1,12 +1,24 @@
 # SPDX-License-Identifier: MIT
 """A jitdump reader, independent of the product's. It insists on what perf and samply need."""
 import collections
+import os
 import pathlib
 import struct
 
 LOAD, DEBUG_INFO, UNWINDING_INFO = 0, 2, 4
 
 Load = collections.namedtuple("Load", "time address name code index lines unwinding")
+
+
+def read_whole_writes(path):
+    """A read may see the first pages of a write. Seeking a hole waits until the write is over."""
+    data = b""
+    with path.open("rb", buffering=0) as file:
+        while more := file.read():
+            data += more
+            file.seek(0, os.SEEK_HOLE)
+            file.seek(len(data))
+    return data
 
 
 def parse_lines(body):
@@ -24,7 +36,7 @@ def parse_lines(body):
 class Dump:
     def __init__(self, path):
         self.path = pathlib.Path(path)
-        data = self.path.read_bytes()
+        data = read_whole_writes(self.path)
         magic, version, size, self.machine, _, self.pid, _, self.flags = \
             struct.unpack_from("<6I2Q", data)
         assert (magic, version, size) == (0x4A695444, 1, 40) and self.flags in (0, 1)
