@@ -10,7 +10,7 @@ import signal
 import pytest
 
 from harness.dump import Dump
-from harness.runtimes import PROGRAMS, assemblies, jit_samples, new_python
+from harness.runtimes import PROGRAMS, assemblies, csharp, jit_samples, new_python
 from harness.sampling import hottest, stock_inject
 from harness.site import PLAIN_BUILD
 from harness.stock import output_of, require, require_perf
@@ -170,14 +170,29 @@ def test_a_runtime_that_drops_its_privileges_is_followed(site, daemon):
     assert any(name.startswith("JS:*hot") for name in latest.names)
 
 
-def test_the_last_function_survives_a_signal(site, daemon):
-    require("node")
-    script = ("function last() {} %PrepareFunctionForOptimization(last); last();"
-              "%OptimizeFunctionOnNextCall(last); last(); process.kill(process.pid, 'SIGKILL')")
-    site.ctl("run", "--", "node", "--allow-natives-syntax", "-e", script, status=-signal.SIGKILL)
+# Each gets a function compiled, and then kills itself.
+KILLED = {
+    "node": lambda: [node().command[0], "--allow-natives-syntax", "-e", """
+        function last() {} %PrepareFunctionForOptimization(last); last();
+        %OptimizeFunctionOnNextCall(last); last(); process.kill(process.pid, 'SIGKILL')"""],
+    "python": lambda: [new_python(), "-c",
+                       "import os\ndef last(): os.kill(os.getpid(), 9)\nlast()"],
+    # The first command loads the modules that the second needs.
+    "erlang": lambda: [*erlang().command[:4], "-eval", """
+        os:cmd("true"), code:load_file(hot), os:cmd("kill -KILL " ++ os:getpid())."""],
+    "llvm": lambda: [llvm().command[0], "--jit-kind=orc-lazy", STOCK / "killed.ll"],
+    "dotnet": lambda: csharp("Killed"),
+}
 
-    (capture,) = dumps_of(site, "node")
-    assert any(name.startswith("JS:*last") for name in site.dump(capture["pid"]).names)
+
+@pytest.mark.parametrize("runtime, last", [
+    ("node", r"JS:\*last"), ("python", "py::last:"), ("erlang", r"\$?hot:hot/2"), ("llvm", "last$"),
+    ("dotnet", r".* Killed::Last\(")], ids=KILLED)
+def test_the_last_function_survives_a_signal(site, daemon, runtime, last):
+    site.ctl("run", "--", *KILLED[runtime](), status=-signal.SIGKILL)
+
+    (capture,) = dumps_of(site, runtime)
+    assert any(re.match(last, name) for name in site.dump(capture["pid"]).names)
     assert not site.json("info", capture["id"])["lost_unknown"]
 
 
