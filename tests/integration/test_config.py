@@ -3,10 +3,11 @@
 import pathlib
 import re
 import signal
+import socket
 
 import pytest
 
-from harness.site import needs_root, wait_until
+from harness.site import TIMEOUT, needs_root, wait_until
 
 SHIPPED = pathlib.Path(__file__).parents[2] / "systemd/jitdumpd.conf"
 
@@ -109,3 +110,13 @@ def test_privileged_probe_answers_for_a_daemon_that_is_refused(site):
     assert perf_converts(refusing) is None
     site.run(site.program("jitdumpd"), "--probe-clock")
     assert perf_converts(refusing) is truth is not None
+
+
+def test_the_watchdog_does_not_time_the_start(site):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify:
+        notify.bind(str(site.root / "notify"))
+        notify.settimeout(TIMEOUT)
+        site.spawn(site.program("jitdumpd"),
+                   env={"NOTIFY_SOCKET": notify.getsockname(), "WATCHDOG_USEC": "30000000"})
+
+        assert [notify.recv(4096) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
