@@ -158,7 +158,9 @@ def test_equal_bytes_and_equal_names_stay_apart(jit, with_table):
 
 
 def test_injecting_again_spoils_nothing(jit):
-    jit.put("never_run", jit.base + PAGE, table=eh_frame(jit.base + PAGE, SPIN))
+    # Many, since one whose address is on the stack at a sample counts as a possible caller.
+    for address in range(jit.base + PAGE, jit.base + 2 * PAGE, 4 * SIZE):
+        jit.put("never_run", address, table=eh_frame(address, SPIN))
     jit.run(jit.put_chain(step=SIZE))
     jit.finish()
     script, build_ids = jit.perf("script"), {file.rpartition("/")[2] for file in jit.files()}
