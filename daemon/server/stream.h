@@ -32,6 +32,7 @@ struct stream {
         uint64_t published;          /* the ring's tail */
         uint64_t goal;               /* its head, or the dump's size... */
         uint64_t goal_time;          /* ...at this CLOCK_MONOTONIC time */
+        uint64_t refill_time;        /* from then until the ring is due to be read again */
         uint64_t caught_up;          /* all that was accepted by then is dealt with */
         uint64_t last_active;
 };

@@ -12,8 +12,7 @@
 #include "server/stream.h"
 
 #define TURN_BYTES (256 * KIB) /* for each stream */
-#define POLL_INTERVAL (10 * NS_PER_MS)
-#define POLL_INTERVAL_BUSY (2 * NS_PER_MS)
+#define POLL_INTERVAL (20 * NS_PER_MS)
 #define POLLING_LASTS (50 * NS_PER_MS)
 /* A client that sees no turn for this long checks that the daemon lives. */
 #define LEASE (40 * NS_PER_MS)
@@ -47,6 +46,18 @@ static void count_drops(struct stream *stream, enum loss_reason reason, uint64_t
         stream->dirty = true;
 }
 
+/*
+ * A client whose ring gets half full wakes us, which costs it a system call and often its core. So
+ * we come back when, at its latest rate, it has filled a quarter.
+ */
+static uint64_t refill_time(const struct stream *stream, uint64_t head, uint64_t now)
+{
+        uint64_t elapsed = min_u64(now - stream->goal_time, NS_PER_S);
+
+        return head == stream->goal ? TIME_NEVER
+                                    : elapsed * (stream->ring.size / 4) / (head - stream->goal);
+}
+
 /* Decides how far this turn may read. Returns whether that takes in new records. */
 static bool renew_goal(struct stream *stream, uint64_t now)
 {
@@ -60,8 +71,10 @@ static bool renew_goal(struct stream *stream, uint64_t now)
         if (stream->cursor.position != stream->goal)
                 return false;
 
+        uint64_t head = ring_head(&stream->ring);
+        stream->refill_time = refill_time(stream, head, now);
         stream->goal_time = now;
-        stream->goal = ring_head(&stream->ring);
+        stream->goal = head;
         if (stream->goal == stream->cursor.position)
                 return false;
         stream->last_active = now;
@@ -141,7 +154,9 @@ static uint64_t read_ring(struct stream *stream, uint64_t now)
         if (ring_head(&stream->ring) - stream->goal >= stream->ring.size / 8 ||
             (atomic_load(&stream->ring.shared->waiting) && stream->goal != start))
                 return 0;
-        return bytes_read >= TURN_BYTES / 4 ? POLL_INTERVAL_BUSY : TIME_NEVER;
+        if (stream->refill_time >= POLL_INTERVAL)
+                return TIME_NEVER;
+        return excess_u64(stream->goal_time + stream->refill_time, now_ns(CLOCK_MONOTONIC));
 }
 
 /* Tells the client whether it has to wake us. Returns how soon we must then look by ourselves. */
