@@ -14,6 +14,7 @@
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 #define MAX_PID_NS_LEVEL 32
+#define PID_MAX_LIMIT (1U << 22)
 #define PROC_PID_INIT_INO 0xeffffffcU
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -21,6 +21,9 @@ const volatile __u64 page_size;
 
 __u64 n_dropped;
 
+/* A bit for each process that may have a watch. It spares the others a lookup in every call. */
+static __u64 maybe_watched[PID_MAX_LIMIT / 64];
+
 struct {
         __uint(type, BPF_MAP_TYPE_RINGBUF);
         __uint(max_entries, TRACKER_RING_SIZE);
@@ -71,11 +74,22 @@ static __always_inline struct tracker_image task_image(struct task_struct *task)
         return (struct tracker_image){ task->group_leader->start_time, task->self_exec_id };
 }
 
+static __always_inline __u64 *watched_word(const struct task_struct *task)
+{
+        return &maybe_watched[(__u32)task->tgid % PID_MAX_LIMIT / 64];
+}
+
+static __always_inline __u64 watched_bit(const struct task_struct *task)
+{
+        return 1ULL << ((__u32)task->tgid % 64);
+}
+
 /* Finds the process's watch, or makes one. */
 static struct tracker_watch *watch_add(__u32 pid, struct task_struct *task)
 {
         struct tracker_watch fresh = { .image = task_image(task), .interest = TRACKER_FOLLOW };
 
+        __sync_fetch_and_or(watched_word(task), watched_bit(task));
         bpf_map_update_elem(&watches, &pid, &fresh, BPF_NOEXIST);
 
         struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &pid);
@@ -206,9 +220,11 @@ SEC("tp_btf/mmap_lock_released")
 int on_mmap_unlock(__u64 *arguments)
 {
         struct task_struct *task = bpf_get_current_task_btf();
+        bool may_have_watch = *watched_word(task) & watched_bit(task);
         struct call call;
 
-        if (!call_read(&call, task) || arguments[0] != (__u64)task->mm)
+        if ((!may_have_watch && !watch_host) || !call_read(&call, task) ||
+            arguments[0] != (__u64)task->mm)
                 return 0;
 
         /* Only these two downgrade the lock. The others take it again just to populate pages. */
@@ -216,13 +232,13 @@ int on_mmap_unlock(__u64 *arguments)
         if (!write && call.type != CALL_MUNMAP && call.type != CALL_MREMAP)
                 return 0;
 
-        __u32 pid = task_pid(task);
-        struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &pid);
-        if (!watch && (!watch_host || pid == 0))
+        bool makes_jit_memory = may_make_jit_memory(&call, task);
+        if (!may_have_watch && !makes_jit_memory)
                 return 0;
 
-        bool makes_jit_memory = may_make_jit_memory(&call, task);
-        if (!watch && makes_jit_memory)
+        __u32 pid = task_pid(task);
+        struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &pid);
+        if (!watch && watch_host && makes_jit_memory && pid != 0)
                 watch = watch_add(pid, task);
         if (!watch)
                 return 0;
@@ -292,6 +308,7 @@ int on_exit(__u64 *arguments)
 
         if (task->signal->live.counter != 0)
                 return 0;
+        __sync_fetch_and_and(watched_word(task), ~watched_bit(task));
 
         struct tracker_event event = { .pid = task_pid(task), .type = TRACKER_EXITED };
         struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &event.pid);
