@@ -170,7 +170,7 @@ int history_read_item(const struct history *history, const struct version *versi
                 return -EBADMSG;
         if (line_storage)
                 v8_mend_lines(ret_item, line_storage);
-        return 0;
+        return line_storage && line_storage->failed ? -ENOMEM : 0;
 }
 
 int history_read_from_dump(const struct history *history, const struct version *version,
