@@ -123,7 +123,7 @@ static int create_capture(struct applicant *applicant, enum clock_kind timeline,
                 bool executed = is_of_other_image(applicant, rival);
 
                 /* Connections are read in any order, so the next image's hello may come first. */
-                overtaken = executed && time < rival->identity.begin;
+                overtaken = executed && !rival->begin_guessed && time < rival->identity.begin;
                 if (!overtaken)
                         capture_end(rival,
                                     executed                               ? END_EXEC
@@ -137,6 +137,7 @@ static int create_capture(struct applicant *applicant, enum clock_kind timeline,
                                &capture);
         if (r < 0)
                 return r;
+        capture->begin_guessed = applicant->hello->time == 0;
         if (overtaken)
                 capture_end(capture, END_EXEC,
                             capture_time(capture, rival->identity.begin, rival->identity.timeline));

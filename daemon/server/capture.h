@@ -31,7 +31,8 @@ struct capture {
         uint64_t next_perf_anchor;
         struct losses unwritten;
         struct allowance allowance;
-        uint64_t latest; /* no event is later */
+        uint64_t latest;    /* no event is later */
+        bool begin_guessed; /* its hello had no time */
 
         TAILQ_HEAD(, stream) streams; /* in the order of their turns */
         bool marker_mapped;           /* by a stream that has closed */

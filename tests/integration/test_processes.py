@@ -154,6 +154,21 @@ def test_hello_from_before_an_exec_may_be_read_last(site, any_daemon):
         assert new.flush() == (0, 1, 0)
 
 
+def test_hello_without_a_time_overtakes_none(site, any_daemon):
+    with wire.Connection(site.socket) as old, wire.Connection(site.socket) as new:
+        sent = time.monotonic_ns()
+        old.greet(image=1)
+        old.send_record(wire.load(b"before", 0x1000, b"x"))
+        assert old.flush() == (0, 1, 0)
+        new.greet(image=2, stamp=sent)
+        new.send_record(wire.load(b"after", 0x1000, b"x"))
+        assert new.flush() == (0, 1, 0)
+
+        assert {capture["state"]: Dump(capture["dump"]).names
+                for capture in site.captures(os.getpid())} == \
+            {"replaced": ["before"], "running": ["after"]}
+
+
 def test_exec_is_noticed_though_the_new_program_never_calls(site, any_daemon):
     client = site.client()
     client.function("before")
