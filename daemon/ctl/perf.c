@@ -21,6 +21,7 @@
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
 #define OWN_WORDS_MAX 16
 #define STARTS_MAX 5
+#define PERF_GAVE_UP 255 /* a wrong option gives 129 */
 
 static int explain_refusal(int error)
 {
@@ -135,8 +136,11 @@ static int start_recorder(struct perf *perf, const char **argv,
                 if (r != 0)
                         return r < 0 ? r : 0;
 
-                perf_deinit(perf);
-                cause = any_has_ended(&threads) ? " while threads of the process kept ending" : "";
+                closep(&perf->lifeline);
+                bool gave_up = child_stop(&perf->child) == W_EXITCODE(PERF_GAVE_UP, 0);
+                cause = gave_up && any_has_ended(&threads)
+                                ? " while threads of the process kept ending"
+                                : "";
                 if (!*cause)
                         break;
         }

@@ -121,6 +121,20 @@ def test_perf_is_started_again_if_a_thread_ends(site, failures, starts, status, 
     assert (site.work / "starts").read_text() == "\n" * starts
 
 
+def test_wrong_option_is_not_blamed_on_threads(site):
+    process = site.spawn(sys.executable, "-c", THREADS)
+    process.stdout.readline()
+    script = site.root / "perf"
+    script.write_text(UNLUCKY_PERF.format(failures=9, perf="", pid=process.pid).replace(
+        "exit 255", f'exec {shutil.which("perf")} "$@"'))
+    script.chmod(0o755)
+
+    assert "threads" not in site.ctl("record", "-p", process.pid, "-e", "nosuchevent", status=1,
+                                     env={"PATH": f"{site.root}:{site.env['PATH']}"}
+                                     ).stderr.splitlines()[-1]
+    assert (site.work / "starts").read_text() == "\n"
+
+
 def test_intel_pt(site):
     arguments = "record", "-e", "intel_pt//u", "--"
     if os.path.exists("/sys/bus/event_source/devices/intel_pt"):
