@@ -14,6 +14,7 @@ enum call_type {
         CALL_MREMAP,   /* address, length, new length, flags, new address */
         CALL_SHMAT,    /* id, address, flags */
         CALL_SHMDT,    /* address */
+        CALL_BRK,
 };
 
 struct call {
@@ -40,6 +41,8 @@ static __always_inline enum call_type native_call_type(__u32 number)
                 return CALL_MPROTECT;
         case 11:
                 return CALL_MUNMAP;
+        case 12:
+                return CALL_BRK;
         case 25:
                 return CALL_MREMAP;
         case 30:
@@ -61,6 +64,8 @@ static __always_inline enum call_type i386_call_type(__u32 number)
                 return CALL_MPROTECT;
         case 91:
                 return CALL_MUNMAP;
+        case 45:
+                return CALL_BRK;
         case 163:
                 return CALL_MREMAP;
         case 397:
@@ -124,6 +129,8 @@ static __always_inline enum call_type native_call_type(int number)
                 return CALL_MPROTECT;
         case 215:
                 return CALL_MUNMAP;
+        case 214:
+                return CALL_BRK;
         case 216:
                 return CALL_MREMAP;
         case 196:

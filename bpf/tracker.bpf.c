@@ -172,7 +172,7 @@ static __always_inline void send_hints(struct tracker_watch *watch, __u32 pid,
                     set_range(&event, fixed_mmap_is_sure(a, bpf_get_current_task_btf()), a[0],
                               a[1]))
                         send(watch, &event);
-                if (!makes_jit_memory)
+                if (!makes_jit_memory || event.type == TRACKER_MAYBE_UNMAPPED)
                         return;
                 event.type = TRACKER_CHANGED;
                 break;
@@ -209,6 +209,11 @@ static __always_inline void send_hints(struct tracker_watch *watch, __u32 pid,
                 event.type = TRACKER_MAYBE_UNMAPPED;
                 event.start = a[0];
                 break;
+        case CALL_BRK:
+                /* It downgrades the lock if the heap has shrunk, and does not say from where. */
+                if (write)
+                        return;
+                break;
         default:
                 break;
         }
@@ -227,9 +232,9 @@ int on_mmap_unlock(__u64 *arguments)
             arguments[0] != (__u64)task->mm)
                 return 0;
 
-        /* Only these two downgrade the lock. The others take it again just to populate pages. */
+        /* Only these three downgrade the lock. The others take it again just to populate pages. */
         bool write = released_for_write(arguments);
-        if (!write && call.type != CALL_MUNMAP && call.type != CALL_MREMAP)
+        if (!write && call.type != CALL_MUNMAP && call.type != CALL_MREMAP && call.type != CALL_BRK)
                 return 0;
 
         bool makes_jit_memory = may_make_jit_memory(&call, task);

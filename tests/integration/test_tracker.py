@@ -111,6 +111,16 @@ def test_calls_on_data_between_those_on_code(site, daemon):
     assert check(site, jit.pid) == 4 * PAGE
 
 
+def test_code_in_the_heap_ends_when_that_shrinks(site, daemon):
+    jit = Mapper(site)
+    code = -(-jit.call("brk", 0) // PAGE) * PAGE + PAGE
+    jit.call("brk", code + 4 * PAGE)
+    jit.call("mprotect", code, 4 * PAGE, RX)
+    assert regions(site, jit.pid) == [(code, 4 * PAGE, "anonymous")]
+    jit.call("brk", code + PAGE)
+    assert regions(site, jit.pid) == [(code, PAGE, "anonymous")]
+
+
 def test_system_v_segment(site, daemon):
     jit = Mapper(site, wrapper=["unshare", "--ipc"])
     code = jit.call("shmat", jit.call("shmget", 0, 3 * PAGE, 0o700), 0, SHM_EXEC)
