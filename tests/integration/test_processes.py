@@ -141,8 +141,8 @@ def test_exec_starts_a_new_capture(site, any_daemon, paused):
 
 def test_hello_from_before_an_exec_may_be_read_last(site, any_daemon):
     with wire.Connection(site.socket) as old, wire.Connection(site.socket) as new:
-        before_exec = time.monotonic_ns()
-        new.greet(image=2)
+        before_exec = time.monotonic_ns() - 1_000_000
+        new.greet(image=2, stamp=time.monotonic_ns())
         new.send_record(wire.load(b"after", 0x1000, b"x"))
         with any_daemon.paused():
             old.send(wire.hello(old.stream, image=1, stamp=before_exec))

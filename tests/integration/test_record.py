@@ -129,9 +129,9 @@ def test_wrong_option_is_not_blamed_on_threads(site):
         "exit 255", f'exec {shutil.which("perf")} "$@"'))
     script.chmod(0o755)
 
-    assert "threads" not in site.ctl("record", "-p", process.pid, "-e", "nosuchevent", status=1,
-                                     env={"PATH": f"{site.root}:{site.env['PATH']}"}
-                                     ).stderr.splitlines()[-1]
+    errors = site.ctl("record", "-p", process.pid, "--duration", "1", "-e", "nosuchevent", status=1,
+                      env={"PATH": f"{site.root}:{site.env['PATH']}"}).stderr
+    assert "nosuchevent" in errors and errors.endswith("perf did not start recording\n")
     assert (site.work / "starts").read_text() == "\n"
 
 

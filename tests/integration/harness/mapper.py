@@ -8,8 +8,8 @@ NONE, R, RW, RX, RWX = 0, 1, 3, 5, 7
 SHARED, PRIVATE, FIXED, ANONYMOUS = 0x1, 0x2, 0x10, 0x20
 
 SYSCALLS = {"open": 2, "mmap": 9, "mprotect": 10, "munmap": 11, "brk": 12, "mremap": 25,
-            "shmget": 29, "shmat": 30, "shmctl": 31, "shmdt": 67, "ftruncate": 77, "exit_group": 231,
-            "memfd_create": 319, "pkey_mprotect": 329}
+            "shmget": 29, "shmat": 30, "shmctl": 31, "shmdt": 67, "ftruncate": 77,
+            "exit_group": 231, "memfd_create": 319, "pkey_mprotect": 329}
 
 
 def jit_regions(tid):
