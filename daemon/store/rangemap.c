@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A B+ tree whose nodes are arrays that grow and shrink. None is empty, but none is merged with its
- * neighbour either: a sparse one has a small array.
- */
+/* A B+ tree whose nodes are arrays that grow and shrink. None is empty. */
 #include "store/rangemap.h"
 
 #include <stdbool.h>
@@ -84,8 +81,8 @@ static void node_update_end(struct rangemap_node *node)
 
 static int node_add(struct rangemap_node *node, uint32_t index, union rangemap_item item)
 {
-        if (node->count == node->capacity &&
-            node_resize(node, node->capacity > 0 ? 2 * node->capacity : CAPACITY_MIN) < 0)
+        if ((!node->items || node->count == node->capacity) &&
+            node_resize(node, node->items ? 2 * node->capacity : CAPACITY_MIN) < 0)
                 return -ENOMEM;
 
         memmove(&node->items[index + 1], &node->items[index],
@@ -98,13 +95,14 @@ static int node_add(struct rangemap_node *node, uint32_t index, union rangemap_i
 /* Makes room in a full child. Rising addresses never come back, so they leave it nearly full. */
 static int node_split_child(struct rangemap_node *node, uint32_t index, uint64_t address)
 {
-        const struct rangemap_node full = node->items[index].node;
-        uint32_t n_moved = full.end <= address ? CAPACITY_MIN : CAPACITY_MAX / 2;
-        struct rangemap_node upper = { .count = n_moved, .end = full.end };
+        const struct rangemap_node *full = &node->items[index].node;
+        uint32_t n_moved = full->end <= address ? CAPACITY_MIN : CAPACITY_MAX / 2;
+        struct rangemap_node upper = { .count = n_moved, .end = full->end };
 
         if (node_resize(&upper, n_moved) < 0)
                 return -ENOMEM;
-        memcpy(upper.items, &full.items[full.count - n_moved], n_moved * sizeof(*upper.items));
+        for (uint32_t i = 0; i < n_moved; i++)
+                upper.items[i] = full->items[CAPACITY_MAX - n_moved + i];
         if (node_add(node, index + 1, (union rangemap_item){ .node = upper }) < 0) {
                 free(upper.items);
                 return -ENOMEM;
@@ -147,14 +145,45 @@ int rangemap_insert(struct rangemap *map, const struct range *range)
         return node_insert(&map->root, map->height, range);
 }
 
+static void node_drop(struct rangemap_node *node, uint32_t index)
+{
+        memmove(&node->items[index], &node->items[index + 1],
+                (--node->count - index) * sizeof(*node->items));
+}
+
+/* Joins a child with the one before it, if both are sparse and there is memory. */
+static void node_merge_children(struct rangemap_node *node, uint32_t index)
+{
+        if (index == 0 || index >= node->count)
+                return;
+
+        struct rangemap_node *lower = &node->items[index - 1].node;
+        const struct rangemap_node *upper = &node->items[index].node;
+        uint32_t count = lower->count + upper->count, capacity = CAPACITY_MIN;
+
+        while (capacity < count)
+                capacity *= 2;
+        if (count > CAPACITY_MAX / 2 || node_resize(lower, capacity) < 0)
+                return;
+
+        memcpy(&lower->items[lower->count], upper->items, upper->count * sizeof(*upper->items));
+        lower->count = count;
+        lower->end = upper->end;
+        free(upper->items);
+        node_drop(node, index);
+}
+
 /* Returns whether that was its last range, and its array is freed. */
 static bool node_remove(struct rangemap_node *node, unsigned height, uint64_t address)
 {
         uint32_t index = node_search(node, address);
 
-        if (height == 0 || node_remove(&node->items[index].node, height - 1, address))
-                memmove(&node->items[index], &node->items[index + 1],
-                        (--node->count - index) * sizeof(*node->items));
+        if (height == 0 || node_remove(&node->items[index].node, height - 1, address)) {
+                node_drop(node, index);
+        } else {
+                node_merge_children(node, index + 1);
+                node_merge_children(node, index);
+        }
         if (node->count == 0) {
                 free(node->items);
                 return true;

@@ -44,6 +44,33 @@ static void test_against_an_array(void **state)
         rangemap_deinit(&map);
 }
 
+/* Code that soon dies, but for one function in each full leaf. */
+static void test_survivors_share_nodes(void **state)
+{
+        const uint64_t lifetime = 200, rarity = 30, n_survivors = 400;
+        struct rangemap map = { 0 };
+
+        for (uint64_t i = 0; i < rarity * n_survivors + lifetime; i++) {
+                if (i < rarity * n_survivors)
+                        assert_int_equal(
+                                rangemap_insert(&map, &(struct range){ .start = i, .end = i + 1 }),
+                                0);
+                if (i >= lifetime && (i - lifetime) % rarity != 0)
+                        rangemap_remove(&map, i - lifetime);
+        }
+
+        /* A node's ranges lie side by side, which those of two allocations never do. */
+        uint64_t n_found = 0, n_leaves = 0;
+        for (const struct range *range = rangemap_next(&map, 0), *previous = NULL; range;
+             previous = range, range = rangemap_next(&map, range->end)) {
+                assert_int_equal(range->start, n_found++ * rarity);
+                n_leaves += !previous || range != previous + 1;
+        }
+        assert_int_equal(n_found, n_survivors);
+        assert_true(n_leaves <= n_survivors / 8);
+        rangemap_deinit(&map);
+}
+
 static void test_cut_keeps_what_lies_outside(void **state)
 {
         const struct range whole = { 10, 20, 1, 2 }, below = { 10, 12, 1, 2 },
@@ -66,6 +93,7 @@ int main(void)
 {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_against_an_array),
+                cmocka_unit_test(test_survivors_share_nodes),
                 cmocka_unit_test(test_cut_keeps_what_lies_outside),
         };
 
