@@ -327,8 +327,9 @@ static size_t count_namesakes(const struct named_version *named, size_t last)
 
 static void log_namesakes(const struct named_version *last, size_t count)
 {
-        log_info("%zu different functions are named '%s'; showing the newest, and an address "
-                 "chooses another:",
+        log_info("%zu different functions are named '%s'; showing the last one reported, which "
+                 "need not be the one that runs. An address chooses another, and --all-versions "
+                 "shows all:",
                  count, last->name);
         for (size_t i = 0; i < min_u64(count, CANDIDATES_MAX); i++)
                 log_info("  0x%" PRIx64 "  %" PRIu32 " bytes", (last - i)->version->address,

@@ -37,8 +37,8 @@ bool selection_parse_address(const char *text, uint64_t *ret_address);
 void selection_keep_live(struct selection *selection, uint64_t time);
 
 /*
- * One of each name, or one for an address: that which lasted longest, and of those the newest.
- * It logs a note of what it drops.
+ * One of each name, or one for an address: that which lasted longest, and of those the last
+ * reported. It logs a note of what it drops.
  */
 int selection_keep_last(struct selection *selection, const struct history *history);
 

@@ -297,7 +297,10 @@ def test_a_low_pointer_is_known_by_its_use(site, then, masked):
 def test_namesakes_are_not_versions(site):
     path = dump(site, load("f", BASE), load("f", BASE + 16, time=2000))
     note = site.ctl("disasm", path, "f").stderr
-    assert "2 different functions" in note and "versions" not in note
+    assert "2 different functions" in note and "showing 1 of" not in note
+    assert "the last one reported" in note and "--all-versions" in note
+    assert [it["address"] for it in site.json("disasm", path, "f", "--all-versions")] \
+        == [hex(BASE), hex(BASE + 16)]
     assert re.findall(r"0x\w+", note) == [hex(BASE + 16), hex(BASE)]
 
 
