@@ -74,7 +74,8 @@ static void check_socket(const struct patient *patient, struct findings *finding
 
         /* A runtime that writes its own dump needs no socket. */
         if (!ours || patient->dump ||
-            (recognize_process((pid_t)patient->pid, &recognition) == 0 && recognition.maps_dump))
+            (recognize_process((pid_t)patient->pid, &recognition) == 0 &&
+             recognition.maps_own_dump))
                 return;
 
         /* What a relative path meant is past knowing. */

@@ -7,7 +7,7 @@ bool doctor_check_own_dump(uint32_t pid, struct findings *findings)
 {
         struct recognition recognition;
 
-        if (recognize_process((pid_t)pid, &recognition) < 0 || !recognition.maps_dump)
+        if (recognize_process((pid_t)pid, &recognition) < 0 || !recognition.maps_own_dump)
                 return false;
 
         findings_add(

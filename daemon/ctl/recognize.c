@@ -2,6 +2,7 @@
 #include "ctl/recognize.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -84,6 +85,16 @@ static bool is_dump_of(const char *name, pid_t pid)
         return strcmp(name, dump) == 0;
 }
 
+/* A process keeps its capture's dump mapped after that capture has ended. */
+static bool is_in_capture_of(const char *path, pid_t pid)
+{
+        char copy[PATH_MAX];
+
+        snprintf(copy, sizeof(copy), "%s", path);
+        *(strrchr(copy, '/') ?: copy) = '\0';
+        return statedir_id_pid(basename(copy)) == (uint32_t)pid;
+}
+
 int recognize_process(pid_t pid, struct recognition *ret_recognition)
 {
         CLEANUP(fclosep) FILE *maps = proc_fopen(pid, "maps");
@@ -103,7 +114,8 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
                 const char *path = find_code_path(line), *name = path ? basename(path) : "";
 
                 consider_file(name, &found);
-                found.maps_dump |= is_dump_of(name, pid) || is_dump_of(name, status.inner_pid);
+                if (path && (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid)))
+                        found.maps_own_dump |= !is_in_capture_of(path, pid);
         }
         if (ferror(maps))
                 return negative_errno();

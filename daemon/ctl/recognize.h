@@ -25,7 +25,7 @@ struct recognition {
         const char *obstacle; /* a clause on why nothing can capture it, or NULL */
         const char *proviso;  /* a clause on what else the user must see to, or NULL */
         bool attachable;
-        bool maps_dump; /* it has mapped a jitdump of its pid: its capture's, or else its own */
+        bool maps_own_dump; /* it has mapped a jitdump of its pid that is in no capture */
 };
 
 /*

@@ -35,7 +35,7 @@ static bool summary_recognize(struct summary *summary, const struct history *his
                 pid = 0;
         }
         if (history->dump_path || history->timeline.n_versions > 0 || !recognition->name ||
-            recognition->obstacle || recognition->maps_dump)
+            recognition->obstacle || recognition->maps_own_dump)
                 return true;
 
         summary->remedy = recognize_remedy(pid, recognition);

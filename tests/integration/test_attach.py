@@ -400,3 +400,12 @@ def test_a_private_daemon_ends_its_captures(site, start):
         == [("detached", False)] * 2
     info = site.json("info", jvm.pid)
     assert info["end_reason"] == "shutdown" and info["functions"] > 0
+
+
+def test_doctor_does_not_take_a_detached_dump_for_the_runtimes_own(site, start):
+    jvm = start()
+    site.ctl("record", "-p", jvm.pid, *BRIEFLY)
+    assert site.json("info", jvm.pid)["dump"] in jvm.proc("maps").read_text()
+
+    assert {it["id"]: it["remedy"] for it in site.json("doctor", jvm.pid, status=1)["findings"]
+            if it["pid"] == jvm.pid} == {"capture-missing": f"jitdumpctl attach {jvm.pid}"}
