@@ -294,6 +294,13 @@ def test_a_low_pointer_is_known_by_its_use(site, then, masked):
         "mov r8, " + ("<address>" if masked else "0x30b22a48")
 
 
+def test_a_backslash_makes_nodes_star_plain(site):
+    both = ["JS:^sum /srv/app.js:3:13", "JS:*sum /srv/app.js:3:13"]
+    path = dump(site, load(both[0], BASE), load(both[1], BASE + 16, time=2000))
+    for glob, expected in ("JS:*sum*", both), (r"JS:\*sum *", both[1:]):
+        assert [it["name"] for it in site.json("disasm", path, glob)] == expected
+
+
 def test_namesakes_are_not_versions(site):
     path = dump(site, load("f", BASE), load("f", BASE + 16, time=2000))
     note = site.ctl("disasm", path, "f").stderr
