@@ -111,6 +111,22 @@ static int output_machine(struct output *output, const struct instant *instant)
         return 0;
 }
 
+static void output_stored_counter(struct output *output, uint64_t hz)
+{
+        output_begin_object(output, "counter");
+        if (hz != 0) {
+                output_count(output, "hz", "Frequency", hz);
+                output_remark(output, " Hz");
+        } else {
+                output_unknown(output, "hz", "Frequency");
+        }
+        output_text(output, "source", "Source", hz != 0 ? "capture" : NULL);
+        output_unknown(output, "measured_hz", NULL);
+        output_unknown(output, "error_hz", NULL);
+        output_unknown(output, "invariant", NULL);
+        output_end(output);
+}
+
 static int output_capture(struct output *output, const char *capture, const struct instant *instant)
 {
         CLEANUP(history_freep) struct history *history = NULL;
@@ -137,14 +153,7 @@ static int output_capture(struct output *output, const char *capture, const stru
         if (from != CLOCK_KIND_PERF && anchor_get(&then, timeline) != 0)
                 complete_anchor(&then, &history->perf_clock, timeline);
 
-        output_begin_object(output, "counter");
-        output_count(output, "hz", "Frequency", history->identity.counter_hz);
-        output_remark(output, " Hz");
-        output_text(output, "source", "Source", "capture");
-        output_unknown(output, "measured_hz", NULL);
-        output_unknown(output, "error_hz", NULL);
-        output_unknown(output, "invariant", NULL);
-        output_end(output);
+        output_stored_counter(output, history->identity.counter_hz);
         output_readings(output, &then);
         return 0;
 }

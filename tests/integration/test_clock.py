@@ -107,3 +107,11 @@ def test_mistakes_are_named(site):
     assert "reading of 0" in site.ctl("clock", "realtime:0", status=2).stderr
     assert "name the clock" in site.ctl("clock", "1.5", status=2).stderr
     assert "does not tell how" in site.ctl("clock", "--capture", "./bare.dump", status=1).stderr
+
+
+def test_an_import_has_no_frequency(site):
+    records.write(site.root / "bare.dump", records.header(), records.load(1))
+    arguments = "clock", "--capture", site.json("import", "bare.dump")["id"]
+
+    assert set(site.json(*arguments)["counter"].values()) == {None}
+    assert "Frequency: -\n" in site.ctl(*arguments).stdout
