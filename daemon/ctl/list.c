@@ -42,7 +42,8 @@ static int compare_age(const void *first, const void *second)
 {
         const struct summary *a = first, *b = second;
 
-        return compare_u64(a->date, b->date) ?: strcmp(a->identity.id, b->identity.id);
+        return compare_u64(a->date ?: a->import_date, b->date ?: b->import_date)
+                       ?: strcmp(a->identity.id, b->identity.id);
 }
 
 static int list(bool json)

@@ -49,6 +49,7 @@ int summary_init(struct summary *summary, const struct history *history)
                 .state = state_name(history),
                 .dump_clock = history->dump_clock,
                 .date = catalog_date(history),
+                .import_date = history->import_date,
                 .loads = history->loads,
                 .losses = history->losses,
                 .tracked = history->tracked,

@@ -16,6 +16,7 @@ struct summary {
         const char *state; /* NULL for a bare jitdump file */
         enum clock_kind dump_clock;
         uint64_t date;
+        uint64_t import_date;
         uint64_t loads;
         struct losses losses;
         bool tracked;

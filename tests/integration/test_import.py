@@ -236,3 +236,10 @@ def test_inject_uses_an_import_only_when_told(site, options):
 def test_lookup_in_a_perf_map_suggests_import(site):
     (site.root / "perf-77.map").write_text("7f00 10 f\n")
     assert "jitdumpctl import" in site.ctl("lookup", "perf-77.map", "7f00", status=1).stderr
+
+
+def test_list_puts_an_import_where_it_was_made(site, daemon):
+    first = imported(site, header(pid=9), load(1))["id"]
+    live = site.capture(site.client().pid)["id"]
+    last = imported(site, header(pid=1), load(1))["id"]
+    assert [row["id"] for row in site.json("list")] == [first, live, last]
