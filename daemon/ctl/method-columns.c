@@ -91,6 +91,11 @@ enum column column_find(const char *key)
         return COLUMN_COUNT;
 }
 
+const char *column_key(enum column column)
+{
+        return columns[column].key;
+}
+
 bool column_is_amount(enum column column)
 {
         return columns[column].is_amount;

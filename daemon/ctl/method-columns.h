@@ -42,6 +42,8 @@ int method_row_init(struct method_row *row, const struct method *method,
 /* By its JSON key, in which '-' may stand for '_'. COLUMN_COUNT if there is none. */
 enum column column_find(const char *key);
 
+const char *column_key(enum column column);
+
 /* Whether the rows of most interest are those with the largest values. */
 bool column_is_amount(enum column column);
 

@@ -147,6 +147,10 @@ static int print_methods(const struct query *query, const struct history *histor
 
         if (r != 0 || !shortlist.choices)
                 return r;
+        if (query->order != COLUMN_COUNT && !(shortlist.filled & 1U << query->order))
+                log_warning("none of these methods has a value for %s, so they are in the order of "
+                            "the capture",
+                            column_key(query->order));
         if (sorted)
                 qsort_r(shortlist.choices, shortlist.n_choices, sizeof(*shortlist.choices),
                         compare_choices, (void *)query);

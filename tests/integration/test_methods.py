@@ -136,6 +136,19 @@ def test_output_that_is_printed_in_parts_is_whole(site, daemon, count):
     assert [line.split()[-1] for line in table] == ["NAME"] + [method["name"] for method in listed]
 
 
+def test_sorting_by_what_no_method_has_is_warned_of(site, daemon):
+    send(site, wire.load(b"b", 0x2000, b"x"),
+         wire.load(b"a", 0x1000, b"x", wire.statistics(opt_level=b"O1")))
+
+    def warning(*options):
+        return site.ctl("methods", os.getpid(), *options).stderr
+
+    for form in [], ["--json"], ["--csv"]:
+        assert "has a value for compile_time" in warning("--sort", "compile-time", *form)
+    assert names(site, "--sort", "compile-time", "--reverse") == ["b", "a"]
+    assert warning("--sort", "opt-level") == warning("--reverse") == ""
+
+
 def test_a_perf_map_has_no_times(site):
     (site.root / "perf-7.map").write_text("1000 20 f\n")
     (method,) = site.json("methods", site.ctl("import", "perf-7.map").stdout.strip())
