@@ -138,10 +138,12 @@ static int output_capture(struct output *output, const char *capture, const stru
 
         enum clock_kind timeline = history->identity.timeline;
         enum clock_kind from = instant->kind == INSTANT_READING ? instant->clock : timeline;
-        const struct clock_map *map =
-                from == CLOCK_KIND_PERF ? &history->perf_clock : &history->clocks;
         uint64_t time = instant->kind == INSTANT_READING ? instant->value : history->identity.begin;
+        const struct clock_map *map;
 
+        r = instant_find_anchors(history, from, &map);
+        if (r < 0)
+                return r;
         if (map->n_anchors == 0 || !clock_map_relates(map, from, timeline))
                 return log_errno(-EDOM, "%s does not tell how %s relates to other clocks",
                                  history->path, clock_kind_name(from) ?: "its time");

@@ -51,6 +51,19 @@ static uint64_t to_monotonic(const struct history *history, uint64_t time)
                                  CLOCK_KIND_MONOTONIC);
 }
 
+int instant_find_anchors(const struct history *history, enum clock_kind clock,
+                         const struct clock_map **ret_map)
+{
+        *ret_map = clock == CLOCK_KIND_PERF ? &history->perf_clock : &history->clocks;
+        if (clock != CLOCK_KIND_PERF || (*ret_map)->n_anchors > 0)
+                return 0;
+        return log_errno(-EDOM,
+                         "%s has no reading of perf's default clock: a daemon takes them only "
+                         "where it may open a perf event and the kernel gives perf no TSC "
+                         "conversion; give a time from a '-k mono' recording as monotonic:SECONDS",
+                         history->path);
+}
+
 int instant_resolve(const struct instant *instant, const struct history *history,
                     uint64_t *ret_time)
 {
@@ -64,7 +77,12 @@ int instant_resolve(const struct instant *instant, const struct history *history
         if (history->imported == IMPORT_PERF_MAP)
                 return log_errno(-EDOM, "%s was made from a perf map, which has no times",
                                  history->path);
-        if (!clock_map_relates(&history->clocks, instant->clock, timeline)) {
+
+        const struct clock_map *map;
+        int r = instant_find_anchors(history, instant->clock, &map);
+        if (r < 0)
+                return r;
+        if (!clock_map_relates(map, instant->clock, timeline)) {
                 log_error("%s does not tell how %s relate%s to its clock; use --time %s:VALUE",
                           history->path,
                           instant->kind == INSTANT_ELAPSED ? "seconds"
@@ -77,7 +95,7 @@ int instant_resolve(const struct instant *instant, const struct history *history
                 earliest = history->identity.begin;
                 value = sum_u64(value, to_monotonic(history, earliest));
         }
-        value = clock_map_convert(&history->clocks, value, instant->clock, timeline);
+        value = clock_map_convert(map, value, instant->clock, timeline);
         *ret_time = min_u64(max_u64(value, earliest), TIME_NEVER - 1);
         return 0;
 }

@@ -17,6 +17,10 @@ struct instant {
 /* Takes SECONDS or CLOCK:VALUE. Fails with -EINVAL. */
 int instant_parse(const char *text, struct instant *ret_instant);
 
+/* The anchors through which a reading of `clock` is converted. Logs if perf's clock has none. */
+int instant_find_anchors(const struct history *history, enum clock_kind clock,
+                         const struct clock_map **ret_map);
+
 /* Puts it on the capture's timeline. Logs its failure. */
 int instant_resolve(const struct instant *instant, const struct history *history,
                     uint64_t *ret_time);

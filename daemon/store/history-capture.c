@@ -278,6 +278,7 @@ int history_load_capture(struct history *history, unsigned depth)
                 free(STEAL(history->dump_path));
         history->format_version = SIDECAR_VERSION;
         history->clocks.counter_hz = history->identity.counter_hz;
+        history->perf_clock.counter_hz = history->identity.counter_hz;
         history->sidecar_size =
                 (uint64_t)(history->entries.data - history->sidecar.data) + history->entries.size;
         history->running = history->end == TIME_NEVER && identity_is_alive(&history->identity);

@@ -9,6 +9,8 @@ import time
 import pytest
 
 from harness import records
+from harness.site import wait_until
+from harness.stock import require_perf
 
 READ_COUNTER = {
     "x86_64": "0faee8 0f31 48c1e220 4809d0 c3",  # lfence; rdtsc; shl rdx, 32; or rax, rdx; ret
@@ -115,3 +117,31 @@ def test_an_import_has_no_frequency(site):
 
     assert set(site.json(*arguments)["counter"].values()) == {None}
     assert "Frequency: -\n" in site.ctl(*arguments).stdout
+
+
+def test_capture_converts_perfs_clock(site, daemon):
+    require_perf()
+    client = site.client()
+    client.function("f")
+    client.flush()
+    then = site.json("clock")["time"]
+    client.function("later")
+    client.exit()
+    wait_until(lambda: site.capture(client.pid)["state"] == "exited")
+    arguments = "clock", "--capture", client.pid, f"perf:{then['perf']}"
+
+    if site.json("clock")["counter"]["source"] == "kernel" and \
+            site.capture(client.pid)["clock"] == "tsc":
+        assert "no reading of perf's" in site.ctl(*arguments, status=1).stderr
+        return
+    assert abs(int(site.json(*arguments)["time"]["monotonic"]) - int(then["monotonic"])) < MS
+    back = site.json("clock", "--capture", client.pid, f"tsc:{then['tsc']}")["time"]
+    assert abs(int(back["perf"]) - int(then["perf"])) < MS
+    assert [it["name"] for it in site.json("methods", client.pid, "--time", arguments[-1])] == ["f"]
+
+
+def test_without_perfs_clock_it_points_to_monotonic(site):
+    records.write(site.root / "bare.dump", records.header(), records.load(1))
+
+    for verb in ("clock", "--capture", "./bare.dump"), ("methods", "./bare.dump", "--time"):
+        assert "'-k mono' recording as monotonic:" in site.ctl(*verb, "perf:1.5", status=1).stderr
