@@ -192,13 +192,16 @@ def test_two_runs_of_node_give_the_same_diffable_text(site):
     script = """function f(i) { switch (i % 7) { case 0: return 3; case 1: return i
         case 2: return 1; case 3: return 9; case 4: return 2; case 5: return 7 } }
         for (let i = 0; i < 1e6; i++) f(i)"""
-    for _ in range(2):
+    # The seed places V8's heap, which chance may put below 2^32. Chance also decides whether short
+    # calls go to the builtins or to a nameless copy of them.
+    for seed in 1, 2:
         site.run("node", "--perf-prof", "--no-concurrent-recompilation", "--no-turbo-inlining",
-                 "--no-use-osr", "-e", script, cwd=site.root)
+                 "--no-use-osr", "--no-short-builtin-calls", f"--random-seed={seed}", "-e", script,
+                 cwd=site.root)
     paths = list(site.root.glob("jit-*.dump"))
     first, second = (site.ctl("disasm", path, "JS:[*]f *", "--diffable").stdout for path in paths)
     assert first == second and first.count(".quad L") == 6
-    assert len({site.json("disasm", path, "JS:[*]f *")[0]["address"] for path in paths}) == 2
+    assert len({site.ctl("disasm", path, "JS:[*]f *").stdout for path in paths}) == 2
 
 
 def test_a_table_after_a_call_that_never_returns(site):
