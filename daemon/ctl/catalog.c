@@ -34,6 +34,7 @@ int catalog_init(struct catalog *catalog)
 
         /* What is on disk can be read whatever the daemon's trouble. */
         catalog->status_error = control_request("status", &catalog->status);
+        control_warn_if_behind(catalog->status);
 
         if (places_chosen_state_dir())
                 return add_state_dir(catalog, places_chosen_state_dir());

@@ -10,6 +10,7 @@
 
 #define REPLY_SIZE_MAX (64 * KIB)
 #define TIMEOUT_S 5 /* the daemon takes two at most */
+#define SYNCS_MAX 5
 
 /* Returns the size of the reply. */
 static int exchange(const char *path, const char *request, int seconds, char *reply)
@@ -70,6 +71,32 @@ int control_request_within(const char *request, int seconds, json_object **ret_r
         if (ret_reply)
                 *ret_reply = STEAL(reply);
         return 0;
+}
+
+bool control_is_behind(const json_object *status)
+{
+        /* A daemon of version 0.1 does not say. */
+        return json_member(status, "caught_up") && !json_flag(status, "caught_up");
+}
+
+void control_warn_if_behind(const json_object *status)
+{
+        if (control_is_behind(status))
+                log_warning("the daemon has yet to store all that it was sent, so the latest code "
+                            "may be missing");
+}
+
+int control_await_stored(void)
+{
+        for (int n_syncs = 1;; n_syncs++) {
+                CLEANUP(json_object_putp) json_object *status = NULL;
+
+                int r = control_request("status", &status);
+                if (!control_is_behind(status) || n_syncs == SYNCS_MAX) {
+                        control_warn_if_behind(status);
+                        return r;
+                }
+        }
 }
 
 enum clock_kind control_clock(const json_object *status)

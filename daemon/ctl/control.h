@@ -10,6 +10,13 @@
 int control_request(const char *request, json_object **ret_reply);
 int control_request_within(const char *request, int seconds, json_object **ret_reply);
 
+/* From a reply to `status`, or NULL: whether some of what was sent had yet to be stored. */
+bool control_is_behind(const json_object *status);
+void control_warn_if_behind(const json_object *status);
+
+/* Gives the daemon ten seconds to store what it has been sent. Fails as a request does. */
+int control_await_stored(void);
+
 /* The clock of new dumps, from a reply to `status`. */
 enum clock_kind control_clock(const json_object *status);
 

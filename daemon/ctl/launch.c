@@ -52,10 +52,8 @@ static int export_paths(const json_object *status)
 }
 
 /* For a daemon that has answered before, and so has no excuse. */
-static int request(const char *word, json_object **ret_reply)
+static int expect_answer(int r)
 {
-        int r = control_request(word, ret_reply);
-
         if (r == -ESRCH)
                 log_error("the daemon at %s has gone; its log says why", paths_control());
         return r;
@@ -83,7 +81,8 @@ int launch_init(struct launch *launch)
         int r = use_running_daemon(launch);
 
         if (r == -ESRCH)
-                r = private_daemon_start(&launch->daemon) ?: request("status", &launch->status);
+                r = private_daemon_start(&launch->daemon)
+                            ?: expect_answer(control_request("status", &launch->status));
         return r < 0 ? r : export_paths(launch->status);
 }
 
@@ -115,7 +114,7 @@ int launch_prepare(struct launch *launch, char *const *argv, enum clock_kind clo
 
         /* Clients are captured even if this fails. */
         if (json_flag(json_member(launch->status, "tracker"), "active"))
-                (void)request("track", NULL);
+                (void)expect_answer(control_request("track", NULL));
 
         launch->argv = argv;
         return child_fork(&launch->command, &(struct child_options){ .argv = argv });
@@ -132,7 +131,7 @@ bool launch_run(struct launch *launch, int *ret_status)
         }
         *ret_status = child_wait(&launch->command);
 
-        /* The reply comes when all that the command sent is stored. Its status stands anyway. */
-        (void)request("status", NULL);
+        /* The command's status stands anyway. */
+        (void)expect_answer(control_await_stored());
         return true;
 }

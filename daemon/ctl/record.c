@@ -169,9 +169,7 @@ static int record_running(const struct record_options *options, bool converts_ts
 
         log_info("recording for %g s; Ctrl-C ends it early", (double)options->duration / NS_PER_S);
         r = perf_await(&perf, options->duration) ?: perf_finish(&perf);
-
-        /* The reply comes when all that was sent is stored. */
-        (void)control_request("status", NULL);
+        (void)control_await_stored();
         return r;
 }
 

@@ -58,6 +58,7 @@ static void output_work(const json_object *status, struct output *output)
         struct losses losses = control_losses(json_member(status, "losses"));
         const char *problem;
 
+        output_flag(output, "caught_up", "Caught up", !control_is_behind(status));
         output_count(output, "clients", "Clients", json_count(status, "clients"));
         output_count(output, "captures", "Open captures", json_count(status, "captures"));
         output_count(output, "records_stored", "Records stored",

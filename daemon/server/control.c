@@ -39,11 +39,11 @@ static void answer(struct control *control, json_object *reply)
         control_free(control);
 }
 
-static void on_synced(void *userdata)
+static void on_synced(void *userdata, bool caught_up)
 {
         struct control *control = userdata;
 
-        answer(control, report_status(control->peer.server, &control->peer));
+        answer(control, report_status(control->peer.server, &control->peer, caught_up));
 }
 
 static void on_vacuumed(void *userdata, struct removals removed)
@@ -53,7 +53,7 @@ static void on_vacuumed(void *userdata, struct removals removed)
         answer(control, report_vacuum(control->peer.server, &control->peer, removed));
 }
 
-static void on_synced_for_vacuum(void *userdata)
+static void on_synced_for_vacuum(void *userdata, bool caught_up)
 {
         struct control *control = userdata;
 
@@ -65,12 +65,12 @@ static void on_synced_for_vacuum(void *userdata)
 
 static int on_status(struct control *control)
 {
-        return sync_new(control->peer.server, on_synced, control, &control->sync);
+        return sync_new(control->peer.server, &control->peer, on_synced, control, &control->sync);
 }
 
 static int on_vacuum(struct control *control)
 {
-        return sync_new(control->peer.server, on_synced_for_vacuum, control, &control->sync);
+        return sync_new(control->peer.server, NULL, on_synced_for_vacuum, control, &control->sync);
 }
 
 static int on_track(struct control *control)

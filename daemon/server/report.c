@@ -182,7 +182,7 @@ static void put_problems(json_object *status, const struct server *server)
                                       "use --clock auto");
 }
 
-json_object *report_status(struct server *server, const struct peer *asker)
+json_object *report_status(struct server *server, const struct peer *asker, bool caught_up)
 {
         json_object *status = json_object_new_object();
 
@@ -192,6 +192,7 @@ json_object *report_status(struct server *server, const struct peer *asker)
         put_text(status, "state_dir", server->place.path);
         put_clocks(status, &server->timekeeper);
         put_tracker(status, server);
+        put(status, "caught_up", json_object_new_boolean(caught_up));
         put_activity(status, server, asker);
         put_disk(status, server, asker);
         put_conditions(status, server);

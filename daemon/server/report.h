@@ -7,7 +7,7 @@
 #include "server/peer.h"
 #include "server/vacuum.h"
 
-json_object *report_status(struct server *server, const struct peer *asker);
+json_object *report_status(struct server *server, const struct peer *asker, bool caught_up);
 json_object *report_vacuum(struct server *server, const struct peer *asker,
                            struct removals removed);
 json_object *report_error(const char *cause);

@@ -55,7 +55,7 @@ static int on_tick(sd_event_source *source, uint64_t time, void *userdata)
         return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
-static void on_all_stored(void *userdata)
+static void on_synced_for_stop(void *userdata, bool caught_up)
 {
         struct server *server = userdata;
 
@@ -67,8 +67,9 @@ static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
         struct server *server = userdata;
 
         sd_notify(0, "STOPPING=1");
-        if (!server->shutdown && sync_new(server, on_all_stored, server, &server->shutdown) < 0)
-                on_all_stored(server);
+        if (!server->shutdown &&
+            sync_new(server, NULL, on_synced_for_stop, server, &server->shutdown) < 0)
+                on_synced_for_stop(server, false);
         return 0;
 }
 

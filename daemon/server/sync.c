@@ -11,13 +11,20 @@
 
 struct sync {
         struct server *server;
-        void (*done)(void *userdata);
+        const struct peer *asker;
+        sync_handler done;
         void *userdata;
         sd_event_source *source;
         uint64_t began;
         uint64_t ticket;
         uint64_t horizon; /* 0 until the tracker has handed everything over */
 };
+
+static bool is_awaited(const struct sync *sync, const struct capture *capture)
+{
+        return !sync->asker || place_may_read(&sync->server->place, sync->asker->fd,
+                                              &sync->asker->credentials, &capture->identity);
+}
 
 static bool is_reached(struct sync *sync)
 {
@@ -33,7 +40,8 @@ static bool is_reached(struct sync *sync)
                 sync->horizon = now_ns(CLOCK_MONOTONIC);
         }
         TAILQ_FOREACH(capture, &server->captures, link)
-                reached &= turn_catch_up(capture, sync->horizon);
+                if (!turn_catch_up(capture, sync->horizon) && is_awaited(sync, capture))
+                        reached = false;
         return reached;
 }
 
@@ -41,16 +49,17 @@ static int on_poll(sd_event_source *source, uint64_t time, void *userdata)
 {
         struct sync *sync = userdata;
         uint64_t elapsed = now_ns(CLOCK_MONOTONIC) - sync->began;
+        bool reached = is_reached(sync);
 
-        if (is_reached(sync) || elapsed > TIMEOUT) {
-                sync->done(sync->userdata);
+        if (reached || elapsed > TIMEOUT) {
+                sync->done(sync->userdata, reached);
                 return 0;
         }
         sd_event_source_set_time_relative(source, POLL_US + elapsed / NS_PER_US / 8);
         return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
-int sync_new(struct server *server, void (*done)(void *userdata), void *userdata,
+int sync_new(struct server *server, const struct peer *asker, sync_handler done, void *userdata,
              struct sync **ret_sync)
 {
         CLEANUP(freep) struct sync *sync = malloc(sizeof(*sync));
@@ -61,6 +70,7 @@ int sync_new(struct server *server, void (*done)(void *userdata), void *userdata
         clients_admit_waiting(server);
         *sync = (struct sync){
                 .server = server,
+                .asker = asker,
                 .done = done,
                 .userdata = userdata,
                 .began = now_ns(CLOCK_MONOTONIC),

@@ -100,7 +100,7 @@ def test_status(site):
         text = site.ctl("status", env=env).stdout
 
     assert status["state_dir"] == str(site.state)
-    assert status["records_lost"] == 0
+    assert status["records_lost"] == 0 and status["caught_up"]
     assert status["clock"] == ("tsc" if status["counter"]["perf_converts"] else "monotonic")
     assert ("-k mono" in status["perf_command"]) == (status["clock"] == "monotonic")
     for key in "clock", "clock_reason", "perf_command":

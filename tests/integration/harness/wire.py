@@ -134,7 +134,9 @@ class Ring:
         return position
 
     def put(self, data):
-        position = self.reserve(len(data))
+        self.fill(self.reserve(len(data)), data)
+
+    def fill(self, position, data):
         offset = self.SLOTS + position % self.size
         self.memory[offset + 8:offset + 16 + len(data)] = struct.pack("<2I", len(data), 0) + data
         self.words[offset // 8] = self.stream ^ position
