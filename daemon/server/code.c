@@ -81,6 +81,14 @@ static int admit_ahead(struct capture *capture, uint64_t code_size, uint64_t nam
                                            sizeof(struct sidecar_load));
 }
 
+/* As with a patch. Inserting then overwrites `old`, which is enough unless tails need its end. */
+static bool fits_in_place(const struct capture *capture, const struct range *old,
+                          const struct range *range)
+{
+        return old->start == range->start && old->end == range->end && old->time <= range->time &&
+               capture->tails.count == 0;
+}
+
 int code_add(struct capture *capture, const struct function *function, enum function_origin origin,
              const struct moment *moment)
 {
@@ -92,7 +100,8 @@ int code_add(struct capture *capture, const struct function *function, enum func
                 .time = moment->time,
         };
 
-        bool overlaps = rangemap_first_in(&capture->functions, range.start, range.end);
+        const struct range *old = rangemap_first_in(&capture->functions, range.start, range.end);
+        bool overlaps = old, in_place = old && fits_in_place(capture, old, &range);
 
         int r = overlaps ? admit_ahead(capture, function->code.size, function->name.size) : 0;
         if (r < 0)
@@ -102,7 +111,8 @@ int code_add(struct capture *capture, const struct function *function, enum func
         span->end = max_u64(span->end, range.end);
 
         /* Reported late, it may have been replaced already. */
-        bool replaced = overlaps && forget_until(capture, range.start, range.end, range.time).kept;
+        bool replaced = overlaps && !in_place &&
+                        forget_until(capture, range.start, range.end, range.time).kept;
         uint64_t tail_size = free_tail_size(capture, function, range.time);
 
         range.value = writer_add_function(&capture->writer, function, origin, moment->time,
@@ -113,12 +123,13 @@ int code_add(struct capture *capture, const struct function *function, enum func
                 repeat_after_tails(capture, function, tail_size, moment->dump_time);
 
         r = disk_admit_function(capture, mark);
-        if (r < 0 || replaced)
-                return r;
 
         /* Without memory it is still stored; a later move or patch of it then counts as lost. */
-        (void)rangemap_insert(&capture->functions, &range);
-        return 0;
+        bool is_live = r >= 0 && !replaced && rangemap_insert(&capture->functions, &range) == 0;
+
+        if (in_place && !is_live)
+                code_forget(capture, range.start, range.end, range.time);
+        return r;
 }
 
 static int load(struct capture *capture, const struct notification *notification,

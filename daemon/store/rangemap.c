@@ -118,6 +118,11 @@ static int node_insert(struct rangemap_node *node, unsigned height, const struct
 {
         uint32_t index = node_search(node, range->start);
 
+        if (height == 0 && node->items && index < node->count &&
+            node->items[index].range.end == range->end) {
+                node->items[index].range = *range;
+                return 0;
+        }
         if (height == 0)
                 return node_add(node, index, (union rangemap_item){ .range = *range });
 

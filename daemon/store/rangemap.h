@@ -42,7 +42,7 @@ static inline const struct range *rangemap_first_in(const struct rangemap *map, 
         return range && range->start < end && start < end ? range : NULL;
 }
 
-/* The range must be free, and not empty. */
+/* The range must not be empty. It must be free, or have the bounds of one that it replaces. */
 int rangemap_insert(struct rangemap *map, const struct range *range);
 
 /* Removes the range that holds `address`, which must exist. */

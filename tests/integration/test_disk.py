@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from harness import wire
 from harness.dump import Dump
 from harness.puppet import CAPTURING, REFUSED
 from harness.site import SANITIZED, as_user, needs_root, wait_until
@@ -151,6 +152,19 @@ def test_one_huge_record_stops_nothing_else(site):
     start(site, "--max-capture-size", "256K")
     client = site.client()
     assert [offer(client, M), offer(client, K)] == [-errno.EDQUOT, 0]
+
+
+@pytest.mark.parametrize("new_size", [K, K + 1])
+def test_a_refused_load_still_ends_what_it_replaced(site, new_size):
+    start(site, "--max-capture-size", "256K")
+    too_many = wire.lines(*((offset, b"n" * K, 1 + offset) for offset in range(K)))
+    with wire.Connection(site.socket) as client:
+        capture = client.greet().capture
+        client.send_record(wire.load(b"old", 0x1000, bytes(K)))
+        client.send_record(wire.load(b"new", 0x1000, bytes(new_size), too_many))
+        client.send_record(wire.record(wire.MOVE, 0x1000, (0x2000).to_bytes(8, "little")))
+        client.flush()
+        assert Dump(site.json("info", capture)["dump"]).names == ["old"]
 
 
 @pytest.mark.parametrize("flags", [("--max-use", "300K", "--max-user-use", "1G"),

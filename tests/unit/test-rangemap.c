@@ -71,6 +71,22 @@ static void test_survivors_share_nodes(void **state)
         rangemap_deinit(&map);
 }
 
+static void test_the_same_bounds_replace(void **state)
+{
+        struct rangemap map = { 0 };
+
+        for (uint64_t i = 0; i < UINT64_C(2) * SLOTS; i++) {
+                struct range range = { i % SLOTS, i % SLOTS + 1, .value = i };
+
+                assert_int_equal(rangemap_insert(&map, &range), 0);
+        }
+        for (uint64_t slot = 0; slot < SLOTS; slot++) {
+                assert_int_equal(rangemap_next(&map, 0)->value, SLOTS + slot);
+                rangemap_remove(&map, slot);
+        }
+        assert_null(rangemap_next(&map, 0));
+}
+
 static void test_cut_keeps_what_lies_outside(void **state)
 {
         const struct range whole = { 10, 20, 1, 2 }, below = { 10, 12, 1, 2 },
@@ -94,6 +110,7 @@ int main(void)
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_against_an_array),
                 cmocka_unit_test(test_survivors_share_nodes),
+                cmocka_unit_test(test_the_same_bounds_replace),
                 cmocka_unit_test(test_cut_keeps_what_lies_outside),
         };
 
