@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The packages under systemd. The tests share one guest, and run in this order."""
 import re
+import shlex
 
 import pytest
 
@@ -197,6 +198,19 @@ def test_a_followed_dump_outlives_the_daemon_and_its_process(guest, service):
     capture = service.capture(runtime.pid)
     assert (capture["lost"], capture["lost_unknown"]) == (0, False)
     assert service.dump(capture).names == ["before", "unread"]
+
+
+def test_a_unit_is_captured_with_the_printed_environment(guest, service):
+    script = "/tmp/perl-jit"
+    guest.run(f"echo {shlex.quote(f'echo in_a_unit | {PERL_JIT}')} >{script}; "
+              "jitdumpctl run --print-env >/etc/jitdump.env")
+    guest.run("systemd-run --wait --unit app -p EnvironmentFile=/etc/jitdump.env "
+              f"-p DynamicUser=yes -p BindReadOnlyPaths={script} -p WorkingDirectory=/tmp "
+              f"sh {script}")
+
+    capture = service.capture(service.captures()[-1]["id"])
+    assert capture["cgroup"].endswith("/app.service") and capture["uid"] != 0
+    assert service.dump(capture).names == ["in_a_unit"]
 
 
 def test_the_store_lets_go_of_clients_that_left(guest, service):
