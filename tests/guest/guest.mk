@@ -9,5 +9,6 @@ test-guest:
 	$(MAKE) $(SUBMAKE_FLAGS) -j$(words $(GUEST_TESTS)) --keep-going --output-sync $(GUEST_TESTS)
 
 $(GUEST_TESTS): test-guest-%: deb $(addprefix $(BUILD)/tests/,flood puppet shared-address)
+	@tests/packages.sh install guest
 	JITDUMP_BUILD=$(abspath $(BUILD)) JITDUMP_GUEST_KERNEL=$* PYTHONPATH=tests/integration \
 		$(PYTHON) -m pytest -v -ra -p no:cacheprovider tests/guest $(PYTEST_FLAGS)
