@@ -11,6 +11,7 @@ import pytest
 
 from harness import wire
 from harness.dump import Dump
+from harness.flood import ACCEPTED, Flood
 from harness.puppet import CAPTURING, PAGE
 from harness.sampling import hottest, sample, stock_inject
 from harness.site import PLAIN_BUILD, as_user, needs_root, wait_until
@@ -294,6 +295,16 @@ def test_late_daemon_is_found_at_the_next_call(site):
     assert (client("poll"), client("poll")) == (1, 0)
     assert client.status().state == CAPTURING
     assert site.dump(client.pid).names == ["next"]
+
+
+def test_late_daemon_is_found_by_calls_without_a_break(site):
+    flood = Flood(site, threads=1, loads=1_000_000, pause_us=200)
+    wait_until(lambda: flood.outcomes()[errno.ENOTCONN] > 2000)
+
+    site.start_daemon()
+    wait_until(lambda: flood.outcomes()[ACCEPTED])
+    assert flood.finish() == 0
+    flood.check(site.dump(flood.pid))
 
 
 def test_daemon_without_the_old_capture_asks_for_the_code(site, daemon):
