@@ -81,9 +81,13 @@ bool control_is_behind(const json_object *status)
 
 void control_warn_if_behind(const json_object *status)
 {
-        if (control_is_behind(status))
-                log_warning("the daemon has yet to store all that it was sent, so the latest code "
-                            "may be missing");
+        static bool warned;
+
+        if (warned || !control_is_behind(status))
+                return;
+        log_warning("the daemon has yet to store all that it was sent, so the latest code may be "
+                    "missing");
+        warned = true;
 }
 
 int control_await_stored(void)

@@ -147,6 +147,7 @@ int capture_create(struct server *server, struct process *process, bool private,
         if (r < 0)
                 return r;
 
+        capture->caught_up = now_ns(CLOCK_MONOTONIC);
         r = disk_admit_capture(server, process->credentials.uid);
         if (r < 0)
                 return r;

@@ -27,6 +27,7 @@ struct capture {
         struct writer writer;
         enum clock_kind dump_clock; /* none until the first client */
         int write_error;            /* of the latest commit */
+        uint64_t caught_up;         /* all up to this CLOCK_MONOTONIC time is stored or counted */
         uint64_t size_at_tick;      /* of the sidecar */
         uint64_t next_perf_anchor;
         struct losses unwritten;

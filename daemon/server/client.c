@@ -128,6 +128,18 @@ static int dispatch(struct client *client, struct bytes message)
         return client_fail(client, -EBADMSG, "an unexpected message of type %" PRIu32, type);
 }
 
+/* A busy client's socket is never empty, so its progress is told by one backlog after another. */
+static void note_progress(struct client *client, size_t consumed)
+{
+        client->backlog = excess_u64(client->backlog, consumed);
+        if (client->backlog > 0)
+                return;
+
+        client->stream->caught_up = max_u64(client->stream->caught_up, client->backlog_time);
+        client->backlog_time = now_ns(CLOCK_MONOTONIC);
+        client->backlog = peer_input_size(&client->peer);
+}
+
 /* Returns 1 after a message, and 0 if there is none. */
 static int read_message(struct client *client)
 {
@@ -147,6 +159,8 @@ static int read_message(struct client *client)
         if (r < 0)
                 return r;
         peer_consume(&client->peer);
+        if (client->stream && client->lane == LANE_SOCKET)
+                note_progress(client, message.size);
         return 1;
 }
 

@@ -18,6 +18,9 @@ struct client {
         enum lane lane;        /* of its records */
         bool restored;         /* an earlier daemon accepted it */
 
+        uint64_t backlog;      /* the unread bytes of those that waited... */
+        uint64_t backlog_time; /* ...at this CLOCK_MONOTONIC time */
+
         struct buffer partial; /* a record that has come in part */
         uint64_t partial_sequence;
         struct charge partial_charge;
@@ -44,7 +47,7 @@ void client_resume(struct client *client);
 
 static inline bool client_has_input(const struct client *client)
 {
-        return peer_has_input(&client->peer);
+        return peer_input_size(&client->peer) > 0;
 }
 
 /* Reads each hello that has been sent by now. Not to be called with a batch under way. */

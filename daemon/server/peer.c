@@ -87,11 +87,11 @@ void peer_consume(struct peer *peer)
                 recv(peer->fd, NULL, 0, 0);
 }
 
-bool peer_has_input(const struct peer *peer)
+size_t peer_input_size(const struct peer *peer)
 {
         int bytes;
 
-        return ioctl(peer->fd, FIONREAD, &bytes) == 0 && bytes > 0;
+        return ioctl(peer->fd, FIONREAD, &bytes) == 0 ? (size_t)bytes : 0;
 }
 
 int peer_send(struct peer *peer, const void *message, size_t size, const int *fds, size_t n_fds)

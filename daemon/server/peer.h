@@ -39,7 +39,8 @@ void peer_deinit(struct peer *peer);
 int peer_peek(struct peer *peer, struct bytes *ret_message);
 void peer_consume(struct peer *peer);
 
-bool peer_has_input(const struct peer *peer);
+/* Of all the messages that wait. */
+size_t peer_input_size(const struct peer *peer);
 
 /* Never waits. */
 int peer_send(struct peer *peer, const void *message, size_t size, const int *fds, size_t n_fds);

@@ -156,6 +156,7 @@ void stream_move(struct stream *stream, struct capture *successor)
         TAILQ_INSERT_TAIL(&successor->streams, stream, link);
         if (stream_has_ring(stream))
                 atomic_fetch_and(&stream->ring.shared->flags, ~WIRE_RING_MARKED);
+        successor->caught_up = min_u64(successor->caught_up, stream->capture->caught_up);
         stream->capture = successor;
         stream->dirty = true;
 }
@@ -306,7 +307,9 @@ bool stream_has_news(const struct stream *stream)
 
 bool stream_is_caught_up(const struct stream *stream, uint64_t time)
 {
+        if (stream->caught_up >= time)
+                return true;
         if (stream_has_source(stream))
-                return stream->caught_up >= time || !stream_has_news(stream);
+                return !stream_has_news(stream);
         return !stream->client || !client_has_input(stream->client);
 }

@@ -329,6 +329,10 @@ void turn_tick(struct capture *capture)
 
 bool turn_catch_up(struct capture *capture, uint64_t time)
 {
+        /* What came later does not count, or a busy host would never be caught up. */
+        if (capture->caught_up >= time)
+                return true;
+
         bool ending = capture_has_ended(capture) && capture->end_noticed <= time;
         bool behind = capture->inheritance ||
                       (capture->write_error == 0 && (ending || capture_is_dirty(capture)));
@@ -338,5 +342,7 @@ bool turn_catch_up(struct capture *capture, uint64_t time)
                 behind |= !stream_is_caught_up(stream, time);
         if (behind)
                 turn_schedule(capture);
+        else
+                capture->caught_up = time;
         return !behind;
 }

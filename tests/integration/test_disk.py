@@ -138,7 +138,7 @@ def test_a_stopped_capture_counts_within_bounds(site):
     for _ in range(300):
         assert client("load", "f", client("map", 1), 1) == -errno.EDQUOT
         status = site.json("status")
-    assert "stopped at a limit" in status["problems"][0]
+    assert "stopped at a limit" in status["problems"][0] and status["caught_up"]
     assert site.capture(client.pid)["lost"] == status["losses"]["cap"] == 400 - stored
 
     client.exit()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""What jitdumpctl does while the daemon is behind."""
+"""When the daemon is behind, and what jitdumpctl then does."""
 import collections
+import concurrent.futures
 import subprocess
 import time
 
@@ -64,3 +65,31 @@ def test_run_waits_for_longer_than_one_sync(site, daemon):
 
 def test_run_gives_up_with_a_warning(site, daemon):
     assert Outcome(waited=False, warned=True) in (lag_behind_run(site, 30) for _ in ATTEMPTS)
+
+
+def catches_up(site):
+    return any(site.json("status")["caught_up"] for _ in ATTEMPTS)
+
+
+def test_later_forks_are_not_waited_for(site, daemon):
+    server = site.spawn(site.program("fork-server"))
+    assert server.stdout.readline() == "busy\n"
+
+    assert catches_up(site)
+    assert server.poll() is None
+
+
+def test_later_messages_are_not_waited_for(site):
+    site.start_daemon("--max-capture-size", "8G", "--max-use", "16G")
+    # Each patch stores its function anew, which takes so long that the socket is never empty.
+    patch = wire.record(wire.PATCH, 0x1000, b"y")
+
+    with wire.Connection(site.socket) as client, concurrent.futures.ThreadPoolExecutor() as pool:
+        client.greet()
+        client.send_record(wire.load(b"f", 0x1000, bytes(32 * 1024)))
+        for _ in range(100):
+            client.send_record(patch)
+        caught_up = pool.submit(catches_up, site)
+        while not caught_up.done():
+            client.send_record(patch)
+    assert caught_up.result()
