@@ -1,6 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
-# Installs the runtimes and the profiler that Debian 12 lacks, from conda-forge, where the tests look for them.
+# Installs the runtimes and the profiler that Debian 12 lacks, from conda-forge, where the tests
+# look for them.
 set -eu
 
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd/runtimes
