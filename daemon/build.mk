@@ -9,22 +9,22 @@ CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES)) -lZydis
 # Archives, so that a program or a test links only the modules that it uses.
 COMMON_ARCHIVES := $(BUILD)/obj/store.a $(BUILD)/obj/base.a
 $(BUILD)/obj/base.a: $(call objects,daemon/base)
-$(BUILD)/obj/store.a: $(call objects,daemon/store)
-$(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server))
-$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl daemon/perfdata daemon/disasm))
+$(BUILD)/obj/store.a: $(call objects,daemon/store daemon/model)
+$(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server daemon/server/*))
+$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl/* daemon/disasm daemon/elf daemon/perfdata daemon/symbolize))
 
 $(BUILD)/obj/%.a:
 	rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^
 
 $(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon
-$(BUILD)/obj/daemon/ctl/attach%.o: INCLUDES += -Iuserlib
+$(BUILD)/obj/daemon/ctl/%.o: INCLUDES += -Iuserlib
 $(BUILD)/obj/daemon/server/%.o: INCLUDES += -Iuserlib -Ibpf -isystem $(BUILD)/include
 
 # jitdumpctl finds the adapters relative to itself. The file changes only when the path does.
 BINDIR_TO_LIBDIR := $(shell realpath -ms --relative-to=$(BINDIR) $(LIBDIR))
 PROJECT_CPPFLAGS += -DBINDIR_TO_LIBDIR='"$(BINDIR_TO_LIBDIR)"'
-$(BUILD)/obj/daemon/ctl/places.o: $(BUILD)/obj/bindir-to-libdir
+$(BUILD)/obj/daemon/ctl/cli/places.o: $(BUILD)/obj/bindir-to-libdir
 ifneq ($(file <$(BUILD)/obj/bindir-to-libdir),$(BINDIR_TO_LIBDIR))
 .PHONY: $(BUILD)/obj/bindir-to-libdir
 endif

@@ -5,7 +5,7 @@ SUBMAKE_FLAGS := --no-print-directory
 
 # Says what is missing before the compiler fails over it. The library alone needs none of this.
 .PHONY: requirements
-$(call objects,daemon/server daemon/ctl) $(BUILD)/obj/bpf/tracker.bpf.o: | requirements
+$(call objects,daemon/server daemon/server/* daemon/ctl daemon/ctl/*) $(BUILD)/obj/bpf/tracker.bpf.o: | requirements
 requirements:
 	@missing=; \
 	for tool in $(PKG_CONFIG) $(CLANG) $(BPFTOOL); do \

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/paths.h"
-#include "ctl/verb.h"
+#include "ctl/cli/verb.h"
 
 static const struct verb *const verbs[] = {
         &verb_run,    &verb_record, &verb_attach, &verb_inject,  &verb_archive,

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "store/rangemap.h"
+#include "base/rangemap.h"
 
 #define PAGE_SHIFT 12
 

@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-#include "store/rangemap.h"
+#include "base/rangemap.h"
 
 struct slot {
         uint64_t pivot;

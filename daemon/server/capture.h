@@ -6,10 +6,10 @@
  */
 #pragma once
 
+#include "base/rangemap.h"
 #include "server/process.h"
 #include "server/recent.h"
 #include "server/server.h"
-#include "store/rangemap.h"
 
 struct capture {
         struct server *server;

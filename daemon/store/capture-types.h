@@ -5,9 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "model/fact.h"
+
 #define CAPTURE_ID_SIZE 32
 #define CAPTURE_PID_UNKNOWN 999999999U /* of an import: an id needs one, and no process has it */
-#define TIME_NEVER UINT64_MAX
 
 enum loss_reason {
         LOSS_STALLED,     /* the client found its ring full */
@@ -31,21 +32,6 @@ enum end_reason {
         END_CREDENTIALS,
         END_UNSEEN,   /* the process went while no daemon watched */
         END_SHUTDOWN, /* the process outlived a daemon that had no successor */
-};
-
-enum region_kind {
-        REGION_NONE, /* no JIT memory */
-        REGION_ANONYMOUS,
-        REGION_SHARED,
-        REGION_MEMFD,
-};
-
-/* How a version of a function came to be. */
-enum function_origin {
-        ORIGIN_LOADED,
-        ORIGIN_MOVED,
-        ORIGIN_PATCHED,
-        ORIGIN_INHERITED,
 };
 
 /* What an imported capture was made from. */

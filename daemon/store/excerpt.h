@@ -2,8 +2,8 @@
 /* Writes part of a history in the formats of other tools. Nothing here logs. */
 #pragma once
 
+#include "base/rangemap.h"
 #include "store/history.h"
-#include "store/rangemap.h"
 
 /*
  * For writing versions in the order of their beginnings: adds this one to `written`, which starts

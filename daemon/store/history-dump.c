@@ -4,9 +4,9 @@
 
 #include "base/buffer.h"
 #include "base/macro.h"
+#include "base/rangemap.h"
 #include "store/foreign.h"
 #include "store/history-source.h"
-#include "store/rangemap.h"
 #include "store/v8lines.h"
 
 struct scan {

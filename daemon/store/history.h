@@ -8,9 +8,9 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "model/timeline.h"
 #include "store/clock.h"
 #include "store/function.h"
-#include "store/timeline.h"
 
 /* A stretch of a bare dump that is of no use. */
 struct omission {

@@ -2,7 +2,7 @@
 #include "store/v8lines.h"
 
 #include "base/cleanup.h"
-#include "store/rangemap.h"
+#include "base/rangemap.h"
 
 #define SPOILED_BYTES 16
 #define RECORD_ALIGN 8

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Another writer's jitdump, as verify checks it and as a follower reads it while it grows. */
-#include "ctl/verify-dump.h"
+#include "ctl/files/verify-dump.h"
 #include "fuzz.h"
 #include "store/foreign.h"
 

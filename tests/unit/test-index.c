@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
+#include "model/timeline.h"
 #include "perfdata/index.h"
-#include "store/timeline.h"
 #include "unit.h"
 
 #define SPACE 600

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <stdbool.h>
 
-#include "store/rangemap.h"
+#include "base/rangemap.h"
 #include "unit.h"
 
 #define SLOTS 3000

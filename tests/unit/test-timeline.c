@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Holds the model against one that keeps an owner for every byte. */
-#include "store/timeline.h"
+#include "model/timeline.h"
 #include "unit.h"
 
 #define SPACE 96

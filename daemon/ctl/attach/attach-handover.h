@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+/* The tool's side of a handover: the agent is loaded, gets the daemon's socket, and answers. */
+#pragma once
+
+#include "adapters/attach/handover-wire.h"
+#include "ctl/attach/attach.h"
+
+/* The answer's strings are terminated, but are the target's words. Logs its failure. */
+int attach_hand_over(const struct attach_target *target, const struct attach_runtime *runtime,
+                     const char *daemon_socket, struct handover_answer *ret_answer);

@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * HotSpot's attach mechanism. The JVM opens its socket when it gets SIGQUIT and finds a trigger
+ * file. That signal ends any process that does not expect it, so much of this file is about being
+ * sure.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/now.h"
+#include "base/text.h"
+#include "ctl/attach/attach.h"
+
+#define WAKE_TIMEOUT_S 10
+#define WAKE_NAP_US 5000
+/* The most that -XX:PerfDataMemorySize allows. */
+#define COUNTERS_MAX (2 * MIB)
+
+/* In the JVM's counters, a string's value follows its name. This one starts with "may attach". */
+#define COUNTER_NO_ATTACH                                                                          \
+        "sun.rt.jvmCapabilities\0"                                                                 \
+        "0"
+
+static void append_variable(const struct attach_target *target, const char *name,
+                            struct buffer *settings)
+{
+        CLEANUP(freep) char *value = attach_target_getenv(target, name);
+
+        if (value)
+                buffer_append(settings, value, strlen(value) + 1);
+}
+
+/* They repeat the JVM's options, with those that came from files. Some JVMs keep none. */
+static void append_counters(const struct attach_target *target, struct buffer *settings)
+{
+        CLEANUP(freep) char *mapped = attach_target_find_mapping(target, "*/tmp/hsperfdata_*/*");
+        if (!mapped)
+                return;
+
+        CLEANUP(closep)
+        int fd = attach_target_open(target, strstr(mapped, "/tmp/hsperfdata_"), O_RDONLY);
+        CLEANUP(freep) char *counters = malloc(COUNTERS_MAX);
+        ssize_t n = fd >= 0 && counters ? pread(fd, counters, COUNTERS_MAX, 0) : 0;
+        if (n > 0)
+                buffer_append(settings, counters, (size_t)n);
+}
+
+/* All that shows how the JVM was set up, as bytes to search. What comes later takes precedence. */
+static void read_settings(const struct attach_target *target, struct buffer *settings)
+{
+        append_variable(target, "JAVA_TOOL_OPTIONS", settings);
+        append_variable(target, "JDK_JAVA_OPTIONS", settings);
+        (void)attach_target_read(target, "cmdline", settings);
+        append_variable(target, "_JAVA_OPTIONS", settings);
+        append_counters(target, settings);
+}
+
+/* Returns the last sign that was given to -XX:?name, or 0. */
+static int find_flag(const struct buffer *settings, const char *name)
+{
+        const size_t lead = strlen("-XX:+");
+        int sign = 0;
+
+        for (size_t at = lead; at < settings->size; at++) {
+                const uint8_t *found =
+                        memmem(settings->data + at, settings->size - at, name, strlen(name));
+                if (!found)
+                        break;
+                if (memcmp(found - lead, "-XX:", lead - 1) == 0)
+                        sign = found[-1];
+                at = (size_t)(found - settings->data);
+        }
+        return sign;
+}
+
+static const char *find_ban(const struct attach_target *target)
+{
+        CLEANUP(buffer_deinit) struct buffer settings = { 0 };
+
+        read_settings(target, &settings);
+        if (find_flag(&settings, "DisableAttachMechanism") == '+' ||
+            (settings.data && memmem(settings.data, settings.size, COUNTER_NO_ATTACH,
+                                     sizeof(COUNTER_NO_ATTACH) - 1)))
+                return "-XX:+DisableAttachMechanism";
+        if (find_flag(&settings, "EnableDynamicAgentLoading") == '-')
+                return "-XX:-EnableDynamicAgentLoading";
+        return NULL;
+}
+
+static bool has_thread(const struct attach_target *target, const char *name)
+{
+        CLEANUP(closep) int fd = openat(target->proc_fd, "task", O_DIRECTORY | O_CLOEXEC);
+        CLEANUP(closedirp) DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+
+        if (!tasks)
+                return false;
+        steal_fd(&fd);
+
+        for (const struct dirent *task; (task = readdir(tasks));) {
+                CLEANUP(freep) char *path = text_format("%s/comm", task->d_name);
+                char command[32];
+
+                if (path && task->d_name[0] != '.' &&
+                    io_read_text(dirfd(tasks), path, command, sizeof(command)) == 0 &&
+                    strcmp(command, name) == 0)
+                        return true;
+        }
+        return false;
+}
+
+/* A handler alone could be that of a program which has merely loaded the JVM's library. */
+static bool expects_sigquit(const struct attach_target *target)
+{
+        CLEANUP(freep) char *caught = attach_target_status(target, "SigCgt:");
+
+        return caught && (strtoull(caught, NULL, 16) & (1U << (SIGQUIT - 1))) &&
+               has_thread(target, "Signal Dispatch");
+}
+
+static int connect_listener(const struct attach_target *target)
+{
+        char path[32];
+
+        snprintf(path, sizeof(path), "/tmp/.java_pid%d", target->inner_pid);
+        return attach_target_connect(target, path);
+}
+
+static int jvm_check(const struct attach_target *target)
+{
+        if (!attach_target_maps(target, "libjvm.so") || attach_target_maps(target, "libj9vm*.so"))
+                return log_errno(-EOPNOTSUPP,
+                                 "process %d is not a HotSpot JVM; start it with 'jitdumpctl run'",
+                                 target->pid);
+
+        const char *ban = find_ban(target);
+        if (ban)
+                return log_errno(-EPERM,
+                                 "process %d forbids attaching, with %s; start it without that, "
+                                 "or with 'jitdumpctl run'",
+                                 target->pid, ban);
+
+        /* Under -Xrs it takes no signals, and listens from the start instead. */
+        if (expects_sigquit(target) || has_thread(target, "Attach Listener"))
+                return 0;
+        return log_errno(-EAGAIN,
+                         "process %d has the JVM's library, but no JVM in it is ready to be "
+                         "attached to; if it is still starting, try again",
+                         target->pid);
+}
+
+static int signal_and_connect(const struct attach_target *target)
+{
+        uint64_t deadline = now_ns(CLOCK_MONOTONIC) + WAKE_TIMEOUT_S * NS_PER_S;
+
+        if (syscall(SYS_pidfd_send_signal, target->pidfd, SIGQUIT, NULL, 0) < 0)
+                return log_errno(negative_errno(), "cannot signal process %d: %m", target->pid);
+        do {
+                usleep(WAKE_NAP_US);
+
+                int fd = connect_listener(target);
+                if (fd >= 0)
+                        return fd;
+        } while (now_ns(CLOCK_MONOTONIC) < deadline);
+
+        return log_errno(-ETIMEDOUT,
+                         "process %d did not open its attach socket in %d s; it may be frozen, "
+                         "or forbid attaching",
+                         target->pid, WAKE_TIMEOUT_S);
+}
+
+/* Without the trigger file, the signal would make the JVM print its threads. */
+static int wake_listener(const struct attach_target *target)
+{
+        CLEANUP(closep) int tmp = attach_target_open(target, "/tmp", O_PATH | O_DIRECTORY);
+        sigset_t all, before;
+        char trigger[32];
+
+        if (!expects_sigquit(target))
+                return log_errno(-ENOENT,
+                                 "process %d takes no signals (-Xrs), and its attach socket is "
+                                 "gone from /tmp; restart it",
+                                 target->pid);
+
+        snprintf(trigger, sizeof(trigger), ".attach_pid%d", target->inner_pid);
+        sigfillset(&all);
+        sigprocmask(SIG_BLOCK, &all, &before);
+
+        int r = tmp < 0 ? tmp : mknodat(tmp, trigger, S_IFREG | 0600, 0) < 0 ? negative_errno() : 0;
+        if (r < 0 && r != -EEXIST) {
+                log_errno(r,
+                          "cannot write in the /tmp of process %d: %m; a JVM needs that to be "
+                          "attached to",
+                          target->pid);
+        } else {
+                /* One that was there is another tool's, which may still be waiting. */
+                bool ours = r == 0;
+
+                r = signal_and_connect(target);
+                if (ours)
+                        unlinkat(tmp, trigger, 0);
+        }
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        return r;
+}
+
+/* The reply is a status line, then the agent's result or the reason why it has none. */
+static int judge_reply(const struct attach_target *target, char *reply)
+{
+        if (strcmp(reply, "0\nreturn code: 0\n") == 0 || strcmp(reply, "0\n0\n") == 0)
+                return 0;
+
+        char *reason = strchrnul(reply, '\n');
+        for (char *newline = reason; (newline = strchr(newline, '\n'));)
+                *newline = newline[1] ? ' ' : '\0';
+        return log_errno(-ELIBACC, "process %d did not load the agent:%s", target->pid,
+                         *reason ? reason : " it gave no reason");
+}
+
+static int jvm_load(const struct attach_target *target, const struct attach_request *request)
+{
+        /* The protocol's version, the command, and its three arguments; "true" is for dlopen(). */
+        const char *words[] = { "1", "load", request->library, "true", request->argument };
+        CLEANUP(closep) int fd = connect_listener(target);
+        char reply[1024] = "";
+
+        if (fd == -EPERM)
+                return log_errno(fd,
+                                 "another process holds the attach socket of process %d, "
+                                 "/tmp/.java_pid%d",
+                                 target->pid, target->inner_pid);
+        if (fd < 0)
+                fd = wake_listener(target);
+        if (fd < 0)
+                return fd;
+
+        for (size_t i = 0; i < N_ELEMENTS(words); i++)
+                if (send(fd, words[i], strlen(words[i]) + 1, MSG_NOSIGNAL) < 0)
+                        return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
+        if (recv(fd, reply, sizeof(reply) - 1, MSG_WAITALL) < 0)
+                return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
+
+        int r = judge_reply(target, reply);
+        if (r < 0 && request->resident)
+                log_info("it has an agent already, perhaps of a release that cannot be handed a "
+                         "daemon; that one connects by itself, to the JITDUMP_SOCKET of the "
+                         "process");
+        return r;
+}
+
+static const char *jvm_stack_warning(const struct attach_target *target)
+{
+        CLEANUP(buffer_deinit) struct buffer settings = { 0 };
+
+        read_settings(target, &settings);
+        if (find_flag(&settings, "PreserveFramePointer") == '+')
+                return NULL;
+        return "call stacks will break at compiled Java methods; for whole ones, start the JVM "
+               "with -XX:+PreserveFramePointer";
+}
+
+const struct attach_runtime attach_jvm = {
+        .name = "jvm",
+        .agent = "libjitdump-jvm.so",
+        .stays = "the agent and its thread, and the JVM's attach listener, until the process ends",
+        .check = jvm_check,
+        .load = jvm_load,
+        .stack_warning = jvm_stack_warning,
+};

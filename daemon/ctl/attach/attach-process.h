@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Getting a running process captured: what `attach` and `record -p` share. */
+#pragma once
+
+#include "ctl/attach/attach.h"
+#include "store/capture-types.h"
+
+struct attach_result {
+        const char *runtime; /* NULL if unknown */
+        char capture[CAPTURE_ID_SIZE];
+        const char *stays;         /* NULL if it is captured without any attaching */
+        const char *stack_warning; /* or NULL */
+};
+
+/*
+ * `daemon_socket` is NULL if no daemon runs. Logs its failure. That is -ENOTTY, logged with
+ * `priority`, for an uncaptured process whose runtime has no way in.
+ */
+int attach_process(pid_t pid, const char *daemon_socket, int priority,
+                   struct attach_result *ret_result);
+
+/* Reads a pid in decimal, and returns what follows it; or NULL. */
+const char *attach_parse_pid(const char *text, pid_t *ret_pid);
+
+/* Whether it is a runtime that could be attached to, and is not captured. */
+bool attach_is_needed(pid_t pid);

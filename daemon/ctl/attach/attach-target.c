@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: MIT */
+/* A process to attach to. It may be hostile, and the caller may be root. */
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <grp.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/proc.h"
+#include "base/text.h"
+#include "ctl/attach/attach.h"
+
+/* More than the kernel allows for arguments and environment. */
+#define READ_MAX (16 * MIB)
+
+static int open_process(struct attach_target *target)
+{
+        struct proc_credentials credentials;
+        struct proc_status status;
+        char path[32];
+
+        snprintf(path, sizeof(path), "/proc/%d", target->pid);
+        if ((target->pidfd = (int)syscall(SYS_pidfd_open, target->pid, 0)) < 0 ||
+            (target->proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+                return negative_errno();
+
+        int r = proc_read_start_ticks(target->pid, &target->start_ticks);
+        if (r < 0 || (r = proc_read_status(target->pid, &status)) < 0 ||
+            (r = proc_read_credentials(target->pid, &credentials)) < 0)
+                return r;
+        target->inner_pid = status.inner_pid;
+        target->uid = credentials.uid;
+        target->gid = credentials.gid;
+
+        /* If it is still there, all of the above was about this one process. */
+        if ((target->root_fd = openat(target->proc_fd, "root", O_PATH | O_CLOEXEC)) < 0 ||
+            syscall(SYS_pidfd_send_signal, target->pidfd, 0, NULL, 0) < 0)
+                return negative_errno();
+        return 0;
+}
+
+int attach_target_init(struct attach_target *target, pid_t pid)
+{
+        *target = (struct attach_target){ .pid = pid, .pidfd = -1, .proc_fd = -1, .root_fd = -1 };
+
+        int r = open_process(target);
+        if (r == -EACCES || r == -EPERM)
+                return log_errno(r, "you may not look into process %d; run as its user, or as root",
+                                 pid);
+
+        struct proc_status status;
+        if (r < 0 && proc_read_status(pid, &status) == 0 && status.process != pid)
+                return log_errno(-ESRCH, "%d is a thread of process %d; name that instead", pid,
+                                 status.process);
+        if (r == -ESRCH || r == -EINVAL || r == -ENOENT)
+                return log_errno(-ESRCH, "there is no process %d", pid);
+        return r < 0 ? log_errno(r, "cannot look into process %d: %m", pid) : 0;
+}
+
+void attach_target_deinit(struct attach_target *target)
+{
+        if (target->pid == 0)
+                return;
+        closep(&target->pidfd);
+        closep(&target->proc_fd);
+        closep(&target->root_fd);
+}
+
+/* Only root can make this change, and only root has rights that the target lacks. */
+struct own_groups attach_target_enter(const struct attach_target *target)
+{
+        int count = getgroups(0, NULL);
+        gid_t *ids = count > 0 ? calloc((size_t)count, sizeof(*ids)) : NULL;
+
+        if (ids && (getgroups(count, ids) != count || setgroups(0, NULL) < 0))
+                free(STEAL(ids));
+        setfsgid(target->gid);
+        setfsuid(target->uid);
+        return (struct own_groups){ ids, ids ? (size_t)count : 0 };
+}
+
+void attach_target_leave(const struct own_groups *groups)
+{
+        setfsuid(geteuid());
+        setfsgid(getegid());
+        if (groups->ids)
+                (void)setgroups(groups->count, groups->ids);
+        free(groups->ids);
+}
+
+int attach_target_open(const struct attach_target *target, const char *path, int flags)
+{
+        AS_TARGET(target);
+        /* A FIFO in the file's place must not hold us up. */
+        struct open_how how = {
+                .flags = (unsigned)(flags | O_CLOEXEC |
+                                    (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY)),
+                .mode = flags & O_CREAT ? 0600 : 0,
+                .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+        };
+        int fd = (int)syscall(SYS_openat2, target->root_fd, path, &how, sizeof(how));
+
+        return fd < 0 ? negative_errno() : fd;
+}
+
+int attach_target_connect(const struct attach_target *target, const char *path)
+{
+        CLEANUP(closep) int file = attach_target_open(target, path, O_PATH);
+        struct sockaddr_un address = { .sun_family = AF_UNIX };
+        struct ucred peer;
+
+        if (file < 0)
+                return file;
+        snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", file);
+
+        /* Not blocking, in case nothing accepts and the backlog is full. */
+        CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+            fcntl(fd, F_SETFL, 0) < 0 ||
+            getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
+                return negative_errno();
+        return peer.pid == target->pid ? steal_fd(&fd) : -EPERM;
+}
+
+static FILE *open_proc_file(const struct attach_target *target, const char *name)
+{
+        CLEANUP(closep) int fd = openat(target->proc_fd, name, O_RDONLY | O_CLOEXEC);
+        FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+        if (file)
+                steal_fd(&fd);
+        return file;
+}
+
+char *attach_target_find_mapping(const struct attach_target *target, const char *pattern)
+{
+        CLEANUP(fclosep) FILE *maps = open_proc_file(target, "maps");
+        CLEANUP(freep) char *line = NULL;
+        size_t capacity = 0;
+
+        while (maps && getline(&line, &capacity, maps) > 0) {
+                const char *path = proc_mapping_path(line);
+
+                if (path && fnmatch(pattern, path, 0) == 0)
+                        return strdup(path);
+        }
+        return NULL;
+}
+
+bool attach_target_maps(const struct attach_target *target, const char *name)
+{
+        CLEANUP(freep) char *pattern = text_format("*/%s", name);
+        CLEANUP(freep) char *path = pattern ? attach_target_find_mapping(target, pattern) : NULL;
+
+        return path != NULL;
+}
+
+int attach_target_read(const struct attach_target *target, const char *file, struct buffer *buffer)
+{
+        CLEANUP(fclosep) FILE *stream = open_proc_file(target, file);
+        char chunk[4096];
+
+        if (!stream)
+                return negative_errno();
+        for (size_t n; buffer->size < READ_MAX && (n = fread(chunk, 1, sizeof(chunk), stream));)
+                buffer_append(buffer, chunk, n);
+        return ferror(stream) ? -EIO : buffer->failed ? -ENOMEM : 0;
+}
+
+/* The rest of the first entry that starts with `prefix`. */
+static char *find_entry(const struct attach_target *target, const char *name, int separator,
+                        const char *prefix)
+{
+        CLEANUP(fclosep) FILE *file = open_proc_file(target, name);
+        CLEANUP(freep) char *entry = NULL;
+        size_t capacity = 0;
+
+        while (file && getdelim(&entry, &capacity, separator, file) > 0)
+                if (strncmp(entry, prefix, strlen(prefix)) == 0)
+                        return strdup(entry + strlen(prefix));
+        return NULL;
+}
+
+char *attach_target_status(const struct attach_target *target, const char *key)
+{
+        CLEANUP(freep) char *value = find_entry(target, "status", '\n', key);
+
+        return value ? strdup(value + strspn(value, "\t ")) : NULL;
+}
+
+char *attach_target_getenv(const struct attach_target *target, const char *name)
+{
+        CLEANUP(freep) char *prefix = text_format("%s=", name);
+
+        return prefix ? find_entry(target, "environ", '\0', prefix) : NULL;
+}

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: MIT */
+/* The checks of what a capture holds: its clock, its losses, and JIT memory without names. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "ctl/doctor/doctor.h"
+
+#define START_ANEW "jitdumpctl run -- COMMAND"
+#define READ_LOG "sudo journalctl -u jitdumpd"
+
+static const struct {
+        const char *id;
+        const char *cause;
+        const char *remedy;
+} loss_findings[LOSS_REASON_COUNT] = {
+        [LOSS_STALLED] = { "lost-stalled",
+                           "its ring was full: give the daemon more CPU, or the runtime a larger "
+                           "ring_bytes or wait_ms",
+                           "sudo systemctl set-property jitdumpd CPUWeight=1000" },
+        [LOSS_CAP] = { "lost-cap", "of a limit on disk use", DOCTOR_RAISE_LIMIT },
+        [LOSS_DISK] = { "lost-disk", "the disk was full or failed", "jitdumpctl vacuum" },
+        [LOSS_INVALID] = { "lost-invalid", "they were malformed, or newer than the daemon",
+                           READ_LOG },
+        [LOSS_UNMATCHED] = { "lost-unmatched", "they moved or patched code that was not loaded",
+                             START_ANEW },
+        [LOSS_INTERRUPTED] = { "lost-interrupted", "a connection or a call was cut short",
+                               START_ANEW },
+};
+
+static void check_clock(const struct doctor *doctor, const struct history *history,
+                        struct findings *findings)
+{
+        if (history->dump_clock != CLOCK_KIND_COUNTER || !doctor_tsc_is_unconvertible(doctor))
+                return;
+        findings_add(findings, FINDING_PROBLEM, "dump-unconvertible",
+                     "The dump of process %u has TSC stamps, which perf cannot convert here.",
+                     history->identity.pid);
+        findings_mend(findings, DOCTOR_INJECT);
+}
+
+static void check_writable(const struct doctor *doctor, const struct history *history,
+                           struct findings *findings)
+{
+        if (!history->dump_path || eaccess(history->path, W_OK) == 0)
+                return;
+        findings_add(findings, FINDING_WARNING, "capture-unwritable",
+                     "You cannot write to %s, so your perf inject would succeed and name nothing.",
+                     history->path);
+        findings_mend(findings, DOCTOR_INJECT);
+}
+
+static void check_losses(const struct doctor *doctor, const struct history *history,
+                         struct findings *findings)
+{
+        for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++) {
+                if (history->losses.counts[reason] == 0)
+                        continue;
+                findings_add(findings, FINDING_PROBLEM, loss_findings[reason].id,
+                             "Process %u lost %" PRIu64 " of its records, because %s.",
+                             history->identity.pid, history->losses.counts[reason],
+                             loss_findings[reason].cause);
+                findings_mend(findings, "%s", loss_findings[reason].remedy);
+        }
+        if (history->losses.unknown) {
+                findings_add(findings, FINDING_WARNING, "lost-unknown",
+                             "Process %u may have lost records that nobody could count.",
+                             history->identity.pid);
+                findings_mend(findings, START_ANEW);
+        }
+}
+
+struct span {
+        uint64_t begin;
+        uint64_t end;
+        bool mapped; /* a region; else a function */
+};
+
+static int compare_spans(const void *left, const void *right)
+{
+        const struct span *a = left, *b = right;
+
+        return compare_u64(a->begin, b->begin);
+}
+
+/* Code heaps are mostly empty, so only stretches of JIT memory without any function count. */
+static uint64_t sum_unnamed(struct span *spans, size_t n_spans)
+{
+        uint64_t unnamed = 0;
+
+        qsort(spans, n_spans, sizeof(*spans), compare_spans);
+        for (size_t i = 0; i < n_spans;) {
+                uint64_t begin = spans[i].begin, end = begin;
+                bool named = false;
+
+                for (; i < n_spans && spans[i].begin <= end; i++) {
+                        end = max_u64(end, spans[i].end);
+                        named |= !spans[i].mapped;
+                }
+                unnamed += named ? 0 : end - begin;
+        }
+        return unnamed;
+}
+
+static int measure_unnamed(const struct timeline *timeline, uint64_t now, uint64_t *ret_bytes)
+{
+        CLEANUP(freep)
+        struct span *spans = calloc(timeline->n_regions + timeline->n_versions + 1, sizeof(*spans));
+        size_t n = 0;
+
+        if (!spans)
+                return -ENOMEM;
+        for (size_t i = 0; i < timeline->n_regions; i++) {
+                const struct region *it = &timeline->regions[i];
+
+                if (region_is_live(it, now))
+                        spans[n++] = (struct span){ it->address, it->address + it->size, true };
+        }
+        for (size_t i = 0; i < timeline->n_versions; i++) {
+                const struct version *it = &timeline->versions[i];
+
+                if (version_is_live(it, now))
+                        spans[n++] = (struct span){ it->address, it->address + it->size, false };
+        }
+        *ret_bytes = sum_unnamed(spans, n);
+        return 0;
+}
+
+static void check_names(const struct doctor *doctor, const struct history *history,
+                        struct findings *findings)
+{
+        uint64_t now = history_latest(history), unnamed = 0;
+        struct coverage coverage = timeline_coverage(&history->timeline, now);
+        uint32_t pid = history->identity.pid;
+
+        if (!history->dump_path && doctor_check_own_dump(pid, findings))
+                return;
+
+        findings->failed |= measure_unnamed(&history->timeline, now, &unnamed) < 0;
+        if (unnamed > 0 && coverage.functions == 0) {
+                findings_add(findings, doctor_unnamed_level(doctor), "memory-unnamed",
+                             "Process %u has %" PRIu64 " bytes of JIT memory and no names: its "
+                             "runtime needs an adapter, or to call libjitdump.",
+                             pid, unnamed);
+                doctor_mend_runtime(pid, findings);
+        } else if (unnamed > 0) {
+                findings_add(findings, FINDING_WARNING, "memory-partly-unnamed",
+                             "Process %u has %" PRIu64 " bytes of JIT memory in regions without "
+                             "a name: they are unused, or another engine's.",
+                             pid, unnamed);
+                findings_mend(findings, "jitdumpctl info %u", pid);
+        } else if (doctor->pid != 0) {
+                findings_add(findings, FINDING_OK, "names",
+                             "Named functions in process %u: %" PRIu64 ".", pid,
+                             coverage.functions);
+        }
+}
+
+void doctor_check_code(const struct doctor *doctor, const struct history *history,
+                       struct findings *findings)
+{
+        static void (*const checks[])(const struct doctor *, const struct history *,
+                                      struct findings *) = {
+                check_clock,
+                check_writable,
+                check_losses,
+                check_names,
+        };
+
+        for (size_t i = 0; i < N_ELEMENTS(checks); i++)
+                checks[i](doctor, history, findings);
+}

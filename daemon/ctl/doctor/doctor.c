@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/doctor/doctor.h"
+
+#include <string.h>
+
+#include "ctl/cli/verb.h"
+
+struct round {
+        const struct doctor *doctor;
+        struct findings *findings;
+        size_t n_captures;
+};
+
+bool doctor_tsc_is_unconvertible(const struct doctor *doctor)
+{
+        const json_object *daemons =
+                json_member(json_member(doctor->catalog.status, "counter"), "perf_converts");
+
+        if (doctor->counter.perf_converts >= 0)
+                return !doctor->counter.perf_converts;
+        return daemons && !json_object_get_boolean(daemons);
+}
+
+bool doctor_is_at(const struct stat *file, const char *path)
+{
+        struct stat other;
+
+        return stat(path, &other) == 0 && other.st_dev == file->st_dev &&
+               other.st_ino == file->st_ino;
+}
+
+static int check_capture(struct history **history, void *userdata)
+{
+        struct round *round = userdata;
+
+        round->n_captures++;
+        round->findings->pid = (*history)->identity.pid;
+        doctor_check_process(round->doctor, (*history)->identity.pid, *history, round->findings);
+        doctor_check_code(round->doctor, *history, round->findings);
+        return 0;
+}
+
+/* Captures that cannot be read are logged, and the check of the state directory tells why. */
+static void check_all_processes(const struct doctor *doctor, struct findings *findings)
+{
+        struct round round = { doctor, findings, 0 };
+
+        int r = catalog_walk_running(&doctor->catalog, 0, check_capture, &round);
+        findings->pid = 0;
+        if (r == 0)
+                findings_add(findings, FINDING_OK, "captures",
+                             "Running captures that you may read, and that were checked: %zu.",
+                             round.n_captures);
+}
+
+/* A daemon that was killed leaves its capture running, so there may be several. */
+static void check_one_process(const struct doctor *doctor, struct findings *findings)
+{
+        CLEANUP(history_freep) struct history *newest = NULL;
+
+        (void)catalog_open_running(&doctor->catalog, doctor->pid, &newest);
+        findings->pid = doctor->pid;
+        doctor_check_process(doctor, doctor->pid, newest, findings);
+        if (newest)
+                doctor_check_code(doctor, newest, findings);
+}
+
+static int examine(uint32_t pid, bool json)
+{
+        CLEANUP(findings_deinit) struct findings findings = { 0 };
+        struct doctor doctor = { .pid = pid };
+
+        (void)catalog_init(&doctor.catalog);
+        counter_probe(&doctor.counter);
+        doctor_check_daemon(&doctor, &findings);
+        doctor_check_perf(&findings);
+        if (pid != 0)
+                check_one_process(&doctor, &findings);
+        else
+                check_all_processes(&doctor, &findings);
+        catalog_deinit(&doctor.catalog);
+
+        if (findings_print(&findings, json) < 0 || findings.has_problem)
+                return EXIT_FAILURE;
+        return EXIT_SUCCESS;
+}
+
+static int doctor_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "json", no_argument, NULL, 'j' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        bool json = false;
+
+        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
+                if (option != 'j')
+                        return verb_other_option(&verb_doctor, option, argv);
+                json = true;
+        }
+        if (optind == argc)
+                return examine(0, json);
+        if (optind + 1 < argc)
+                return verb_usage_error(&verb_doctor, "unexpected argument '%s'", argv[optind + 1]);
+
+        const char *word = argv[optind];
+        unsigned long long pid = strtoull(word, NULL, 10);
+        if (word[strspn(word, "0123456789")] != '\0' || pid == 0 || pid > INT32_MAX)
+                return verb_usage_error(&verb_doctor, "'%s' is not a pid", word);
+        return examine((uint32_t)pid, json);
+}
+
+const struct verb verb_doctor = {
+        .name = "doctor",
+        .arguments = "[--json] [PID]",
+        .summary = "Find out why frames have no names, and what mends that",
+        .details = "Checks the daemon, perf, and PID or else all running captures. It changes\n"
+                   "nothing, and exits with 1 if it finds a problem.\n\n"
+                   "Options:\n" VERB_HELP_JSON "\n"
+                   "Examples:\n"
+                   "  jitdumpctl doctor\n"
+                   "  jitdumpctl doctor \"$(pidof -s java)\"\n",
+        .run = doctor_main,
+};

@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: MIT */
+#include <fcntl.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "ctl/cli/verb.h"
+#include "ctl/files/symfs.h"
+#include "ctl/profile/naming.h"
+#include "store/history.h"
+#include "store/statedir.h"
+
+#define RECORDING_NAME "perf.data"
+
+#define README_FORMAT                                                                              \
+        "A perf recording with its JIT code and its binaries. In this directory, run:\n\n"         \
+        "    perf report -i " RECORDING_NAME " --symfs " SYMFS_FOLDER "%s\n\n"                     \
+        "perf script takes the same options, and perf annotate the first two.\n"                   \
+        "To see the captures: JITDUMP_STATE_DIR=state jitdumpctl list\n"
+
+struct packing {
+        struct tar tar;
+        char *scratch; /* a directory beside the output */
+        struct inject_report report;
+        char **captures; /* the paths of those that are in the archive */
+        size_t n_captures;
+};
+
+static void packing_deinit(struct packing *packing)
+{
+        tar_deinit(&packing->tar);
+        if (packing->scratch)
+                (void)io_remove_tree(packing->scratch);
+        free(packing->scratch);
+        inject_report_deinit(&packing->report);
+        for (size_t i = 0; i < packing->n_captures; i++)
+                free(packing->captures[i]);
+        free(packing->captures);
+}
+
+static bool is_packed(const struct packing *packing, const char *path)
+{
+        for (size_t i = 0; i < packing->n_captures; i++)
+                if (strcmp(packing->captures[i], path) == 0)
+                        return true;
+        return false;
+}
+
+/* From the history's own view, in which a running capture's two files agree. */
+static int pack_history(struct tar *tar, const struct history *history)
+{
+        struct bytes dump = { history->dump.data, min_u64(history->dump.size, history->dump_size) };
+        struct bytes sidecar = { history->sidecar.data, history->sidecar_size };
+
+        if (!sidecar.data)
+                return tar_add(tar, "dumps", history->path, dump);
+
+        CLEANUP(freep)
+        char *folder = text_format("state/" STATEDIR_USER_FORMAT "/%s", history->identity.uid,
+                                   history->identity.id);
+        if (!folder)
+                return log_errno(-ENOMEM, "cannot pack %s: %m", history->path);
+
+        int r = tar_add(tar, folder, STATEDIR_SIDECAR, sidecar);
+        if (r == 0 && history->dump_path)
+                r = tar_add(tar, folder, basename(history->dump_path), dump);
+        return r;
+}
+
+static int pack_source(struct packing *packing, const char *path)
+{
+        CLEANUP(history_freep) struct history *source = NULL;
+
+        int r = history_open(path, &source);
+        if (r < 0)
+                return log_errno(r, "cannot read %s: %s", path, history_strerror(r));
+
+        for (const struct history *at = source; r == 0 && at; at = at->ancestor) {
+                if (is_packed(packing, at->path))
+                        continue;
+
+                char *copy = strdup(at->path);
+                if (!copy || ARRAY_APPEND(packing->captures, packing->n_captures, copy) < 0) {
+                        free(copy);
+                        return log_errno(-ENOMEM, "cannot pack %s: %m", path);
+                }
+                r = pack_history(&packing->tar, at);
+        }
+        return r;
+}
+
+static int pack_recording(struct tar *tar, const char *path, const struct binaries *binaries)
+{
+        CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
+        char readme[sizeof(README_FORMAT) + 32];
+        bool has_kallsyms;
+
+        int r = mapped_file_init(&file, AT_FDCWD, path);
+        if (r < 0)
+                return log_errno(r, "cannot read %s: %m", path);
+        r = tar_add(tar, "", RECORDING_NAME, (struct bytes){ file.data, file.size });
+        if (r < 0)
+                return r;
+        r = symfs_pack(tar, binaries, &has_kallsyms);
+        if (r < 0)
+                return r;
+
+        snprintf(readme, sizeof(readme), README_FORMAT,
+                 has_kallsyms ? " --kallsyms " SYMFS_KALLSYMS : "");
+        return tar_add(tar, "", "README", (struct bytes){ (uint8_t *)readme, strlen(readme) });
+}
+
+/* Injection is also what tells which captures belong, so it runs even if its output is not used. */
+static int pack_named(struct packing *packing, const char *input)
+{
+        CLEANUP(freep) char *injected = text_format("%s/" RECORDING_NAME, packing->scratch);
+        CLEANUP(binaries_deinit) struct binaries binaries = { 0 };
+        struct fault fault;
+
+        if (!injected)
+                return log_errno(-ENOMEM, "cannot pack %s: %m", input);
+        int r = binaries_init(&binaries, input, &fault);
+        if (r < 0)
+                return log_errno(r, "%s", fault.text);
+
+        r = naming_inject((struct inject_options){ .input = input, .output = injected },
+                          &packing->report);
+        if (binaries.injected) {
+                if (r < 0)
+                        log_warning("leaving out the captures");
+                return pack_recording(&packing->tar, input, &binaries);
+        }
+        if (r < 0)
+                return r;
+
+        uint64_t recorded = binaries.modified;
+        binaries_deinit(&binaries);
+        r = binaries_init(&binaries, injected, &fault);
+        if (r < 0)
+                return log_errno(r, "%s", fault.text);
+        binaries.modified = recorded;
+        return pack_recording(&packing->tar, injected, &binaries);
+}
+
+static int pack(const char *input, const char *output)
+{
+        CLEANUP(packing_deinit) struct packing packing = { 0 };
+        CLEANUP(freep) char *scratch = text_format("%s.XXXXXX", output);
+
+        if (draft_would_replace(output, input))
+                return log_errno(-EINVAL, "will not replace %s, which is the input", output);
+        int r = tar_init(&packing.tar, output);
+        if (r < 0)
+                return r;
+        if (!scratch || !mkdtemp(scratch))
+                return log_errno(negative_errno(), "cannot write beside %s: %m", output);
+        packing.scratch = STEAL(scratch);
+
+        r = pack_named(&packing, input);
+        for (size_t i = 0; r == 0 && i < packing.report.n_sources; i++)
+                r = pack_source(&packing, packing.report.sources[i]);
+        return r < 0 ? r : tar_commit(&packing.tar);
+}
+
+static int archive_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "output", required_argument, NULL, 'o' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        const char *output = NULL;
+
+        for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) >= 0;) {
+                if (option != 'o')
+                        return verb_other_option(&verb_archive, option, argv);
+                output = optarg;
+        }
+        if (argc - optind != 1 || !output || strcmp(output, "-") == 0)
+                return verb_usage_error(&verb_archive, "archive takes %s", verb_archive.arguments);
+        return verb_exit_status(pack(argv[optind], output));
+}
+
+const struct verb verb_archive = {
+        .name = "archive",
+        .arguments = "RECORDING -o FILE",
+        .summary = "Pack a recording with all that perf needs on another machine",
+        .details = "The tar file holds the recording with its JIT code named, its captures, the\n"
+                   "binaries that were sampled, and a README with the perf command to use.\n\n"
+                   "Options:\n"
+                   "  -o, --output FILE  the tar file to write\n\n"
+                   "Examples:\n"
+                   "  jitdumpctl archive perf.data -o slow-start.tar\n",
+        .run = archive_main,
+};

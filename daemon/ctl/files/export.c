@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/log.h"
+#include "base/text.h"
+#include "ctl/cli/draft.h"
+#include "ctl/cli/verb.h"
+#include "ctl/query/catalog.h"
+#include "ctl/query/instant.h"
+#include "store/excerpt.h"
+#include "store/statedir.h"
+
+/* An instant that was not given is INSTANT_LATEST. */
+struct request {
+        const char *capture;
+        const char *output; /* NULL for standard output */
+        bool perf_map;
+        bool live;
+        enum clock_kind clock;
+        struct instant from, to, time;
+};
+
+static bool is_given(const struct instant *instant)
+{
+        return instant->kind != INSTANT_LATEST;
+}
+
+static int resolve_window(const struct request *request, const struct history *history,
+                          uint64_t *ret_from, uint64_t *ret_to)
+{
+        int r = 0;
+
+        *ret_from = 0;
+        *ret_to = TIME_NEVER;
+        if (request->live) {
+                if (is_given(&request->time))
+                        r = instant_resolve(&request->time, history, ret_from);
+                else if (history_coverage_time(history, ret_from) < 0)
+                        r = log_errno(-ENOMEM, "cannot read %s: %m", history->path);
+                *ret_to = *ret_from;
+                return r;
+        }
+
+        if (is_given(&request->from))
+                r = instant_resolve(&request->from, history, ret_from);
+        if (r == 0 && is_given(&request->to))
+                r = instant_resolve(&request->to, history, ret_to);
+        if (r == 0 && *ret_from > *ret_to)
+                return log_errno(-EINVAL, "--from is later than --to");
+        return r;
+}
+
+static int write_excerpt(const struct request *request, const struct history *history, FILE *stream)
+{
+        enum clock_kind timeline = history->identity.timeline;
+        enum clock_kind clock = request->clock ?: history->dump_clock ?: timeline;
+        uint64_t from, to;
+
+        if (history->imported == IMPORT_PERF_MAP && !request->perf_map)
+                return log_errno(-ENODATA,
+                                 "%s was made from a perf map, and lacks the code and the times "
+                                 "that a jitdump needs; use --format perf-map",
+                                 history->path);
+        if (!clock_map_relates(&history->clocks, timeline, clock))
+                return log_errno(-EDOM, "%s does not tell how %s relates to its clock, %s",
+                                 history->path, clock_kind_name(clock), clock_kind_name(timeline));
+
+        int r = resolve_window(request, history, &from, &to);
+        if (r < 0)
+                return r;
+
+        r = request->perf_map ? excerpt_write_perf_map(history, from, stream)
+                              : excerpt_write_dump(history, from, to, clock, stream);
+        if (r < 0)
+                return log_errno(r, "cannot export %s to %s: %m", history->path,
+                                 request->output ?: "standard output");
+        return 0;
+}
+
+static bool would_replace_capture(const char *output, const struct history *history)
+{
+        CLEANUP(freep) char *sidecar = text_format("%s/" STATEDIR_SIDECAR, history->path);
+
+        return (history->dump_path && draft_would_replace(output, history->dump_path)) ||
+               (sidecar && draft_would_replace(output, sidecar));
+}
+
+static int export_capture(const struct request *request)
+{
+        CLEANUP(history_freep) struct history *history = NULL;
+        CLEANUP(draft_deinit) struct draft draft = { 0 };
+
+        int r = catalog_open(request->capture, &history);
+        if (r != 0)
+                return r;
+        if (losses_any(&history->losses))
+                log_warning("records were lost, or may have been; see 'jitdumpctl info'");
+        if (history->parent_missing)
+                log_warning("the code inherited from %s is unreadable", history->parent);
+
+        if (!request->output)
+                return write_excerpt(request, history, stdout);
+        if (would_replace_capture(request->output, history))
+                return log_errno(-EINVAL, "will not replace %s, which is the input",
+                                 request->output);
+
+        r = draft_init(&draft, request->output);
+        if (r == 0)
+                r = write_excerpt(request, history, draft.stream);
+        return r < 0 ? r : draft_commit(&draft);
+}
+
+/* Returns what the option takes, if `value` is not that. */
+static const char *set_option(struct request *request, int option, const char *value)
+{
+        struct instant *instant = option == 'f'   ? &request->from
+                                  : option == 'u' ? &request->to
+                                                  : &request->time;
+
+        switch (option) {
+        case 'F':
+                request->perf_map = strcmp(value, "perf-map") == 0;
+                return request->perf_map || strcmp(value, "jitdump") == 0 ? NULL
+                                                                          : "jitdump or perf-map";
+        case 'c':
+                request->clock = strcmp(value, "tsc") == 0         ? CLOCK_KIND_COUNTER
+                                 : strcmp(value, "monotonic") == 0 ? CLOCK_KIND_MONOTONIC
+                                                                   : CLOCK_KIND_NONE;
+                return request->clock ? NULL : "tsc or monotonic";
+        default:
+                return instant_parse(value, instant) == 0 ? NULL
+                                                          : "seconds, as in 1.5, or CLOCK:VALUE";
+        }
+}
+
+static const char *find_conflict(const struct request *request)
+{
+        if (request->live && (is_given(&request->from) || is_given(&request->to)))
+                return "--from and --to give a window, but --live, --time and a perf map are for "
+                       "one instant";
+        if (request->perf_map && request->clock)
+                return "a perf map has no times, so --clock does not apply";
+        if (!request->perf_map && !request->output && isatty(STDOUT_FILENO))
+                return "will not write a jitdump to a terminal; use -o FILE";
+        return NULL;
+}
+
+static int export_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "output", required_argument, NULL, 'o' },
+                { "format", required_argument, NULL, 'F' },
+                { "clock", required_argument, NULL, 'c' },
+                { "from", required_argument, NULL, 'f' },
+                { "to", required_argument, NULL, 'u' },
+                { "time", required_argument, NULL, 't' },
+                { "live", no_argument, NULL, 'l' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        struct request request = { 0 };
+        const char *mistake;
+
+        for (int option, i = 0; (option = getopt_long(argc, argv, ":ho:", options, &i)) >= 0;) {
+                if (option == 'o')
+                        request.output = strcmp(optarg, "-") == 0 ? NULL : optarg;
+                else if (option == 'l')
+                        request.live = true;
+                else if (!strchr("Fcfut", option))
+                        return verb_other_option(&verb_export, option, argv);
+                else if ((mistake = set_option(&request, option, optarg)))
+                        return verb_usage_error(&verb_export, "--%s takes %s, not '%s'",
+                                                options[i].name, mistake, optarg);
+        }
+        if (argc - optind != 1)
+                return verb_usage_error(&verb_export, "export takes one CAPTURE");
+
+        request.capture = argv[optind];
+        request.live |= request.perf_map || is_given(&request.time);
+        mistake = find_conflict(&request);
+        if (mistake)
+                return verb_usage_error(&verb_export, "%s", mistake);
+        return verb_exit_status(export_capture(&request));
+}
+
+const struct verb verb_export = {
+        .name = "export",
+        .arguments = "[OPTION...] CAPTURE",
+        .summary = "Write a capture as a jitdump or a perf map, for other tools",
+        .details = CATALOG_HELP INSTANT_HELP
+        "\n"
+        "Options:\n"
+        "  -o, --output FILE          write there, and not to standard output\n"
+        "  --format jitdump|perf-map  by default a jitdump; a map is of live code\n"
+        "  --clock tsc|monotonic      of the jitdump; by default the capture's\n"
+        "  --from T                   leave out the code that was gone by then\n"
+        "  --to T                     leave out the code that came later\n"
+        "  --live                     only the code that is live now, or was at the end\n"
+        "  --time T                   only the code that was live then\n"
+        "\n"
+        "Examples:\n"
+        "  jitdumpctl export 4242 --clock monotonic -o jit-4242.dump\n"
+        "  jitdumpctl export 4242 --format perf-map -o /tmp/perf-4242.map\n",
+        .run = export_main,
+};

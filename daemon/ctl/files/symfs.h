@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* The part of an archive that perf reads with --symfs and --kallsyms. Failures are logged. */
+#pragma once
+
+#include "ctl/files/tar.h"
+#include "perfdata/binaries.h"
+
+#define SYMFS_FOLDER "symfs"
+#define SYMFS_KALLSYMS "kallsyms"
+
+/* Warns of each binary that is needed but cannot be had as it was recorded. */
+int symfs_pack(struct tar *tar, const struct binaries *binaries, bool *ret_has_kallsyms);

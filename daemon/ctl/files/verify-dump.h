@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* Checks a jitdump in one pass, and goes on past damage. Nothing here logs. */
+#pragma once
+
+#include "ctl/files/verify-findings.h"
+#include "store/dumpfile.h"
+
+/* A zeroed one is empty. */
+struct verification {
+        enum clock_kind clock; /* none without a header */
+        uint64_t loads;        /* that are whole */
+        struct flaws flaws;
+};
+
+void verification_deinit(struct verification *verification);
+
+/* Fails only with -ENOMEM. */
+int verify_dump(struct bytes file, struct verification *verification);

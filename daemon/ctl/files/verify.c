@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: MIT */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "ctl/cli/verb.h"
+#include "ctl/files/verify-dump.h"
+#include "ctl/query/catalog.h"
+#include "store/sidecar.h"
+#include "store/statedir.h"
+
+static int verify_file(const char *path, struct verification *verification)
+{
+        CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
+
+        int r = mapped_file_init(&file, AT_FDCWD, path)
+                        ?: verify_dump((struct bytes){ file.data, file.size }, verification);
+        return r < 0 ? log_errno(r, "cannot read %s: %s", path, history_strerror(r)) : 0;
+}
+
+static void check_sidecar(const struct history *history, struct flaws *flaws)
+{
+        struct bytes entries = history->entries;
+
+        for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);) {
+                struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
+                struct version version = {
+                        .locator = sidecar_entry_offset(&entry, history->sidecar.data),
+                };
+                struct function function;
+
+                if (entry.type == SIDECAR_LOAD &&
+                    (history_read_without_lines(history, &version, &function) < 0 ||
+                     function.address != load.address))
+                        flaws_add(flaws, FLAW_SIDECAR, load.dump_offset,
+                                  "the sidecar has a function at 0x%" PRIx64 " that is not here",
+                                  load.address);
+        }
+}
+
+static int verify_capture(const char *capture, struct verification *verification)
+{
+        CLEANUP(history_freep) struct history *history = NULL;
+
+        int r = catalog_open(capture, &history);
+        if (r != 0)
+                return r;
+        if (!history->dump_path)
+                return log_errno(-ENOENT, "%s has no jitdump to verify", history->path);
+
+        /* A daemon may be writing past the last commit just now. */
+        struct bytes dump = { history->dump.data,
+                              history->running ? history->dump_size : history->dump.size };
+        check_sidecar(history, &verification->flaws);
+        r = verify_dump(dump, verification);
+        return r < 0 ? log_errno(r, "cannot read %s: %m", history->path) : 0;
+}
+
+static bool is_file(const char *name)
+{
+        struct stat status;
+
+        return name[strspn(name, "0123456789")] != '\0' && stat(name, &status) == 0 &&
+               !S_ISDIR(status.st_mode) && strcmp(basename(name), STATEDIR_SIDECAR) != 0;
+}
+
+static int verify(const char *name, bool json)
+{
+        CLEANUP(verification_deinit) struct verification verification = { 0 };
+        CLEANUP(output_freep) struct output *output = NULL;
+
+        int r = (is_file(name) ? verify_file : verify_capture)(name, &verification)
+                        ?: output_new(OUTPUT_OBJECT, json, &output);
+        if (r != 0)
+                return r;
+
+        bool valid = flaws_count_problems(&verification.flaws) == 0;
+        output_flag(output, "valid", "Valid", valid);
+        output_text(output, "clock", "Clock", clock_kind_name(verification.clock));
+        output_count(output, "loads", "Loads", verification.loads);
+        flaws_output(&verification.flaws, output);
+        return output_print(output) ?: valid ? 0 : -EBADMSG;
+}
+
+static int verify_main(int argc, char **argv)
+{
+        int status;
+        bool json;
+
+        if (!verb_parse_report(&verb_verify, argc, argv, 1, &json, &status))
+                return status;
+        return verb_exit_status(verify(argv[optind], json));
+}
+
+const struct verb verb_verify = {
+        .name = "verify",
+        .arguments = "[--json] FILE",
+        .summary = "Check a jitdump, and say what perf and samply would make of it",
+        .details = "FILE is any jitdump, or a capture's id, pid or path. The exit status is 1 if\n"
+                   "it has a problem. Notes are quirks that healthy runtimes have too.\n\n"
+                   "Options:\n" VERB_HELP_JSON "\n"
+                   "Examples:\n"
+                   "  jitdumpctl verify /tmp/jit-4242.dump\n"
+                   "  jitdumpctl verify --json 4242 | jq .problems\n",
+        .run = verify_main,
+};

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/log.h"
+#include "ctl/cli/verb.h"
+#include "ctl/inspect/diff-report.h"
+#include "ctl/query/catalog.h"
+#include "ctl/query/select.h"
+
+struct query {
+        const char *a, *b;
+        const char *name; /* or NULL */
+        bool all;
+        bool json;
+};
+
+static int compare_versions(const void *left, const void *right)
+{
+        const struct version *const *a = left, *const *b = right;
+
+        return (*a > *b) - (*a < *b);
+}
+
+static int choose_in_run(struct diff_run *run, const char *name)
+{
+        CLEANUP(selection_deinit) struct selection selection = { 0 };
+
+        int r = selection_init(&selection, run->history, name);
+        if (r < 0)
+                return r;
+
+        qsort(selection.versions, selection.n_versions, sizeof(void *), compare_versions);
+        for (size_t i = 0; i < run->n_compilations; i++) {
+                struct compilation *compilation = &run->compilations[i];
+
+                compilation->chosen =
+                        bsearch(&compilation->version, selection.versions, selection.n_versions,
+                                sizeof(void *), compare_versions);
+        }
+        return 0;
+}
+
+/* A run that lacks the method must neither object, nor offer one with a looser match instead. */
+static int choose(struct diff_report *report, const char *name)
+{
+        enum selection_match in_a = MATCH_NONE, in_b = MATCH_NONE;
+
+        int r = selection_best_match(report->a.history, name, &in_a)
+                        ?: selection_best_match(report->b.history, name, &in_b);
+        if (r < 0)
+                return r;
+
+        if (in_a == MATCH_NONE && in_b == MATCH_NONE) {
+                /* Both fail, and each lists its nearest names. */
+                (void)choose_in_run(&report->a, name);
+                return choose_in_run(&report->b, name);
+        }
+
+        r = in_b <= in_a ? choose_in_run(&report->b, name) : 0;
+        return r == 0 && in_a <= in_b ? choose_in_run(&report->a, name) : r;
+}
+
+static int add_rows(struct diff_report *report, bool only_chosen)
+{
+        int r = 0;
+
+        for (size_t i = 0; r == 0 && i < report->a.n_compilations; i++) {
+                struct compilation *a = &report->a.compilations[i];
+
+                if (!only_chosen || a->chosen || (a->partner && a->partner->chosen))
+                        r = diff_report_add(report, a, a->partner);
+        }
+        for (size_t i = 0; r == 0 && i < report->b.n_compilations; i++) {
+                struct compilation *b = &report->b.compilations[i];
+
+                if (!b->partner && (!only_chosen || b->chosen))
+                        r = diff_report_add(report, NULL, b);
+        }
+        return r;
+}
+
+static int diff(const struct query *query)
+{
+        CLEANUP(diff_report_deinit) struct diff_report report = { 0 };
+
+        int r = diff_report_init(&report, query->a, query->b);
+        if (r == 0 && query->name)
+                r = choose(&report, query->name);
+        if (r == 0)
+                r = add_rows(&report, query->name);
+        if (r == 0 && query->name && report.n_rows == 0)
+                r = log_errno(-ENOENT, "code was only moved to %s; give the method's name",
+                              query->name);
+        if (r == 0 && query->name)
+                r = diff_report_compare_code(&report);
+        return r < 0 ? r : diff_report_print(&report, query->json, query->all || query->name);
+}
+
+static int diff_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "all", no_argument, NULL, 'a' },
+                { "json", no_argument, NULL, 'j' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        struct query query = { 0 };
+
+        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
+                if (option == 'a')
+                        query.all = true;
+                else if (option == 'j')
+                        query.json = true;
+                else
+                        return verb_other_option(&verb_diff, option, argv);
+        }
+
+        if (argc - optind < 2 || argc - optind > 3)
+                return verb_usage_error(&verb_diff, "diff takes %s", verb_diff.arguments);
+        query.a = argv[optind];
+        query.b = argv[optind + 1];
+        query.name = argv[optind + 2];
+        return verb_exit_status(diff(&query));
+}
+
+const struct verb verb_diff = {
+        .name = "diff",
+        .arguments = "[OPTION...] A B [NAME]",
+        .summary = "Compare the methods of two runs, or one method's code",
+        .details = "A and B are each a CAPTURE.\n" CATALOG_HELP SELECT_HELP "\n"
+                   "Options:\n"
+                   "  --all     list the unchanged methods too\n" VERB_HELP_JSON "\n"
+                   "Examples:\n"
+                   "  jitdumpctl diff 4242 4311\n"
+                   "  jitdumpctl diff 4242 4311 'HashMap.resize'\n",
+        .run = diff_main,
+};

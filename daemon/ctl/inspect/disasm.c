@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: MIT */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "ctl/cli/verb.h"
+#include "ctl/inspect/disasm-json.h"
+#include "ctl/inspect/method.h"
+#include "ctl/query/catalog.h"
+#include "ctl/query/instant.h"
+#include "ctl/query/select.h"
+#include "disasm/name.h"
+#include "disasm/print.h"
+
+struct request {
+        const char *capture;
+        const char *name;
+        const char *time_text; /* NULL without --time */
+        struct instant instant;
+        bool all_versions;
+        bool diffable;
+        bool thumb;
+        bool json;
+};
+
+struct job {
+        const struct request *request;
+        struct history *history;
+        struct selection selection;
+        struct atlas atlas;
+        uint64_t time;
+        struct output *output; /* for JSON */
+        size_t n_shown;
+};
+
+static void job_deinit(struct job *job)
+{
+        output_free(job->output);
+        atlas_deinit(&job->atlas);
+        selection_deinit(&job->selection);
+        history_free(job->history);
+}
+
+static int choose_versions(struct job *job)
+{
+        const struct request *request = job->request;
+        struct selection *selection = &job->selection;
+
+        int r = selection_init(selection, job->history, request->name);
+        if (r < 0 || request->all_versions)
+                return r;
+
+        size_t n_ever = selection->n_versions;
+        const struct version *first = selection->versions[0];
+
+        if (request->time_text) {
+                uint64_t time;
+
+                r = instant_resolve(&request->instant, job->history, &time);
+                if (r < 0)
+                        return r;
+                job->time = time;
+                for (size_t i = 0; i < n_ever; i++)
+                        job->time = max_u64(job->time, instant_snap(&request->instant, job->history,
+                                                                    selection->versions[i], time));
+                selection_keep_live(selection, job->time);
+        } else {
+                r = selection_keep_last(selection, job->history);
+        }
+
+        if (selection->n_versions == 0) {
+                log_error("'%s' was not there at %s; it first was at %s, and --all-versions says "
+                          "when else",
+                          request->name, request->time_text,
+                          instant_text(job->history, first->begin).text);
+                return -ENOENT;
+        }
+        return r;
+}
+
+static void print_time(const struct history *history, const char *word, uint64_t time)
+{
+        uint64_t ns;
+
+        if (time == TIME_NEVER)
+                return;
+        printf(" %s %s", word, instant_text(history, time).text);
+        if (instant_elapsed(history, time, &ns))
+                printf(" (%.6f s)", (double)ns / NS_PER_S);
+}
+
+static void print_line(struct bytes line, void *file)
+{
+        fwrite(line.data, 1, line.size, file);
+}
+
+static int print_listing(const struct job *job, const struct listing *listing)
+{
+        CLEANUP(buffer_deinit) struct buffer name = { 0 };
+        CLEANUP(rows_deinit) struct rows rows = { 0 };
+        const struct isa_traits *traits = isa_traits(listing->isa);
+        const struct version *version = listing->version;
+
+        name_append(&name, listing->function.name, SIZE_MAX, job->request->diffable);
+        buffer_append(&name, "", 1);
+        if (name.failed)
+                return -ENOMEM;
+        printf("%s; %s\n", job->n_shown > 0 ? "\n" : "", (const char *)name.data);
+        if (job->request->diffable)
+                return wording_walk_diffable(listing, &job->atlas, job->time, print_line, stdout);
+
+        printf("; %s, %" PRIu32 " bytes at 0x%0*" PRIx64 "\n; %s", traits->name, version->size,
+               2 * traits->pointer_size, listing->address, version_origin_name(version) ?: "there");
+        print_time(job->history, "at", version->begin);
+        print_time(job->history, "until", version->end);
+        putchar('\n');
+        return rows_init(&rows, listing, &job->atlas, job->time, false)
+                       ?: rows_print(&rows, stdout);
+}
+
+static int output_listing(const struct job *job, const struct listing *listing)
+{
+        CLEANUP(rows_deinit) struct rows rows = { 0 };
+        const struct version *version = listing->version;
+        struct output *output = job->output;
+
+        int r = rows_init(&rows, listing, &job->atlas, job->time, job->request->diffable);
+        if (r < 0)
+                return r;
+
+        output_begin_row(output);
+        output_text(output, "name", NULL, (const char *)listing->function.name.data);
+        output_text(output, "architecture", NULL, isa_traits(listing->isa)->name);
+        if (!job->request->diffable) {
+                output_address(output, "address", NULL, listing->address);
+                output_bytes(output, "size", NULL, version->size);
+                output_text(output, "origin", NULL, version_origin_name(version));
+                output_text(output, "begin", NULL, instant_text(job->history, version->begin).text);
+                output_text(output, "end", NULL,
+                            version->end == TIME_NEVER
+                                    ? NULL
+                                    : instant_text(job->history, version->end).text);
+        }
+        r = disasm_output_rows(&rows, output);
+        output_end(output);
+        return r;
+}
+
+static int show(struct job *job, const struct version *version)
+{
+        CLEANUP(listing_deinit) struct listing listing = { 0 };
+
+        int r = listing_init(&listing, job->history, version, job->request->thumb);
+        if (r == 0)
+                r = job->output ? output_listing(job, &listing) : print_listing(job, &listing);
+        if (r < 0) {
+                log_error("cannot disassemble %s at 0x%" PRIx64 ": %s",
+                          (const char *)listing.function.name.data ?: "the function",
+                          version->address, listing_strerror(r));
+                return r;
+        }
+        job->n_shown++;
+        return job->output ? output_print_some(job->output) : 0;
+}
+
+static int disasm(const struct request *request)
+{
+        CLEANUP(job_deinit) struct job job = { .request = request, .time = TIME_OF_VERSION };
+
+        int r = catalog_open(request->capture, &job.history);
+        if (r != 0)
+                return r;
+        if (request->thumb && job.history->machine != EM_ARM)
+                return log_errno(-EINVAL, "--thumb is for 32-bit Arm, which %s is not",
+                                 job.history->path);
+
+        method_warn_of_losses(job.history);
+        r = choose_versions(&job);
+        if (r == 0 && request->json)
+                r = output_new(OUTPUT_TABLE, true, &job.output);
+        if (r < 0)
+                return r;
+        r = atlas_init(&job.atlas, job.history);
+        if (r < 0)
+                return log_errno(r, "%m");
+
+        for (size_t i = 0; i < job.selection.n_versions && r == 0; i++)
+                r = show(&job, job.selection.versions[i]);
+        return r == 0 && job.output ? output_print(job.output) : r;
+}
+
+static int disasm_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "time", required_argument, NULL, 't' },
+                { "all-versions", no_argument, NULL, 'a' },
+                { "diffable", no_argument, NULL, 'd' },
+                { "thumb", no_argument, NULL, 'T' },
+                { "json", no_argument, NULL, 'j' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        struct request request = { 0 };
+
+        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
+                switch (option) {
+                case 't':
+                        if (instant_parse(optarg, &request.instant) < 0)
+                                return verb_usage_error(&verb_disasm, INSTANT_MISTAKE, optarg);
+                        request.time_text = optarg;
+                        break;
+                case 'a':
+                        request.all_versions = true;
+                        break;
+                case 'd':
+                        request.diffable = true;
+                        break;
+                case 'T':
+                        request.thumb = true;
+                        break;
+                case 'j':
+                        request.json = true;
+                        break;
+                default:
+                        return verb_other_option(&verb_disasm, option, argv);
+                }
+        }
+
+        if (argc - optind != 2)
+                return verb_usage_error(&verb_disasm, "disasm takes %s", verb_disasm.arguments);
+        if (request.time_text && request.all_versions)
+                return verb_usage_error(&verb_disasm,
+                                        "--time and --all-versions exclude each other");
+        request.capture = argv[optind];
+        request.name = argv[optind + 1];
+        return verb_exit_status(disasm(&request));
+}
+
+const struct verb verb_disasm = {
+        .name = "disasm",
+        .arguments = "[OPTION...] CAPTURE NAME",
+        .summary = "Disassemble a function at its real addresses",
+        .details = CATALOG_HELP SELECT_HELP INSTANT_HELP
+        "\n"
+        "Options:\n"
+        "  --time T        the versions that were there then; by default the last\n"
+        "  --all-versions  every version: recompiled, moved and patched\n"
+        "  --diffable      no addresses, offsets or bytes\n"
+        "  --thumb         Arm code is Thumb, even at an even address\n"
+        "  --json          print JSON\n"
+        "\n"
+        "Examples:\n"
+        "  jitdumpctl disasm $(pidof java) '*String.hashCode*'\n"
+        "  jitdumpctl disasm 4242 0x7f3a5c0012a0 --time 1.5\n",
+        .run = disasm_main,
+};

@@ -1,0 +1,279 @@
+/* SPDX-License-Identifier: MIT */
+#include <fnmatch.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "ctl/cli/verb.h"
+#include "ctl/inspect/method-columns.h"
+#include "ctl/query/catalog.h"
+#include "ctl/query/instant.h"
+
+struct query {
+        const char *capture;
+        const char *name;
+        const char *opt_level;
+        uint64_t min_size;
+        struct instant instant; /* the latest stands for any time */
+
+        enum column order; /* COLUMN_COUNT: as they were stored */
+        bool reverse;
+        uint64_t limit;
+        bool json, csv;
+};
+
+/* A method that the query takes, with what it is sorted by. */
+struct choice {
+        const struct method *method;
+        bool known;
+        union {
+                uint64_t number;
+                const char *name;
+        };
+        char opt_level[sizeof(((struct statistics *)0)->opt_level)];
+};
+
+struct shortlist {
+        struct choice *choices;
+        size_t n_choices;
+        unsigned filled; /* the columns that tell something of any of them */
+};
+
+static void shortlist_deinit(struct shortlist *shortlist)
+{
+        free(shortlist->choices);
+}
+
+static bool takes(const struct query *query, const struct method_row *row)
+{
+        const char *name = row->cells[COLUMN_NAME].text;
+
+        return row->cells[COLUMN_CODE_BYTES].number >= query->min_size &&
+               (!query->opt_level ||
+                strcasecmp(query->opt_level, row->cells[COLUMN_OPT_LEVEL].text) == 0) &&
+               (!query->name || strstr(name, query->name) || fnmatch(query->name, name, 0) == 0);
+}
+
+static int choose(struct shortlist *shortlist, const struct method *method,
+                  const struct method_row *row, enum column order)
+{
+        const struct cell *key = &row->cells[order == COLUMN_COUNT ? COLUMN_ADDRESS : order];
+        struct choice choice = { method, key->known, .number = key->number };
+
+        if (order == COLUMN_NAME)
+                choice.name = key->text;
+        if (order == COLUMN_OPT_LEVEL)
+                memcpy(choice.opt_level, key->text, sizeof(choice.opt_level));
+
+        for (enum column column = 0; column < COLUMN_COUNT; column++)
+                if (row->cells[column].known &&
+                    (column != COLUMN_INDEX || row->cells[column].number))
+                        shortlist->filled |= 1U << column;
+        if (ARRAY_APPEND(shortlist->choices, shortlist->n_choices, choice) < 0)
+                return log_errno(-ENOMEM, "%m");
+        return 0;
+}
+
+/* Unknown values come last either way, and equal ones stay in their order. */
+static int compare_choices(const void *left, const void *right, void *userdata)
+{
+        const struct choice *a = left, *b = right;
+        const struct query *query = userdata;
+        int order = compare_u64((uintptr_t)a->method, (uintptr_t)b->method), by_key = order;
+
+        if (query->order == COLUMN_NAME)
+                by_key = strcmp(a->name, b->name);
+        else if (query->order == COLUMN_OPT_LEVEL)
+                by_key = strcmp(a->opt_level, b->opt_level);
+        else if (query->order != COLUMN_COUNT)
+                by_key = column_is_amount(query->order) ? compare_u64(b->number, a->number)
+                                                        : compare_u64(a->number, b->number);
+        return b->known - a->known ?: (query->reverse ? -by_key : by_key) ?: order;
+}
+
+/* Where rows go. Without `output`, to `csv`. */
+struct printer {
+        struct output *output;
+        struct csv csv;
+        unsigned columns; /* that people see */
+        uint64_t n_rows;
+};
+
+static void printer_deinit(struct printer *printer)
+{
+        output_freep(&printer->output);
+        csv_deinit(&printer->csv);
+}
+
+static int print_row(struct printer *printer, const struct method_row *row)
+{
+        printer->n_rows++;
+        if (!printer->output)
+                return method_row_print(row, &printer->csv);
+        method_row_output(row, printer->columns, printer->output);
+        return output_print_some(printer->output);
+}
+
+static bool wants_more(const struct query *query, const struct printer *printer)
+{
+        return printer->n_rows < query->limit && !ferror(stdout);
+}
+
+static bool was_there(const struct method *method, const struct history *history, uint64_t time)
+{
+        return method->first->begin <= time && time < min_u64(method->last->end, history->end);
+}
+
+/* Rows are printed at once, unless they have to be sorted or people's columns depend on them. */
+static int print_methods(const struct query *query, const struct history *history, uint64_t time,
+                         struct printer *printer)
+{
+        CLEANUP(method_list_deinit) struct method_list list = { 0 };
+        CLEANUP(shortlist_deinit) struct shortlist shortlist = { 0 };
+        bool sorted = query->order != COLUMN_COUNT || query->reverse;
+        bool at_once = !sorted && (query->csv || query->json);
+        struct method_row row;
+
+        int r = method_list_init(&list, history);
+        for (size_t i = 0; i < list.n_methods && r == 0 && wants_more(query, printer); i++) {
+                const struct method *method = &list.methods[i];
+
+                if (time != TIME_NEVER && !was_there(method, history, time))
+                        continue;
+                r = method_row_init(&row, method, history);
+                if (r == 0 && takes(query, &row))
+                        r = at_once ? print_row(printer, &row)
+                                    : choose(&shortlist, method, &row, query->order);
+        }
+
+        if (r != 0 || !shortlist.choices)
+                return r;
+        if (query->order != COLUMN_COUNT && !(shortlist.filled & 1U << query->order))
+                log_warning("none of these methods has a value for %s, so they are in the order of "
+                            "the capture",
+                            column_key(query->order));
+        if (sorted)
+                qsort_r(shortlist.choices, shortlist.n_choices, sizeof(*shortlist.choices),
+                        compare_choices, (void *)query);
+        printer->columns = shortlist.filled;
+        for (size_t i = 0; i < shortlist.n_choices && r == 0 && wants_more(query, printer); i++)
+                r = method_row_init(&row, shortlist.choices[i].method, history)
+                            ?: print_row(printer, &row);
+        return r;
+}
+
+static int methods(const struct query *query)
+{
+        CLEANUP(history_freep) struct history *history = NULL;
+        CLEANUP(printer_deinit) struct printer printer = { 0 };
+        uint64_t time = TIME_NEVER;
+
+        int r = catalog_open(query->capture, &history);
+        if (r == 0)
+                method_warn_of_losses(history);
+        if (r == 0 && query->instant.kind != INSTANT_LATEST)
+                r = instant_resolve(&query->instant, history, &time);
+        if (r == 0)
+                r = query->csv ? method_row_print_heading(&printer.csv)
+                               : output_new(OUTPUT_TABLE, query->json, &printer.output);
+        if (r == 0)
+                r = print_methods(query, history, time, &printer);
+        if (r != 0 || query->csv)
+                return r;
+
+        if (printer.n_rows == 0 && query->limit > 0 && !query->json)
+                log_info("%s",
+                         history->timeline.n_versions ? "no method matches" : "it has no code");
+        return output_print(printer.output);
+}
+
+/* Returns an exit status, or -1 to go on. */
+static int parse_option(struct query *query, int option, char **argv)
+{
+        switch (option) {
+        case 'n':
+                query->name = optarg;
+                return -1;
+        case 'o':
+                query->opt_level = optarg;
+                return -1;
+        case 'm':
+        case 'l':
+                if (text_parse_count(optarg, option == 'm' ? &query->min_size : &query->limit) == 0)
+                        return -1;
+                return verb_usage_error(&verb_methods, "'%s' is not a whole number", optarg);
+        case 't':
+                if (instant_parse(optarg, &query->instant) == 0)
+                        return -1;
+                return verb_usage_error(&verb_methods, INSTANT_MISTAKE, optarg);
+        case 's':
+                query->order = column_find(optarg);
+                if (query->order != COLUMN_COUNT)
+                        return -1;
+                return verb_usage_error(&verb_methods, "there is no column '%s' to sort by",
+                                        optarg);
+        case 'r':
+                query->reverse = true;
+                return -1;
+        case 'j':
+                query->json = true;
+                return -1;
+        case 'c':
+                query->csv = true;
+                return -1;
+        default:
+                return verb_other_option(&verb_methods, option, argv);
+        }
+}
+
+static int methods_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "name", required_argument, NULL, 'n' },
+                { "opt-level", required_argument, NULL, 'o' },
+                { "min-size", required_argument, NULL, 'm' },
+                { "time", required_argument, NULL, 't' },
+                { "sort", required_argument, NULL, 's' },
+                { "reverse", no_argument, NULL, 'r' },
+                { "limit", required_argument, NULL, 'l' },
+                { "json", no_argument, NULL, 'j' },
+                { "csv", no_argument, NULL, 'c' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        struct query query = { .order = COLUMN_COUNT, .limit = UINT64_MAX };
+
+        for (int option, status; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;)
+                if ((status = parse_option(&query, option, argv)) >= 0)
+                        return status;
+
+        if (query.json && query.csv)
+                return verb_usage_error(&verb_methods, "choose one of --json and --csv");
+        if (argc - optind != 1)
+                return verb_usage_error(&verb_methods, "methods takes %s", verb_methods.arguments);
+        query.capture = argv[optind];
+        return verb_exit_status(methods(&query));
+}
+
+const struct verb verb_methods = {
+        .name = "methods",
+        .arguments = "[OPTION...] CAPTURE",
+        .summary = "List the compiled methods, with their sizes and compile times",
+        .details = CATALOG_HELP INSTANT_HELP
+        "COLUMN is name, method-index, il-bytes, basic-blocks, opt-level, address,\n"
+        "code-bytes, load-time, lifetime, compile-cycles, compile-time, runtime-cycles or\n"
+        "runtime-time.\n\n"
+        "Options:\n"
+        "  --name PATTERN     only names that contain this text, or match this glob\n"
+        "  --opt-level LEVEL  only this tier\n"
+        "  --min-size BYTES   only methods with at least this much code\n"
+        "  --time T           only methods that were there then\n"
+        "  --sort COLUMN      sizes and durations with the largest first, the rest rising\n"
+        "  --reverse          the other way round\n"
+        "  --limit N          only the first N\n"
+        "  --csv              print CSV\n"
+        "  --json             print JSON\n\n"
+        "Examples:\n"
+        "  jitdumpctl methods $(pidof java) --sort code-bytes --limit 20\n"
+        "  jitdumpctl methods 4242 --csv > methods.csv\n",
+        .run = methods_main,
+};

@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/profile/perf.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/perfevent.h"
+#include "ctl/attach/attach-process.h"
+#include "store/counter.h"
+
+#define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
+#define OWN_WORDS_MAX 16
+#define STARTS_MAX 5
+#define PERF_GAVE_UP 255 /* a wrong option gives 129 */
+
+static int explain_refusal(int error)
+{
+        char paranoid[16];
+
+        if (io_read_text(AT_FDCWD, PERF_PARANOID_PATH, paranoid, sizeof(paranoid)) == 0 &&
+            strtol(paranoid, NULL, 10) > PERF_PARANOID_UNPRIVILEGED && error == -EACCES)
+                return log_errno(error,
+                                 "perf is refused, as kernel.perf_event_paranoid is %s; run as "
+                                 "root, or allow it with 'sysctl kernel.perf_event_paranoid=%d'",
+                                 paranoid, PERF_PARANOID_UNPRIVILEGED);
+        return log_errno(error, "perf is refused: perf_event_open: %m; a container needs "
+                                "CAP_PERFMON. 'jitdumpctl run' captures without perf");
+}
+
+int perf_check(const struct record_options *options, bool *ret_converts_tsc)
+{
+        struct counter_facts counter;
+
+        if (options->intel_pt && access(INTEL_PT_DEVICE, F_OK) < 0)
+                return log_errno(-ENODEV, "this machine has no Intel PT (no " INTEL_PT_DEVICE
+                                          "); leave out -e intel_pt to take samples instead");
+
+        counter_probe(&counter);
+        if (counter.perf_converts < 0)
+                return explain_refusal(counter.perf_converts);
+        if (options->intel_pt && !counter.perf_converts)
+                return log_errno(-EOPNOTSUPP,
+                                 "Intel PT needs TSC stamps, which perf cannot convert on this "
+                                 "machine; leave out -e intel_pt to take samples instead");
+        *ret_converts_tsc = counter.perf_converts;
+        return 0;
+}
+
+static int spawn(struct child *child, const struct child_options *options)
+{
+        int r = child_fork(child, options);
+        if (r < 0)
+                return r;
+
+        r = child_release(child);
+        if (r < 0)
+                return log_errno(r, "cannot run perf: %m; install it (on Debian: apt install "
+                                    "linux-perf)");
+        return 0;
+}
+
+/*
+ * perf starts its workload once the events are enabled, and stops when that ends. With cat as the
+ * workload, an echo shows that the recording is on, and closing the socket ends it. Returns whether
+ * it is on.
+ */
+static int spawn_recorder(struct perf *perf, const char **argv)
+{
+        int ends[2];
+        char echo;
+
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+                return log_errno(negative_errno(), "cannot start perf: %m");
+
+        CLEANUP(closep) int ours = ends[0];
+        int r = spawn(&perf->child, &(struct child_options){ .argv = (char *const *)argv,
+                                                             .helper = true,
+                                                             .stdio_fd = ends[1] });
+        close(ends[1]);
+        if (r < 0)
+                return r;
+        perf->lifeline = steal_fd(&ours);
+
+        /* perf's own output, if any, is text, and comes this way too. */
+        send(perf->lifeline, "", 1, MSG_NOSIGNAL);
+        while (child_await(&perf->child, perf->lifeline) && read(perf->lifeline, &echo, 1) == 1) {
+                if (echo == '\0')
+                        return true;
+                fputc(echo, stderr);
+        }
+        return false;
+}
+
+static void list_threads(const char *pids, glob_t *threads)
+{
+        pid_t pid;
+
+        for (const char *rest = pids; rest && (rest = attach_parse_pid(rest, &pid));
+             rest += *rest == ',') {
+                char pattern[32];
+
+                snprintf(pattern, sizeof(pattern), "/proc/%d/task/*", pid);
+                glob(pattern, GLOB_APPEND | GLOB_NOSORT, NULL, threads);
+        }
+}
+
+static bool any_has_ended(const glob_t *threads)
+{
+        for (size_t i = 0; i < threads->gl_pathc; i++)
+                if (access(threads->gl_pathv[i], F_OK) < 0)
+                        return true;
+        return false;
+}
+
+/* perf gives up in silence if a thread that it has listed ends before the recording is on. */
+static int start_recorder(struct perf *perf, const char **argv,
+                          const struct record_options *options)
+{
+        const char *cause = "";
+
+        for (int i = 0; i < STARTS_MAX; i++) {
+                CLEANUP(globfree) glob_t threads = { 0 };
+
+                list_threads(options->pids, &threads);
+                int r = spawn_recorder(perf, argv);
+                if (r != 0)
+                        return r < 0 ? r : 0;
+
+                closep(&perf->lifeline);
+                bool gave_up = child_stop(&perf->child) == W_EXITCODE(PERF_GAVE_UP, 0);
+                cause = gave_up && any_has_ended(&threads)
+                                ? " while threads of the process kept ending"
+                                : "";
+                if (!*cause)
+                        break;
+        }
+        return log_errno(-ECHILD, "perf did not start recording%s%s", cause,
+                         options->command ? ", so the command was not run" : "");
+}
+
+static bool may_profile_kernel(void)
+{
+        CLEANUP(closep)
+        int fd = perf_event_open_dummy((struct perf_event_attr){ .exclude_kernel = 0 });
+
+        return fd >= 0;
+}
+
+int perf_start(struct perf *perf, const struct record_options *options, bool monotonic, pid_t pid,
+               const char *path)
+{
+        CLEANUP(freep)
+        const char **argv = calloc(options->n_perf_words + OWN_WORDS_MAX, sizeof(*argv));
+        const char **word = argv;
+        char pid_text[16];
+
+        if (!argv)
+                return log_errno(-ENOMEM, "cannot start perf: %m");
+
+        *word++ = "perf";
+        *word++ = "record";
+        /* The kernel refuses even the attempt to walk its own stack. */
+        if (options->call_graphs && !may_profile_kernel())
+                *word++ = "--user-callchains";
+        if (monotonic) {
+                *word++ = "-k";
+                *word++ = "mono";
+        }
+        if (!options->own_target) {
+                snprintf(pid_text, sizeof(pid_text), "%d", pid);
+                *word++ = "-p";
+                *word++ = pid_text;
+        }
+        for (size_t i = 0; i < options->n_perf_words; i++)
+                *word++ = options->perf_words[i];
+
+        /* The last -o wins. */
+        *word++ = "-o";
+        *word++ = path;
+        *word++ = "--";
+        *word = "cat";
+        return start_recorder(perf, argv, options);
+}
+
+int perf_await(const struct perf *perf, uint64_t duration)
+{
+        CLEANUP(closep) int pidfd = (int)syscall(SYS_pidfd_open, perf->child.pid, 0);
+        CLEANUP(closep) int interrupts = child_watch_interrupts();
+        struct pollfd events[] = { { pidfd, POLLIN, 0 }, { interrupts, POLLIN, 0 } };
+        struct timespec timeout = { (time_t)(duration / NS_PER_S), (long)(duration % NS_PER_S) };
+        struct signalfd_siginfo taken;
+
+        if (interrupts < 0)
+                return interrupts;
+        ppoll(events, N_ELEMENTS(events), &timeout, NULL);
+
+        /* Left pending, they would be passed on to perf while it finishes. */
+        while (read(interrupts, &taken, sizeof(taken)) > 0)
+                continue;
+        return 0;
+}
+
+int perf_finish(struct perf *perf)
+{
+        closep(&perf->lifeline);
+
+        /* If perf sees the command end first, it terminates cat, and then imitates its death. */
+        int status = child_wait(&perf->child);
+        if (status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM))
+                return 0;
+        return log_errno(-ECHILD, "perf record failed, so there is no recording");
+}
+
+void perf_deinit(struct perf *perf)
+{
+        if (perf->child.pid > 0)
+                closep(&perf->lifeline);
+        child_deinit(&perf->child);
+}

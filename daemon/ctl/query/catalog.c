@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/query/catalog.h"
+
+#include <fcntl.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "ctl/cli/control.h"
+#include "ctl/cli/places.h"
+#include "store/perfmap.h"
+#include "store/statedir.h"
+
+static int add_state_dir(struct catalog *catalog, const char *path)
+{
+        if (!path)
+                return 0;
+
+        CLEANUP(freep) char *resolved = realpath(path, NULL);
+        if (!resolved)
+                return errno == ENOENT ? 0
+                                       : log_errno(negative_errno(), "cannot read %s: %m", path);
+
+        for (size_t i = 0; i < catalog->n_state_dirs; i++)
+                if (strcmp(catalog->state_dirs[i], resolved) == 0)
+                        return 0;
+        catalog->state_dirs[catalog->n_state_dirs++] = STEAL(resolved);
+        return 0;
+}
+
+int catalog_init(struct catalog *catalog)
+{
+        *catalog = (struct catalog){ 0 };
+
+        /* What is on disk can be read whatever the daemon's trouble. */
+        catalog->status_error = control_request("status", &catalog->status);
+        control_warn_if_behind(catalog->status);
+
+        if (places_chosen_state_dir())
+                return add_state_dir(catalog, places_chosen_state_dir());
+
+        /* Nor does one closed directory hide the others. */
+        CLEANUP(freep) char *user_dir = places_user_state_dir();
+        (void)add_state_dir(catalog, json_text(catalog->status, "state_dir"));
+        (void)add_state_dir(catalog, PATHS_DEFAULT_STATE_DIR);
+        (void)add_state_dir(catalog, user_dir);
+        return 0;
+}
+
+void catalog_deinit(struct catalog *catalog)
+{
+        json_object_put(catalog->status);
+        for (size_t i = 0; i < catalog->n_state_dirs; i++)
+                free(catalog->state_dirs[i]);
+        *catalog = (struct catalog){ 0 };
+}
+
+uint64_t catalog_date(const struct history *history)
+{
+        enum clock_kind timeline = history->identity.timeline;
+
+        if (!clock_map_relates(&history->clocks, timeline, CLOCK_KIND_REALTIME))
+                return 0;
+        return clock_map_convert(&history->clocks, history->identity.begin, timeline,
+                                 CLOCK_KIND_REALTIME);
+}
+
+/* Adds the losses that only the daemon knows of, as it has had no room to store them. */
+static int open_path(const struct catalog *catalog, const char *path, struct history **ret_history)
+{
+        int r = history_open(path, ret_history);
+        if (r < 0)
+                return r;
+
+        struct history *history = *ret_history;
+        json_object *unwritten = json_member(catalog->status, "unwritten");
+        struct losses more = control_losses(json_member(unwritten, history->identity.id));
+
+        losses_add(&history->losses, &more);
+        return 0;
+}
+
+struct walk {
+        const struct catalog *catalog;
+        uint32_t pid;
+        catalog_visitor visit;
+        void *userdata;
+        bool running_only;
+        int result;
+};
+
+static int walk_capture(const char *path, const char *id, void *userdata)
+{
+        CLEANUP(history_freep) struct history *history = NULL;
+        struct walk *walk = userdata;
+
+        if (walk->pid != 0 && statedir_id_pid(id) != walk->pid)
+                return 0;
+        if (walk->running_only && statedir_is_finished(path))
+                return 0;
+
+        int r = open_path(walk->catalog, path, &history);
+        if (r == 0 && walk->running_only && !history->running)
+                return 0;
+        if (r == 0)
+                walk->result = walk->visit(&history, walk->userdata);
+        else if (r != -ENODATA && r != -ENOENT) /* being created or removed just now */
+                log_warning("skipping %s: %s", path, history_strerror(r));
+        return walk->result;
+}
+
+static int walk_state_dirs(struct walk walk)
+{
+        const struct catalog *catalog = walk.catalog;
+
+        for (size_t i = 0; i < catalog->n_state_dirs && walk.result == 0; i++) {
+                int r = statedir_walk(catalog->state_dirs[i], walk_capture, &walk);
+
+                if (r == 0 || walk.result < 0)
+                        continue;
+                log_errno(r, "cannot read %s: %m", catalog->state_dirs[i]);
+                if (places_chosen_state_dir())
+                        return r;
+        }
+        return walk.result;
+}
+
+int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor visit, void *userdata)
+{
+        return walk_state_dirs((struct walk){ catalog, pid, visit, userdata, false, 0 });
+}
+
+int catalog_walk_running(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
+                         void *userdata)
+{
+        return walk_state_dirs((struct walk){ catalog, pid, visit, userdata, true, 0 });
+}
+
+/* An import has no date, so it never hides a process of this machine that had its pid. */
+static bool is_newer(const struct history *a, const struct history *b)
+{
+        return (compare_u64(catalog_date(a), catalog_date(b))
+                        ?: compare_u64(a->import_date, b->import_date)) > 0;
+}
+
+static int keep_newest(struct history **history, void *userdata)
+{
+        struct history **newest = userdata;
+
+        if (!*newest || is_newer(*history, *newest)) {
+                history_free(*newest);
+                *newest = STEAL(*history);
+        }
+        return 0;
+}
+
+int catalog_open_running(const struct catalog *catalog, uint32_t pid, struct history **ret_history)
+{
+        CLEANUP(history_freep) struct history *newest = NULL;
+
+        int r = catalog_walk_running(catalog, pid, keep_newest, &newest);
+        if (r == 0)
+                *ret_history = STEAL(newest);
+        return r;
+}
+
+static bool is_perf_map(const char *path)
+{
+        CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
+
+        return mapped_file_init(&file, AT_FDCWD, path) == 0 &&
+               perf_map_recognize((struct bytes){ file.data, file.size });
+}
+
+static int not_found(const char *what, const char *capture)
+{
+        return log_errno(-ENOENT,
+                         "no capture %s %s; 'jitdumpctl list' shows those that you may read", what,
+                         capture);
+}
+
+static int open_pid(const struct catalog *catalog, const char *digits, struct history **ret_history)
+{
+        CLEANUP(history_freep) struct history *newest = NULL;
+        unsigned long long pid = strtoull(digits, NULL, 10);
+
+        if (pid > 0 && pid <= INT32_MAX) {
+                int r = catalog_walk(catalog, (uint32_t)pid, keep_newest, &newest);
+                if (r < 0)
+                        return r;
+        }
+        if (!newest)
+                return not_found("of pid", digits);
+        *ret_history = STEAL(newest);
+        return 0;
+}
+
+int catalog_open(const char *capture, struct history **ret_history)
+{
+        CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
+        CLEANUP(freep) char *found = NULL;
+
+        int r = catalog_init(&catalog);
+        if (r < 0)
+                return r;
+
+        if (*capture && capture[strspn(capture, "0123456789")] == '\0')
+                return open_pid(&catalog, capture, ret_history);
+
+        for (size_t i = 0; i < catalog.n_state_dirs && !found; i++)
+                (void)statedir_find(catalog.state_dirs[i], capture, &found);
+
+        const char *path = found ? found : capture;
+        r = open_path(&catalog, path, ret_history);
+        if (r == -ENOENT && statedir_id_pid(capture) != 0)
+                return not_found("has the id", capture);
+        if (r == -EBADMSG && is_perf_map(path))
+                return log_errno(r, "%s is a perf map; 'jitdumpctl import' makes a capture of it",
+                                 path);
+        if (r == -EACCES)
+                return log_errno(r,
+                                 "cannot read %s: %m; a capture is for its process's user, "
+                                 "the group jitdump and root",
+                                 path);
+        if (r < 0)
+                return log_errno(r, "cannot read %s: %s", path, history_strerror(r));
+        return 0;
+}

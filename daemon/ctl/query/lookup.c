@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: MIT */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "ctl/cli/output.h"
+#include "ctl/cli/verb.h"
+#include "ctl/query/catalog.h"
+#include "ctl/query/instant.h"
+#include "ctl/query/select.h"
+
+#define BYTES_SHOWN 16
+
+struct query {
+        const char *capture;
+        uint64_t address;
+        struct instant instant;
+        bool json;
+};
+
+static bool covers(uint64_t start, uint64_t size, uint64_t address)
+{
+        return address >= start && address - start < size;
+}
+
+static uint64_t snap_to_stamp(const struct history *history, const struct query *query,
+                              uint64_t time)
+{
+        uint64_t snapped = time;
+
+        for (size_t i = 0; i < history->timeline.n_versions; i++) {
+                const struct version *version = &history->timeline.versions[i];
+
+                if (covers(version->address, version->size, query->address))
+                        snapped = max_u64(snapped,
+                                          instant_snap(&query->instant, history, version, time));
+        }
+        return snapped;
+}
+
+static void explain_neighbours_in_time(const struct history *history, uint64_t address,
+                                       uint64_t time)
+{
+        const struct version *before = NULL, *after = NULL;
+        struct function function;
+
+        for (size_t i = 0; i < history->timeline.n_versions; i++) {
+                const struct version *version = &history->timeline.versions[i];
+
+                if (!covers(version->address, version->size, address))
+                        continue;
+                if (version->end <= time && (!before || version->end >= before->end))
+                        before = version;
+                if (version->begin > time && (!after || version->begin < after->begin))
+                        after = version;
+        }
+        if (before && history_read_without_lines(history, before, &function) == 0)
+                log_info("%s was there until %s, when %s", (const char *)function.name.data,
+                         instant_text(history, before->end).text,
+                         before->end == history->end
+                                 ? "the capture ended"
+                                 : "it was unloaded, moved, overwritten or unmapped");
+        if (after && history_read_without_lines(history, after, &function) == 0)
+                log_info("%s is there from %s", (const char *)function.name.data,
+                         instant_text(history, after->begin).text);
+}
+
+static void explain_absence(const struct history *history, uint64_t address, uint64_t time)
+{
+        const struct region *last = NULL;
+
+        if (history->imported == IMPORT_PERF_MAP) {
+                log_error("no function at 0x%" PRIx64, address);
+        } else {
+                log_error("no function at 0x%" PRIx64 " at %s", address,
+                          instant_text(history, time).text);
+                explain_neighbours_in_time(history, address, time);
+        }
+
+        for (size_t i = 0; i < history->timeline.n_regions; i++) {
+                const struct region *region = &history->timeline.regions[i];
+
+                if (covers(region->address, region->size, address) && region->begin <= time &&
+                    (!last || region->end > last->end))
+                        last = region;
+        }
+        if (last && region_is_live(last, time))
+                log_info("it is JIT memory, for which the runtime had given no name");
+        else if (last && last->end != history->end)
+                log_info("it was JIT memory until %s", instant_text(history, last->end).text);
+
+        if (losses_any(&history->losses))
+                log_info("records were lost, or may have been; see 'jitdumpctl info'");
+        if (history->parent_missing)
+                log_info("the code inherited from %s is unreadable", history->parent);
+}
+
+static void output_source(const struct function *function, uint64_t offset, struct output *output)
+{
+        struct bytes rest = function->lines;
+        struct line best = { 0 };
+
+        for (struct line line; function_next_line(function, &rest, &line);)
+                if (line.offset <= offset && line.offset >= best.offset)
+                        best = line;
+
+        output_text(output, "file", "File", best.file);
+        if (best.file) {
+                output_remark(output, ":%" PRIu32, best.line);
+                output_count(output, "line", NULL, best.line);
+        } else {
+                output_unknown(output, "line", NULL);
+        }
+}
+
+static void output_time(const struct history *history, const char *key, const char *label,
+                        uint64_t time, struct output *output)
+{
+        uint64_t ns;
+
+        if (history->imported == IMPORT_PERF_MAP)
+                time = TIME_NEVER;
+        output_text(output, key, label,
+                    time == TIME_NEVER ? NULL : instant_text(history, time).text);
+        if (time != TIME_NEVER && instant_elapsed(history, time, &ns))
+                output_remark(output, " (%.6f s)", (double)ns / NS_PER_S);
+}
+
+static void output_code(const struct function *function, uint64_t offset, struct output *output)
+{
+        struct bytes code = function->code;
+        char hex[2 * BYTES_SHOWN + 1] = "";
+
+        for (size_t i = 0; i < BYTES_SHOWN && offset + i < code.size; i++)
+                snprintf(hex + 2 * i, 3, "%02x", code.data[offset + i]);
+        output_text(output, "bytes", "Bytes", function->code_unknown ? NULL : hex);
+}
+
+static int report(const struct history *history, const struct version *version,
+                  const struct query *query)
+{
+        CLEANUP(output_freep) struct output *output = NULL;
+        uint64_t offset = query->address - version->address;
+        struct function function;
+
+        int r = history_read(history, version, &function);
+        if (r < 0)
+                return log_errno(r, "cannot read the function from %s: %m", history->path);
+        r = output_new(OUTPUT_OBJECT, query->json, &output);
+        if (r < 0)
+                return r;
+
+        output_text(output, "name", "Function", (const char *)function.name.data);
+        output_remark(output, "+0x%" PRIx64, offset);
+        output_count(output, "offset", NULL, offset);
+        output_address(output, "address", "Start", version->address);
+        output_bytes(output, "size", "Size", version->size);
+        output_source(&function, offset, output);
+        output_text(output, "origin", "Origin", version_origin_name(version));
+        output_time(history, "begin", "From", version->begin, output);
+        output_time(history, "end", "Until", version->end, output);
+        output_code(&function, offset, output);
+        return output_print(output);
+}
+
+static int lookup(const struct query *query)
+{
+        CLEANUP(history_freep) struct history *history = NULL;
+        uint64_t time;
+
+        int r = catalog_open(query->capture, &history);
+        if (r == 0)
+                r = instant_resolve(&query->instant, history, &time);
+        if (r != 0)
+                return r;
+
+        time = snap_to_stamp(history, query, time);
+        const struct version *version = timeline_lookup(&history->timeline, query->address, time);
+        if (version)
+                return report(history, version, query);
+        explain_absence(history, query->address, time);
+        return -ENOENT;
+}
+
+static int lookup_main(int argc, char **argv)
+{
+        static const struct option options[] = {
+                { "time", required_argument, NULL, 't' },
+                { "json", no_argument, NULL, 'j' },
+                { "help", no_argument, NULL, 'h' },
+                { 0 },
+        };
+        struct query query = { 0 };
+
+        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
+                if (option == 'j')
+                        query.json = true;
+                else if (option != 't')
+                        return verb_other_option(&verb_lookup, option, argv);
+                else if (instant_parse(optarg, &query.instant) < 0)
+                        return verb_usage_error(&verb_lookup, INSTANT_MISTAKE, optarg);
+        }
+
+        if (argc - optind != 2)
+                return verb_usage_error(&verb_lookup, "lookup takes %s", verb_lookup.arguments);
+        if (!selection_parse_address(argv[optind + 1], &query.address))
+                return verb_usage_error(&verb_lookup, "'%s' is not a hexadecimal address",
+                                        argv[optind + 1]);
+        query.capture = argv[optind];
+        return verb_exit_status(lookup(&query));
+}
+
+const struct verb verb_lookup = {
+        .name = "lookup",
+        .arguments = "[--time T] [--json] CAPTURE ADDRESS",
+        .summary = "Show which function was at an address",
+        .details = CATALOG_HELP "ADDRESS is hexadecimal.\n" INSTANT_HELP "\n"
+                                "Options:\n"
+                                "  --time T  when; by default now, or the capture's last instant\n"
+                                "" VERB_HELP_JSON "\n"
+                                "Examples:\n"
+                                "  jitdumpctl lookup $(pidof java) 7f3a5c0012a0\n"
+                                "  jitdumpctl lookup 4242 0x7f3a5c0012a0 --time 1.5\n",
+        .run = lookup_main,
+};

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/cli/control.h"
+#include "ctl/cli/verb.h"
+#include "ctl/launch/private-daemon.h"
+#include "ctl/service/usage.h"
+
+/* It looks at every file, and may remove most. */
+#define VACUUM_TIMEOUT_S 600
+
+static int vacuum(bool json)
+{
+        CLEANUP(private_daemon_stop) struct private_daemon daemon = { 0 };
+        CLEANUP(json_object_putp) json_object *reply = NULL;
+        CLEANUP(output_freep) struct output *output = NULL;
+
+        int r = control_request_within("vacuum", VACUUM_TIMEOUT_S, &reply);
+        if (r == -ESRCH && (r = private_daemon_start(&daemon)) == 0)
+                r = control_request_within("vacuum", VACUUM_TIMEOUT_S, &reply);
+        if (r == 0)
+                r = output_new(OUTPUT_OBJECT, json, &output);
+        if (r < 0)
+                return r;
+
+        /* A daemon of our own began before it was asked. */
+        json_object *disk = json_member(reply, "disk"), *removed = daemon.directory ? disk : reply;
+
+        output_count(output, "removed_captures", "Captures removed",
+                     json_count(removed, "removed_captures"));
+        output_bytes(output, "removed_bytes", "Freed", json_count(removed, "removed_bytes"));
+        usage_output(disk, output);
+        return output_print(output);
+}
+
+static int vacuum_main(int argc, char **argv)
+{
+        int status;
+        bool json;
+
+        if (!verb_parse_report(&verb_vacuum, argc, argv, 0, &json, &status))
+                return status;
+        return verb_exit_status(vacuum(json));
+}
+
+const struct verb verb_vacuum = {
+        .name = "vacuum",
+        .arguments = "[--json]",
+        .summary = "Remove the captures that are past the limits on disk use and age",
+        .details = "The daemon measures its captures anew, with what perf left in them, and\n"
+                   "applies its own limits. If none is running, one is started for this.\n\n"
+                   "Options:\n" VERB_HELP_JSON "\n"
+                   "Examples:\n"
+                   "  jitdumpctl vacuum\n"
+                   "  jitdumpctl vacuum --json | jq .removed_bytes\n",
+        .run = vacuum_main,
+};

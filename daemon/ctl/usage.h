@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-#pragma once
-
-#include "ctl/json.h"
-#include "ctl/output.h"
-
-/* Disk use against the limits, from the `disk` of a daemon's reply. */
-void usage_output(const json_object *disk, struct output *output);
