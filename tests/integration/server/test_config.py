@@ -9,7 +9,7 @@ import pytest
 
 from harness.site import TIMEOUT, needs_root, wait_until
 
-SHIPPED = pathlib.Path(__file__).parents[2] / "systemd/jitdumpd.conf"
+SHIPPED = pathlib.Path(__file__).parents[3] / "systemd/jitdumpd.conf"
 
 
 def configure(site, content):

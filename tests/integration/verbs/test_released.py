@@ -13,7 +13,7 @@ import pytest
 
 from harness.dump import Dump
 
-RELEASE = pathlib.Path(__file__).parent / "released/0.1.0"
+RELEASE = pathlib.Path(__file__).parents[1] / "released/0.1.0"
 PRINTED = (RELEASE / "printed.json").read_text()
 PARENT, CHILD = "16221-05f6f7cb", "16228-bcd9208f"
 
