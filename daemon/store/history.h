@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "model/timeline.h"
+#include "store/capture-types.h"
 #include "store/clock.h"
 #include "store/function.h"
 
