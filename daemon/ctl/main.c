@@ -8,19 +8,18 @@
 #include "base/paths.h"
 #include "ctl/cli/verb.h"
 
-static const struct verb *const verbs[] = {
-        &verb_run,    &verb_record, &verb_attach, &verb_inject,  &verb_archive,
-        &verb_list,   &verb_info,   &verb_lookup, &verb_disasm,  &verb_methods,
-        &verb_diff,   &verb_export, &verb_import, &verb_verify,  &verb_clock,
-        &verb_status, &verb_doctor, &verb_vacuum, &verb_metrics,
-};
+#define VERB(name)                                                                                 \
+        ({                                                                                         \
+                extern const struct verb verb_##name;                                              \
+                &verb_##name;                                                                      \
+        })
 
-static int help(void)
+static int help(const struct verb *const *verbs, size_t n_verbs)
 {
         puts("Usage: jitdumpctl VERB [ARGUMENT...]\n\n"
              "Capture the code that JIT compilers make, so that profilers can name it.\n\n"
              "Verbs:");
-        for (size_t i = 0; i < N_ELEMENTS(verbs); i++)
+        for (size_t i = 0; i < n_verbs; i++)
                 printf("  %-10s%s\n", verbs[i]->name, verbs[i]->summary);
         puts("\nOptions:\n"
              "  --help     show this; after a verb, show its options and examples\n"
@@ -36,10 +35,17 @@ static int help(void)
 
 static int dispatch(int argc, char **argv)
 {
+        const struct verb *const verbs[] = {
+                VERB(run),    VERB(record), VERB(attach), VERB(inject),  VERB(archive),
+                VERB(list),   VERB(info),   VERB(lookup), VERB(disasm),  VERB(methods),
+                VERB(diff),   VERB(export), VERB(import), VERB(verify),  VERB(clock),
+                VERB(status), VERB(doctor), VERB(vacuum), VERB(metrics),
+        };
+
         if (argc == 0)
-                return verb_usage_error(NULL, "no verb given");
+                return verb_usage_error("no verb given");
         if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
-                return help();
+                return help(verbs, N_ELEMENTS(verbs));
         if (strcmp(argv[0], "--version") == 0) {
                 puts("jitdumpctl " PROJECT_VERSION);
                 return EXIT_SUCCESS;
@@ -47,10 +53,10 @@ static int dispatch(int argc, char **argv)
 
         for (size_t i = 0; i < N_ELEMENTS(verbs); i++)
                 if (strcmp(argv[0], verbs[i]->name) == 0)
-                        return verbs[i]->run(argc, argv);
+                        return verb_main(verbs[i], argc, argv);
         if (argv[0][0] == '-')
-                return verb_usage_error(NULL, "expected a verb before %s", argv[0]);
-        return verb_usage_error(NULL, "unknown verb '%s'", argv[0]);
+                return verb_usage_error("expected a verb before %s", argv[0]);
+        return verb_usage_error("unknown verb '%s'", argv[0]);
 }
 
 int main(int argc, char **argv)

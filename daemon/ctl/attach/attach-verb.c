@@ -24,10 +24,15 @@ static int print_result(pid_t pid, const struct attach_result *result, bool json
         return output_print(output);
 }
 
-static int attach(pid_t pid, bool json)
+static int attach(char **operands, bool json)
 {
         CLEANUP(json_object_putp) json_object *status = NULL;
         struct attach_result result = { 0 };
+        pid_t pid;
+
+        const char *rest = attach_parse_pid(operands[0], &pid);
+        if (!rest || *rest)
+                return verb_usage_error("'%s' is not a pid", operands[0]);
 
         int r = control_request("status", &status);
         if (r == 0 || r == -ESRCH)
@@ -40,30 +45,16 @@ static int attach(pid_t pid, bool json)
         return print_result(pid, &result, json);
 }
 
-static int attach_main(int argc, char **argv)
-{
-        bool json;
-        int status;
-        pid_t pid;
-
-        if (!verb_parse_report(&verb_attach, argc, argv, 1, &json, &status))
-                return status;
-
-        const char *rest = attach_parse_pid(argv[optind], &pid);
-        if (!rest || *rest)
-                return verb_usage_error(&verb_attach, "'%s' is not a pid", argv[optind]);
-        return verb_exit_status(attach(pid, json));
-}
-
 const struct verb verb_attach = {
         .name = "attach",
         .arguments = "[--json] PID",
         .summary = "Capture a running JVM or .NET process, with its earlier code",
-        .details = "Loads an agent into the process, which stays until that ends. It needs a\n"
-                   "running daemon; 'jitdumpctl record -p' does not.\n\n"
-                   "Options:\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl attach 4242\n"
-                   "  jitdumpctl record -p 4242 --duration 10 && perf report\n",
-        .run = attach_main,
+        .description = "Loads an agent into the process, which stays until that ends. It needs a\n"
+                       "running daemon; 'jitdumpctl record -p' does not.\n",
+        .examples = "  jitdumpctl attach 4242\n"
+                    "  jitdumpctl record -p 4242 --duration 10 && perf report\n",
+        .json = true,
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = attach,
 };

@@ -1,42 +1,62 @@
 /* SPDX-License-Identifier: MIT */
-/* A verb is one file, which defines a `struct verb`, and one row of the table in main.c. */
+/*
+ * A verb is one file, which defines a `struct verb`, and one row of the table in main.c. Its
+ * options are parsed from its table, --help prints that table, and completion reads --help.
+ */
 #pragma once
 
-#include <getopt.h>
+#include <limits.h>
 #include <stdbool.h>
 
 #include "base/macro.h"
+
+struct verb_option {
+        const char *name;
+        char letter;       /* or 0 */
+        const char *value; /* such as FILE, a|b or [OPTIONAL]; NULL if it takes none */
+        const char *help;  /* NULL to leave it out of --help */
+
+        /* Whichever are set take effect. */
+        bool *flag;
+        const char **text;
+        /* Stores the value through `to` and returns 0, or fails as a verb does. */
+        int (*parse)(const struct verb_option *option, const char *text);
+        void *to;
+
+        bool passed_on; /* see `passed_letters` */
+};
+
+#define VERB_ANY_OPERANDS INT_MAX
 
 struct verb {
         const char *name;
         const char *arguments;
         const char *summary;
-        const char *details; /* options and examples */
+        const char *description;
+        const char *examples;
 
-        /* argv[0] is the verb. Logs its failures, and returns the exit status. */
-        int (*run)(int argc, char **argv);
+        const struct verb_option *options; /* ends with an empty row; may be NULL */
+        bool json;                         /* it takes --json too */
+        int min_operands, max_operands;
+        bool options_first; /* the first operand ends them, since it begins a command */
+
+        /*
+         * For a verb that passes words on to a program: that program's short options, as getopt()
+         * takes them. The operands are then all words, "--" too, but the verb's very own options.
+         */
+        const char *passed_letters;
+
+        /* Logs its failures. Returns an exit status, or a negative errno value for status 1. */
+        int (*run)(char **operands, bool json);
 };
 
-extern const struct verb verb_status, verb_list, verb_info, verb_lookup, verb_disasm, verb_methods,
-        verb_run, verb_record, verb_attach, verb_inject, verb_vacuum, verb_doctor, verb_metrics,
-        verb_export, verb_archive, verb_import, verb_verify, verb_clock, verb_diff;
+/* argv[0] is the verb's name. Reorders `argv`, and returns the exit status. */
+int verb_main(const struct verb *verb, int argc, char **argv);
 
-/* Returns an exit status. `verb` is NULL for a mistake made before any verb. */
-int verb_usage_error(const struct verb *verb, const char *format, ...) PRINTF(2, 3);
+/* These log the mistake, point to the running verb's --help, and return EXIT_USAGE. */
+int verb_usage_error(const char *format, ...) PRINTF(1, 2);
+int verb_bad_value(const struct verb_option *option, const char *text, const char *expected);
 
-/* Answers what getopt_long() returned for --help ('h') or for a mistake. Its string needs ':'. */
-int verb_other_option(const struct verb *verb, int option, char **argv);
-
-/*
- * The whole command line of a verb that takes --json and `n_operands` operands, which then start at
- * argv[optind]. Returns false, with an exit status, if the verb has no more to do.
- */
-bool verb_parse_report(const struct verb *verb, int argc, char **argv, int n_operands,
-                       bool *ret_json, int *ret_status);
-
-#define VERB_HELP_JSON "  --json    print JSON\n"
-
-static inline int verb_exit_status(int r)
-{
-        return r < 0 ? 1 : 0;
-}
+/* For `parse`: a uint64_t, and an enum clock_kind that a jitdump can have. */
+int verb_parse_count(const struct verb_option *option, const char *text);
+int verb_parse_clock(const struct verb_option *option, const char *text);

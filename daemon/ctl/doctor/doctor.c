@@ -85,29 +85,16 @@ static int examine(uint32_t pid, bool json)
         return EXIT_SUCCESS;
 }
 
-static int doctor_main(int argc, char **argv)
+static int doctor_main(char **operands, bool json)
 {
-        static const struct option options[] = {
-                { "json", no_argument, NULL, 'j' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        bool json = false;
+        const char *word = operands[0];
 
-        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
-                if (option != 'j')
-                        return verb_other_option(&verb_doctor, option, argv);
-                json = true;
-        }
-        if (optind == argc)
+        if (!word)
                 return examine(0, json);
-        if (optind + 1 < argc)
-                return verb_usage_error(&verb_doctor, "unexpected argument '%s'", argv[optind + 1]);
 
-        const char *word = argv[optind];
         unsigned long long pid = strtoull(word, NULL, 10);
         if (word[strspn(word, "0123456789")] != '\0' || pid == 0 || pid > INT32_MAX)
-                return verb_usage_error(&verb_doctor, "'%s' is not a pid", word);
+                return verb_usage_error("'%s' is not a pid", word);
         return examine((uint32_t)pid, json);
 }
 
@@ -115,11 +102,11 @@ const struct verb verb_doctor = {
         .name = "doctor",
         .arguments = "[--json] [PID]",
         .summary = "Find out why frames have no names, and what mends that",
-        .details = "Checks the daemon, perf, and PID or else all running captures. It changes\n"
-                   "nothing, and exits with 1 if it finds a problem.\n\n"
-                   "Options:\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl doctor\n"
-                   "  jitdumpctl doctor \"$(pidof -s java)\"\n",
+        .description = "Checks the daemon, perf, and PID or else all running captures. It changes\n"
+                       "nothing, and exits with 1 if it finds a problem.\n",
+        .examples = "  jitdumpctl doctor\n"
+                    "  jitdumpctl doctor \"$(pidof -s java)\"\n",
+        .json = true,
+        .max_operands = 1,
         .run = doctor_main,
 };

@@ -162,34 +162,30 @@ static int pack(const char *input, const char *output)
         return r < 0 ? r : tar_commit(&packing.tar);
 }
 
-static int archive_main(int argc, char **argv)
-{
-        static const struct option options[] = {
-                { "output", required_argument, NULL, 'o' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        const char *output = NULL;
+static const char *arg_output;
 
-        for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) >= 0;) {
-                if (option != 'o')
-                        return verb_other_option(&verb_archive, option, argv);
-                output = optarg;
-        }
-        if (argc - optind != 1 || !output || strcmp(output, "-") == 0)
-                return verb_usage_error(&verb_archive, "archive takes %s", verb_archive.arguments);
-        return verb_exit_status(pack(argv[optind], output));
+static const struct verb_option options[] = {
+        { "output", 'o', "FILE", "the tar file to write", .text = &arg_output },
+        { 0 },
+};
+
+static int archive_main(char **operands, bool json)
+{
+        if (!arg_output || strcmp(arg_output, "-") == 0)
+                return verb_usage_error("name the tar file with -o");
+        return pack(operands[0], arg_output);
 }
 
 const struct verb verb_archive = {
         .name = "archive",
         .arguments = "RECORDING -o FILE",
         .summary = "Pack a recording with all that perf needs on another machine",
-        .details = "The tar file holds the recording with its JIT code named, its captures, the\n"
-                   "binaries that were sampled, and a README with the perf command to use.\n\n"
-                   "Options:\n"
-                   "  -o, --output FILE  the tar file to write\n\n"
-                   "Examples:\n"
-                   "  jitdumpctl archive perf.data -o slow-start.tar\n",
+        .description =
+                "The tar file holds the recording with its JIT code named, its captures, the\n"
+                "binaries that were sampled, and a README with the perf command to use.\n",
+        .examples = "  jitdumpctl archive perf.data -o slow-start.tar\n",
+        .options = options,
+        .min_operands = 1,
+        .max_operands = 1,
         .run = archive_main,
 };

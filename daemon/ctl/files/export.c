@@ -108,29 +108,6 @@ static int export_capture(const struct request *request)
         return r < 0 ? r : draft_commit(&draft);
 }
 
-/* Returns what the option takes, if `value` is not that. */
-static const char *set_option(struct request *request, int option, const char *value)
-{
-        struct instant *instant = option == 'f'   ? &request->from
-                                  : option == 'u' ? &request->to
-                                                  : &request->time;
-
-        switch (option) {
-        case 'F':
-                request->perf_map = strcmp(value, "perf-map") == 0;
-                return request->perf_map || strcmp(value, "jitdump") == 0 ? NULL
-                                                                          : "jitdump or perf-map";
-        case 'c':
-                request->clock = strcmp(value, "tsc") == 0         ? CLOCK_KIND_COUNTER
-                                 : strcmp(value, "monotonic") == 0 ? CLOCK_KIND_MONOTONIC
-                                                                   : CLOCK_KIND_NONE;
-                return request->clock ? NULL : "tsc or monotonic";
-        default:
-                return instant_parse(value, instant) == 0 ? NULL
-                                                          : "seconds, as in 1.5, or CLOCK:VALUE";
-        }
-}
-
 static const char *find_conflict(const struct request *request)
 {
         if (request->live && (is_given(&request->from) || is_given(&request->to)))
@@ -143,61 +120,54 @@ static const char *find_conflict(const struct request *request)
         return NULL;
 }
 
-static int export_main(int argc, char **argv)
+static int parse_format(const struct verb_option *option, const char *text)
 {
-        static const struct option options[] = {
-                { "output", required_argument, NULL, 'o' },
-                { "format", required_argument, NULL, 'F' },
-                { "clock", required_argument, NULL, 'c' },
-                { "from", required_argument, NULL, 'f' },
-                { "to", required_argument, NULL, 'u' },
-                { "time", required_argument, NULL, 't' },
-                { "live", no_argument, NULL, 'l' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        struct request request = { 0 };
-        const char *mistake;
+        bool *perf_map = option->to;
 
-        for (int option, i = 0; (option = getopt_long(argc, argv, ":ho:", options, &i)) >= 0;) {
-                if (option == 'o')
-                        request.output = strcmp(optarg, "-") == 0 ? NULL : optarg;
-                else if (option == 'l')
-                        request.live = true;
-                else if (!strchr("Fcfut", option))
-                        return verb_other_option(&verb_export, option, argv);
-                else if ((mistake = set_option(&request, option, optarg)))
-                        return verb_usage_error(&verb_export, "--%s takes %s, not '%s'",
-                                                options[i].name, mistake, optarg);
-        }
-        if (argc - optind != 1)
-                return verb_usage_error(&verb_export, "export takes one CAPTURE");
+        *perf_map = strcmp(text, "perf-map") == 0;
+        if (!*perf_map && strcmp(text, "jitdump") != 0)
+                return verb_bad_value(option, text, "jitdump or perf-map");
+        return 0;
+}
 
-        request.capture = argv[optind];
-        request.live |= request.perf_map || is_given(&request.time);
-        mistake = find_conflict(&request);
-        if (mistake)
-                return verb_usage_error(&verb_export, "%s", mistake);
-        return verb_exit_status(export_capture(&request));
+static struct request arg;
+
+static const struct verb_option options[] = {
+        { "output", 'o', "FILE", "write there, and not to standard output", .text = &arg.output },
+        { "format", 0, "jitdump|perf-map", "by default a jitdump; a map is of live code",
+          .parse = parse_format, .to = &arg.perf_map },
+        { "clock", 0, "tsc|monotonic", "of the jitdump; by default the capture's",
+          .parse = verb_parse_clock, .to = &arg.clock },
+        { "from", 0, "T", "leave out the code that was gone by then", .parse = instant_parse_option,
+          .to = &arg.from },
+        { "to", 0, "T", "leave out the code that came later", .parse = instant_parse_option,
+          .to = &arg.to },
+        { "live", .help = "only the code that is live now, or was at the end", .flag = &arg.live },
+        { "time", 0, "T", "only the code that was live then", .parse = instant_parse_option,
+          .to = &arg.time },
+        { 0 },
+};
+
+static int export_main(char **operands, bool json)
+{
+        arg.capture = operands[0];
+        arg.live |= arg.perf_map || is_given(&arg.time);
+        if (arg.output && strcmp(arg.output, "-") == 0)
+                arg.output = NULL;
+
+        const char *conflict = find_conflict(&arg);
+        return conflict ? verb_usage_error("%s", conflict) : export_capture(&arg);
 }
 
 const struct verb verb_export = {
         .name = "export",
         .arguments = "[OPTION...] CAPTURE",
         .summary = "Write a capture as a jitdump or a perf map, for other tools",
-        .details = CATALOG_HELP INSTANT_HELP
-        "\n"
-        "Options:\n"
-        "  -o, --output FILE          write there, and not to standard output\n"
-        "  --format jitdump|perf-map  by default a jitdump; a map is of live code\n"
-        "  --clock tsc|monotonic      of the jitdump; by default the capture's\n"
-        "  --from T                   leave out the code that was gone by then\n"
-        "  --to T                     leave out the code that came later\n"
-        "  --live                     only the code that is live now, or was at the end\n"
-        "  --time T                   only the code that was live then\n"
-        "\n"
-        "Examples:\n"
-        "  jitdumpctl export 4242 --clock monotonic -o jit-4242.dump\n"
-        "  jitdumpctl export 4242 --format perf-map -o /tmp/perf-4242.map\n",
+        .description = CATALOG_HELP INSTANT_HELP,
+        .examples = "  jitdumpctl export 4242 --clock monotonic -o jit-4242.dump\n"
+                    "  jitdumpctl export 4242 --format perf-map -o /tmp/perf-4242.map\n",
+        .options = options,
+        .min_operands = 1,
+        .max_operands = 1,
         .run = export_main,
 };

@@ -296,34 +296,31 @@ static int print_json(const struct import *import)
         return output_print(output);
 }
 
-static int import_main(int argc, char **argv)
+static int import_main(char **operands, bool json)
 {
-        CLEANUP(import_deinit) struct import import = { .capture = IMPORT_CAPTURE_INIT };
-        int status;
-        bool json;
+        CLEANUP(import_deinit)
+        struct import import = { .name = operands[0], .capture = IMPORT_CAPTURE_INIT };
 
-        if (!verb_parse_report(&verb_import, argc, argv, 1, &json, &status))
-                return status;
-
-        import.name = argv[optind];
-        if (import_file(&import) < 0)
-                return EXIT_FAILURE;
+        int r = import_file(&import);
+        if (r < 0)
+                return r;
 
         warn_of_drops(&import);
         if (json)
-                return verb_exit_status(print_json(&import));
+                return print_json(&import);
         puts(import.capture.identity.id);
-        return EXIT_SUCCESS;
+        return 0;
 }
 
 const struct verb verb_import = {
         .name = "import",
         .arguments = "[--json] FILE",
         .summary = "Make a capture from a jitdump or a perf map, and print its id",
-        .details = "Of a damaged file it keeps all that is whole, and says what it dropped.\n\n"
-                   "Options:\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl import /tmp/jit-4242.dump\n"
-                   "  jitdumpctl lookup $(jitdumpctl import /tmp/perf-4242.map) 7f3a5c0012a0\n",
+        .description = "Of a damaged file it keeps all that is whole, and says what it dropped.\n",
+        .examples = "  jitdumpctl import /tmp/jit-4242.dump\n"
+                    "  jitdumpctl lookup $(jitdumpctl import /tmp/perf-4242.map) 7f3a5c0012a0\n",
+        .json = true,
+        .min_operands = 1,
+        .max_operands = 1,
         .run = import_main,
 };

@@ -65,12 +65,12 @@ static bool is_file(const char *name)
                !S_ISDIR(status.st_mode) && strcmp(basename(name), STATEDIR_SIDECAR) != 0;
 }
 
-static int verify(const char *name, bool json)
+static int verify(char **operands, bool json)
 {
         CLEANUP(verification_deinit) struct verification verification = { 0 };
         CLEANUP(output_freep) struct output *output = NULL;
 
-        int r = (is_file(name) ? verify_file : verify_capture)(name, &verification)
+        int r = (is_file(operands[0]) ? verify_file : verify_capture)(operands[0], &verification)
                         ?: output_new(OUTPUT_OBJECT, json, &output);
         if (r != 0)
                 return r;
@@ -83,25 +83,17 @@ static int verify(const char *name, bool json)
         return output_print(output) ?: valid ? 0 : -EBADMSG;
 }
 
-static int verify_main(int argc, char **argv)
-{
-        int status;
-        bool json;
-
-        if (!verb_parse_report(&verb_verify, argc, argv, 1, &json, &status))
-                return status;
-        return verb_exit_status(verify(argv[optind], json));
-}
-
 const struct verb verb_verify = {
         .name = "verify",
         .arguments = "[--json] FILE",
         .summary = "Check a jitdump, and say what perf and samply would make of it",
-        .details = "FILE is any jitdump, or a capture's id, pid or path. The exit status is 1 if\n"
-                   "it has a problem. Notes are quirks that healthy runtimes have too.\n\n"
-                   "Options:\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl verify /tmp/jit-4242.dump\n"
-                   "  jitdumpctl verify --json 4242 | jq .problems\n",
-        .run = verify_main,
+        .description =
+                "FILE is any jitdump, or a capture's id, pid or path. The exit status is 1 if\n"
+                "it has a problem. Notes are quirks that healthy runtimes have too.\n",
+        .examples = "  jitdumpctl verify /tmp/jit-4242.dump\n"
+                    "  jitdumpctl verify --json 4242 | jq .problems\n",
+        .json = true,
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = verify,
 };

@@ -5,11 +5,11 @@
 #include "ctl/query/catalog.h"
 #include "ctl/query/select.h"
 
-struct query {
-        const char *a, *b;
-        const char *name; /* or NULL */
-        bool all;
-        bool json;
+static bool arg_all;
+
+static const struct verb_option options[] = {
+        { "all", .help = "list the unchanged methods too", .flag = &arg_all },
+        { 0 },
 };
 
 static int compare_versions(const void *left, const void *right)
@@ -77,59 +77,33 @@ static int add_rows(struct diff_report *report, bool only_chosen)
         return r;
 }
 
-static int diff(const struct query *query)
+static int diff(char **operands, bool json)
 {
         CLEANUP(diff_report_deinit) struct diff_report report = { 0 };
+        const char *name = operands[2];
 
-        int r = diff_report_init(&report, query->a, query->b);
-        if (r == 0 && query->name)
-                r = choose(&report, query->name);
+        int r = diff_report_init(&report, operands[0], operands[1]);
+        if (r == 0 && name)
+                r = choose(&report, name);
         if (r == 0)
-                r = add_rows(&report, query->name);
-        if (r == 0 && query->name && report.n_rows == 0)
-                r = log_errno(-ENOENT, "code was only moved to %s; give the method's name",
-                              query->name);
-        if (r == 0 && query->name)
+                r = add_rows(&report, name);
+        if (r == 0 && name && report.n_rows == 0)
+                r = log_errno(-ENOENT, "code was only moved to %s; give the method's name", name);
+        if (r == 0 && name)
                 r = diff_report_compare_code(&report);
-        return r < 0 ? r : diff_report_print(&report, query->json, query->all || query->name);
-}
-
-static int diff_main(int argc, char **argv)
-{
-        static const struct option options[] = {
-                { "all", no_argument, NULL, 'a' },
-                { "json", no_argument, NULL, 'j' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        struct query query = { 0 };
-
-        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
-                if (option == 'a')
-                        query.all = true;
-                else if (option == 'j')
-                        query.json = true;
-                else
-                        return verb_other_option(&verb_diff, option, argv);
-        }
-
-        if (argc - optind < 2 || argc - optind > 3)
-                return verb_usage_error(&verb_diff, "diff takes %s", verb_diff.arguments);
-        query.a = argv[optind];
-        query.b = argv[optind + 1];
-        query.name = argv[optind + 2];
-        return verb_exit_status(diff(&query));
+        return r < 0 ? r : diff_report_print(&report, json, arg_all || name);
 }
 
 const struct verb verb_diff = {
         .name = "diff",
         .arguments = "[OPTION...] A B [NAME]",
         .summary = "Compare the methods of two runs, or one method's code",
-        .details = "A and B are each a CAPTURE.\n" CATALOG_HELP SELECT_HELP "\n"
-                   "Options:\n"
-                   "  --all     list the unchanged methods too\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl diff 4242 4311\n"
-                   "  jitdumpctl diff 4242 4311 'HashMap.resize'\n",
-        .run = diff_main,
+        .description = "A and B are each a CAPTURE.\n" CATALOG_HELP SELECT_HELP,
+        .examples = "  jitdumpctl diff 4242 4311\n"
+                    "  jitdumpctl diff 4242 4311 'HashMap.resize'\n",
+        .options = options,
+        .json = true,
+        .min_operands = 2,
+        .max_operands = 3,
+        .run = diff,
 };

@@ -188,68 +188,38 @@ static int disasm(const struct request *request)
         return r == 0 && job.output ? output_print(job.output) : r;
 }
 
-static int disasm_main(int argc, char **argv)
+static struct request arg;
+
+static const struct verb_option options[] = {
+        { "time", 0, "T", "the versions that were there then; by default the last",
+          .text = &arg.time_text, .parse = instant_parse_option, .to = &arg.instant },
+        { "all-versions", .help = "every version: recompiled, moved and patched",
+          .flag = &arg.all_versions },
+        { "diffable", .help = "no addresses, offsets or bytes", .flag = &arg.diffable },
+        { "thumb", .help = "Arm code is Thumb, even at an even address", .flag = &arg.thumb },
+        { 0 },
+};
+
+static int disasm_main(char **operands, bool json)
 {
-        static const struct option options[] = {
-                { "time", required_argument, NULL, 't' },
-                { "all-versions", no_argument, NULL, 'a' },
-                { "diffable", no_argument, NULL, 'd' },
-                { "thumb", no_argument, NULL, 'T' },
-                { "json", no_argument, NULL, 'j' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        struct request request = { 0 };
-
-        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
-                switch (option) {
-                case 't':
-                        if (instant_parse(optarg, &request.instant) < 0)
-                                return verb_usage_error(&verb_disasm, INSTANT_MISTAKE, optarg);
-                        request.time_text = optarg;
-                        break;
-                case 'a':
-                        request.all_versions = true;
-                        break;
-                case 'd':
-                        request.diffable = true;
-                        break;
-                case 'T':
-                        request.thumb = true;
-                        break;
-                case 'j':
-                        request.json = true;
-                        break;
-                default:
-                        return verb_other_option(&verb_disasm, option, argv);
-                }
-        }
-
-        if (argc - optind != 2)
-                return verb_usage_error(&verb_disasm, "disasm takes %s", verb_disasm.arguments);
-        if (request.time_text && request.all_versions)
-                return verb_usage_error(&verb_disasm,
-                                        "--time and --all-versions exclude each other");
-        request.capture = argv[optind];
-        request.name = argv[optind + 1];
-        return verb_exit_status(disasm(&request));
+        if (arg.time_text && arg.all_versions)
+                return verb_usage_error("--time and --all-versions exclude each other");
+        arg.capture = operands[0];
+        arg.name = operands[1];
+        arg.json = json;
+        return disasm(&arg);
 }
 
 const struct verb verb_disasm = {
         .name = "disasm",
         .arguments = "[OPTION...] CAPTURE NAME",
         .summary = "Disassemble a function at its real addresses",
-        .details = CATALOG_HELP SELECT_HELP INSTANT_HELP
-        "\n"
-        "Options:\n"
-        "  --time T        the versions that were there then; by default the last\n"
-        "  --all-versions  every version: recompiled, moved and patched\n"
-        "  --diffable      no addresses, offsets or bytes\n"
-        "  --thumb         Arm code is Thumb, even at an even address\n"
-        "  --json          print JSON\n"
-        "\n"
-        "Examples:\n"
-        "  jitdumpctl disasm $(pidof java) '*String.hashCode*'\n"
-        "  jitdumpctl disasm 4242 0x7f3a5c0012a0 --time 1.5\n",
+        .description = CATALOG_HELP SELECT_HELP INSTANT_HELP,
+        .examples = "  jitdumpctl disasm $(pidof java) '*String.hashCode*'\n"
+                    "  jitdumpctl disasm 4242 0x7f3a5c0012a0 --time 1.5\n",
+        .options = options,
+        .json = true,
+        .min_operands = 2,
+        .max_operands = 2,
         .run = disasm_main,
 };

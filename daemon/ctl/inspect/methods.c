@@ -186,94 +186,54 @@ static int methods(const struct query *query)
         return output_print(printer.output);
 }
 
-/* Returns an exit status, or -1 to go on. */
-static int parse_option(struct query *query, int option, char **argv)
+static struct query arg = { .order = COLUMN_COUNT, .limit = UINT64_MAX };
+
+static int parse_order(const struct verb_option *option, const char *text)
 {
-        switch (option) {
-        case 'n':
-                query->name = optarg;
-                return -1;
-        case 'o':
-                query->opt_level = optarg;
-                return -1;
-        case 'm':
-        case 'l':
-                if (text_parse_count(optarg, option == 'm' ? &query->min_size : &query->limit) == 0)
-                        return -1;
-                return verb_usage_error(&verb_methods, "'%s' is not a whole number", optarg);
-        case 't':
-                if (instant_parse(optarg, &query->instant) == 0)
-                        return -1;
-                return verb_usage_error(&verb_methods, INSTANT_MISTAKE, optarg);
-        case 's':
-                query->order = column_find(optarg);
-                if (query->order != COLUMN_COUNT)
-                        return -1;
-                return verb_usage_error(&verb_methods, "there is no column '%s' to sort by",
-                                        optarg);
-        case 'r':
-                query->reverse = true;
-                return -1;
-        case 'j':
-                query->json = true;
-                return -1;
-        case 'c':
-                query->csv = true;
-                return -1;
-        default:
-                return verb_other_option(&verb_methods, option, argv);
-        }
+        arg.order = column_find(text);
+        if (arg.order == COLUMN_COUNT)
+                return verb_usage_error("there is no column '%s' to sort by", text);
+        return 0;
 }
 
-static int methods_main(int argc, char **argv)
+static const struct verb_option options[] = {
+        { "name", 0, "PATTERN", "only names that contain this text, or match this glob",
+          .text = &arg.name },
+        { "opt-level", 0, "LEVEL", "only this tier", .text = &arg.opt_level },
+        { "min-size", 0, "BYTES", "only methods with at least this much code",
+          .parse = verb_parse_count, .to = &arg.min_size },
+        { "time", 0, "T", "only methods that were there then", .parse = instant_parse_option,
+          .to = &arg.instant },
+        { "sort", 0, "COLUMN", "sizes and durations with the largest first, the rest rising",
+          .parse = parse_order },
+        { "reverse", .help = "the other way round", .flag = &arg.reverse },
+        { "limit", 0, "N", "only the first N", .parse = verb_parse_count, .to = &arg.limit },
+        { "csv", .help = "print CSV", .flag = &arg.csv },
+        { 0 },
+};
+
+static int methods_main(char **operands, bool json)
 {
-        static const struct option options[] = {
-                { "name", required_argument, NULL, 'n' },
-                { "opt-level", required_argument, NULL, 'o' },
-                { "min-size", required_argument, NULL, 'm' },
-                { "time", required_argument, NULL, 't' },
-                { "sort", required_argument, NULL, 's' },
-                { "reverse", no_argument, NULL, 'r' },
-                { "limit", required_argument, NULL, 'l' },
-                { "json", no_argument, NULL, 'j' },
-                { "csv", no_argument, NULL, 'c' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        struct query query = { .order = COLUMN_COUNT, .limit = UINT64_MAX };
-
-        for (int option, status; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;)
-                if ((status = parse_option(&query, option, argv)) >= 0)
-                        return status;
-
-        if (query.json && query.csv)
-                return verb_usage_error(&verb_methods, "choose one of --json and --csv");
-        if (argc - optind != 1)
-                return verb_usage_error(&verb_methods, "methods takes %s", verb_methods.arguments);
-        query.capture = argv[optind];
-        return verb_exit_status(methods(&query));
+        if (json && arg.csv)
+                return verb_usage_error("choose one of --json and --csv");
+        arg.capture = operands[0];
+        arg.json = json;
+        return methods(&arg);
 }
 
 const struct verb verb_methods = {
         .name = "methods",
         .arguments = "[OPTION...] CAPTURE",
         .summary = "List the compiled methods, with their sizes and compile times",
-        .details = CATALOG_HELP INSTANT_HELP
+        .description = CATALOG_HELP INSTANT_HELP
         "COLUMN is name, method-index, il-bytes, basic-blocks, opt-level, address,\n"
         "code-bytes, load-time, lifetime, compile-cycles, compile-time, runtime-cycles or\n"
-        "runtime-time.\n\n"
-        "Options:\n"
-        "  --name PATTERN     only names that contain this text, or match this glob\n"
-        "  --opt-level LEVEL  only this tier\n"
-        "  --min-size BYTES   only methods with at least this much code\n"
-        "  --time T           only methods that were there then\n"
-        "  --sort COLUMN      sizes and durations with the largest first, the rest rising\n"
-        "  --reverse          the other way round\n"
-        "  --limit N          only the first N\n"
-        "  --csv              print CSV\n"
-        "  --json             print JSON\n\n"
-        "Examples:\n"
-        "  jitdumpctl methods $(pidof java) --sort code-bytes --limit 20\n"
-        "  jitdumpctl methods 4242 --csv > methods.csv\n",
+        "runtime-time.\n",
+        .examples = "  jitdumpctl methods $(pidof java) --sort code-bytes --limit 20\n"
+                    "  jitdumpctl methods 4242 --csv > methods.csv\n",
+        .options = options,
+        .json = true,
+        .min_operands = 1,
+        .max_operands = 1,
         .run = methods_main,
 };

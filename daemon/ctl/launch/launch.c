@@ -12,14 +12,6 @@
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
 
-enum clock_kind launch_parse_clock(const char *word)
-{
-        for (enum clock_kind kind = CLOCK_KIND_MONOTONIC; kind <= CLOCK_KIND_COUNTER; kind++)
-                if (strcmp(word, clock_kind_name(kind)) == 0)
-                        return kind;
-        return CLOCK_KIND_NONE;
-}
-
 enum clock_kind launch_inherited_clock(void)
 {
         const char *value = paths_choose(CLOCK_VARIABLE, NULL);

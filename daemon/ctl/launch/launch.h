@@ -34,14 +34,8 @@ bool launch_run(struct launch *launch, int *ret_status);
 /* What --statistics does, before the command is prepared. */
 int launch_ask_statistics(void);
 
-/* The value of --clock. None for a wrong one. */
-enum clock_kind launch_parse_clock(const char *word);
-
 /* What the user's environment asks of libjitdump, or none. */
 enum clock_kind launch_inherited_clock(void);
 
-#define LAUNCH_BAD_CLOCK "--clock takes tsc or monotonic, not '%s'"
-#define LAUNCH_HELP_STATISTICS                                                                     \
-        "  --statistics           have .NET measure each compile, for 'jitdumpctl methods'\n"
-#define LAUNCH_HELP_CLOCK                                                                          \
-        "  --clock tsc|monotonic  the clock of the dumps (default: the daemon's)\n"
+#define LAUNCH_HELP_CLOCK "the clock of the dumps (default: the daemon's)"
+#define LAUNCH_HELP_STATISTICS "have .NET measure each compile, for 'jitdumpctl methods'"

@@ -16,54 +16,48 @@ static int run(char *const *command, enum clock_kind clock)
         return status;
 }
 
-static int run_main(int argc, char **argv)
-{
-        static const struct option options[] = {
-                { "clock", required_argument, NULL, 'c' }, { "statistics", no_argument, NULL, 's' },
-                { "print-env", no_argument, NULL, 'e' },   { "json", no_argument, NULL, 'j' },
-                { "help", no_argument, NULL, 'h' },        { 0 },
-        };
-        enum clock_kind clock = CLOCK_KIND_NONE;
-        bool print = false, json = false, statistics = false;
+static struct {
+        enum clock_kind clock;
+        bool statistics;
+        bool print_env;
+} arg;
 
-        for (int option; (option = getopt_long(argc, argv, "+:h", options, NULL)) >= 0;) {
-                if (option == 'e')
-                        print = true;
-                else if (option == 'j')
-                        json = true;
-                else if (option == 's')
-                        statistics = true;
-                else if (option != 'c')
-                        return verb_other_option(&verb_run, option, argv);
-                else if ((clock = launch_parse_clock(optarg)) == CLOCK_KIND_NONE)
-                        return verb_usage_error(&verb_run, LAUNCH_BAD_CLOCK, optarg);
-        }
-        if (print && optind < argc)
-                return verb_usage_error(&verb_run, "--print-env takes no command, but got '%s'",
-                                        argv[optind]);
-        if (statistics && launch_ask_statistics() < 0)
+static const struct verb_option options[] = {
+        { "clock", 0, "tsc|monotonic", LAUNCH_HELP_CLOCK, .parse = verb_parse_clock,
+          .to = &arg.clock },
+        { "statistics", .help = LAUNCH_HELP_STATISTICS, .flag = &arg.statistics },
+        { "print-env", .help = "print the set-up, for a unit file or a container",
+          .flag = &arg.print_env },
+        { 0 },
+};
+
+static int run_main(char **command, bool json)
+{
+        if (arg.print_env && command[0])
+                return verb_usage_error("--print-env takes no command, but got '%s'", command[0]);
+        if (arg.statistics && launch_ask_statistics() < 0)
                 return EXIT_FAILURE;
-        if (print)
-                return verb_exit_status(environment_print(clock, json));
+        if (arg.print_env)
+                return environment_print(arg.clock, json);
         if (json)
-                return verb_usage_error(&verb_run, "--json needs --print-env");
-        if (optind == argc)
-                return verb_usage_error(&verb_run, "no command given");
-        return child_pass_on(run(argv + optind, clock));
+                return verb_usage_error("--json needs --print-env");
+        if (!command[0])
+                return verb_usage_error("no command given");
+        return child_pass_on(run(command, arg.clock));
 }
 
 const struct verb verb_run = {
         .name = "run",
         .arguments = "[--clock CLOCK] [--statistics] {-- COMMAND... | --print-env [--json]}",
         .summary = "Run a command, and capture its JIT code and that of its children",
-        .details = "Uses the daemon that is running, or starts one for the command. The exit\n"
-                   "status is the command's.\n\n"
-                   "Options:\n" LAUNCH_HELP_CLOCK LAUNCH_HELP_STATISTICS
-                   "  --print-env            print the set-up, for a unit file or a container\n"
-                   "  --json                 print it as JSON\n\n"
-                   "Examples:\n"
-                   "  jitdumpctl run -- java -jar app.jar\n"
-                   "  jitdumpctl run --clock tsc -- ./my-jit\n"
-                   "  jitdumpctl run --print-env > jitdump.env\n",
+        .description = "Uses the daemon that is running, or starts one for the command. The exit\n"
+                       "status is the command's.\n",
+        .examples = "  jitdumpctl run -- java -jar app.jar\n"
+                    "  jitdumpctl run --clock tsc -- ./my-jit\n"
+                    "  jitdumpctl run --print-env > jitdump.env\n",
+        .options = options,
+        .json = true,
+        .max_operands = VERB_ANY_OPERANDS,
+        .options_first = true,
         .run = run_main,
 };

@@ -4,57 +4,68 @@
 #include <string.h>
 
 #include "ctl/attach/attach-process.h"
-#include "ctl/cli/verb.h"
 #include "ctl/launch/launch.h"
 
-/* All of perf record's, so that a cluster such as -gF99 is taken apart as perf does it. */
-#define SHORT_OPTIONS "-:abBc:C:dD:e:F:gG:hI::ij:k:m:Nno:Pp:qRr:S::st:Tu:vWz::"
 #define DURATION_MIN_S 0.001
 #define DURATION_MAX_S 1e6
 
-enum {
-        OPTION_CLOCK = 0x100,
-        OPTION_DURATION,
-        OPTION_STATISTICS,
-        OPTION_NOT_ONE_FILE,
-};
+static struct record_options arg = { .output = "perf.data" };
 
-static const struct option long_options[] = {
-        { "clock", required_argument, NULL, OPTION_CLOCK },
-        { "duration", required_argument, NULL, OPTION_DURATION },
-        { "statistics", no_argument, NULL, OPTION_STATISTICS },
-        { "help", no_argument, NULL, 'h' },
-        /* Of perf's, those that matter here. */
-        { "all-cpus", no_argument, NULL, 'a' },
-        { "call-graph", required_argument, NULL, 'g' },
-        { "clockid", required_argument, NULL, 'k' },
-        { "cpu", required_argument, NULL, 'C' },
-        { "event", required_argument, NULL, 'e' },
-        { "kcore", no_argument, NULL, OPTION_NOT_ONE_FILE },
-        { "output", required_argument, NULL, 'o' },
-        { "pid", required_argument, NULL, 'p' },
-        { "stat", no_argument, NULL, 's' }, /* or it would be short for our own */
-        { "switch-output", optional_argument, NULL, OPTION_NOT_ONE_FILE },
-        { "switch-output-event", required_argument, NULL, OPTION_NOT_ONE_FILE },
-        { "threads", optional_argument, NULL, OPTION_NOT_ONE_FILE },
-        { "tid", required_argument, NULL, 't' },
-        { "timestamp", no_argument, NULL, 'T' }, /* or it would be short for the next */
-        { "timestamp-filename", no_argument, NULL, OPTION_NOT_ONE_FILE },
-        { "uid", required_argument, NULL, 'u' },
-        { 0 },
-};
-
-/* Returns 0 for a wrong one. */
-static uint64_t parse_duration(const char *text)
+static int parse_duration(const struct verb_option *option, const char *text)
 {
         char *end;
         double seconds = strtod(text, &end);
 
         if ((*end && strcmp(end, "s") != 0) ||
             !(seconds >= DURATION_MIN_S && seconds <= DURATION_MAX_S))
-                return 0;
-        return (uint64_t)(seconds * NS_PER_S);
+                return verb_usage_error("--duration takes seconds from %g to %.0f, not '%s'",
+                                        DURATION_MIN_S, DURATION_MAX_S, text);
+        arg.duration = (uint64_t)(seconds * NS_PER_S);
+        return 0;
 }
+
+static int note_event(const struct verb_option *option, const char *text)
+{
+        arg.intel_pt |= strstr(text, "intel_pt") != NULL;
+        arg.call_graphs |= strstr(text, "call-graph=") != NULL;
+        return 0;
+}
+
+static int refuse_several_files(const struct verb_option *option, const char *text)
+{
+        return verb_usage_error("leave out --%s: record makes one plain file", option->name);
+}
+
+const struct verb_option record_option_table[] = {
+        { "output", 'o', "FILE", "the recording (default: perf.data)", .text = &arg.output,
+          .passed_on = true },
+        { "clock", 0, "tsc|monotonic", LAUNCH_HELP_CLOCK, .parse = verb_parse_clock,
+          .to = &arg.clock },
+        { "statistics", .help = LAUNCH_HELP_STATISTICS, .flag = &arg.statistics },
+        { "pid", 'p', "PID", "the process to record", .text = &arg.pids, .flag = &arg.own_target,
+          .passed_on = true },
+        { "duration", 0, "SECONDS", "how long to record it; Ctrl-C ends it early",
+          .parse = parse_duration },
+
+        /* Of perf's, those that matter here. Its letters take values as it says: -g takes none. */
+        { "all-cpus", 'a', .flag = &arg.own_target, .passed_on = true },
+        { "cpu", 'C', "CPU", .flag = &arg.own_target, .passed_on = true },
+        { "tid", 't', "TID", .flag = &arg.own_target, .passed_on = true },
+        { "uid", 'u', "USER", .flag = &arg.own_target, .passed_on = true },
+        { "call-graph", 'g', "MODE", .flag = &arg.call_graphs, .passed_on = true },
+        { "clockid", 'k', "CLOCK", .flag = &arg.own_clock, .passed_on = true },
+        { "event", 'e', "EVENT", .parse = note_event, .passed_on = true },
+        { "kcore", .parse = refuse_several_files },
+        { "switch-output", 0, "[WHEN]", .parse = refuse_several_files },
+        { "switch-output-event", 0, "EVENT", .parse = refuse_several_files },
+        { "threads", 0, "[SPEC]", .parse = refuse_several_files },
+        { "timestamp-filename", .parse = refuse_several_files },
+
+        /* These would otherwise be short for one of the above. */
+        { "stat", .passed_on = true },
+        { "timestamp", .passed_on = true },
+        { 0 },
+};
 
 static bool is_pid_list(const char *text)
 {
@@ -63,57 +74,6 @@ static bool is_pid_list(const char *text)
         while ((text = attach_parse_pid(text, &pid)) && *text == ',')
                 text++;
         return text && !*text;
-}
-
-/* Returns 0, or the exit status for a mistake. */
-static int note_option(struct record_options *options, int option, const char *long_name)
-{
-        switch (option) {
-        case OPTION_CLOCK:
-                options->clock = launch_parse_clock(optarg);
-                if (options->clock == CLOCK_KIND_NONE)
-                        return verb_usage_error(&verb_record, LAUNCH_BAD_CLOCK, optarg);
-                break;
-        case OPTION_DURATION:
-                options->duration = parse_duration(optarg);
-                if (options->duration == 0)
-                        return verb_usage_error(
-                                &verb_record, "--duration takes seconds from %g to %.0f, not '%s'",
-                                DURATION_MIN_S, DURATION_MAX_S, optarg);
-                break;
-        case OPTION_STATISTICS:
-                options->statistics = true;
-                break;
-        case OPTION_NOT_ONE_FILE:
-                return verb_usage_error(&verb_record, "leave out --%s: record makes one plain file",
-                                        long_name);
-        case 'k':
-                options->own_clock = true;
-                break;
-        case 'e':
-                options->intel_pt |= strstr(optarg, "intel_pt") != NULL;
-                options->call_graphs |= strstr(optarg, "call-graph=") != NULL;
-                break;
-        case 'g':
-                options->call_graphs = true;
-                break;
-        case 'o':
-                options->output = optarg;
-                break;
-        case 'p':
-                options->pids = optarg;
-                options->own_target = true;
-                break;
-        case 'a':
-        case 'C':
-        case 't':
-        case 'u':
-                options->own_target = true;
-                break;
-        default:
-                break;
-        }
-        return 0;
 }
 
 static const char *find_target_conflict(const struct record_options *options)
@@ -150,34 +110,17 @@ static const char *find_conflict(const struct record_options *options)
         return NULL;
 }
 
-bool record_options_parse(struct record_options *options, int argc, char **argv, int *ret_status)
+int record_options_finish(char **words, struct record_options *ret_options)
 {
-        int end = 1, option, long_index = 0;
+        size_t n = 0;
 
-        while (end < argc && strcmp(argv[end], "--") != 0)
-                end++;
-        *options = (struct record_options){ .output = "perf.data",
-                                            .command = end < argc ? argv + end + 1 : NULL,
-                                            .perf_words = argv + 1 };
+        while (words[n] && strcmp(words[n], "--") != 0)
+                n++;
+        *ret_options = arg;
+        ret_options->perf_words = words;
+        ret_options->n_perf_words = n;
+        ret_options->command = words[n] ? words + n + 1 : NULL;
 
-        for (int done = 1;
-             (option = getopt_long(end, argv, SHORT_OPTIONS, long_options, &long_index)) >= 0;) {
-                if (option == 'h' || option == ':') {
-                        *ret_status = verb_other_option(&verb_record, option, argv);
-                        return false;
-                }
-                *ret_status = note_option(options, option, long_options[long_index].name);
-                if (*ret_status != 0)
-                        return false;
-
-                for (; done < optind; done++)
-                        if (option != OPTION_CLOCK && option != OPTION_DURATION &&
-                            option != OPTION_STATISTICS)
-                                options->perf_words[options->n_perf_words++] = argv[done];
-        }
-
-        const char *conflict = find_conflict(options);
-        if (conflict)
-                *ret_status = verb_usage_error(&verb_record, "%s", conflict);
-        return !conflict;
+        const char *conflict = find_conflict(ret_options);
+        return conflict ? verb_usage_error("%s", conflict) : 0;
 }

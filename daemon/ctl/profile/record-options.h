@@ -2,7 +2,11 @@
 /* The command line of `record`, most of which is perf's and is passed on as it is. */
 #pragma once
 
+#include "ctl/cli/verb.h"
 #include "store/clock.h"
+
+/* All of perf record's, so that a cluster such as -gF99 is taken apart as perf does it. */
+#define RECORD_PERF_LETTERS "abBc:C:dD:e:F:gG:hI::ij:k:m:Nno:Pp:qRr:S::st:Tu:vWz::"
 
 struct record_options {
         const char *output;
@@ -22,5 +26,7 @@ struct record_options {
         bool own_target; /* CPUs or processes, in place of the command */
 };
 
-/* Reorders `argv`. Returns false, with an exit status, if `record` has no more to do. */
-bool record_options_parse(struct record_options *options, int argc, char **argv, int *ret_status);
+extern const struct verb_option record_option_table[];
+
+/* What that table has gathered, and the `words` that were left. Returns 0 or EXIT_USAGE. */
+int record_options_finish(char **words, struct record_options *ret_options);

@@ -192,13 +192,13 @@ static int record(const struct record_options *options)
         return r < 0 && status == 0 ? W_EXITCODE(EXIT_FAILURE, 0) : status;
 }
 
-static int record_main(int argc, char **argv)
+static int record_main(char **words, bool json)
 {
         struct record_options options;
-        int status;
 
-        if (!record_options_parse(&options, argc, argv, &status))
-                return status;
+        int r = record_options_finish(words, &options);
+        if (r != 0)
+                return r;
         if (options.statistics && launch_ask_statistics() < 0)
                 return EXIT_FAILURE;
         return child_pass_on(record(&options));
@@ -208,20 +208,17 @@ const struct verb verb_record = {
         .name = "record",
         .arguments = "[-o FILE] [--clock CLOCK] [--statistics] [PERF-OPTION...] -- COMMAND...",
         .summary = "Profile a command with perf, with names for its JIT code",
-        .details =
+        .description =
                 "Like 'jitdumpctl run', under 'perf record' with the clock flags that fit.\n"
                 "Other options go to perf. The exit status is the command's.\n\n"
                 "With -p PID and --duration in place of the command, it records a process that\n"
-                "already runs, and first attaches to a JVM or .NET as 'jitdumpctl attach' does.\n\n"
-                "Options:\n"
-                "  -o, --output FILE      the recording (default: perf.data)\n" LAUNCH_HELP_CLOCK
-                        LAUNCH_HELP_STATISTICS "  -p, --pid PID          the process to record\n"
-                "  --duration SECONDS     how long to record it; Ctrl-C ends it early\n"
-                "\n"
-                "Examples:\n"
-                "  jitdumpctl record -- java -jar app.jar && perf report\n"
-                "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
-                "  jitdumpctl record -g -p 4242 --duration 10\n"
-                "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",
+                "already runs, and first attaches to a JVM or .NET as 'jitdumpctl attach' does.\n",
+        .examples = "  jitdumpctl record -- java -jar app.jar && perf report\n"
+                    "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
+                    "  jitdumpctl record -g -p 4242 --duration 10\n"
+                    "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",
+        .options = record_option_table,
+        .max_operands = VERB_ANY_OPERANDS,
+        .passed_letters = RECORD_PERF_LETTERS,
         .run = record_main,
 };

@@ -171,53 +171,38 @@ static int show_clock(const char *capture, const struct instant *instant, bool j
         return r < 0 ? r : output_print(output);
 }
 
-static int clock_main(int argc, char **argv)
+static const char *arg_capture;
+
+static const struct verb_option options[] = {
+        { "capture", 0, "CAPTURE", "convert as in that capture, of any boot",
+          .text = &arg_capture },
+        { 0 },
+};
+
+static int clock_main(char **operands, bool json)
 {
-        static const struct option options[] = {
-                { "capture", required_argument, NULL, 'c' },
-                { "json", no_argument, NULL, 'j' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
         struct instant instant = { .kind = INSTANT_LATEST };
-        const char *capture = NULL;
-        bool json = false;
+        const char *time = operands[0];
 
-        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
-                if (option == 'c')
-                        capture = optarg;
-                else if (option == 'j')
-                        json = true;
-                else
-                        return verb_other_option(&verb_clock, option, argv);
-        }
-
-        if (argc - optind > 1)
-                return verb_usage_error(&verb_clock, "unexpected argument '%s'", argv[optind + 1]);
-        if (optind < argc && instant_parse(argv[optind], &instant) < 0)
-                return verb_usage_error(&verb_clock, "'%s' is not CLOCK:VALUE, as in tsc:1234",
-                                        argv[optind]);
-        if (instant.kind == INSTANT_ELAPSED && !capture)
-                return verb_usage_error(&verb_clock, "name the clock of '%s', or give --capture",
-                                        argv[optind]);
+        if (time && instant_parse(time, &instant) < 0)
+                return verb_usage_error("'%s' is not CLOCK:VALUE, as in tsc:1234", time);
+        if (instant.kind == INSTANT_ELAPSED && !arg_capture)
+                return verb_usage_error("name the clock of '%s', or give --capture", time);
         if (instant.kind == INSTANT_READING && instant.value == 0)
                 return verb_usage_error(
-                        &verb_clock,
-                        "cannot convert '%s': a reading of 0 stands for an unknown time",
-                        argv[optind]);
-        return verb_exit_status(show_clock(capture, &instant, json));
+                        "cannot convert '%s': a reading of 0 stands for an unknown time", time);
+        return show_clock(arg_capture, &instant, json);
 }
 
 const struct verb verb_clock = {
         .name = "clock",
         .arguments = "[OPTION...] [T]",
         .summary = "Show the cycle counter's frequency, and convert between clocks",
-        .details = INSTANT_HELP "Without T, it shows the present, or when the capture began.\n\n"
-                                "Options:\n"
-                                "  --capture CAPTURE  convert as in that capture, of any boot\n"
-                                "  --json             print JSON\n\n"
-                                "Examples:\n"
-                                "  jitdumpctl clock tsc:81723519023412\n"
-                                "  jitdumpctl clock --capture 4242 perf:5123.004211\n",
+        .description = INSTANT_HELP "Without T, it shows the present, or when the capture began.\n",
+        .examples = "  jitdumpctl clock tsc:81723519023412\n"
+                    "  jitdumpctl clock --capture 4242 perf:5123.004211\n",
+        .options = options,
+        .json = true,
+        .max_operands = 1,
         .run = clock_main,
 };

@@ -114,13 +114,13 @@ static int output_regions(const struct timeline *timeline, uint64_t time, struct
         return 0;
 }
 
-static int info(const char *capture, bool json)
+static int info(char **operands, bool json)
 {
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(summary_deinit) struct summary summary = { 0 };
         CLEANUP(output_freep) struct output *output = NULL;
 
-        int r = catalog_open(capture, &history);
+        int r = catalog_open(operands[0], &history);
         if (r == 0)
                 r = summary_init(&summary, history);
         if (r == 0)
@@ -145,24 +145,15 @@ static int info(const char *capture, bool json)
         return r < 0 ? r : output_print(output);
 }
 
-static int info_main(int argc, char **argv)
-{
-        int status;
-        bool json;
-
-        if (!verb_parse_report(&verb_info, argc, argv, 1, &json, &status))
-                return status;
-        return verb_exit_status(info(argv[optind], json));
-}
-
 const struct verb verb_info = {
         .name = "info",
         .arguments = "[--json] CAPTURE",
         .summary = "Show everything about a capture, and its JIT memory",
-        .details = CATALOG_HELP "\n"
-                                "Options:\n" VERB_HELP_JSON "\n"
-                                "Examples:\n"
-                                "  jitdumpctl info $(pidof java)\n"
-                                "  jitdumpctl info --json /tmp/jit-4242.dump\n",
-        .run = info_main,
+        .description = CATALOG_HELP,
+        .examples = "  jitdumpctl info $(pidof java)\n"
+                    "  jitdumpctl info --json /tmp/jit-4242.dump\n",
+        .json = true,
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = info,
 };

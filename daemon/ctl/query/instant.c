@@ -45,6 +45,13 @@ int instant_parse(const char *text, struct instant *ret_instant)
         return parse_decimal(text, 9, &ret_instant->value);
 }
 
+int instant_parse_option(const struct verb_option *option, const char *text)
+{
+        if (instant_parse(text, option->to) < 0)
+                return verb_bad_value(option, text, "seconds, as in 1.5, or CLOCK:VALUE");
+        return 0;
+}
+
 static uint64_t to_monotonic(const struct history *history, uint64_t time)
 {
         return clock_map_convert(&history->clocks, time, history->identity.timeline,

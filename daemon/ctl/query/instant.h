@@ -2,6 +2,7 @@
 /* What a --time option means. */
 #pragma once
 
+#include "ctl/cli/verb.h"
 #include "store/history.h"
 
 struct instant {
@@ -16,6 +17,9 @@ struct instant {
 
 /* Takes SECONDS or CLOCK:VALUE. Fails with -EINVAL. */
 int instant_parse(const char *text, struct instant *ret_instant);
+
+/* The same, for an option. */
+int instant_parse_option(const struct verb_option *option, const char *text);
 
 /* The anchors through which a reading of `clock` is converted. Logs if perf's clock has none. */
 int instant_find_anchors(const struct history *history, enum clock_kind clock,
@@ -42,8 +46,6 @@ struct instant_text {
 
 /* A time on the timeline, as --time takes it. */
 struct instant_text instant_text(const struct history *history, uint64_t time);
-
-#define INSTANT_MISTAKE "--time takes seconds, as in 1.5, or CLOCK:VALUE, not '%s'"
 
 #define INSTANT_HELP                                                                               \
         "T is seconds since the capture began, or CLOCK:VALUE with the clock tsc (ticks),\n"       \

@@ -46,7 +46,7 @@ static int compare_age(const void *first, const void *second)
                        ?: strcmp(a->identity.id, b->identity.id);
 }
 
-static int list(bool json)
+static int list(char **operands, bool json)
 {
         CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
         CLEANUP(listing_deinit) struct listing listing = { .form = SUMMARY_ROW };
@@ -73,32 +73,21 @@ static int list(bool json)
         return output_print(output);
 }
 
-static int list_main(int argc, char **argv)
-{
-        int status;
-        bool json;
-
-        if (!verb_parse_report(&verb_list, argc, argv, 0, &json, &status))
-                return status;
-        return verb_exit_status(list(json));
-}
-
 const struct verb verb_list = {
         .name = "list",
         .arguments = "[--json]",
         .summary = "List the captures, oldest first",
-        .details = "Columns:\n"
-                   "  PID        after a slash, the pid inside its container\n"
-                   "  RUNTIME    as it calls itself or is recognised, else the command\n"
-                   "  FUNCTIONS  in memory now, or at the end\n"
-                   "  LOADS      all that the process ever reported\n"
-                   "  LOST       records not stored; + if there may be more\n"
-                   "  NAMED      bytes in those functions\n"
-                   "  MAPPED     bytes of JIT memory; - if BPF did not watch\n"
-                   "  TO CAPTURE the command for a stock runtime that reports nothing\n\n"
-                   "Options:\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl list\n"
-                   "  jitdumpctl list --json | jq -r '.[] | select(.lost > 0) | .id'\n",
-        .run = list_main,
+        .description = "Columns:\n"
+                       "  PID        after a slash, the pid inside its container\n"
+                       "  RUNTIME    as it calls itself or is recognised, else the command\n"
+                       "  FUNCTIONS  in memory now, or at the end\n"
+                       "  LOADS      all that the process ever reported\n"
+                       "  LOST       records not stored; + if there may be more\n"
+                       "  NAMED      bytes in those functions\n"
+                       "  MAPPED     bytes of JIT memory; - if BPF did not watch\n"
+                       "  TO CAPTURE the command for a stock runtime that reports nothing\n",
+        .examples = "  jitdumpctl list\n"
+                    "  jitdumpctl list --json | jq -r '.[] | select(.lost > 0) | .id'\n",
+        .json = true,
+        .run = list,
 };

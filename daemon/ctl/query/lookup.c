@@ -181,44 +181,33 @@ static int lookup(const struct query *query)
         return -ENOENT;
 }
 
-static int lookup_main(int argc, char **argv)
+static struct query arg;
+
+static const struct verb_option options[] = {
+        { "time", 0, "T", "when; by default now, or the capture's last instant",
+          .parse = instant_parse_option, .to = &arg.instant },
+        { 0 },
+};
+
+static int lookup_main(char **operands, bool json)
 {
-        static const struct option options[] = {
-                { "time", required_argument, NULL, 't' },
-                { "json", no_argument, NULL, 'j' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        struct query query = { 0 };
-
-        for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) >= 0;) {
-                if (option == 'j')
-                        query.json = true;
-                else if (option != 't')
-                        return verb_other_option(&verb_lookup, option, argv);
-                else if (instant_parse(optarg, &query.instant) < 0)
-                        return verb_usage_error(&verb_lookup, INSTANT_MISTAKE, optarg);
-        }
-
-        if (argc - optind != 2)
-                return verb_usage_error(&verb_lookup, "lookup takes %s", verb_lookup.arguments);
-        if (!selection_parse_address(argv[optind + 1], &query.address))
-                return verb_usage_error(&verb_lookup, "'%s' is not a hexadecimal address",
-                                        argv[optind + 1]);
-        query.capture = argv[optind];
-        return verb_exit_status(lookup(&query));
+        if (!selection_parse_address(operands[1], &arg.address))
+                return verb_usage_error("'%s' is not a hexadecimal address", operands[1]);
+        arg.capture = operands[0];
+        arg.json = json;
+        return lookup(&arg);
 }
 
 const struct verb verb_lookup = {
         .name = "lookup",
         .arguments = "[--time T] [--json] CAPTURE ADDRESS",
         .summary = "Show which function was at an address",
-        .details = CATALOG_HELP "ADDRESS is hexadecimal.\n" INSTANT_HELP "\n"
-                                "Options:\n"
-                                "  --time T  when; by default now, or the capture's last instant\n"
-                                "" VERB_HELP_JSON "\n"
-                                "Examples:\n"
-                                "  jitdumpctl lookup $(pidof java) 7f3a5c0012a0\n"
-                                "  jitdumpctl lookup 4242 0x7f3a5c0012a0 --time 1.5\n",
+        .description = CATALOG_HELP "ADDRESS is hexadecimal.\n" INSTANT_HELP,
+        .examples = "  jitdumpctl lookup $(pidof java) 7f3a5c0012a0\n"
+                    "  jitdumpctl lookup 4242 0x7f3a5c0012a0 --time 1.5\n",
+        .options = options,
+        .json = true,
+        .min_operands = 2,
+        .max_operands = 2,
         .run = lookup_main,
 };

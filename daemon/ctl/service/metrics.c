@@ -169,46 +169,33 @@ static int replace_file(const char *path, const struct catalog *catalog)
         return draft_commit(&draft);
 }
 
-static int write_metrics(const char *path)
+static const char *arg_output = "-";
+
+static const struct verb_option options[] = {
+        { "output", 'o', "FILE", "replace FILE atomically, in place of printing",
+          .text = &arg_output },
+        { 0 },
+};
+
+static int write_metrics(char **operands, bool json)
 {
         CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
 
         /* Without a state directory there are still the daemon's own figures. */
         (void)catalog_init(&catalog);
-        if (path)
-                return replace_file(path, &catalog);
+        if (strcmp(arg_output, "-") != 0)
+                return replace_file(arg_output, &catalog);
         print_all(stdout, &catalog);
         return 0;
-}
-
-static int metrics_main(int argc, char **argv)
-{
-        static const struct option options[] = {
-                { "output", required_argument, NULL, 'o' },
-                { "help", no_argument, NULL, 'h' },
-                { 0 },
-        };
-        const char *path = NULL;
-
-        for (int option; (option = getopt_long(argc, argv, ":ho:", options, NULL)) >= 0;) {
-                if (option != 'o')
-                        return verb_other_option(&verb_metrics, option, argv);
-                path = strcmp(optarg, "-") == 0 ? NULL : optarg;
-        }
-        if (optind < argc)
-                return verb_usage_error(&verb_metrics, "unexpected argument '%s'", argv[optind]);
-        return verb_exit_status(write_metrics(path));
 }
 
 const struct verb verb_metrics = {
         .name = "metrics",
         .arguments = "[-o FILE]",
         .summary = "Print metrics in Prometheus's text format",
-        .details = "Without a daemon, it prints jitdump_up 0 and succeeds.\n\n"
-                   "Options:\n"
-                   "  -o, --output FILE  replace FILE atomically, in place of printing\n\n"
-                   "Examples:\n"
-                   "  jitdumpctl metrics\n"
-                   "  jitdumpctl metrics -o /var/lib/prometheus/node-exporter/jitdump.prom\n",
-        .run = metrics_main,
+        .description = "Without a daemon, it prints jitdump_up 0 and succeeds.\n",
+        .examples = "  jitdumpctl metrics\n"
+                    "  jitdumpctl metrics -o /var/lib/prometheus/node-exporter/jitdump.prom\n",
+        .options = options,
+        .run = write_metrics,
 };

@@ -72,7 +72,7 @@ static void output_work(const json_object *status, struct output *output)
         output_end(output);
 }
 
-static int show_status(bool json)
+static int show_status(char **operands, bool json)
 {
         CLEANUP(json_object_putp) json_object *status = NULL;
         CLEANUP(output_freep) struct output *output = NULL;
@@ -98,24 +98,13 @@ static int show_status(bool json)
         return output_print(output);
 }
 
-static int status_main(int argc, char **argv)
-{
-        int status;
-        bool json;
-
-        if (!verb_parse_report(&verb_status, argc, argv, 0, &json, &status))
-                return status;
-        return verb_exit_status(show_status(json));
-}
-
 const struct verb verb_status = {
         .name = "status",
         .arguments = "[--json]",
         .summary = "Show the daemon's state, its clock, and the perf command that fits",
-        .details = "Fails if no daemon is running.\n\n"
-                   "Options:\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl status\n"
-                   "  jitdumpctl status --json | jq .records_lost\n",
-        .run = status_main,
+        .description = "Fails if no daemon is running.\n",
+        .examples = "  jitdumpctl status\n"
+                    "  jitdumpctl status --json | jq .records_lost\n",
+        .json = true,
+        .run = show_status,
 };

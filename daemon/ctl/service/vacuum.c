@@ -7,7 +7,7 @@
 /* It looks at every file, and may remove most. */
 #define VACUUM_TIMEOUT_S 600
 
-static int vacuum(bool json)
+static int vacuum(char **operands, bool json)
 {
         CLEANUP(private_daemon_stop) struct private_daemon daemon = { 0 };
         CLEANUP(json_object_putp) json_object *reply = NULL;
@@ -31,25 +31,14 @@ static int vacuum(bool json)
         return output_print(output);
 }
 
-static int vacuum_main(int argc, char **argv)
-{
-        int status;
-        bool json;
-
-        if (!verb_parse_report(&verb_vacuum, argc, argv, 0, &json, &status))
-                return status;
-        return verb_exit_status(vacuum(json));
-}
-
 const struct verb verb_vacuum = {
         .name = "vacuum",
         .arguments = "[--json]",
         .summary = "Remove the captures that are past the limits on disk use and age",
-        .details = "The daemon measures its captures anew, with what perf left in them, and\n"
-                   "applies its own limits. If none is running, one is started for this.\n\n"
-                   "Options:\n" VERB_HELP_JSON "\n"
-                   "Examples:\n"
-                   "  jitdumpctl vacuum\n"
-                   "  jitdumpctl vacuum --json | jq .removed_bytes\n",
-        .run = vacuum_main,
+        .description = "The daemon measures its captures anew, with what perf left in them, and\n"
+                       "applies its own limits. If none is running, one is started for this.\n",
+        .examples = "  jitdumpctl vacuum\n"
+                    "  jitdumpctl vacuum --json | jq .removed_bytes\n",
+        .json = true,
+        .run = vacuum,
 };
