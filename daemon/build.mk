@@ -24,7 +24,7 @@ $(BUILD)/obj/daemon/server/%.o: INCLUDES += -Iuserlib -Ibpf -isystem $(BUILD)/in
 # jitdumpctl finds the adapters relative to itself. The file changes only when the path does.
 BINDIR_TO_LIBDIR := $(shell realpath -ms --relative-to=$(BINDIR) $(LIBDIR))
 PROJECT_CPPFLAGS += -DBINDIR_TO_LIBDIR='"$(BINDIR_TO_LIBDIR)"'
-$(BUILD)/obj/daemon/ctl/cli/places.o: $(BUILD)/obj/bindir-to-libdir
+$(BUILD)/obj/daemon/base/paths.o: $(BUILD)/obj/bindir-to-libdir
 ifneq ($(file <$(BUILD)/obj/bindir-to-libdir),$(BINDIR_TO_LIBDIR))
 .PHONY: $(BUILD)/obj/bindir-to-libdir
 endif

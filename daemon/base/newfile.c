@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "base/text.h"
 
 static char *temporary_name(const char *path)
@@ -34,6 +36,13 @@ int new_file_init(struct new_file *file, const char *path, unsigned mode)
         return 0;
 }
 
+static int close_file(struct new_file *file)
+{
+        int fd = steal_fd(&file->fd);
+
+        return file->stream ? fclose(STEAL(file->stream)) : close(fd);
+}
+
 int new_file_commit(struct new_file *file)
 {
         if (!file->temporary) {
@@ -45,7 +54,7 @@ int new_file_commit(struct new_file *file)
                         return negative_errno();
                 file->temporary = STEAL(temporary);
         }
-        if (close(steal_fd(&file->fd)) < 0 || rename(file->temporary, file->path) < 0)
+        if (close_file(file) < 0 || rename(file->temporary, file->path) < 0)
                 return negative_errno();
         free(STEAL(file->temporary));
         return 0;
@@ -53,8 +62,38 @@ int new_file_commit(struct new_file *file)
 
 void new_file_deinit(struct new_file *file)
 {
-        closep(&file->fd);
+        if (file->path && file->fd >= 0)
+                close_file(file);
         if (file->temporary)
                 unlink(file->temporary);
         free(STEAL(file->temporary));
+}
+
+int new_file_init_output(struct new_file *file, const char *path)
+{
+        struct stat old;
+
+        if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode))
+                return log_errno(-EINVAL, "will not replace %s, which is not a regular file", path);
+
+        int r = new_file_init(file, path, 0600);
+        if (r == 0 && !(file->stream = fdopen(file->fd, "w")))
+                r = negative_errno();
+        return r < 0 ? log_errno(r, "cannot write %s: %m", path) : 0;
+}
+
+int new_file_commit_output(struct new_file *file)
+{
+        bool stored = fflush(file->stream) == 0 && !ferror(file->stream) && fsync(file->fd) == 0;
+        int r = stored ? new_file_commit(file) : negative_errno();
+
+        return r < 0 ? log_errno(r, "cannot write %s: %m", file->path) : 0;
+}
+
+bool new_file_would_replace(const char *path, const char *input)
+{
+        struct stat a, b;
+
+        return lstat(path, &a) == 0 && stat(input, &b) == 0 && a.st_dev == b.st_dev &&
+               a.st_ino == b.st_ino;
 }

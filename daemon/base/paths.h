@@ -30,3 +30,25 @@ static inline const char *paths_state_dir(void)
 {
         return paths_choose("JITDUMP_STATE_DIR", PATHS_DEFAULT_STATE_DIR);
 }
+
+static inline const char *paths_chosen_state_dir(void)
+{
+        return paths_choose("JITDUMP_STATE_DIR", NULL);
+}
+
+/* The rest return a new string, or NULL. */
+
+/* A program installed beside this one. */
+char *paths_program(const char *name);
+
+/* A file in the library directory's jitdump/. It may not exist. */
+char *paths_adapter(const char *name);
+
+/* $XDG_STATE_HOME/jitdump. NULL for a user without a home. */
+char *paths_user_state_dir(void);
+
+/* The chosen one, else the service's if the user may write there, else the user's. */
+char *paths_writable_state_dir(void);
+
+#define PATHS_NO_STATE_DIR                                                                         \
+        "there is no place for captures, as HOME is not set; set JITDUMP_STATE_DIR"

@@ -119,6 +119,16 @@ char *text_format(const char *format, ...)
         return r < 0 ? NULL : text;
 }
 
+char *text_print(char *text, size_t size, const char *format, ...)
+{
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(text, size, format, arguments);
+        va_end(arguments);
+        return text;
+}
+
 int text_parse_count(const char *text, uint64_t *ret_count)
 {
         char *end;

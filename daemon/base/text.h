@@ -20,5 +20,9 @@ char *text_escape(const char *text);
 /* asprintf(), with NULL for failure. It escapes nothing. */
 char *text_format(const char *format, ...) PRINTF(1, 2);
 
+/* snprintf() into `size` bytes that last until the end of the enclosing block. */
+#define TEXT_PRINT(size, ...) text_print((char[size]){ 0 }, size, __VA_ARGS__)
+char *text_print(char *text, size_t size, const char *format, ...) PRINTF(3, 4);
+
 /* Decimal digits, and after them at most spaces. Fails with -EINVAL or -ERANGE. */
 int text_parse_count(const char *text, uint64_t *ret_count);

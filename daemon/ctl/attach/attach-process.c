@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "ctl/attach/attach-handover.h"
 #include "ctl/attach/attach-stage.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/runtimes/recognize.h"
 
 static const struct attach_runtime *find_runtime(const char *name)
@@ -37,10 +37,10 @@ static int note_capture(struct history **history, void *userdata)
 
 static int find_capture(pid_t pid, struct attach_result *result)
 {
-        CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
+        CLEANUP(captures_deinit) struct captures captures = { 0 };
 
-        return catalog_init(&catalog)
-                       ?: catalog_walk_running(&catalog, (uint32_t)pid, note_capture, result);
+        return captures_init(&captures)
+                       ?: captures_walk_running(&captures, (uint32_t)pid, note_capture, result);
 }
 
 static int advise(pid_t pid, const struct recognition *found, int priority)

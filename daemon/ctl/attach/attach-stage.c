@@ -13,8 +13,8 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/text.h"
-#include "ctl/cli/places.h"
 #include "ctl/launch/child.h"
 
 #define SOCKET_NAME "socket"
@@ -71,7 +71,7 @@ static int write_copy(const struct attach_stage *stage, const char *name,
 static int copy_agent(struct attach_stage *stage, const char *place, const char *agent)
 {
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
-        CLEANUP(freep) char *source = places_adapter(agent);
+        CLEANUP(freep) char *source = paths_adapter(agent);
 
         stage->library = text_format("%s/%s/%s", place, stage->name, agent);
         if (!source || !stage->library)

@@ -7,11 +7,7 @@
 
 static int print_result(pid_t pid, const struct attach_result *result, bool json)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
-
-        int r = output_new(OUTPUT_OBJECT, json, &output);
-        if (r < 0)
-                return r;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
         output_count(output, "pid", "Process", (uint64_t)pid);
         output_text(output, "runtime", "Runtime", result->runtime);

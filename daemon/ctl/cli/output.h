@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a verb reports, stated once for people and for --json. A fact has a `key` for JSON and a
+ * What a verb reports, stated once for people and for --json. A field has a `key` for JSON and a
  * `label` for people, and is kept from whichever is NULL. In a table the label heads a column;
- * elsewhere it starts a line. Any text is made safe. Failures are kept for output_print().
+ * elsewhere it starts a line. Any text is made safe. Without memory, the program exits.
  */
 #pragma once
 
@@ -13,13 +13,13 @@
 #include "base/macro.h"
 
 enum output_shape {
-        OUTPUT_OBJECT, /* facts, which may be followed by tables */
+        OUTPUT_OBJECT, /* fields, which may be followed by tables */
         OUTPUT_TABLE,  /* rows */
 };
 
 struct output;
 
-int output_new(enum output_shape shape, bool json, struct output **ret_output);
+struct output *output_new(enum output_shape shape, bool json);
 void output_free(struct output *output);
 DEFINE_CLEANUP(struct output *, output_free)
 
@@ -31,13 +31,20 @@ int output_print_some(struct output *output);
 
 /* Each of these lasts until its output_end(). People see no trace of an object or a list. */
 void output_begin_object(struct output *output, const char *key);
-void output_begin_list(struct output *output, const char *key); /* its facts have the key "" */
+void output_begin_list(struct output *output, const char *key); /* its fields have the key "" */
 void output_begin_table(struct output *output, const char *key);
 void output_begin_row(struct output *output);
 void output_end(struct output *output);
 
 /* For people only: a line above the table that was just begun, if it gets any rows. */
 void output_title(struct output *output, const char *title);
+
+/* For people only: leaves a column out of the current table. Call it after the rows. */
+void output_hide_column(struct output *output, const char *label);
+
+/* Give each row of a table a key, and then sort the table by those, as strcmp() would. */
+void output_sort_key(struct output *output, const char *key);
+void output_sort(struct output *output);
 
 /* null in JSON, and a dash for people. So is NULL text. */
 void output_unknown(struct output *output, const char *key, const char *label);
@@ -47,10 +54,14 @@ void output_count(struct output *output, const char *key, const char *label, uin
 void output_bytes(struct output *output, const char *key, const char *label, uint64_t bytes);
 void output_seconds(struct output *output, const char *key, const char *label, uint64_t ns);
 
+/* Calls one of these functions if the value is known, and else output_unknown(). */
+#define OUTPUT_IF(known, function, output, key, label, value)                                      \
+        ((known) ? function(output, key, label, value) : output_unknown(output, key, label))
+
 /* Seconds in JSON too, but in a unit that suits it for people. */
 void output_duration(struct output *output, const char *key, const char *label, uint64_t ns);
 
-/* A fraction of 1 in JSON. People get a percentage, as a remark on the last fact. */
+/* A fraction of 1 in JSON. People get a percentage, as a remark on the last field. */
 void output_share(struct output *output, const char *key, double share);
 
 /* The difference from `before` to `after`, with its sign. */
@@ -65,5 +76,5 @@ void output_address(struct output *output, const char *key, const char *label, u
 /* Nanoseconds since 1970, or 0 if unknown. RFC 3339 in JSON, and local time for people. */
 void output_date(struct output *output, const char *key, const char *label, uint64_t ns);
 
-/* For people only: more words after the last fact that they were shown. */
+/* For people only: more words after the last field that they were shown. */
 void output_remark(struct output *output, const char *format, ...) PRINTF(2, 3);

@@ -6,23 +6,22 @@
 
 #include "base/paths.h"
 #include "ctl/cli/control.h"
-#include "ctl/cli/places.h"
 #include "ctl/doctor/doctor.h"
 
 static const json_object *conditions(const struct doctor *doctor)
 {
-        return json_member(doctor->catalog.status, "conditions");
+        return json_member(doctor->captures.status, "conditions");
 }
 
 static const char *state_dir(const struct doctor *doctor)
 {
-        return json_text(doctor->catalog.status, "state_dir") ?: "";
+        return json_text(doctor->captures.status, "state_dir") ?: "";
 }
 
 static void check_answer(const struct doctor *doctor, struct findings *findings)
 {
-        const json_object *status = doctor->catalog.status;
-        int error = doctor->catalog.status_error;
+        const json_object *status = doctor->captures.status;
+        int error = doctor->captures.status_error;
 
         if (status) {
                 findings_add(findings, FINDING_OK, "daemon", "jitdumpd %s answers, as pid %s.",
@@ -50,7 +49,7 @@ static void check_answer(const struct doctor *doctor, struct findings *findings)
 /* A process that was asked about has an environment of its own. */
 static void check_socket(const struct doctor *doctor, struct findings *findings)
 {
-        const char *socket = json_text(doctor->catalog.status, "socket") ?: "";
+        const char *socket = json_text(doctor->captures.status, "socket") ?: "";
         struct stat file;
 
         if (stat(socket, &file) < 0) {
@@ -69,7 +68,7 @@ static void check_socket(const struct doctor *doctor, struct findings *findings)
 
 static void check_tracker(const struct doctor *doctor, struct findings *findings)
 {
-        const json_object *tracker = json_member(doctor->catalog.status, "tracker");
+        const json_object *tracker = json_member(doctor->captures.status, "tracker");
         const char *mode = json_text(tracker, "mode") ?: "";
 
         if (json_flag(tracker, "active")) {
@@ -94,10 +93,10 @@ static void check_tracker(const struct doctor *doctor, struct findings *findings
 
 static void check_clock(const struct doctor *doctor, struct findings *findings)
 {
-        if (control_clock(doctor->catalog.status) != CLOCK_KIND_COUNTER) {
+        if (control_clock(doctor->captures.status) != CLOCK_KIND_COUNTER) {
                 findings_add(findings, FINDING_OK, "clock",
                              "New dumps are monotonic, so use 'perf record -k mono'.");
-        } else if (!json_flag(json_member(doctor->catalog.status, "counter"), "invariant")) {
+        } else if (!json_flag(json_member(doctor->captures.status, "counter"), "invariant")) {
                 findings_add(findings, FINDING_PROBLEM, "clock-unsteady",
                              "New dumps have TSC stamps, but this TSC does not keep one rate.");
                 findings_mend_setting(findings, "clock", "auto");
@@ -150,7 +149,7 @@ static void check_room(const struct doctor *doctor, struct findings *findings)
                              "The daemon cannot write to %s: %s.", state_dir(doctor),
                              strerror(error));
                 findings_mend(findings, "sudo chown --reference=/proc/%" PRIu64 " ",
-                              json_count(doctor->catalog.status, "pid"));
+                              json_count(doctor->captures.status, "pid"));
                 findings_mend_word(findings, state_dir(doctor));
                 findings_mend(findings, " && sudo chmod u+rwx ");
                 findings_mend_word(findings, state_dir(doctor));
@@ -172,7 +171,7 @@ static void check_caps(const struct doctor *doctor, struct findings *findings)
 
 static void check_readable(const struct doctor *doctor, struct findings *findings)
 {
-        const char *chosen = places_chosen_state_dir();
+        const char *chosen = paths_chosen_state_dir();
         struct stat directory;
 
         if (eaccess(state_dir(doctor), R_OK | X_OK) < 0 ||
@@ -200,6 +199,6 @@ void doctor_check_daemon(const struct doctor *doctor, struct findings *findings)
         };
 
         check_answer(doctor, findings);
-        for (size_t i = 0; doctor->catalog.status && i < N_ELEMENTS(checks); i++)
+        for (size_t i = 0; doctor->captures.status && i < N_ELEMENTS(checks); i++)
                 checks[i](doctor, findings);
 }

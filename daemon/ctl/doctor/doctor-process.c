@@ -68,7 +68,7 @@ static void mend_with_volume(const char *directory, struct findings *findings)
 
 static void check_socket(const struct patient *patient, struct findings *findings)
 {
-        const char *ours = json_text(patient->doctor->catalog.status, "socket");
+        const char *ours = json_text(patient->doctor->captures.status, "socket");
         enum finding_level level = doctor_unnamed_level(patient->doctor);
         struct recognition recognition;
 

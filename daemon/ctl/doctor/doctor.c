@@ -14,7 +14,7 @@ struct round {
 bool doctor_tsc_is_unconvertible(const struct doctor *doctor)
 {
         const json_object *daemons =
-                json_member(json_member(doctor->catalog.status, "counter"), "perf_converts");
+                json_member(json_member(doctor->captures.status, "counter"), "perf_converts");
 
         if (doctor->counter.perf_converts >= 0)
                 return !doctor->counter.perf_converts;
@@ -45,7 +45,7 @@ static void check_all_processes(const struct doctor *doctor, struct findings *fi
 {
         struct round round = { doctor, findings, 0 };
 
-        int r = catalog_walk_running(&doctor->catalog, 0, check_capture, &round);
+        int r = captures_walk_running(&doctor->captures, 0, check_capture, &round);
         findings->pid = 0;
         if (r == 0)
                 findings_add(findings, FINDING_OK, "captures",
@@ -58,7 +58,7 @@ static void check_one_process(const struct doctor *doctor, struct findings *find
 {
         CLEANUP(history_freep) struct history *newest = NULL;
 
-        (void)catalog_open_running(&doctor->catalog, doctor->pid, &newest);
+        (void)captures_open_running(&doctor->captures, doctor->pid, &newest);
         findings->pid = doctor->pid;
         doctor_check_process(doctor, doctor->pid, newest, findings);
         if (newest)
@@ -70,7 +70,7 @@ static int examine(uint32_t pid, bool json)
         CLEANUP(findings_deinit) struct findings findings = { 0 };
         struct doctor doctor = { .pid = pid };
 
-        (void)catalog_init(&doctor.catalog);
+        (void)captures_init(&doctor.captures);
         counter_probe(&doctor.counter);
         doctor_check_daemon(&doctor, &findings);
         doctor_check_perf(&findings);
@@ -78,7 +78,7 @@ static int examine(uint32_t pid, bool json)
                 check_one_process(&doctor, &findings);
         else
                 check_all_processes(&doctor, &findings);
-        catalog_deinit(&doctor.catalog);
+        captures_deinit(&doctor.captures);
 
         if (findings_print(&findings, json) < 0 || findings.has_problem)
                 return EXIT_FAILURE;

@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 
 #include "ctl/doctor/findings.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "store/counter.h"
 
 struct doctor {
-        struct catalog catalog;
+        struct captures captures;
         struct counter_facts counter;
         uint32_t pid; /* the one that was asked about, or 0 */
 };

@@ -126,14 +126,10 @@ static void output_finding(const struct finding *finding, struct output *output)
 
 int findings_print(const struct findings *findings, bool json)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
         if (findings->failed)
                 return log_errno(-ENOMEM, "cannot keep the findings: %m");
-
-        int r = output_new(OUTPUT_OBJECT, json, &output);
-        if (r < 0)
-                return r;
 
         output_begin_list(output, "findings");
         for (size_t i = 0; i < findings->n_items; i++)

@@ -147,7 +147,7 @@ static int pack(const char *input, const char *output)
         CLEANUP(packing_deinit) struct packing packing = { 0 };
         CLEANUP(freep) char *scratch = text_format("%s.XXXXXX", output);
 
-        if (draft_would_replace(output, input))
+        if (new_file_would_replace(output, input))
                 return log_errno(-EINVAL, "will not replace %s, which is the input", output);
         int r = tar_init(&packing.tar, output);
         if (r < 0)

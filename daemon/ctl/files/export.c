@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/log.h"
+#include "base/newfile.h"
 #include "base/text.h"
-#include "ctl/cli/draft.h"
 #include "ctl/cli/verb.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "store/excerpt.h"
 #include "store/statedir.h"
@@ -79,16 +79,16 @@ static bool would_replace_capture(const char *output, const struct history *hist
 {
         CLEANUP(freep) char *sidecar = text_format("%s/" STATEDIR_SIDECAR, history->path);
 
-        return (history->dump_path && draft_would_replace(output, history->dump_path)) ||
-               (sidecar && draft_would_replace(output, sidecar));
+        return (history->dump_path && new_file_would_replace(output, history->dump_path)) ||
+               (sidecar && new_file_would_replace(output, sidecar));
 }
 
 static int export_capture(const struct request *request)
 {
         CLEANUP(history_freep) struct history *history = NULL;
-        CLEANUP(draft_deinit) struct draft draft = { 0 };
+        CLEANUP(new_file_deinit) struct new_file file = { 0 };
 
-        int r = catalog_open(request->capture, &history);
+        int r = capture_open(request->capture, &history);
         if (r != 0)
                 return r;
         if (losses_any(&history->losses))
@@ -102,10 +102,10 @@ static int export_capture(const struct request *request)
                 return log_errno(-EINVAL, "will not replace %s, which is the input",
                                  request->output);
 
-        r = draft_init(&draft, request->output);
+        r = new_file_init_output(&file, request->output);
         if (r == 0)
-                r = write_excerpt(request, history, draft.stream);
-        return r < 0 ? r : draft_commit(&draft);
+                r = write_excerpt(request, history, file.stream);
+        return r < 0 ? r : new_file_commit_output(&file);
 }
 
 static const char *find_conflict(const struct request *request)
@@ -163,7 +163,7 @@ const struct verb verb_export = {
         .name = "export",
         .arguments = "[OPTION...] CAPTURE",
         .summary = "Write a capture as a jitdump or a perf map, for other tools",
-        .description = CATALOG_HELP INSTANT_HELP,
+        .description = CAPTURE_HELP INSTANT_HELP,
         .examples = "  jitdumpctl export 4242 --clock monotonic -o jit-4242.dump\n"
                     "  jitdumpctl export 4242 --format perf-map -o /tmp/perf-4242.map\n",
         .options = options,

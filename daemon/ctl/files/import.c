@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/paths.h"
 #include "ctl/cli/output.h"
-#include "ctl/cli/places.h"
 #include "ctl/cli/verb.h"
 #include "ctl/files/import-capture.h"
 #include "store/ehframe.h"
@@ -234,9 +234,9 @@ static int import_file(struct import *import)
         if (r < 0)
                 return log_errno(r, "cannot read %s: %s", import->name, history_strerror(r));
 
-        import->state_dir = places_writable_state_dir();
+        import->state_dir = paths_writable_state_dir();
         if (!import->state_dir)
-                return log_errno(-ENOENT, PLACES_NO_STATE_DIR);
+                return log_errno(-ENOENT, PATHS_NO_STATE_DIR);
 
         struct bytes file = { mapped.data, mapped.size };
         bytes_read_padded(file, &magic, sizeof(magic));
@@ -267,11 +267,7 @@ static void warn_of_drops(const struct import *import)
 
 static int print_json(const struct import *import)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
-
-        int r = output_new(OUTPUT_OBJECT, true, &output);
-        if (r < 0)
-                return r;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, true);
 
         output_text(output, "id", NULL, import->capture.identity.id);
         output_text(output, "path", NULL, import->capture.path);

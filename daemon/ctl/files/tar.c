@@ -15,7 +15,7 @@ static int fail(struct tar *tar)
 {
         int error = tar->archive ? archive_errno(tar->archive) : 0;
 
-        return log_errno(error > 0 ? -error : -ENOMEM, "cannot write %s: %m", tar->draft.file.path);
+        return log_errno(error > 0 ? -error : -ENOMEM, "cannot write %s: %m", tar->file.path);
 }
 
 int tar_init(struct tar *tar, const char *path)
@@ -24,7 +24,7 @@ int tar_init(struct tar *tar, const char *path)
         size_t length = strcspn(name, ".");
 
         *tar = (struct tar){ 0 };
-        int r = draft_init(&tar->draft, path);
+        int r = new_file_init_output(&tar->file, path);
         if (r < 0)
                 return r;
 
@@ -32,7 +32,7 @@ int tar_init(struct tar *tar, const char *path)
         tar->top = length > 0 ? strndup(name, length) : strdup("recording");
         tar->archive = archive_write_new();
         if (!tar->top || !tar->archive || archive_write_set_format_gnutar(tar->archive) < 0 ||
-            archive_write_open_fd(tar->archive, fileno(tar->draft.stream)) < 0)
+            archive_write_open_fd(tar->archive, fileno(tar->file.stream)) < 0)
                 return fail(tar);
         return 0;
 }
@@ -40,7 +40,7 @@ int tar_init(struct tar *tar, const char *path)
 void tar_deinit(struct tar *tar)
 {
         archive_write_free(tar->archive);
-        draft_deinit(&tar->draft);
+        new_file_deinit(&tar->file);
         free(tar->top);
         *tar = (struct tar){ 0 };
 }
@@ -88,5 +88,6 @@ int tar_link(struct tar *tar, const char *link, const char *folder, const char *
 
 int tar_commit(struct tar *tar)
 {
-        return archive_write_close(tar->archive) < 0 ? fail(tar) : draft_commit(&tar->draft);
+        return archive_write_close(tar->archive) < 0 ? fail(tar)
+                                                     : new_file_commit_output(&tar->file);
 }

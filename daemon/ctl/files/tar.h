@@ -3,11 +3,11 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "ctl/cli/draft.h"
+#include "base/newfile.h"
 
 /* A zeroed one is empty. */
 struct tar {
-        struct draft draft;
+        struct new_file file;
         struct archive *archive;
         char *top; /* the file's name up to its first dot */
 };

@@ -2,7 +2,7 @@
 /* Checks a jitdump in one pass, and goes on past damage. Nothing here logs. */
 #pragma once
 
-#include "ctl/files/verify-findings.h"
+#include "ctl/files/flaws.h"
 #include "store/dumpfile.h"
 
 /* A zeroed one is empty. */

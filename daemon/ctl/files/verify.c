@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "ctl/cli/verb.h"
 #include "ctl/files/verify-dump.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "store/sidecar.h"
 #include "store/statedir.h"
 
@@ -43,7 +43,7 @@ static int verify_capture(const char *capture, struct verification *verification
 {
         CLEANUP(history_freep) struct history *history = NULL;
 
-        int r = catalog_open(capture, &history);
+        int r = capture_open(capture, &history);
         if (r != 0)
                 return r;
         if (!history->dump_path)
@@ -68,10 +68,9 @@ static bool is_file(const char *name)
 static int verify(char **operands, bool json)
 {
         CLEANUP(verification_deinit) struct verification verification = { 0 };
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
-        int r = (is_file(operands[0]) ? verify_file : verify_capture)(operands[0], &verification)
-                        ?: output_new(OUTPUT_OBJECT, json, &output);
+        int r = (is_file(operands[0]) ? verify_file : verify_capture)(operands[0], &verification);
         if (r != 0)
                 return r;
 

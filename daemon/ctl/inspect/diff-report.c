@@ -308,12 +308,9 @@ static struct columns output_totals(struct output *output, const struct diff_rep
 
 int diff_report_print(struct diff_report *report, bool json, bool with_unchanged)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
         size_t next = 0;
 
-        int r = output_new(OUTPUT_OBJECT, json, &output);
-        if (r < 0)
-                return r;
         if (report->n_rows > 0)
                 qsort(report->rows, report->n_rows, sizeof(*report->rows), compare_rows);
 
@@ -339,7 +336,7 @@ int diff_report_print(struct diff_report *report, bool json, bool with_unchanged
         output_end(output);
 
         shifted_loops_output(&report->loops, output);
-        r = output_print(output);
+        int r = output_print(output);
 
         for (size_t i = 0; r == 0 && !json && i < report->n_rows; i++)
                 if (report->rows[i].unified)

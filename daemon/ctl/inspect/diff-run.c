@@ -2,7 +2,7 @@
 #include "ctl/inspect/diff-run.h"
 
 #include "base/log.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "disasm/name.h"
 
 void compilation_output_name(const struct compilation *compilation, struct output *output)
@@ -23,7 +23,7 @@ int diff_run_init(struct diff_run *run, const char *capture)
         CLEANUP(method_list_deinit) struct method_list list = { 0 };
         struct method_facts facts;
 
-        int r = catalog_open(capture, &run->history);
+        int r = capture_open(capture, &run->history);
         if (r == 0)
                 r = method_list_init(&list, run->history);
         if (r != 0)

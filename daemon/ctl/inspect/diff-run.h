@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ctl/cli/output.h"
-#include "ctl/inspect/method.h"
+#include "ctl/query/method.h"
 #include "disasm/wording.h"
 
 struct compilation {

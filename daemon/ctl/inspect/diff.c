@@ -2,8 +2,8 @@
 #include "base/log.h"
 #include "ctl/cli/verb.h"
 #include "ctl/inspect/diff-report.h"
-#include "ctl/query/catalog.h"
-#include "ctl/query/select.h"
+#include "ctl/query/captures.h"
+#include "ctl/query/selection.h"
 
 static bool arg_all;
 
@@ -98,7 +98,7 @@ const struct verb verb_diff = {
         .name = "diff",
         .arguments = "[OPTION...] A B [NAME]",
         .summary = "Compare the methods of two runs, or one method's code",
-        .description = "A and B are each a CAPTURE.\n" CATALOG_HELP SELECT_HELP,
+        .description = "A and B are each a CAPTURE.\n" CAPTURE_HELP SELECTION_HELP,
         .examples = "  jitdumpctl diff 4242 4311\n"
                     "  jitdumpctl diff 4242 4311 'HashMap.resize'\n",
         .options = options,

@@ -4,10 +4,10 @@
 #include "base/log.h"
 #include "ctl/cli/verb.h"
 #include "ctl/inspect/disasm-json.h"
-#include "ctl/inspect/method.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
-#include "ctl/query/select.h"
+#include "ctl/query/method.h"
+#include "ctl/query/selection.h"
 #include "disasm/name.h"
 #include "disasm/print.h"
 
@@ -166,7 +166,7 @@ static int disasm(const struct request *request)
 {
         CLEANUP(job_deinit) struct job job = { .request = request, .time = TIME_OF_VERSION };
 
-        int r = catalog_open(request->capture, &job.history);
+        int r = capture_open(request->capture, &job.history);
         if (r != 0)
                 return r;
         if (request->thumb && job.history->machine != EM_ARM)
@@ -175,10 +175,10 @@ static int disasm(const struct request *request)
 
         method_warn_of_losses(job.history);
         r = choose_versions(&job);
-        if (r == 0 && request->json)
-                r = output_new(OUTPUT_TABLE, true, &job.output);
         if (r < 0)
                 return r;
+        if (request->json)
+                job.output = output_new(OUTPUT_TABLE, true);
         r = atlas_init(&job.atlas, job.history);
         if (r < 0)
                 return log_errno(r, "%m");
@@ -214,7 +214,7 @@ const struct verb verb_disasm = {
         .name = "disasm",
         .arguments = "[OPTION...] CAPTURE NAME",
         .summary = "Disassemble a function at its real addresses",
-        .description = CATALOG_HELP SELECT_HELP INSTANT_HELP,
+        .description = CAPTURE_HELP SELECTION_HELP INSTANT_HELP,
         .examples = "  jitdumpctl disasm $(pidof java) '*String.hashCode*'\n"
                     "  jitdumpctl disasm 4242 0x7f3a5c0012a0 --time 1.5\n",
         .options = options,

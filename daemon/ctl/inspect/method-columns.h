@@ -4,7 +4,7 @@
 
 #include "ctl/cli/csv.h"
 #include "ctl/cli/output.h"
-#include "ctl/inspect/method.h"
+#include "ctl/query/method.h"
 
 /* In the order of the CSV. */
 enum column {

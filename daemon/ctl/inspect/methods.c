@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "ctl/cli/verb.h"
 #include "ctl/inspect/method-columns.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 
 struct query {
@@ -167,14 +167,15 @@ static int methods(const struct query *query)
         CLEANUP(printer_deinit) struct printer printer = { 0 };
         uint64_t time = TIME_NEVER;
 
-        int r = catalog_open(query->capture, &history);
+        int r = capture_open(query->capture, &history);
         if (r == 0)
                 method_warn_of_losses(history);
         if (r == 0 && query->instant.kind != INSTANT_LATEST)
                 r = instant_resolve(&query->instant, history, &time);
-        if (r == 0)
-                r = query->csv ? method_row_print_heading(&printer.csv)
-                               : output_new(OUTPUT_TABLE, query->json, &printer.output);
+        if (r == 0 && query->csv)
+                r = method_row_print_heading(&printer.csv);
+        if (!query->csv)
+                printer.output = output_new(OUTPUT_TABLE, query->json);
         if (r == 0)
                 r = print_methods(query, history, time, &printer);
         if (r != 0 || query->csv)
@@ -225,7 +226,7 @@ const struct verb verb_methods = {
         .name = "methods",
         .arguments = "[OPTION...] CAPTURE",
         .summary = "List the compiled methods, with their sizes and compile times",
-        .description = CATALOG_HELP INSTANT_HELP
+        .description = CAPTURE_HELP INSTANT_HELP
         "COLUMN is name, method-index, il-bytes, basic-blocks, opt-level, address,\n"
         "code-bytes, load-time, lifetime, compile-cycles, compile-time, runtime-cycles or\n"
         "runtime-time.\n",

@@ -77,11 +77,7 @@ static int print_lines(const struct runtime_setup *setup)
 
 static int print_json(const struct runtime_setup *setup)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
-
-        int r = output_new(OUTPUT_OBJECT, true, &output);
-        if (r < 0)
-                return r;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, true);
 
         output_begin_object(output, "environment");
         for (const char *const *name = runtime_variables; *name; name++)

@@ -12,7 +12,6 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "ctl/cli/places.h"
 
 #define SERVICE_CONFIG "/etc/jitdumpd.conf"
 
@@ -49,7 +48,7 @@ static int await_ready(struct private_daemon *daemon, int notify_fd)
 
 static int launch(struct private_daemon *daemon, const char *state_dir)
 {
-        CLEANUP(freep) char *program = places_program("jitdumpd");
+        CLEANUP(freep) char *program = paths_program("jitdumpd");
         CLEANUP(freep) char *socket = text_format("%s/socket", daemon->directory);
         CLEANUP(freep) char *control = text_format("%s/control", daemon->directory);
         CLEANUP(freep) char *notify = text_format("NOTIFY_SOCKET=%s/notify", daemon->directory);
@@ -85,11 +84,11 @@ static int launch(struct private_daemon *daemon, const char *state_dir)
 
 int private_daemon_start(struct private_daemon *daemon)
 {
-        CLEANUP(freep) char *state_dir = places_writable_state_dir();
+        CLEANUP(freep) char *state_dir = paths_writable_state_dir();
         CLEANUP(freep) char *directory = strdup(DIRECTORY_TEMPLATE);
 
         if (!state_dir)
-                return log_errno(-ENOENT, PLACES_NO_STATE_DIR);
+                return log_errno(-ENOENT, PATHS_NO_STATE_DIR);
 
         child_hold_signals();
         if (!directory || !mkdtemp(directory))

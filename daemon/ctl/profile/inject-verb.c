@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "ctl/cli/verb.h"
 #include "ctl/profile/naming.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 
-static int run(struct inject_options *options, const char *const *captures, bool json)
+static int run(struct inject_options *options, const char *const *names, bool json)
 {
         CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
         CLEANUP(freep) char **paths = calloc(options->n_captures + 1, sizeof(*paths));
@@ -14,7 +14,7 @@ static int run(struct inject_options *options, const char *const *captures, bool
         for (size_t i = 0; r == 0 && i < options->n_captures; i++) {
                 CLEANUP(history_freep) struct history *history = NULL;
 
-                r = catalog_open(captures[i], &history);
+                r = capture_open(names[i], &history);
                 if (r == 0)
                         paths[i] = STEAL(history->path);
         }

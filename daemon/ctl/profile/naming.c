@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "ctl/cli/output.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 
 static const struct {
         const char *key, *label, *words;
@@ -36,15 +36,15 @@ static unsigned sudo_id(const char *variable)
 
 int naming_inject(struct inject_options options, struct inject_report *ret_report)
 {
-        CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
+        CLEANUP(captures_deinit) struct captures captures = { 0 };
         struct fault fault;
 
-        int r = catalog_init(&catalog);
+        int r = captures_init(&captures);
         if (r < 0)
                 return r;
 
-        options.state_dirs = catalog.state_dirs;
-        options.n_state_dirs = catalog.n_state_dirs;
+        options.state_dirs = captures.state_dirs;
+        options.n_state_dirs = captures.n_state_dirs;
         options.owner = sudo_id("SUDO_UID");
         options.group = sudo_id("SUDO_GID");
         options.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
@@ -58,7 +58,7 @@ int naming_inject(struct inject_options options, struct inject_report *ret_repor
         for (size_t i = 0; i < ret_report->n_notes; i++)
                 log_warning("%s", ret_report->notes[i]);
         for (size_t i = 0; i < ret_report->n_sources; i++)
-                if (json_member(json_member(catalog.status, "unwritten"),
+                if (json_member(json_member(captures.status, "unwritten"),
                                 basename(ret_report->sources[i])))
                         log_warning("%s is losing records for lack of room, so code may lack its "
                                     "name or keep an old one",
@@ -92,11 +92,7 @@ static void output_texts(struct output *output, const char *key, const char *lab
 
 int naming_print(const struct inject_report *report, bool json)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
-
-        int r = output_new(OUTPUT_OBJECT, json, &output);
-        if (r < 0)
-                return r;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
         output_texts(output, "sources", NULL, report->sources, report->n_sources);
         output_texts(output, "notes", NULL, report->notes, report->n_notes);

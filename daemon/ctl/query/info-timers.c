@@ -2,7 +2,7 @@
 #include "ctl/query/info-timers.h"
 
 #include "base/log.h"
-#include "ctl/inspect/method.h"
+#include "ctl/query/method.h"
 #include "store/timers.h"
 
 /* In nanoseconds. */

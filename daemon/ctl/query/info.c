@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "ctl/cli/verb.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/query/info-timers.h"
 #include "ctl/query/summary.h"
 
@@ -118,13 +118,11 @@ static int info(char **operands, bool json)
 {
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(summary_deinit) struct summary summary = { 0 };
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
-        int r = catalog_open(operands[0], &history);
+        int r = capture_open(operands[0], &history);
         if (r == 0)
                 r = summary_init(&summary, history);
-        if (r == 0)
-                r = output_new(OUTPUT_OBJECT, json, &output);
         if (r != 0)
                 return r;
 
@@ -149,7 +147,7 @@ const struct verb verb_info = {
         .name = "info",
         .arguments = "[--json] CAPTURE",
         .summary = "Show everything about a capture, and its JIT memory",
-        .description = CATALOG_HELP,
+        .description = CAPTURE_HELP,
         .examples = "  jitdumpctl info $(pidof java)\n"
                     "  jitdumpctl info --json /tmp/jit-4242.dump\n",
         .json = true,

@@ -2,7 +2,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "ctl/cli/verb.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/query/summary.h"
 
 struct listing {
@@ -48,15 +48,13 @@ static int compare_age(const void *first, const void *second)
 
 static int list(char **operands, bool json)
 {
-        CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
+        CLEANUP(captures_deinit) struct captures captures = { 0 };
         CLEANUP(listing_deinit) struct listing listing = { .form = SUMMARY_ROW };
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_TABLE, json);
 
-        int r = catalog_init(&catalog);
+        int r = captures_init(&captures);
         if (r == 0)
-                r = catalog_walk(&catalog, 0, listing_add, &listing);
-        if (r == 0)
-                r = output_new(OUTPUT_TABLE, json, &output);
+                r = captures_walk(&captures, 0, listing_add, &listing);
         if (r < 0)
                 return r;
 

@@ -4,9 +4,9 @@
 #include "base/log.h"
 #include "ctl/cli/output.h"
 #include "ctl/cli/verb.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
-#include "ctl/query/select.h"
+#include "ctl/query/selection.h"
 
 #define BYTES_SHOWN 16
 
@@ -138,16 +138,13 @@ static void output_code(const struct function *function, uint64_t offset, struct
 static int report(const struct history *history, const struct version *version,
                   const struct query *query)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, query->json);
         uint64_t offset = query->address - version->address;
         struct function function;
 
         int r = history_read(history, version, &function);
         if (r < 0)
                 return log_errno(r, "cannot read the function from %s: %m", history->path);
-        r = output_new(OUTPUT_OBJECT, query->json, &output);
-        if (r < 0)
-                return r;
 
         output_text(output, "name", "Function", (const char *)function.name.data);
         output_remark(output, "+0x%" PRIx64, offset);
@@ -167,7 +164,7 @@ static int lookup(const struct query *query)
         CLEANUP(history_freep) struct history *history = NULL;
         uint64_t time;
 
-        int r = catalog_open(query->capture, &history);
+        int r = capture_open(query->capture, &history);
         if (r == 0)
                 r = instant_resolve(&query->instant, history, &time);
         if (r != 0)
@@ -202,7 +199,7 @@ const struct verb verb_lookup = {
         .name = "lookup",
         .arguments = "[--time T] [--json] CAPTURE ADDRESS",
         .summary = "Show which function was at an address",
-        .description = CATALOG_HELP "ADDRESS is hexadecimal.\n" INSTANT_HELP,
+        .description = CAPTURE_HELP "ADDRESS is hexadecimal.\n" INSTANT_HELP,
         .examples = "  jitdumpctl lookup $(pidof java) 7f3a5c0012a0\n"
                     "  jitdumpctl lookup 4242 0x7f3a5c0012a0 --time 1.5\n",
         .options = options,

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 
 static const char *state_name(const struct history *history)
 {
@@ -48,7 +48,7 @@ int summary_init(struct summary *summary, const struct history *history)
                 .identity = history->identity,
                 .state = state_name(history),
                 .dump_clock = history->dump_clock,
-                .date = catalog_date(history),
+                .date = capture_date(history),
                 .import_date = history->import_date,
                 .loads = history->loads,
                 .losses = history->losses,

@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "ctl/cli/places.h"
 #include "ctl/runtimes/runtime.h"
 
 #define AGENT "libjitdump-jvm.so"
@@ -33,7 +32,7 @@ static const char *find_obstacle(const char *agent)
 
 int runtime_prepare_jvm(struct runtime_setup *setup)
 {
-        CLEANUP(freep) char *agent = places_adapter(AGENT);
+        CLEANUP(freep) char *agent = paths_adapter(AGENT);
 
         if (!agent)
                 return log_errno(negative_errno(), "cannot look for " AGENT ": %m");

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "ctl/cli/places.h"
 #include "ctl/runtimes/runtime.h"
 
 #define COLLECTOR "libjitdump-itt.so"
@@ -44,8 +43,8 @@ static const char *find_obstacle(const char *collector, const char *ini)
 
 int runtime_prepare_php(struct runtime_setup *setup)
 {
-        CLEANUP(freep) char *collector = places_adapter(COLLECTOR);
-        CLEANUP(freep) char *ini = places_adapter("php/jitdump.ini");
+        CLEANUP(freep) char *collector = paths_adapter(COLLECTOR);
+        CLEANUP(freep) char *ini = paths_adapter("php/jitdump.ini");
 
         if (!collector || !ini)
                 return log_errno(negative_errno(), "cannot look for " COLLECTOR ": %m");

@@ -5,7 +5,6 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/paths.h"
-#include "ctl/cli/places.h"
 #include "ctl/runtimes/runtime.h"
 
 #define ADAPTER "libjitdump-preload.so"
@@ -15,7 +14,7 @@
 /* With statistics, the adapter has tokens from the agent. */
 static int need_dotnet_agent(struct runtime_setup *setup)
 {
-        CLEANUP(freep) char *agent = places_adapter(DOTNET_AGENT);
+        CLEANUP(freep) char *agent = paths_adapter(DOTNET_AGENT);
         bool wanted = strcmp(paths_choose("JITDUMP_STATISTICS", "0"), "0") != 0;
 
         return wanted && agent && eaccess(agent, R_OK) == 0 ? runtime_need_file(setup, agent) : 0;
@@ -23,7 +22,7 @@ static int need_dotnet_agent(struct runtime_setup *setup)
 
 int runtime_prepare_preload(struct runtime_setup *setup)
 {
-        CLEANUP(freep) char *adapter = places_adapter(ADAPTER);
+        CLEANUP(freep) char *adapter = paths_adapter(ADAPTER);
 
         if (!adapter)
                 return log_errno(negative_errno(), "cannot look for " ADAPTER ": %m");

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/newfile.h"
 #include "ctl/cli/control.h"
-#include "ctl/cli/draft.h"
 #include "ctl/cli/verb.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 
 #define GAUGE "gauge"
 #define COUNTER "counter"
@@ -121,17 +121,17 @@ static int add_capture(struct history **history, void *userdata)
 }
 
 /* Sums of captures that cannot be read would pass for zero, so they are left out. */
-static void print_coverage(FILE *file, const struct catalog *catalog)
+static void print_coverage(FILE *file, const struct captures *captures)
 {
         struct totals totals = { 0 };
 
-        if (catalog_walk_running(catalog, 0, add_capture, &totals) < 0)
+        if (captures_walk_running(captures, 0, add_capture, &totals) < 0)
                 return;
         print_single(file, "functions", GAUGE, "Named functions in running processes.",
                      totals.functions);
         print_single(file, "named_bytes", GAUGE, "Named code in running processes.",
                      totals.named_bytes);
-        if (!json_flag(json_member(catalog->status, "tracker"), "active"))
+        if (!json_flag(json_member(captures->status, "tracker"), "active"))
                 return;
         print_single(file, "mapped_bytes", GAUGE, "JIT memory of running processes.",
                      totals.mapped_bytes);
@@ -140,33 +140,33 @@ static void print_coverage(FILE *file, const struct catalog *catalog)
                      totals.unnamed_processes);
 }
 
-static void print_all(FILE *file, const struct catalog *catalog)
+static void print_all(FILE *file, const struct captures *captures)
 {
-        print_single(file, "up", GAUGE, "Whether jitdumpd answered.", catalog->status != NULL);
-        if (!catalog->status)
+        print_single(file, "up", GAUGE, "Whether jitdumpd answered.", captures->status != NULL);
+        if (!captures->status)
                 return;
 
-        print_info(file, catalog->status);
+        print_info(file, captures->status);
         for (size_t i = 0; i < N_ELEMENTS(metrics); i++)
-                print_metric(file, &metrics[i], catalog->status);
-        print_losses(file, catalog->status);
-        print_coverage(file, catalog);
+                print_metric(file, &metrics[i], captures->status);
+        print_losses(file, captures->status);
+        print_coverage(file, captures);
 }
 
-/* The collector reads *.prom, which a draft's name does not match. */
-static int replace_file(const char *path, const struct catalog *catalog)
+/* The collector reads *.prom, which a temporary file's name does not match. */
+static int replace_file(const char *path, const struct captures *captures)
 {
-        CLEANUP(draft_deinit) struct draft draft = { 0 };
+        CLEANUP(new_file_deinit) struct new_file file = { 0 };
 
-        int r = draft_init(&draft, path);
+        int r = new_file_init_output(&file, path);
         if (r < 0)
                 return r;
 
         /* It runs as another user, so the mode does not follow the umask. */
-        if (fchmod(fileno(draft.stream), 0644) < 0)
+        if (fchmod(fileno(file.stream), 0644) < 0)
                 return log_errno(negative_errno(), "cannot write %s: %m", path);
-        print_all(draft.stream, catalog);
-        return draft_commit(&draft);
+        print_all(file.stream, captures);
+        return new_file_commit_output(&file);
 }
 
 static const char *arg_output = "-";
@@ -179,13 +179,13 @@ static const struct verb_option options[] = {
 
 static int write_metrics(char **operands, bool json)
 {
-        CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
+        CLEANUP(captures_deinit) struct captures captures = { 0 };
 
         /* Without a state directory there are still the daemon's own figures. */
-        (void)catalog_init(&catalog);
+        (void)captures_init(&captures);
         if (strcmp(arg_output, "-") != 0)
-                return replace_file(arg_output, &catalog);
-        print_all(stdout, &catalog);
+                return replace_file(arg_output, &captures);
+        print_all(stdout, &captures);
         return 0;
 }
 

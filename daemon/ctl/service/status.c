@@ -4,7 +4,7 @@
 #include "ctl/cli/control.h"
 #include "ctl/cli/verb.h"
 #include "ctl/query/summary.h"
-#include "ctl/service/usage.h"
+#include "ctl/service/disk.h"
 
 static const char *perf_command(const json_object *status)
 {
@@ -75,15 +75,13 @@ static void output_work(const json_object *status, struct output *output)
 static int show_status(char **operands, bool json)
 {
         CLEANUP(json_object_putp) json_object *status = NULL;
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
         int r = control_request("status", &status);
         if (r == -ESRCH)
                 log_error("no daemon listens at %s; start jitdumpd, or use 'jitdumpctl run' or "
                           "'record', which bring their own",
                           paths_control());
-        if (r == 0)
-                r = output_new(OUTPUT_OBJECT, json, &output);
         if (r < 0)
                 return r;
 
@@ -93,7 +91,7 @@ static int show_status(char **operands, bool json)
         output_text(output, "state_dir", "Captures in", json_text(status, "state_dir"));
         output_clock(status, output);
         output_tracker(json_member(status, "tracker"), output);
-        usage_output(json_member(status, "disk"), output);
+        disk_output(json_member(status, "disk"), output);
         output_work(status, output);
         return output_print(output);
 }

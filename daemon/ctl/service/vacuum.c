@@ -2,7 +2,7 @@
 #include "ctl/cli/control.h"
 #include "ctl/cli/verb.h"
 #include "ctl/launch/private-daemon.h"
-#include "ctl/service/usage.h"
+#include "ctl/service/disk.h"
 
 /* It looks at every file, and may remove most. */
 #define VACUUM_TIMEOUT_S 600
@@ -11,13 +11,11 @@ static int vacuum(char **operands, bool json)
 {
         CLEANUP(private_daemon_stop) struct private_daemon daemon = { 0 };
         CLEANUP(json_object_putp) json_object *reply = NULL;
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
         int r = control_request_within("vacuum", VACUUM_TIMEOUT_S, &reply);
         if (r == -ESRCH && (r = private_daemon_start(&daemon)) == 0)
                 r = control_request_within("vacuum", VACUUM_TIMEOUT_S, &reply);
-        if (r == 0)
-                r = output_new(OUTPUT_OBJECT, json, &output);
         if (r < 0)
                 return r;
 
@@ -27,7 +25,7 @@ static int vacuum(char **operands, bool json)
         output_count(output, "removed_captures", "Captures removed",
                      json_count(removed, "removed_captures"));
         output_bytes(output, "removed_bytes", "Freed", json_count(removed, "removed_bytes"));
-        usage_output(disk, output);
+        disk_output(disk, output);
         return output_print(output);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/inspect/method.h"
+#include "ctl/query/method.h"
 
 #include <inttypes.h>
 

@@ -5,4 +5,4 @@
 #include "ctl/cli/output.h"
 
 /* Disk use against the limits, from the `disk` of a daemon's reply. */
-void usage_output(const json_object *disk, struct output *output);
+void disk_output(const json_object *disk, struct output *output);

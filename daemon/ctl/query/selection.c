@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/query/select.h"
+#include "ctl/query/selection.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

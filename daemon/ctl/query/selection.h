@@ -42,6 +42,6 @@ void selection_keep_live(struct selection *selection, uint64_t time);
  */
 int selection_keep_last(struct selection *selection, const struct history *history);
 
-#define SELECT_HELP                                                                                \
+#define SELECTION_HELP                                                                             \
         "NAME is a function's name, a hexadecimal address in it, a glob, or a part that\n"         \
         "only one name has.\n"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 
 #include <fcntl.h>
 
@@ -7,11 +7,10 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "ctl/cli/control.h"
-#include "ctl/cli/places.h"
 #include "store/perfmap.h"
 #include "store/statedir.h"
 
-static int add_state_dir(struct catalog *catalog, const char *path)
+static int add_state_dir(struct captures *captures, const char *path)
 {
         if (!path)
                 return 0;
@@ -21,41 +20,41 @@ static int add_state_dir(struct catalog *catalog, const char *path)
                 return errno == ENOENT ? 0
                                        : log_errno(negative_errno(), "cannot read %s: %m", path);
 
-        for (size_t i = 0; i < catalog->n_state_dirs; i++)
-                if (strcmp(catalog->state_dirs[i], resolved) == 0)
+        for (size_t i = 0; i < captures->n_state_dirs; i++)
+                if (strcmp(captures->state_dirs[i], resolved) == 0)
                         return 0;
-        catalog->state_dirs[catalog->n_state_dirs++] = STEAL(resolved);
+        captures->state_dirs[captures->n_state_dirs++] = STEAL(resolved);
         return 0;
 }
 
-int catalog_init(struct catalog *catalog)
+int captures_init(struct captures *captures)
 {
-        *catalog = (struct catalog){ 0 };
+        *captures = (struct captures){ 0 };
 
         /* What is on disk can be read whatever the daemon's trouble. */
-        catalog->status_error = control_request("status", &catalog->status);
-        control_warn_if_behind(catalog->status);
+        captures->status_error = control_request("status", &captures->status);
+        control_warn_if_behind(captures->status);
 
-        if (places_chosen_state_dir())
-                return add_state_dir(catalog, places_chosen_state_dir());
+        if (paths_chosen_state_dir())
+                return add_state_dir(captures, paths_chosen_state_dir());
 
         /* Nor does one closed directory hide the others. */
-        CLEANUP(freep) char *user_dir = places_user_state_dir();
-        (void)add_state_dir(catalog, json_text(catalog->status, "state_dir"));
-        (void)add_state_dir(catalog, PATHS_DEFAULT_STATE_DIR);
-        (void)add_state_dir(catalog, user_dir);
+        CLEANUP(freep) char *user_dir = paths_user_state_dir();
+        (void)add_state_dir(captures, json_text(captures->status, "state_dir"));
+        (void)add_state_dir(captures, PATHS_DEFAULT_STATE_DIR);
+        (void)add_state_dir(captures, user_dir);
         return 0;
 }
 
-void catalog_deinit(struct catalog *catalog)
+void captures_deinit(struct captures *captures)
 {
-        json_object_put(catalog->status);
-        for (size_t i = 0; i < catalog->n_state_dirs; i++)
-                free(catalog->state_dirs[i]);
-        *catalog = (struct catalog){ 0 };
+        json_object_put(captures->status);
+        for (size_t i = 0; i < captures->n_state_dirs; i++)
+                free(captures->state_dirs[i]);
+        *captures = (struct captures){ 0 };
 }
 
-uint64_t catalog_date(const struct history *history)
+uint64_t capture_date(const struct history *history)
 {
         enum clock_kind timeline = history->identity.timeline;
 
@@ -66,14 +65,15 @@ uint64_t catalog_date(const struct history *history)
 }
 
 /* Adds the losses that only the daemon knows of, as it has had no room to store them. */
-static int open_path(const struct catalog *catalog, const char *path, struct history **ret_history)
+static int open_path(const struct captures *captures, const char *path,
+                     struct history **ret_history)
 {
         int r = history_open(path, ret_history);
         if (r < 0)
                 return r;
 
         struct history *history = *ret_history;
-        json_object *unwritten = json_member(catalog->status, "unwritten");
+        json_object *unwritten = json_member(captures->status, "unwritten");
         struct losses more = control_losses(json_member(unwritten, history->identity.id));
 
         losses_add(&history->losses, &more);
@@ -81,9 +81,9 @@ static int open_path(const struct catalog *catalog, const char *path, struct his
 }
 
 struct walk {
-        const struct catalog *catalog;
+        const struct captures *captures;
         uint32_t pid;
-        catalog_visitor visit;
+        captures_visitor visit;
         void *userdata;
         bool running_only;
         int result;
@@ -99,7 +99,7 @@ static int walk_capture(const char *path, const char *id, void *userdata)
         if (walk->running_only && statedir_is_finished(path))
                 return 0;
 
-        int r = open_path(walk->catalog, path, &history);
+        int r = open_path(walk->captures, path, &history);
         if (r == 0 && walk->running_only && !history->running)
                 return 0;
         if (r == 0)
@@ -111,35 +111,36 @@ static int walk_capture(const char *path, const char *id, void *userdata)
 
 static int walk_state_dirs(struct walk walk)
 {
-        const struct catalog *catalog = walk.catalog;
+        const struct captures *captures = walk.captures;
 
-        for (size_t i = 0; i < catalog->n_state_dirs && walk.result == 0; i++) {
-                int r = statedir_walk(catalog->state_dirs[i], walk_capture, &walk);
+        for (size_t i = 0; i < captures->n_state_dirs && walk.result == 0; i++) {
+                int r = statedir_walk(captures->state_dirs[i], walk_capture, &walk);
 
                 if (r == 0 || walk.result < 0)
                         continue;
-                log_errno(r, "cannot read %s: %m", catalog->state_dirs[i]);
-                if (places_chosen_state_dir())
+                log_errno(r, "cannot read %s: %m", captures->state_dirs[i]);
+                if (paths_chosen_state_dir())
                         return r;
         }
         return walk.result;
 }
 
-int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor visit, void *userdata)
+int captures_walk(const struct captures *captures, uint32_t pid, captures_visitor visit,
+                  void *userdata)
 {
-        return walk_state_dirs((struct walk){ catalog, pid, visit, userdata, false, 0 });
+        return walk_state_dirs((struct walk){ captures, pid, visit, userdata, false, 0 });
 }
 
-int catalog_walk_running(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
-                         void *userdata)
+int captures_walk_running(const struct captures *captures, uint32_t pid, captures_visitor visit,
+                          void *userdata)
 {
-        return walk_state_dirs((struct walk){ catalog, pid, visit, userdata, true, 0 });
+        return walk_state_dirs((struct walk){ captures, pid, visit, userdata, true, 0 });
 }
 
 /* An import has no date, so it never hides a process of this machine that had its pid. */
 static bool is_newer(const struct history *a, const struct history *b)
 {
-        return (compare_u64(catalog_date(a), catalog_date(b))
+        return (compare_u64(capture_date(a), capture_date(b))
                         ?: compare_u64(a->import_date, b->import_date)) > 0;
 }
 
@@ -154,11 +155,12 @@ static int keep_newest(struct history **history, void *userdata)
         return 0;
 }
 
-int catalog_open_running(const struct catalog *catalog, uint32_t pid, struct history **ret_history)
+int captures_open_running(const struct captures *captures, uint32_t pid,
+                          struct history **ret_history)
 {
         CLEANUP(history_freep) struct history *newest = NULL;
 
-        int r = catalog_walk_running(catalog, pid, keep_newest, &newest);
+        int r = captures_walk_running(captures, pid, keep_newest, &newest);
         if (r == 0)
                 *ret_history = STEAL(newest);
         return r;
@@ -179,13 +181,14 @@ static int not_found(const char *what, const char *capture)
                          capture);
 }
 
-static int open_pid(const struct catalog *catalog, const char *digits, struct history **ret_history)
+static int open_pid(const struct captures *captures, const char *digits,
+                    struct history **ret_history)
 {
         CLEANUP(history_freep) struct history *newest = NULL;
         unsigned long long pid = strtoull(digits, NULL, 10);
 
         if (pid > 0 && pid <= INT32_MAX) {
-                int r = catalog_walk(catalog, (uint32_t)pid, keep_newest, &newest);
+                int r = captures_walk(captures, (uint32_t)pid, keep_newest, &newest);
                 if (r < 0)
                         return r;
         }
@@ -195,23 +198,23 @@ static int open_pid(const struct catalog *catalog, const char *digits, struct hi
         return 0;
 }
 
-int catalog_open(const char *capture, struct history **ret_history)
+int capture_open(const char *capture, struct history **ret_history)
 {
-        CLEANUP(catalog_deinit) struct catalog catalog = { 0 };
+        CLEANUP(captures_deinit) struct captures captures = { 0 };
         CLEANUP(freep) char *found = NULL;
 
-        int r = catalog_init(&catalog);
+        int r = captures_init(&captures);
         if (r < 0)
                 return r;
 
         if (*capture && capture[strspn(capture, "0123456789")] == '\0')
-                return open_pid(&catalog, capture, ret_history);
+                return open_pid(&captures, capture, ret_history);
 
-        for (size_t i = 0; i < catalog.n_state_dirs && !found; i++)
-                (void)statedir_find(catalog.state_dirs[i], capture, &found);
+        for (size_t i = 0; i < captures.n_state_dirs && !found; i++)
+                (void)statedir_find(captures.state_dirs[i], capture, &found);
 
         const char *path = found ? found : capture;
-        r = open_path(&catalog, path, ret_history);
+        r = open_path(&captures, path, ret_history);
         if (r == -ENOENT && statedir_id_pid(capture) != 0)
                 return not_found("has the id", capture);
         if (r == -EBADMSG && is_perf_map(path))

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "ctl/cli/output.h"
 #include "ctl/cli/verb.h"
-#include "ctl/query/catalog.h"
+#include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "store/counter.h"
 #include "store/perfclock.h"
@@ -132,7 +132,7 @@ static int output_capture(struct output *output, const char *capture, const stru
         CLEANUP(history_freep) struct history *history = NULL;
         struct anchor then = { 0 };
 
-        int r = catalog_open(capture, &history);
+        int r = capture_open(capture, &history);
         if (r != 0)
                 return r;
 
@@ -162,12 +162,10 @@ static int output_capture(struct output *output, const char *capture, const stru
 
 static int show_clock(const char *capture, const struct instant *instant, bool json)
 {
-        CLEANUP(output_freep) struct output *output = NULL;
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
-        int r = output_new(OUTPUT_OBJECT, json, &output);
-        if (r == 0)
-                r = capture ? output_capture(output, capture, instant)
-                            : output_machine(output, instant);
+        int r = capture ? output_capture(output, capture, instant)
+                        : output_machine(output, instant);
         return r < 0 ? r : output_print(output);
 }
 

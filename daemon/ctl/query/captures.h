@@ -5,7 +5,7 @@
 #include "ctl/cli/json.h"
 #include "store/history.h"
 
-struct catalog {
+struct captures {
         json_object *status; /* NULL without a daemon */
         int status_error;    /* why, as from control_request() */
         char *state_dirs[3];
@@ -13,29 +13,30 @@ struct catalog {
 };
 
 /* Has the daemon, if there is one, store all that it has been sent. */
-int catalog_init(struct catalog *catalog);
-void catalog_deinit(struct catalog *catalog);
+int captures_init(struct captures *captures);
+void captures_deinit(struct captures *captures);
 
 /* A visitor may STEAL() the history. It logs its own failure, which ends the walk. */
-typedef int (*catalog_visitor)(struct history **history, void *userdata);
+typedef int (*captures_visitor)(struct history **history, void *userdata);
 
 /* Visits all captures, or those of a nonzero `pid`, in no order. Warns of the unreadable. */
-int catalog_walk(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
-                 void *userdata);
+int captures_walk(const struct captures *captures, uint32_t pid, captures_visitor visit,
+                  void *userdata);
 
 /* The same for running processes only. A finished capture is not opened. */
-int catalog_walk_running(const struct catalog *catalog, uint32_t pid, catalog_visitor visit,
-                         void *userdata);
+int captures_walk_running(const struct captures *captures, uint32_t pid, captures_visitor visit,
+                          void *userdata);
 
 /* The newest running capture of a nonzero `pid`, or NULL. */
-int catalog_open_running(const struct catalog *catalog, uint32_t pid, struct history **ret_history);
+int captures_open_running(const struct captures *captures, uint32_t pid,
+                          struct history **ret_history);
 
 /* `capture` is an id, a pid for its newest capture, or the path of a capture or a jitdump. */
-int catalog_open(const char *capture, struct history **ret_history);
+int capture_open(const char *capture, struct history **ret_history);
 
 /* When a capture began, in nanoseconds since 1970; 0 if unknown. It orders those of all boots. */
-uint64_t catalog_date(const struct history *history);
+uint64_t capture_date(const struct history *history);
 
-#define CATALOG_HELP                                                                               \
+#define CAPTURE_HELP                                                                               \
         "CAPTURE is an id from 'jitdumpctl list', a pid (its newest capture), or the path\n"       \
         "of a capture or of any jitdump file.\n"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/files/verify-findings.h"
+#include "ctl/files/flaws.h"
 
 #include <stdarg.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/service/usage.h"
+#include "ctl/service/disk.h"
 
-void usage_output(const json_object *disk, struct output *output)
+void disk_output(const json_object *disk, struct output *output)
 {
         static const char *const sizes[][2] = {
                 { "use", "Disk use" },

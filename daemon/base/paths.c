@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/cli/places.h"
+#include "base/paths.h"
 
 #include <libgen.h>
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "base/paths.h"
 #include "base/text.h"
 
 static char *beside_executable(const char *directory, const char *name)
@@ -15,12 +14,12 @@ static char *beside_executable(const char *directory, const char *name)
         return executable ? text_format("%s/%s%s", dirname(executable), directory, name) : NULL;
 }
 
-char *places_program(const char *name)
+char *paths_program(const char *name)
 {
         return beside_executable("", name);
 }
 
-char *places_adapter(const char *name)
+char *paths_adapter(const char *name)
 {
         /* The second is the build tree's, whatever LIBDIR is. */
         CLEANUP(freep) char *installed = beside_executable(BINDIR_TO_LIBDIR "/jitdump/", name);
@@ -32,7 +31,7 @@ char *places_adapter(const char *name)
         return path ? path : STEAL(installed);
 }
 
-char *places_user_state_dir(void)
+char *paths_user_state_dir(void)
 {
         const char *state_home = paths_choose("XDG_STATE_HOME", "");
         const char *home = paths_choose("HOME", "");
@@ -43,11 +42,6 @@ char *places_user_state_dir(void)
         return home[0] == '/' ? text_format("%s/.local/state/jitdump", home) : NULL;
 }
 
-const char *places_chosen_state_dir(void)
-{
-        return paths_choose("JITDUMP_STATE_DIR", NULL);
-}
-
 static bool may_write_default_state_dir(void)
 {
         char path[] = PATHS_DEFAULT_STATE_DIR;
@@ -55,9 +49,9 @@ static bool may_write_default_state_dir(void)
         return eaccess(path, W_OK) == 0 || (errno == ENOENT && eaccess(dirname(path), W_OK) == 0);
 }
 
-char *places_writable_state_dir(void)
+char *paths_writable_state_dir(void)
 {
-        if (places_chosen_state_dir() || may_write_default_state_dir())
+        if (paths_chosen_state_dir() || may_write_default_state_dir())
                 return strdup(paths_state_dir());
-        return places_user_state_dir();
+        return paths_user_state_dir();
 }
