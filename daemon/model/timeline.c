@@ -244,6 +244,9 @@ struct coverage timeline_coverage(const struct timeline *timeline, uint64_t time
                         coverage.mapped_bytes += timeline->regions[i].size;
                 }
         }
+        for (size_t i = 0; i < timeline->n_gaps; i++)
+                if (timeline->gaps[i].begin <= time && time < timeline->gaps[i].end)
+                        coverage.unknown_bytes += timeline->gaps[i].size;
         return coverage;
 }
 

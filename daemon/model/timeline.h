@@ -83,7 +83,8 @@ const struct version *timeline_lookup(const struct timeline *timeline, uint64_t 
 
 struct coverage {
         uint64_t functions;
-        uint64_t named_bytes; /* in those functions */
+        uint64_t named_bytes;   /* in those functions */
+        uint64_t unknown_bytes; /* in gaps */
         uint64_t regions;
         uint64_t mapped_bytes; /* in those regions */
 };

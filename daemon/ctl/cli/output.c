@@ -177,9 +177,15 @@ static void show(struct output *output, const char *label, int flags, const char
 #define show_number(output, label, ...)                                                            \
         show(output, label, SCOLS_FL_RIGHT, TEXT_PRINT(32, __VA_ARGS__))
 
-void output_hide_column(struct output *output, const char *label)
+void output_want_column(struct output *output, const char *label, bool wanted)
 {
-        if (!output->root)
+        if (!output->scope->row)
+                return;
+
+        struct libscols_column *column = get_column(output->scope->table, label, 0);
+        if (wanted)
+                scols_column_set_flags(column, scols_column_get_flags(column) & ~SCOLS_FL_HIDDEN);
+        else if (scols_table_get_nlines(output->scope->table) == 1)
                 get_column(output->scope->table, label, SCOLS_FL_HIDDEN);
 }
 
@@ -198,16 +204,17 @@ static int compare_json_rows(const void *left, const void *right)
         return strcmp(json_object_get_userdata(*a), json_object_get_userdata(*b));
 }
 
-void output_sort(struct output *output)
+size_t output_sort(struct output *output)
 {
         if (output->root) {
                 json_object_array_sort(output->scope->container, compare_json_rows);
-                return;
+                return json_object_array_length(output->scope->container);
         }
 
         struct libscols_column *column = get_column(output->scope->table, SORT_COLUMN, 0);
         scols_column_set_cmpfunc(column, scols_cmpstr_cells, NULL);
         scols_sort_table(output->scope->table, column);
+        return scols_table_get_nlines(output->scope->table);
 }
 
 void output_remark(struct output *output, const char *format, ...)

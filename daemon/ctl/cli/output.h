@@ -39,12 +39,12 @@ void output_end(struct output *output);
 /* For people only: a line above the table that was just begun, if it gets any rows. */
 void output_title(struct output *output, const char *title);
 
-/* For people only: leaves a column out of the current table. Call it after the rows. */
-void output_hide_column(struct output *output, const char *label);
+/* For a column that people see only if some row wants it. Every row must call this. */
+void output_want_column(struct output *output, const char *label, bool wanted);
 
 /* Give each row of a table a key, and then sort the table by those, as strcmp() would. */
 void output_sort_key(struct output *output, const char *key);
-void output_sort(struct output *output);
+size_t output_sort(struct output *output); /* returns the number of rows */
 
 /* null in JSON, and a dash for people. So is NULL text. */
 void output_unknown(struct output *output, const char *key, const char *label);

@@ -3,8 +3,8 @@
 
 #include <stdarg.h>
 
-#include "base/buffer.h"
 #include "base/text.h"
+#include "ctl/cli/alloc.h"
 
 #define PROBLEMS_OF_A_KIND_MAX 1000
 
@@ -92,12 +92,8 @@ void flaws_add(struct flaws *flaws, enum flaw flaw, uint64_t offset, const char 
         vsnprintf(fact, sizeof(fact), format, arguments);
         va_end(arguments);
 
-        struct flaw_report report = { flaw, offset,
-                                      text_format("%s: %s", fact, kinds[flaw].effect) };
-        if (!report.message || ARRAY_APPEND(flaws->reports, flaws->n_reports, report) < 0) {
-                free(report.message);
-                flaws->failed = true;
-        }
+        char *message = allocated(text_format("%s: %s", fact, kinds[flaw].effect));
+        XAPPEND(flaws->reports, flaws->n_reports, (struct flaw_report){ flaw, offset, message });
 }
 
 uint64_t flaws_count_problems(const struct flaws *flaws)

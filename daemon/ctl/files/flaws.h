@@ -58,7 +58,6 @@ struct flaws {
         struct flaw_report *reports; /* the first few of each problem, and the first of each note */
         size_t n_reports;
         uint64_t counts[FLAW_COUNT];
-        bool failed;
 };
 
 void flaws_deinit(struct flaws *flaws);

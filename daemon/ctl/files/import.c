@@ -201,7 +201,7 @@ static int import_map(struct import *import, struct bytes file)
                                  "convert it with iconv",
                                  import->name);
 
-        for (struct perf_map survey = map; perf_map_take(&survey, &entry);) {
+        for (struct perf_map scan = map; perf_map_take(&scan, &entry);) {
                 struct omission line = { (uint64_t)(entry.text.data - file.data), entry.text.size,
                                          entry.mistake };
 
@@ -281,10 +281,7 @@ static int print_json(const struct import *import)
                 output_begin_row(output);
                 output_count(output, "offset", NULL, dropped->omission.offset);
                 output_count(output, "size", NULL, dropped->omission.size);
-                if (dropped->line > 0)
-                        output_count(output, "line", NULL, dropped->line);
-                else
-                        output_unknown(output, "line", NULL);
+                OUTPUT_IF(dropped->line > 0, output_count, output, "line", NULL, dropped->line);
                 output_text(output, "message", NULL, dropped->omission.reason);
                 output_end(output);
         }

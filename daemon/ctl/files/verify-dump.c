@@ -399,5 +399,5 @@ int verify_dump(struct bytes file, struct verification *verification)
         CLEANUP(check_deinit) struct check check = { .result = verification, .file = file };
 
         int r = check_header(&check, &file) ? check_records(&check, file) : 0;
-        return verification->flaws.failed || check.scratch.failed ? -ENOMEM : r;
+        return check.scratch.failed ? -ENOMEM : r;
 }

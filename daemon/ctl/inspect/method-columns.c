@@ -1,39 +1,40 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/inspect/method-columns.h"
 
+#include "ctl/cli/csv.h"
 #include "ctl/query/instant.h"
 
-enum format {
-        FORMAT_TEXT,
-        FORMAT_COUNT,
-        FORMAT_ADDRESS,
-        FORMAT_SECONDS,
-        FORMAT_DURATION, /* seconds too, but in a fitting unit for people */
+/* How a number is written. */
+struct format {
+        void (*output)(struct output *output, const char *key, const char *label, uint64_t number);
+        void (*csv)(uint64_t number);
 };
+
+static const struct format count = { output_count, csv_count };
+static const struct format address = { output_address, csv_address };
+static const struct format seconds = { output_seconds, csv_seconds };
+static const struct format duration = { output_duration, csv_seconds };
 
 static const struct {
         const char *key;
         const char *heading; /* of the CSV */
         const char *label;
-        enum format format;
+        const struct format *format; /* NULL for text */
         bool is_amount;
 } columns[COLUMN_COUNT] = {
-        [COLUMN_NAME] = { "name", "Method Name", "NAME", FORMAT_TEXT, false },
-        [COLUMN_INDEX] = { "method_index", "Method Index", "INDEX", FORMAT_COUNT, false },
-        [COLUMN_IL_BYTES] = { "il_bytes", "IL Bytes", "IL", FORMAT_COUNT, true },
-        [COLUMN_BASIC_BLOCKS] = { "basic_blocks", "Basic Blocks", "BLOCKS", FORMAT_COUNT, true },
-        [COLUMN_OPT_LEVEL] = { "opt_level", "Opt Level", "LEVEL", FORMAT_TEXT, false },
-        [COLUMN_ADDRESS] = { "address", "Address", "ADDRESS", FORMAT_ADDRESS, false },
-        [COLUMN_CODE_BYTES] = { "code_bytes", "Code Bytes", "CODE", FORMAT_COUNT, true },
-        [COLUMN_LOAD_TIME] = { "load_time", "Load Time (s)", "LOADED", FORMAT_SECONDS, false },
-        [COLUMN_LIFETIME] = { "lifetime", "Lifetime (s)", "LIFETIME", FORMAT_SECONDS, true },
-        [COLUMN_COMPILE_CYCLES] = { "compile_cycles", "Compile Cycles", "CYCLES", FORMAT_COUNT,
-                                    true },
-        [COLUMN_COMPILE_TIME] = { "compile_time", "Compile Time (s)", "COMPILE", FORMAT_DURATION,
-                                  true },
-        [COLUMN_RUNTIME_CYCLES] = { "runtime_cycles", "Runtime Cycles", NULL, FORMAT_COUNT, true },
-        [COLUMN_RUNTIME_TIME] = { "runtime_time", "Runtime Time (s)", "RUNTIME", FORMAT_DURATION,
-                                  true },
+        [COLUMN_NAME] = { "name", "Method Name", "NAME", NULL, false },
+        [COLUMN_INDEX] = { "method_index", "Method Index", "INDEX", &count, false },
+        [COLUMN_IL_BYTES] = { "il_bytes", "IL Bytes", "IL", &count, true },
+        [COLUMN_BASIC_BLOCKS] = { "basic_blocks", "Basic Blocks", "BLOCKS", &count, true },
+        [COLUMN_OPT_LEVEL] = { "opt_level", "Opt Level", "LEVEL", NULL, false },
+        [COLUMN_ADDRESS] = { "address", "Address", "ADDRESS", &address, false },
+        [COLUMN_CODE_BYTES] = { "code_bytes", "Code Bytes", "CODE", &count, true },
+        [COLUMN_LOAD_TIME] = { "load_time", "Load Time (s)", "LOADED", &seconds, false },
+        [COLUMN_LIFETIME] = { "lifetime", "Lifetime (s)", "LIFETIME", &seconds, true },
+        [COLUMN_COMPILE_CYCLES] = { "compile_cycles", "Compile Cycles", "CYCLES", &count, true },
+        [COLUMN_COMPILE_TIME] = { "compile_time", "Compile Time (s)", "COMPILE", &duration, true },
+        [COLUMN_RUNTIME_CYCLES] = { "runtime_cycles", "Runtime Cycles", NULL, &count, true },
+        [COLUMN_RUNTIME_TIME] = { "runtime_time", "Runtime Time (s)", "RUNTIME", &duration, true },
 };
 
 int method_row_init(struct method_row *row, const struct method *method,
@@ -101,54 +102,41 @@ bool column_is_amount(enum column column)
         return columns[column].is_amount;
 }
 
-static void print_text(struct csv *csv, const char *text)
+static void end_field(enum column column)
 {
-        csv_text(csv, (struct bytes){ (const uint8_t *)text, strlen(text) });
+        putchar_unlocked(column + 1 < COLUMN_COUNT ? ',' : '\n');
 }
 
-int method_row_print_heading(struct csv *csv)
+void method_row_print_heading(void)
 {
-        for (enum column column = 0; column < COLUMN_COUNT; column++)
-                print_text(csv, columns[column].heading);
-        return csv_end_row(csv);
+        for (enum column column = 0; column < COLUMN_COUNT; column++) {
+                csv_text(columns[column].heading);
+                end_field(column);
+        }
 }
 
-int method_row_print(const struct method_row *row, struct csv *csv)
+void method_row_print(const struct method_row *row)
 {
         for (enum column column = 0; column < COLUMN_COUNT; column++) {
                 const struct cell *cell = &row->cells[column];
-                enum format format = columns[column].format;
 
-                if (!cell->known)
-                        csv_empty(csv);
-                else if (format == FORMAT_TEXT)
-                        print_text(csv, cell->text);
-                else if (format == FORMAT_COUNT)
-                        csv_count(csv, cell->number);
-                else if (format == FORMAT_ADDRESS)
-                        csv_address(csv, cell->number);
-                else
-                        csv_seconds(csv, cell->number);
+                if (cell->known && columns[column].format)
+                        columns[column].format->csv(cell->number);
+                else if (cell->known)
+                        csv_text(cell->text);
+                end_field(column);
         }
-        return csv_end_row(csv);
 }
 
 static void output_cell(const struct cell *cell, enum column column, const char *key,
                         const char *label, struct output *output)
 {
-        static void (*const numbers[])(struct output *, const char *, const char *, uint64_t) = {
-                [FORMAT_COUNT] = output_count,
-                [FORMAT_ADDRESS] = output_address,
-                [FORMAT_SECONDS] = output_seconds,
-                [FORMAT_DURATION] = output_duration,
-        };
-
         if (!cell->known)
                 output_unknown(output, key, label);
-        else if (columns[column].format == FORMAT_TEXT)
+        else if (!columns[column].format)
                 output_text(output, key, label, cell->text);
         else
-                numbers[columns[column].format](output, key, label, cell->number);
+                columns[column].format->output(output, key, label, cell->number);
 }
 
 void method_row_output(const struct method_row *row, unsigned shown, struct output *output)

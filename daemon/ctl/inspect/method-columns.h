@@ -2,7 +2,6 @@
 /* A method as a row, stated once for sorting, the table, JSON and CSV. */
 #pragma once
 
-#include "ctl/cli/csv.h"
 #include "ctl/cli/output.h"
 #include "ctl/query/method.h"
 
@@ -47,8 +46,9 @@ const char *column_key(enum column column);
 /* Whether the rows of most interest are those with the largest values. */
 bool column_is_amount(enum column column);
 
-int method_row_print_heading(struct csv *csv);
-int method_row_print(const struct method_row *row, struct csv *csv);
+/* As CSV. */
+void method_row_print_heading(void);
+void method_row_print(const struct method_row *row);
 
 /* People see the columns that have a bit in `shown`. */
 void method_row_output(const struct method_row *row, unsigned shown, struct output *output);

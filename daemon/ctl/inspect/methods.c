@@ -2,14 +2,13 @@
 #include <fnmatch.h>
 
 #include "base/log.h"
-#include "base/text.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/cli/verb.h"
 #include "ctl/inspect/method-columns.h"
 #include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 
-struct query {
-        const char *capture;
+static struct {
         const char *name;
         const char *opt_level;
         uint64_t min_size;
@@ -18,8 +17,8 @@ struct query {
         enum column order; /* COLUMN_COUNT: as they were stored */
         bool reverse;
         uint64_t limit;
-        bool json, csv;
-};
+        bool csv;
+} arg = { .order = COLUMN_COUNT, .limit = UINT64_MAX };
 
 /* A method that the query takes, with what it is sorted by. */
 struct choice {
@@ -32,90 +31,77 @@ struct choice {
         char opt_level[sizeof(((struct statistics *)0)->opt_level)];
 };
 
-struct shortlist {
-        struct choice *choices;
-        size_t n_choices;
-        unsigned filled; /* the columns that tell something of any of them */
-};
-
-static void shortlist_deinit(struct shortlist *shortlist)
-{
-        free(shortlist->choices);
-}
-
-static bool takes(const struct query *query, const struct method_row *row)
+static bool takes(const struct method_row *row)
 {
         const char *name = row->cells[COLUMN_NAME].text;
 
-        return row->cells[COLUMN_CODE_BYTES].number >= query->min_size &&
-               (!query->opt_level ||
-                strcasecmp(query->opt_level, row->cells[COLUMN_OPT_LEVEL].text) == 0) &&
-               (!query->name || strstr(name, query->name) || fnmatch(query->name, name, 0) == 0);
+        return row->cells[COLUMN_CODE_BYTES].number >= arg.min_size &&
+               (!arg.opt_level ||
+                strcasecmp(arg.opt_level, row->cells[COLUMN_OPT_LEVEL].text) == 0) &&
+               (!arg.name || strstr(name, arg.name) || fnmatch(arg.name, name, 0) == 0);
 }
 
-static int choose(struct shortlist *shortlist, const struct method *method,
-                  const struct method_row *row, enum column order)
+static struct choice choose(const struct method *method, const struct method_row *row)
 {
-        const struct cell *key = &row->cells[order == COLUMN_COUNT ? COLUMN_ADDRESS : order];
+        const struct cell *key =
+                &row->cells[arg.order == COLUMN_COUNT ? COLUMN_ADDRESS : arg.order];
         struct choice choice = { method, key->known, .number = key->number };
 
-        if (order == COLUMN_NAME)
+        if (arg.order == COLUMN_NAME)
                 choice.name = key->text;
-        if (order == COLUMN_OPT_LEVEL)
+        if (arg.order == COLUMN_OPT_LEVEL)
                 memcpy(choice.opt_level, key->text, sizeof(choice.opt_level));
+        return choice;
+}
+
+/* A bit for each column that tells something. */
+static unsigned filled_columns(const struct method_row *row)
+{
+        unsigned filled = 0;
 
         for (enum column column = 0; column < COLUMN_COUNT; column++)
                 if (row->cells[column].known &&
                     (column != COLUMN_INDEX || row->cells[column].number))
-                        shortlist->filled |= 1U << column;
-        if (ARRAY_APPEND(shortlist->choices, shortlist->n_choices, choice) < 0)
-                return log_errno(-ENOMEM, "%m");
-        return 0;
+                        filled |= 1U << column;
+        return filled;
 }
 
 /* Unknown values come last either way, and equal ones stay in their order. */
-static int compare_choices(const void *left, const void *right, void *userdata)
+static int compare_choices(const void *left, const void *right)
 {
         const struct choice *a = left, *b = right;
-        const struct query *query = userdata;
         int order = compare_u64((uintptr_t)a->method, (uintptr_t)b->method), by_key = order;
 
-        if (query->order == COLUMN_NAME)
+        if (arg.order == COLUMN_NAME)
                 by_key = strcmp(a->name, b->name);
-        else if (query->order == COLUMN_OPT_LEVEL)
+        else if (arg.order == COLUMN_OPT_LEVEL)
                 by_key = strcmp(a->opt_level, b->opt_level);
-        else if (query->order != COLUMN_COUNT)
-                by_key = column_is_amount(query->order) ? compare_u64(b->number, a->number)
-                                                        : compare_u64(a->number, b->number);
-        return b->known - a->known ?: (query->reverse ? -by_key : by_key) ?: order;
+        else if (arg.order != COLUMN_COUNT)
+                by_key = column_is_amount(arg.order) ? compare_u64(b->number, a->number)
+                                                     : compare_u64(a->number, b->number);
+        return b->known - a->known ?: (arg.reverse ? -by_key : by_key) ?: order;
 }
 
-/* Where rows go. Without `output`, to `csv`. */
 struct printer {
-        struct output *output;
-        struct csv csv;
-        unsigned columns; /* that people see */
+        struct output *output; /* NULL for CSV */
+        unsigned columns;      /* that people see */
         uint64_t n_rows;
 };
-
-static void printer_deinit(struct printer *printer)
-{
-        output_freep(&printer->output);
-        csv_deinit(&printer->csv);
-}
 
 static int print_row(struct printer *printer, const struct method_row *row)
 {
         printer->n_rows++;
-        if (!printer->output)
-                return method_row_print(row, &printer->csv);
+        if (!printer->output) {
+                method_row_print(row);
+                return 0;
+        }
         method_row_output(row, printer->columns, printer->output);
         return output_print_some(printer->output);
 }
 
-static bool wants_more(const struct query *query, const struct printer *printer)
+static bool wants_more(const struct printer *printer)
 {
-        return printer->n_rows < query->limit && !ferror(stdout);
+        return printer->n_rows < arg.limit && !ferror(stdout);
 }
 
 static bool was_there(const struct method *method, const struct history *history, uint64_t time)
@@ -124,70 +110,76 @@ static bool was_there(const struct method *method, const struct history *history
 }
 
 /* Rows are printed at once, unless they have to be sorted or people's columns depend on them. */
-static int print_methods(const struct query *query, const struct history *history, uint64_t time,
+static int print_methods(const struct history *history, uint64_t time, bool for_people,
                          struct printer *printer)
 {
         CLEANUP(method_list_deinit) struct method_list list = { 0 };
-        CLEANUP(shortlist_deinit) struct shortlist shortlist = { 0 };
-        bool sorted = query->order != COLUMN_COUNT || query->reverse;
-        bool at_once = !sorted && (query->csv || query->json);
+        CLEANUP(freep) struct choice *choices = NULL;
+        bool sorted = arg.order != COLUMN_COUNT || arg.reverse;
+        size_t n_choices = 0;
         struct method_row row;
 
         int r = method_list_init(&list, history);
-        for (size_t i = 0; i < list.n_methods && r == 0 && wants_more(query, printer); i++) {
+        for (size_t i = 0; i < list.n_methods && r == 0 && wants_more(printer); i++) {
                 const struct method *method = &list.methods[i];
 
                 if (time != TIME_NEVER && !was_there(method, history, time))
                         continue;
                 r = method_row_init(&row, method, history);
-                if (r == 0 && takes(query, &row))
-                        r = at_once ? print_row(printer, &row)
-                                    : choose(&shortlist, method, &row, query->order);
+                if (r < 0 || !takes(&row))
+                        continue;
+                if (sorted || for_people) {
+                        XAPPEND(choices, n_choices, choose(method, &row));
+                        printer->columns |= filled_columns(&row);
+                } else {
+                        r = print_row(printer, &row);
+                }
         }
 
-        if (r != 0 || !shortlist.choices)
+        if (r != 0 || !choices)
                 return r;
-        if (query->order != COLUMN_COUNT && !(shortlist.filled & 1U << query->order))
+        if (arg.order != COLUMN_COUNT && !(printer->columns & 1U << arg.order))
                 log_warning("none of these methods has a value for %s, so they are in the order of "
                             "the capture",
-                            column_key(query->order));
+                            column_key(arg.order));
         if (sorted)
-                qsort_r(shortlist.choices, shortlist.n_choices, sizeof(*shortlist.choices),
-                        compare_choices, (void *)query);
-        printer->columns = shortlist.filled;
-        for (size_t i = 0; i < shortlist.n_choices && r == 0 && wants_more(query, printer); i++)
-                r = method_row_init(&row, shortlist.choices[i].method, history)
-                            ?: print_row(printer, &row);
+                qsort(choices, n_choices, sizeof(*choices), compare_choices);
+        for (size_t i = 0; i < n_choices && r == 0 && wants_more(printer); i++)
+                r = method_row_init(&row, choices[i].method, history) ?: print_row(printer, &row);
         return r;
 }
 
-static int methods(const struct query *query)
+static int methods(char **operands, bool json)
 {
         CLEANUP(history_freep) struct history *history = NULL;
-        CLEANUP(printer_deinit) struct printer printer = { 0 };
+        CLEANUP(output_freep)
+        struct output *output = arg.csv ? NULL : output_new(OUTPUT_TABLE, json);
+        struct printer printer = { .output = output };
+        bool for_people = !json && !arg.csv;
         uint64_t time = TIME_NEVER;
 
-        int r = capture_open(query->capture, &history);
+        if (json && arg.csv)
+                return verb_usage_error("choose one of --json and --csv");
+
+        int r = capture_open(operands[0], &history);
         if (r == 0)
                 method_warn_of_losses(history);
-        if (r == 0 && query->instant.kind != INSTANT_LATEST)
-                r = instant_resolve(&query->instant, history, &time);
-        if (r == 0 && query->csv)
-                r = method_row_print_heading(&printer.csv);
-        if (!query->csv)
-                printer.output = output_new(OUTPUT_TABLE, query->json);
-        if (r == 0)
-                r = print_methods(query, history, time, &printer);
-        if (r != 0 || query->csv)
+        if (r == 0 && arg.instant.kind != INSTANT_LATEST)
+                r = instant_resolve(&arg.instant, history, &time);
+        if (r != 0)
                 return r;
 
-        if (printer.n_rows == 0 && query->limit > 0 && !query->json)
+        if (arg.csv)
+                method_row_print_heading();
+        r = print_methods(history, time, for_people, &printer);
+        if (r < 0 || !output)
+                return r;
+
+        if (printer.n_rows == 0 && arg.limit > 0 && for_people)
                 log_info("%s",
                          history->timeline.n_versions ? "no method matches" : "it has no code");
-        return output_print(printer.output);
+        return output_print(output);
 }
-
-static struct query arg = { .order = COLUMN_COUNT, .limit = UINT64_MAX };
 
 static int parse_order(const struct verb_option *option, const char *text)
 {
@@ -213,15 +205,6 @@ static const struct verb_option options[] = {
         { 0 },
 };
 
-static int methods_main(char **operands, bool json)
-{
-        if (json && arg.csv)
-                return verb_usage_error("choose one of --json and --csv");
-        arg.capture = operands[0];
-        arg.json = json;
-        return methods(&arg);
-}
-
 const struct verb verb_methods = {
         .name = "methods",
         .arguments = "[OPTION...] CAPTURE",
@@ -236,5 +219,5 @@ const struct verb verb_methods = {
         .json = true,
         .min_operands = 1,
         .max_operands = 1,
-        .run = methods_main,
+        .run = methods,
 };

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "ctl/cli/output.h"
 #include "ctl/cli/verb.h"
 #include "ctl/query/captures.h"
@@ -31,16 +32,13 @@ static void complete_anchor(struct anchor *anchor, const struct clock_map *map,
 static void output_wall_time(struct output *output, uint64_t ns)
 {
         time_t seconds = (time_t)(ns / NS_PER_S);
-        char whole[32], text[64];
         struct tm date;
+        char whole[32];
 
-        if (ns == 0 || !gmtime_r(&seconds, &date)) {
-                output_unknown(output, "date", "Wall time");
-                return;
-        }
-        strftime(whole, sizeof(whole), "%FT%T", &date);
-        snprintf(text, sizeof(text), "%s.%09" PRIu64 "Z", whole, ns % NS_PER_S);
-        output_text(output, "date", "Wall time", text);
+        OUTPUT_IF(ns != 0 && gmtime_r(&seconds, &date) &&
+                          strftime(whole, sizeof(whole), "%FT%T", &date),
+                  output_text, output, "date", "Wall time",
+                  TEXT_PRINT(64, "%s.%09" PRIu64 "Z", whole, ns % NS_PER_S));
 }
 
 static void output_readings(struct output *output, const struct anchor *anchor)
@@ -49,15 +47,14 @@ static void output_readings(struct output *output, const struct anchor *anchor)
         for (enum clock_kind clock = CLOCK_KIND_MONOTONIC; clock < CLOCK_KIND_COUNT; clock++) {
                 const char *name = clock_kind_name(clock);
                 uint64_t reading = anchor_get(anchor, clock);
-                char text[32];
+                const char *ticks = TEXT_PRINT(32, "%" PRIu64, reading);
+                const char *seconds = TEXT_PRINT(32, "%" PRIu64 ".%09" PRIu64, reading / NS_PER_S,
+                                                 reading % NS_PER_S);
 
                 /* A string in JSON, where many readers would round it. */
-                snprintf(text, sizeof(text), "%" PRIu64, reading);
-                output_text(output, name, NULL, reading ? text : NULL);
-                if (clock != CLOCK_KIND_COUNTER)
-                        snprintf(text, sizeof(text), "%" PRIu64 ".%09" PRIu64, reading / NS_PER_S,
-                                 reading % NS_PER_S);
-                output_text(output, NULL, name, reading ? text : NULL);
+                OUTPUT_IF(reading != 0, output_text, output, name, NULL, ticks);
+                OUTPUT_IF(reading != 0, output_text, output, NULL, name,
+                          clock == CLOCK_KIND_COUNTER ? ticks : seconds);
         }
         output_wall_time(output, anchor_get(anchor, CLOCK_KIND_REALTIME));
         output_end(output);
@@ -114,12 +111,9 @@ static int output_machine(struct output *output, const struct instant *instant)
 static void output_stored_counter(struct output *output, uint64_t hz)
 {
         output_begin_object(output, "counter");
-        if (hz != 0) {
-                output_count(output, "hz", "Frequency", hz);
+        OUTPUT_IF(hz != 0, output_count, output, "hz", "Frequency", hz);
+        if (hz != 0)
                 output_remark(output, " Hz");
-        } else {
-                output_unknown(output, "hz", "Frequency");
-        }
         output_text(output, "source", "Source", hz != 0 ? "capture" : NULL);
         output_unknown(output, "measured_hz", NULL);
         output_unknown(output, "error_hz", NULL);
@@ -160,15 +154,6 @@ static int output_capture(struct output *output, const char *capture, const stru
         return 0;
 }
 
-static int show_clock(const char *capture, const struct instant *instant, bool json)
-{
-        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
-
-        int r = capture ? output_capture(output, capture, instant)
-                        : output_machine(output, instant);
-        return r < 0 ? r : output_print(output);
-}
-
 static const char *arg_capture;
 
 static const struct verb_option options[] = {
@@ -179,6 +164,7 @@ static const struct verb_option options[] = {
 
 static int clock_main(char **operands, bool json)
 {
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
         struct instant instant = { .kind = INSTANT_LATEST };
         const char *time = operands[0];
 
@@ -189,7 +175,10 @@ static int clock_main(char **operands, bool json)
         if (instant.kind == INSTANT_READING && instant.value == 0)
                 return verb_usage_error(
                         "cannot convert '%s': a reading of 0 stands for an unknown time", time);
-        return show_clock(arg_capture, &instant, json);
+
+        int r = arg_capture ? output_capture(output, arg_capture, &instant)
+                            : output_machine(output, &instant);
+        return r < 0 ? r : output_print(output);
 }
 
 const struct verb verb_clock = {

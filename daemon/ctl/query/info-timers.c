@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/query/info-timers.h"
 
-#include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/query/method.h"
 #include "store/timers.h"
 
@@ -90,32 +90,22 @@ static void output_timer(const struct timer *timer, struct output *output)
         output_text(output, "role", "ROLE", timer_role_name(timer->role));
         output_count(output, "count", "COUNT", timer->count);
         output_duration(output, "total_seconds", "TOTAL", timer->total_ns);
-        if (timer->count > 0) {
-                output_duration(output, "mean_seconds", "MEAN", timer->total_ns / timer->count);
-                output_duration(output, "max_seconds", "MAX", timer->max_ns);
-        } else {
-                output_unknown(output, "mean_seconds", "MEAN");
-                output_unknown(output, "max_seconds", "MAX");
-        }
-        if (timer->total_cycles > 0)
-                output_count(output, "total_cycles", "CYCLES", timer->total_cycles);
-        else
-                output_unknown(output, "total_cycles", "CYCLES");
+        OUTPUT_IF(timer->count > 0, output_duration, output, "mean_seconds", "MEAN",
+                  timer->total_ns / timer->count);
+        OUTPUT_IF(timer->count > 0, output_duration, output, "max_seconds", "MAX", timer->max_ns);
+        OUTPUT_IF(timer->total_cycles > 0, output_count, output, "total_cycles", "CYCLES",
+                  timer->total_cycles);
         output_end(output);
 }
 
-int info_output_timers(const struct history *history, struct output *output)
+void info_output_timers(const struct history *history, struct output *output)
 {
         CLEANUP(timer_list_deinit) struct timer_list list = { 0 };
 
-        int r = timer_list_init(&list, history->entries);
-        if (r < 0)
-                return log_errno(r, "%m");
-
+        exit_unless_allocated(timer_list_init(&list, history->entries) == 0);
         output_compilation(history, &list, output);
         output_begin_table(output, "timers");
         for (size_t i = 0; i < list.count; i++)
                 output_timer(&list.timers[i], output);
         output_end(output);
-        return 0;
 }

@@ -2,45 +2,30 @@
 #include <elf.h>
 #include <systemd/sd-id128.h>
 
-#include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/cli/verb.h"
 #include "ctl/query/captures.h"
 #include "ctl/query/info-timers.h"
+#include "ctl/query/instant.h"
 #include "ctl/query/summary.h"
 
 static const char *machine_name(uint32_t machine)
 {
-        switch (machine) {
-        case EM_NONE:
+        static const char *const names[] = {
+                [EM_X86_64] = "x86-64", [EM_386] = "x86", [EM_AARCH64] = "arm64", [EM_ARM] = "arm"
+        };
+
+        if (machine == EM_NONE)
                 return NULL;
-        case EM_X86_64:
-                return "x86-64";
-        case EM_386:
-                return "x86";
-        case EM_AARCH64:
-                return "arm64";
-        case EM_ARM:
-                return "arm";
-        default:
-                return "other";
-        }
+        return machine < N_ELEMENTS(names) && names[machine] ? names[machine] : "other";
 }
 
 static void output_span(const struct history *history, struct output *output)
 {
-        const struct clock_map *clocks = &history->clocks;
-        enum clock_kind timeline = history->identity.timeline;
-        uint64_t begin = history->identity.begin;
-        uint64_t end = max_u64(history_latest(history), begin);
+        uint64_t end = max_u64(history_latest(history), history->identity.begin), ns;
 
-        if (history->imported == IMPORT_PERF_MAP ||
-            !clock_map_relates(clocks, timeline, CLOCK_KIND_MONOTONIC)) {
-                output_unknown(output, "seconds", "Duration");
-                return;
-        }
-        begin = clock_map_convert(clocks, begin, timeline, CLOCK_KIND_MONOTONIC);
-        end = clock_map_convert(clocks, end, timeline, CLOCK_KIND_MONOTONIC);
-        output_seconds(output, "seconds", "Duration", end - begin);
+        OUTPUT_IF(history->imported != IMPORT_PERF_MAP && instant_elapsed(history, end, &ns),
+                  output_seconds, output, "seconds", "Duration", ns);
 }
 
 /* What only a sidecar tells. */
@@ -90,13 +75,11 @@ static int compare_address(const void *first, const void *second)
         return compare_u64(a->address, b->address);
 }
 
-static int output_regions(const struct timeline *timeline, uint64_t time, struct output *output)
+static void output_regions(const struct timeline *timeline, uint64_t time, struct output *output)
 {
-        CLEANUP(freep) struct region *live = calloc(timeline->n_regions + 1, sizeof(*live));
+        CLEANUP(freep) struct region *live = xcalloc(timeline->n_regions, sizeof(*live));
         size_t n_live = 0;
 
-        if (!live)
-                return log_errno(-ENOMEM, "%m");
         for (size_t i = 0; i < timeline->n_regions; i++)
                 if (region_is_live(&timeline->regions[i], time))
                         live[n_live++] = timeline->regions[i];
@@ -111,22 +94,18 @@ static int output_regions(const struct timeline *timeline, uint64_t time, struct
                 output_end(output);
         }
         output_end(output);
-        return 0;
 }
 
 static int info(char **operands, bool json)
 {
         CLEANUP(history_freep) struct history *history = NULL;
-        CLEANUP(summary_deinit) struct summary summary = { 0 };
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
         int r = capture_open(operands[0], &history);
-        if (r == 0)
-                r = summary_init(&summary, history);
         if (r != 0)
                 return r;
 
-        summary_output(&summary, SUMMARY_LINES, output);
+        uint64_t time = summary_output(history, false, output);
         output_text(output, "machine", "Machine", machine_name(history->machine));
         output_bytes(output, "dump_bytes", "Dump size", history->dump_size);
         if (history->n_omissions > 0 && history->losses.unknown)
@@ -137,10 +116,9 @@ static int info(char **operands, bool json)
         else if (history->identity.id[0])
                 output_origin(history, output);
 
-        r = info_output_timers(history, output);
-        if (r == 0)
-                r = output_regions(&history->timeline, summary.coverage_time, output);
-        return r < 0 ? r : output_print(output);
+        info_output_timers(history, output);
+        output_regions(&history->timeline, time, output);
+        return output_print(output);
 }
 
 const struct verb verb_info = {

@@ -1,73 +1,35 @@
 /* SPDX-License-Identifier: MIT */
-#include "base/buffer.h"
+#include <inttypes.h>
+
 #include "base/log.h"
+#include "base/text.h"
 #include "ctl/cli/verb.h"
 #include "ctl/query/captures.h"
 #include "ctl/query/summary.h"
 
-struct listing {
-        struct summary *summaries;
-        size_t n_summaries;
-        enum summary_form form;
-};
-
-static void listing_deinit(struct listing *listing)
+static int add_row(struct history **history, void *output)
 {
-        for (size_t i = 0; i < listing->n_summaries; i++)
-                summary_deinit(&listing->summaries[i]);
-        free(listing->summaries);
-}
+        uint64_t date = capture_date(*history) ?: (*history)->import_date;
 
-static int listing_add(struct history **history, void *userdata)
-{
-        struct listing *listing = userdata;
-
-        if (array_grow(&listing->summaries, listing->n_summaries, sizeof(struct summary)) < 0)
-                return log_errno(-ENOMEM, "%m");
-
-        struct summary *summary = &listing->summaries[listing->n_summaries];
-        int r = summary_init(summary, *history);
-        if (r < 0)
-                return r;
-
-        listing->n_summaries++;
-        if (summary_in_container(summary))
-                listing->form |= SUMMARY_WITH_CGROUP;
-        if (summary->remedy)
-                listing->form |= SUMMARY_WITH_REMEDY;
+        output_begin_row(output);
+        output_sort_key(output, TEXT_PRINT(32 + CAPTURE_ID_SIZE, "%020" PRIu64 " %s", date,
+                                           (*history)->identity.id));
+        summary_output(*history, true, output);
+        output_end(output);
         return 0;
-}
-
-static int compare_age(const void *first, const void *second)
-{
-        const struct summary *a = first, *b = second;
-
-        return compare_u64(a->date ?: a->import_date, b->date ?: b->import_date)
-                       ?: strcmp(a->identity.id, b->identity.id);
 }
 
 static int list(char **operands, bool json)
 {
         CLEANUP(captures_deinit) struct captures captures = { 0 };
-        CLEANUP(listing_deinit) struct listing listing = { .form = SUMMARY_ROW };
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_TABLE, json);
 
-        int r = captures_init(&captures);
-        if (r == 0)
-                r = captures_walk(&captures, 0, listing_add, &listing);
+        int r = captures_init(&captures) ?: captures_walk(&captures, 0, add_row, output);
         if (r < 0)
                 return r;
 
-        if (listing.n_summaries > 0)
-                qsort(listing.summaries, listing.n_summaries, sizeof(struct summary), compare_age);
-        else if (!json)
+        if (output_sort(output) == 0 && !json)
                 log_info("no captures; 'jitdumpctl run -- COMMAND' makes one");
-
-        for (size_t i = 0; i < listing.n_summaries; i++) {
-                output_begin_row(output);
-                summary_output(&listing.summaries[i], listing.form, output);
-                output_end(output);
-        }
         return output_print(output);
 }
 
@@ -82,6 +44,7 @@ const struct verb verb_list = {
                        "  LOADS      all that the process ever reported\n"
                        "  LOST       records not stored; + if there may be more\n"
                        "  NAMED      bytes in those functions\n"
+                       "  UNKNOWN    bytes whose code is unknown, since records were lost\n"
                        "  MAPPED     bytes of JIT memory; - if BPF did not watch\n"
                        "  TO CAPTURE the command for a stock runtime that reports nothing\n",
         .examples = "  jitdumpctl list\n"

@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "base/buffer.h"
 #include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/query/instant.h"
 #include "ctl/runtimes/tier.h"
 
@@ -63,10 +63,7 @@ static int chaining_init(struct chaining *chaining)
         const struct timeline *timeline = &chaining->history->timeline;
         struct ending ending;
 
-        chaining->method_of = calloc(timeline->n_versions, sizeof(*chaining->method_of));
-        if (!chaining->method_of)
-                return log_errno(-ENOMEM, "%m");
-
+        chaining->method_of = xcalloc(timeline->n_versions, sizeof(*chaining->method_of));
         for (size_t i = 0; i < timeline->n_versions; i++) {
                 if (timeline->versions[i].end == TIME_NEVER)
                         continue;
@@ -74,8 +71,7 @@ static int chaining_init(struct chaining *chaining)
                 int r = make_ending(chaining->history, i, timeline->versions[i].end, &ending);
                 if (r < 0)
                         return r;
-                if (ARRAY_APPEND(chaining->endings, chaining->n_endings, ending) < 0)
-                        return log_errno(-ENOMEM, "%m");
+                XAPPEND(chaining->endings, chaining->n_endings, ending);
         }
         if (chaining->endings)
                 qsort(chaining->endings, chaining->n_endings, sizeof(ending), compare_endings);
@@ -121,10 +117,7 @@ int method_list_init(struct method_list *list, const struct history *history)
         const struct timeline *timeline = &history->timeline;
         bool has_chains = false;
 
-        *list = (struct method_list){ calloc(timeline->n_versions + 1, sizeof(*list->methods)), 0 };
-        if (!list->methods)
-                return log_errno(-ENOMEM, "%m");
-
+        *list = (struct method_list){ xcalloc(timeline->n_versions, sizeof(*list->methods)), 0 };
         for (size_t i = 0; i < timeline->n_versions; i++)
                 has_chains |= continues_another(&timeline->versions[i]);
         int r = has_chains ? chaining_init(&chaining) : 0;

@@ -15,7 +15,7 @@ struct method_list {
         size_t n_methods;
 };
 
-/* Both log their failure. */
+/* It logs its failure. */
 int method_list_init(struct method_list *list, const struct history *history);
 void method_list_deinit(struct method_list *list);
 

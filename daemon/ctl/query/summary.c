@@ -3,8 +3,9 @@
 
 #include <inttypes.h>
 
-#include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/query/captures.h"
+#include "ctl/runtimes/recognize.h"
 
 static const char *state_name(const struct history *history)
 {
@@ -19,15 +20,9 @@ static const char *state_name(const struct history *history)
         return history->end_reason == END_SHUTDOWN ? "detached" : "exited";
 }
 
-static bool copy_text(const char *text, char **ret_copy)
+/* Returns what would capture a stock runtime that reports nothing, or NULL. */
+static char *recognize(const struct history *history, struct recognition *recognition)
 {
-        *ret_copy = text ? strdup(text) : NULL;
-        return !text || *ret_copy;
-}
-
-static bool summary_recognize(struct summary *summary, const struct history *history)
-{
-        struct recognition *recognition = &summary->recognition;
         pid_t pid = (pid_t)history->identity.pid;
 
         if (!history->running || recognize_process(pid, recognition) < 0) {
@@ -36,47 +31,8 @@ static bool summary_recognize(struct summary *summary, const struct history *his
         }
         if (history->dump_path || history->timeline.n_versions > 0 || !recognition->name ||
             recognition->obstacle || recognition->maps_own_dump)
-                return true;
-
-        summary->remedy = recognize_remedy(pid, recognition);
-        return summary->remedy;
-}
-
-int summary_init(struct summary *summary, const struct history *history)
-{
-        *summary = (struct summary){
-                .identity = history->identity,
-                .state = state_name(history),
-                .dump_clock = history->dump_clock,
-                .date = capture_date(history),
-                .import_date = history->import_date,
-                .loads = history->loads,
-                .losses = history->losses,
-                .tracked = history->tracked,
-        };
-
-        if (history_coverage_time(history, &summary->coverage_time) < 0 ||
-            !copy_text(history->path, &summary->path) ||
-            !copy_text(history->dump_path, &summary->dump_path) ||
-            !copy_text(history->runtime, &summary->runtime) ||
-            !copy_text(history->command, &summary->command) ||
-            !copy_text(history->cgroup, &summary->cgroup) || !summary_recognize(summary, history)) {
-                summary_deinit(summary);
-                return log_errno(-ENOMEM, "cannot read %s: %m", history->path);
-        }
-        summary->coverage = timeline_coverage(&history->timeline, summary->coverage_time);
-        return 0;
-}
-
-void summary_deinit(struct summary *summary)
-{
-        free(summary->path);
-        free(summary->dump_path);
-        free(summary->runtime);
-        free(summary->command);
-        free(summary->cgroup);
-        free(summary->remedy);
-        *summary = (struct summary){ 0 };
+                return NULL;
+        return allocated(recognize_remedy(pid, recognition));
 }
 
 void summary_output_losses(const struct losses *losses, bool remark, struct output *output)
@@ -92,67 +48,66 @@ void summary_output_losses(const struct losses *losses, bool remark, struct outp
         output_end(output);
 }
 
-static void output_process(const struct summary *summary, bool row, struct output *output)
+static void output_process(const struct history *history, const char *recognized, bool row,
+                           struct output *output)
 {
-        const struct identity *identity = &summary->identity;
+        const struct identity *identity = &history->identity;
+        bool has_pid = identity->pid != CAPTURE_PID_UNKNOWN;
 
         output_text(output, "id", row ? "ID" : "Id", identity->id[0] ? identity->id : NULL);
-        if (identity->pid == CAPTURE_PID_UNKNOWN) {
-                output_unknown(output, "pid", row ? "PID" : "Pid");
-                output_unknown(output, "inner_pid", NULL);
-        } else {
-                output_count(output, "pid", row ? "PID" : "Pid", identity->pid);
-                output_count(output, "inner_pid", NULL, identity->inner_pid);
-        }
-        if (summary_in_container(summary))
+        OUTPUT_IF(has_pid, output_count, output, "pid", row ? "PID" : "Pid", identity->pid);
+        OUTPUT_IF(has_pid, output_count, output, "inner_pid", NULL, identity->inner_pid);
+        if (identity->inner_pid != identity->pid)
                 output_remark(output, row ? "/%u" : " (%u in its namespace)", identity->inner_pid);
 
-        output_text(output, "runtime", row ? NULL : "Runtime", summary->runtime);
-        output_text(output, "command", row ? NULL : "Command", summary->command);
-        output_text(output, "recognized", NULL, summary->recognition.name);
+        output_text(output, "runtime", row ? NULL : "Runtime", history->runtime);
+        output_text(output, "command", row ? NULL : "Command", history->command);
+        output_text(output, "recognized", NULL, recognized);
         if (row)
-                output_text(output, NULL, "RUNTIME", summary->runtime ?: summary->recognition.name ?: summary->command);
-        output_text(output, "state", row ? "STATE" : "State", summary->state);
-        output_date(output, "began", row ? NULL : "Began", summary->date);
+                output_text(output, NULL, "RUNTIME", history->runtime ?: recognized ?: history->command);
+        output_text(output, "state", row ? "STATE" : "State", state_name(history));
+        output_date(output, "began", row ? NULL : "Began", capture_date(history));
 }
 
-static void output_code(const struct summary *summary, bool row, struct output *output)
+static void output_code(const struct history *history, struct coverage coverage, bool row,
+                        struct output *output)
 {
-        const struct coverage *coverage = &summary->coverage;
         const char *mapped_label = row ? "MAPPED" : "Mapped";
 
-        output_count(output, "functions", row ? "FUNCTIONS" : "Functions", coverage->functions);
-        output_count(output, "loads", row ? "LOADS" : "Loads", summary->loads);
-        output_count(output, "lost", row ? "LOST" : "Lost", losses_total(&summary->losses));
-        summary_output_losses(&summary->losses, !row, output);
-        output_flag(output, "lost_unknown", NULL, summary->losses.unknown);
-        if (summary->losses.unknown)
+        output_count(output, "functions", row ? "FUNCTIONS" : "Functions", coverage.functions);
+        output_count(output, "loads", row ? "LOADS" : "Loads", history->loads);
+        output_count(output, "lost", row ? "LOST" : "Lost", losses_total(&history->losses));
+        summary_output_losses(&history->losses, !row, output);
+        output_flag(output, "lost_unknown", NULL, history->losses.unknown);
+        if (history->losses.unknown)
                 output_remark(output, row ? "+" : ", and perhaps more that nobody could count");
 
-        output_bytes(output, "named_bytes", row ? "NAMED" : "Named", coverage->named_bytes);
-        output_bytes(output, "mapped_bytes", summary->tracked ? mapped_label : NULL,
-                     coverage->mapped_bytes);
-        output_flag(output, "tracked", NULL, summary->tracked);
-        if (!summary->tracked)
+        output_bytes(output, "named_bytes", row ? "NAMED" : "Named", coverage.named_bytes);
+        output_bytes(output, "unknown", row ? "UNKNOWN" : "Unknown", coverage.unknown_bytes);
+        output_want_column(output, "UNKNOWN", coverage.unknown_bytes > 0);
+        output_bytes(output, "mapped_bytes", history->tracked ? mapped_label : NULL,
+                     coverage.mapped_bytes);
+        output_flag(output, "tracked", NULL, history->tracked);
+        if (!history->tracked)
                 output_unknown(output, NULL, mapped_label);
 }
 
-void summary_output(const struct summary *summary, enum summary_form form, struct output *output)
+uint64_t summary_output(const struct history *history, bool row, struct output *output)
 {
-        bool row = !(form & SUMMARY_LINES);
-        const char *cgroup_label = row ? NULL : "Cgroup";
-        const char *remedy_label = row || !summary->remedy ? NULL : "To capture";
+        struct recognition recognition = { 0 };
+        CLEANUP(freep) char *remedy = recognize(history, &recognition);
+        uint64_t time;
 
-        if (form & SUMMARY_WITH_CGROUP)
-                cgroup_label = "CGROUP";
-        if (form & SUMMARY_WITH_REMEDY)
-                remedy_label = "TO CAPTURE";
+        exit_unless_allocated(history_coverage_time(history, &time) == 0);
+        output_process(history, recognition.name, row, output);
+        output_code(history, timeline_coverage(&history->timeline, time), row, output);
 
-        output_process(summary, row, output);
-        output_code(summary, row, output);
-        output_text(output, "cgroup", cgroup_label, summary->cgroup);
-        output_text(output, "remedy", remedy_label, summary->remedy);
-        output_text(output, "path", row ? NULL : "Path", summary->path);
-        output_text(output, "dump", row ? NULL : "Dump", summary->dump_path);
-        output_text(output, "clock", row ? NULL : "Clock", clock_kind_name(summary->dump_clock));
+        output_text(output, "cgroup", row ? "CGROUP" : "Cgroup", history->cgroup);
+        output_want_column(output, "CGROUP", history->identity.inner_pid != history->identity.pid);
+        output_text(output, "remedy", row ? "TO CAPTURE" : remedy ? "To capture" : NULL, remedy);
+        output_want_column(output, "TO CAPTURE", remedy != NULL);
+        output_text(output, "path", row ? NULL : "Path", history->path);
+        output_text(output, "dump", row ? NULL : "Dump", history->dump_path);
+        output_text(output, "clock", row ? NULL : "Clock", clock_kind_name(history->dump_clock));
+        return time;
 }

@@ -53,6 +53,7 @@ static const struct metric {
 struct totals {
         uint64_t functions;
         uint64_t named_bytes;
+        uint64_t unknown_bytes;
         uint64_t mapped_bytes;
         uint64_t unnamed_processes;
 };
@@ -115,8 +116,10 @@ static int add_capture(struct history **history, void *userdata)
 
         totals->functions += now.functions;
         totals->named_bytes += now.named_bytes;
+        totals->unknown_bytes = sum_u64(totals->unknown_bytes, now.unknown_bytes);
         totals->mapped_bytes += now.mapped_bytes;
-        totals->unnamed_processes += now.mapped_bytes > 0 && now.functions == 0;
+        totals->unnamed_processes +=
+                now.mapped_bytes > 0 && now.functions == 0 && now.unknown_bytes == 0;
         return 0;
 }
 
@@ -131,6 +134,9 @@ static void print_coverage(FILE *file, const struct captures *captures)
                      totals.functions);
         print_single(file, "named_bytes", GAUGE, "Named code in running processes.",
                      totals.named_bytes);
+        print_single(file, "unknown_bytes", GAUGE,
+                     "Code of running processes that is unknown, since records were lost.",
+                     totals.unknown_bytes);
         if (!json_flag(json_member(captures->status, "tracker"), "active"))
                 return;
         print_single(file, "mapped_bytes", GAUGE, "JIT memory of running processes.",

@@ -31,10 +31,8 @@ static void output_clock(const json_object *status, struct output *output)
         output_remark(output, " Hz");
         output_text(output, "source", "Rate from", json_text(counter, "source"));
         output_flag(output, "invariant", "Invariant", json_flag(counter, "invariant"));
-        if (json_member(counter, "perf_converts"))
-                output_flag(output, "perf_converts", NULL, json_flag(counter, "perf_converts"));
-        else
-                output_unknown(output, "perf_converts", NULL);
+        OUTPUT_IF(json_member(counter, "perf_converts"), output_flag, output, "perf_converts", NULL,
+                  json_flag(counter, "perf_converts"));
         output_end(output);
 }
 
