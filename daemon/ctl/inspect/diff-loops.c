@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/inspect/diff-loops.h"
 
-#include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "disasm/rows.h"
 
 /* HotSpot's stubs have a jump to itself where the target is still to be patched in. */
@@ -77,10 +77,9 @@ int shifted_loops_find(struct shifted_loops *found, struct diff_run *a, struct d
                 const struct loop *new =
                         in_order ? &after.loops[i] : find_by_size(&before, &after, old);
 
-                if (new && (old->address - new->address) % CHUNK_LARGE != 0 &&
-                    ARRAY_APPEND(found->loops, found->n_loops,
-                                 (struct shifted_loop){ compilation, *old, *new }) < 0)
-                        return log_errno(-ENOMEM, "%m");
+                if (new && (old->address - new->address) % CHUNK_LARGE != 0)
+                        XAPPEND(found->loops, found->n_loops,
+                                (struct shifted_loop){ compilation, *old, *new });
         }
         return 0;
 }
@@ -100,7 +99,7 @@ static int compare_shifts(const void *left, const void *right)
         return order ?: compare_u64(x->a.address, y->a.address);
 }
 
-static void output_place(struct output *output, const char *key, const struct loop *loop)
+static void output_loop(struct output *output, const char *key, const struct loop *loop)
 {
         output_begin_object(output, key);
         output_address(output, "address", NULL, loop->address);
@@ -138,9 +137,9 @@ void shifted_loops_output(struct shifted_loops *found, struct output *output)
                             loop_chunks(b, CHUNK_SMALL));
                 output_pair(output, "64B CHUNKS", loop_chunks(a, CHUNK_LARGE),
                             loop_chunks(b, CHUNK_LARGE));
-                compilation_output_name(compilation->partner, output);
-                output_place(output, "a", a);
-                output_place(output, "b", b);
+                output_text(output, "name", "NAME", (const char *)compilation->partner->name.data);
+                output_loop(output, "a", a);
+                output_loop(output, "b", b);
                 output_end(output);
         }
         output_end(output);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/inspect/diff-text.h"
 
 #define RETIMED_SHOWN 10
@@ -84,35 +85,36 @@ int diff_report_add(struct diff_report *report, struct compilation *a, struct co
                         return r;
                 row.change = changed ? CHANGE_CHANGED : CHANGE_UNCHANGED;
         }
-        return ARRAY_APPEND(report->rows, report->n_rows, row) < 0 ? log_errno(-ENOMEM, "%m") : 0;
+        XAPPEND(report->rows, report->n_rows, row);
+        return 0;
 }
 
 static char *make_label(char side, const struct compilation *compilation)
 {
         if (!compilation)
-                return strdup("/dev/null");
+                return allocated(strdup("/dev/null"));
 
         CLEANUP(freep)
-        char *label =
-                text_format("%c/%.*s 0x%" PRIx64, side, (int)compilation->name.size,
-                            (const char *)compilation->name.data, compilation->version->address);
-        return label ? text_escape(label) : NULL;
+        char *label = text_format("%c/%s 0x%" PRIx64, side, (const char *)compilation->name.data,
+                                  compilation->version->address);
+        return allocated(text_escape(allocated(label)));
 }
 
-static int compare_code(struct diff_report *report, struct diff_row *row)
+static int compare_code(const struct diff_report *report, struct diff_row *row)
 {
-        CLEANUP(buffer_deinit) struct buffer a = { 0 }, b = { 0 }, unified = { 0 };
+        CLEANUP(buffer_deinit) struct buffer a = { 0 }, b = { 0 };
         CLEANUP(freep) char *label_a = make_label('a', row->a), *label_b = make_label('b', row->b);
-        int r = label_a && label_b ? 0 : log_errno(-ENOMEM, "%m");
+        CLEANUP(freep) char *hunks = NULL;
 
-        if (r == 0 && row->a)
-                r = diff_run_text(&report->a, row->a, &a);
+        int r = row->a ? diff_run_text(&report->a, row->a, &a) : 0;
         if (r == 0 && row->b)
                 r = diff_run_text(&report->b, row->b, &b);
         if (r == 0)
-                r = diff_text(label_a, &a, label_b, &b, &unified);
+                r = diff_text(&a, &b, &hunks);
         if (r == 0)
-                row->unified = (char *)STEAL(unified.data);
+                row->unified =
+                        allocated(hunks ? text_format("--- %s\n+++ %s\n%s", label_a, label_b, hunks)
+                                        : strdup(""));
         return r;
 }
 
@@ -180,6 +182,11 @@ static int compare_rows(const void *left, const void *right)
         return order ?: compare_u64((uintptr_t)x->a, (uintptr_t)y->a) ?: compare_u64((uintptr_t)x->b, (uintptr_t)y->b);
 }
 
+static const char *tier_of(const struct compilation *compilation)
+{
+        return compilation->statistics.opt_level[0] ? compilation->statistics.opt_level : NULL;
+}
+
 static void output_side(struct output *output, const char *key, const char *size_label,
                         const struct compilation *compilation)
 {
@@ -190,13 +197,10 @@ static void output_side(struct output *output, const char *key, const char *size
         output_begin_object(output, key);
         output_address(output, "address", NULL, compilation->version->address);
         output_count(output, "method_index", NULL, compilation->statistics.method_index);
-        compilation_output_tier(compilation, NULL, output);
+        output_text(output, "opt_level", NULL, tier_of(compilation));
         output_count(output, "code_bytes", size_label, compilation->version->size);
-        if (has_time(compilation))
-                output_seconds(output, "compile_time", NULL,
-                               compilation->statistics.values[STATISTIC_COMPILE_NS]);
-        else
-                output_unknown(output, "compile_time", NULL);
+        OUTPUT_IF(has_time(compilation), output_seconds, output, "compile_time", NULL,
+                  compilation->statistics.values[STATISTIC_COMPILE_NS]);
         output_end(output);
 }
 
@@ -208,34 +212,19 @@ static void output_unified(struct output *output, char *unified)
         output_end(output);
 }
 
-/* Which of the columns that a runtime may leave empty are worth showing to people. */
-struct columns {
-        const char *time;
-        const char *tier;
-};
-
-static const char *tier_or_dash(const struct compilation *compilation)
+static void output_tier(struct output *output, const struct diff_row *row)
 {
-        return compilation->statistics.opt_level[0] ? compilation->statistics.opt_level : "-";
+        const struct compilation *oldest = row->a ?: row->b;
+        bool differs = strcmp(oldest->statistics.opt_level, row->newest->statistics.opt_level) != 0;
+
+        output_text(output, "opt_level", NULL, tier_of(row->newest));
+        output_text(output, NULL, "TIER", tier_of(oldest));
+        if (differs)
+                output_remark(output, " -> %s", tier_of(row->newest) ?: "-");
+        output_want_column(output, "TIER", differs || tier_of(oldest));
 }
 
-static void output_tier(struct output *output, const struct diff_row *row, const char *label)
-{
-        bool differs = row->a && row->b &&
-                       strcmp(row->a->statistics.opt_level, row->b->statistics.opt_level) != 0;
-
-        compilation_output_tier(row->newest, differs ? NULL : label, output);
-        if (differs) {
-                char tiers[2 * sizeof(row->a->statistics.opt_level) + sizeof(" -> ")];
-
-                snprintf(tiers, sizeof(tiers), "%s -> %s", tier_or_dash(row->a),
-                         tier_or_dash(row->b));
-                output_text(output, NULL, label, tiers);
-        }
-}
-
-static void output_row(struct output *output, const struct diff_row *row, struct columns columns,
-                       bool json)
+static void output_row(struct output *output, const struct diff_row *row, bool json)
 {
         struct amounts sizes = row_sizes(row), times = row_times(row);
 
@@ -245,12 +234,13 @@ static void output_row(struct output *output, const struct diff_row *row, struct
         output_side(output, "b", "BYTES B", row->b);
         output_count_change(output, "code_bytes_delta", "DELTA", sizes.a, sizes.b);
         if (row_is_timed(row))
-                output_duration_change(output, "compile_time_delta", columns.time, times.a,
+                output_duration_change(output, "compile_time_delta", "COMPILE TIME", times.a,
                                        times.b);
         else
-                output_unknown(output, "compile_time_delta", columns.time);
-        output_tier(output, row, columns.tier);
-        compilation_output_name(row->newest, output);
+                output_unknown(output, "compile_time_delta", "COMPILE TIME");
+        output_want_column(output, "COMPILE TIME", row_is_timed(row));
+        output_tier(output, row);
+        output_text(output, "name", "NAME", (const char *)row->newest->name.data);
         if (json && row->unified)
                 output_unified(output, row->unified);
         output_end(output);
@@ -263,22 +253,18 @@ static void remark_on_total(struct output *output, struct amounts total)
                               100 * ((double)total.b - (double)total.a) / (double)total.a);
 }
 
-static struct columns output_totals(struct output *output, const struct diff_report *report)
+static void output_totals(struct output *output, const struct diff_report *report)
 {
         uint64_t counts[CHANGE_COUNT] = { 0 };
         struct amounts sizes = { 0 }, times = { 0 };
-        struct columns columns = { 0 };
+        bool timed = false;
 
         for (const struct diff_row *row = report->rows; row < report->rows + report->n_rows;
              row++) {
                 counts[row->change]++;
                 amounts_add(&sizes, row_sizes(row));
                 amounts_add(&times, row_times(row));
-                if (row_is_timed(row))
-                        columns.time = "COMPILE TIME";
-                if (row->newest->statistics.opt_level[0] ||
-                    (row->a && row->a->statistics.opt_level[0]))
-                        columns.tier = "TIER";
+                timed |= row_is_timed(row);
         }
 
         output_begin_object(output, "totals");
@@ -292,7 +278,7 @@ static struct columns output_totals(struct output *output, const struct diff_rep
         output_remark(output, " -> %" PRIu64, sizes.b);
         remark_on_total(output, sizes);
         output_count(output, "code_bytes_b", NULL, sizes.b);
-        if (columns.time) {
+        if (timed) {
                 output_duration(output, "compile_time_a", "Compile time A", times.a);
                 output_duration(output, "compile_time_b", "Compile time B", times.b);
                 remark_on_total(output, times);
@@ -303,7 +289,6 @@ static struct columns output_totals(struct output *output, const struct diff_rep
         if (!report->sizes_only)
                 output_count(output, NULL, "Loops realigned", report->loops.n_loops);
         output_end(output);
-        return columns;
 }
 
 int diff_report_print(struct diff_report *report, bool json, bool with_unchanged)
@@ -319,20 +304,20 @@ int diff_report_print(struct diff_report *report, bool json, bool with_unchanged
         if (report->sizes_only)
                 output_remark(output, " only, since %s", report->sizes_only);
 
-        struct columns columns = output_totals(output, report);
+        output_totals(output, report);
 
         output_begin_table(output, "methods");
         for (; next < report->n_rows &&
                (with_unchanged || report->rows[next].change != CHANGE_UNCHANGED);
              next++)
-                output_row(output, &report->rows[next], columns, json);
+                output_row(output, &report->rows[next], json);
         output_end(output);
 
         output_begin_table(output, "retimed");
         output_title(output, "Unchanged methods whose compile time moved most:");
         for (size_t end = min_u64(next + RETIMED_SHOWN, report->n_rows);
              next < end && distance(row_times(&report->rows[next])) > 0; next++)
-                output_row(output, &report->rows[next], columns, json);
+                output_row(output, &report->rows[next], json);
         output_end(output);
 
         shifted_loops_output(&report->loops, output);

@@ -2,21 +2,9 @@
 #include "ctl/inspect/diff-run.h"
 
 #include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/query/captures.h"
 #include "disasm/name.h"
-
-void compilation_output_name(const struct compilation *compilation, struct output *output)
-{
-        output_text(output, "name", "NAME", (const char *)compilation->name.data);
-}
-
-void compilation_output_tier(const struct compilation *compilation, const char *label,
-                             struct output *output)
-{
-        const char *tier = compilation->statistics.opt_level;
-
-        output_text(output, "opt_level", label, tier[0] ? tier : NULL);
-}
 
 int diff_run_init(struct diff_run *run, const char *capture)
 {
@@ -181,10 +169,7 @@ static int compare_items(const void *left, const void *right, void *userdata)
 
 static int queue_init(struct queue *queue, struct diff_run *run, const struct round *round)
 {
-        queue->items = calloc(run->n_compilations + 1, sizeof(struct compilation *));
-        if (!queue->items)
-                return log_errno(-ENOMEM, "%m");
-
+        queue->items = xcalloc(run->n_compilations, sizeof(struct compilation *));
         for (size_t i = 0; i < run->n_compilations; i++) {
                 struct compilation *compilation = &run->compilations[i];
 

@@ -2,7 +2,6 @@
 /* The compilations of two runs, and which of them belong together. Failures are logged. */
 #pragma once
 
-#include "ctl/cli/output.h"
 #include "ctl/query/method.h"
 #include "disasm/wording.h"
 
@@ -15,10 +14,6 @@ struct compilation {
         struct compilation *partner; /* in the other run, or NULL */
         bool chosen;                 /* by the user's NAME */
 };
-
-void compilation_output_name(const struct compilation *compilation, struct output *output);
-void compilation_output_tier(const struct compilation *compilation, const char *label,
-                             struct output *output);
 
 struct diff_run {
         struct history *history;

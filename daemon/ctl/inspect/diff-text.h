@@ -3,6 +3,5 @@
 
 #include "base/buffer.h"
 
-/* Has diff(1) compare two texts, and appends its unified diff and a NUL. Logs its failure. */
-int diff_text(const char *label_a, const struct buffer *a, const char *label_b,
-              const struct buffer *b, struct buffer *result);
+/* Has diff(1) compare two texts. Gives its unified hunks, or NULL for none. Logs its failure. */
+int diff_text(const struct buffer *a, const struct buffer *b, char **ret_hunks);

@@ -12,50 +12,42 @@ static const struct verb_option options[] = {
         { 0 },
 };
 
-static int compare_versions(const void *left, const void *right)
+static int compare_to_compilation(const void *version, const void *element)
 {
-        const struct version *const *a = left, *const *b = right;
+        const struct compilation *compilation = element;
 
-        return (*a > *b) - (*a < *b);
+        return compare_u64((uintptr_t)version, (uintptr_t)compilation->version);
 }
 
-static int choose_in_run(struct diff_run *run, const char *name)
+static int choose_in_run(struct diff_run *run, const struct selection *selection)
 {
-        CLEANUP(selection_deinit) struct selection selection = { 0 };
+        for (size_t i = 0; i < selection->n_versions; i++) {
+                struct compilation *found =
+                        bsearch(selection->versions[i], run->compilations, run->n_compilations,
+                                sizeof(*found), compare_to_compilation);
 
-        int r = selection_init(&selection, run->history, name);
-        if (r < 0)
-                return r;
-
-        qsort(selection.versions, selection.n_versions, sizeof(void *), compare_versions);
-        for (size_t i = 0; i < run->n_compilations; i++) {
-                struct compilation *compilation = &run->compilations[i];
-
-                compilation->chosen =
-                        bsearch(&compilation->version, selection.versions, selection.n_versions,
-                                sizeof(void *), compare_versions);
+                if (found)
+                        found->chosen = true;
         }
-        return 0;
+        return selection_check(selection);
 }
 
 /* A run that lacks the method must neither object, nor offer one with a looser match instead. */
 static int choose(struct diff_report *report, const char *name)
 {
-        enum selection_match in_a = MATCH_NONE, in_b = MATCH_NONE;
+        CLEANUP(selection_deinit) struct selection a = { 0 };
+        CLEANUP(selection_deinit) struct selection b = { 0 };
 
-        int r = selection_best_match(report->a.history, name, &in_a)
-                        ?: selection_best_match(report->b.history, name, &in_b);
-        if (r < 0)
-                return r;
-
-        if (in_a == MATCH_NONE && in_b == MATCH_NONE) {
+        selection_init(&a, report->a.history, name);
+        selection_init(&b, report->b.history, name);
+        if (a.match == MATCH_NONE && b.match == MATCH_NONE) {
                 /* Both fail, and each lists its nearest names. */
-                (void)choose_in_run(&report->a, name);
-                return choose_in_run(&report->b, name);
+                (void)selection_check(&a);
+                return selection_check(&b);
         }
 
-        r = in_b <= in_a ? choose_in_run(&report->b, name) : 0;
-        return r == 0 && in_a <= in_b ? choose_in_run(&report->a, name) : r;
+        int r = b.match <= a.match ? choose_in_run(&report->b, &b) : 0;
+        return r == 0 && a.match <= b.match ? choose_in_run(&report->a, &a) : r;
 }
 
 static int add_rows(struct diff_report *report, bool only_chosen)

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/inspect/disasm-json.h"
 
+#include "base/text.h"
+
 static void output_label(const char *key, size_t block, struct output *output)
 {
-        char label[24];
-
-        snprintf(label, sizeof(label), "L%zu", block);
-        output_text(output, key, NULL, label);
+        output_text(output, key, NULL, TEXT_PRINT(24, "L%zu", block));
 }
 
 static void output_loop(const struct loop *loop, struct output *output)
@@ -38,16 +37,11 @@ static void output_place(const struct row *row, struct output *output)
         output_address(output, "address", NULL, row->address);
         output_count(output, "offset", NULL, instruction->offset);
         output_text(output, "bytes", NULL, hex);
-        if (instruction->has_target && instruction->read_size == 0)
-                output_address(output, "target", NULL, instruction->target);
-        else
-                output_unknown(output, "target", NULL);
+        OUTPUT_IF(instruction->has_target && instruction->read_size == 0, output_address, output,
+                  "target", NULL, instruction->target);
         output_text(output, "jump_boundary", NULL, placements[row->placement]);
         output_text(output, "file", NULL, row->source ? row->source->file : NULL);
-        if (row->source)
-                output_count(output, "line", NULL, row->source->line);
-        else
-                output_unknown(output, "line", NULL);
+        OUTPUT_IF(row->source, output_count, output, "line", NULL, row->source->line);
 }
 
 int disasm_output_rows(struct rows *rows, struct output *output)

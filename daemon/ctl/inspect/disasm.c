@@ -11,19 +11,15 @@
 #include "disasm/name.h"
 #include "disasm/print.h"
 
-struct request {
-        const char *capture;
-        const char *name;
+static struct {
         const char *time_text; /* NULL without --time */
         struct instant instant;
         bool all_versions;
         bool diffable;
         bool thumb;
-        bool json;
-};
+} arg;
 
 struct job {
-        const struct request *request;
         struct history *history;
         struct selection selection;
         struct atlas atlas;
@@ -40,40 +36,47 @@ static void job_deinit(struct job *job)
         history_free(job->history);
 }
 
-static int choose_versions(struct job *job)
+static int choose_at_time(struct job *job)
 {
-        const struct request *request = job->request;
         struct selection *selection = &job->selection;
+        uint64_t time;
 
-        int r = selection_init(selection, job->history, request->name);
-        if (r < 0 || request->all_versions)
+        int r = instant_resolve(&arg.instant, job->history, &time);
+        if (r < 0)
                 return r;
 
-        size_t n_ever = selection->n_versions;
-        const struct version *first = selection->versions[0];
+        job->time = time;
+        for (size_t i = 0; i < selection->n_versions; i++)
+                job->time = max_u64(job->time, instant_snap(&arg.instant, job->history,
+                                                            selection->versions[i], time));
+        r = selection_check_known(selection, job->time) ?: selection_check(selection);
+        if (r < 0)
+                return r;
 
-        if (request->time_text) {
-                uint64_t time;
+        uint64_t first = selection->versions[0]->begin;
+        selection_keep_live(selection, job->time);
+        if (selection->n_versions == 0)
+                return log_errno(
+                        -ENOENT,
+                        "'%s' was not there at %s; it first was at %s, and --all-versions says "
+                        "when else",
+                        selection->text, arg.time_text, instant_text(job->history, first).text);
+        return 0;
+}
 
-                r = instant_resolve(&request->instant, job->history, &time);
-                if (r < 0)
-                        return r;
-                job->time = time;
-                for (size_t i = 0; i < n_ever; i++)
-                        job->time = max_u64(job->time, instant_snap(&request->instant, job->history,
-                                                                    selection->versions[i], time));
-                selection_keep_live(selection, job->time);
-        } else {
-                r = selection_keep_last(selection, job->history);
-        }
+static int choose_versions(struct job *job, const char *name)
+{
+        struct selection *selection = &job->selection;
 
-        if (selection->n_versions == 0) {
-                log_error("'%s' was not there at %s; it first was at %s, and --all-versions says "
-                          "when else",
-                          request->name, request->time_text,
-                          instant_text(job->history, first->begin).text);
-                return -ENOENT;
-        }
+        selection_init(selection, job->history, name);
+        if (arg.time_text)
+                return choose_at_time(job);
+        if (arg.all_versions && selection->n_versions > 0)
+                return selection_check(selection);
+
+        int r = selection_check_known(selection, TIME_NEVER) ?: selection_check(selection);
+        if (r == 0)
+                selection_keep_last(selection);
         return r;
 }
 
@@ -100,12 +103,12 @@ static int print_listing(const struct job *job, const struct listing *listing)
         const struct isa_traits *traits = isa_traits(listing->isa);
         const struct version *version = listing->version;
 
-        name_append(&name, listing->function.name, SIZE_MAX, job->request->diffable);
+        name_append(&name, listing->function.name, SIZE_MAX, arg.diffable);
         buffer_append(&name, "", 1);
         if (name.failed)
                 return -ENOMEM;
         printf("%s; %s\n", job->n_shown > 0 ? "\n" : "", (const char *)name.data);
-        if (job->request->diffable)
+        if (arg.diffable)
                 return wording_walk_diffable(listing, &job->atlas, job->time, print_line, stdout);
 
         printf("; %s, %" PRIu32 " bytes at 0x%0*" PRIx64 "\n; %s", traits->name, version->size,
@@ -123,14 +126,14 @@ static int output_listing(const struct job *job, const struct listing *listing)
         const struct version *version = listing->version;
         struct output *output = job->output;
 
-        int r = rows_init(&rows, listing, &job->atlas, job->time, job->request->diffable);
+        int r = rows_init(&rows, listing, &job->atlas, job->time, arg.diffable);
         if (r < 0)
                 return r;
 
         output_begin_row(output);
         output_text(output, "name", NULL, (const char *)listing->function.name.data);
         output_text(output, "architecture", NULL, isa_traits(listing->isa)->name);
-        if (!job->request->diffable) {
+        if (!arg.diffable) {
                 output_address(output, "address", NULL, listing->address);
                 output_bytes(output, "size", NULL, version->size);
                 output_text(output, "origin", NULL, version_origin_name(version));
@@ -149,7 +152,7 @@ static int show(struct job *job, const struct version *version)
 {
         CLEANUP(listing_deinit) struct listing listing = { 0 };
 
-        int r = listing_init(&listing, job->history, version, job->request->thumb);
+        int r = listing_init(&listing, job->history, version, arg.thumb);
         if (r == 0)
                 r = job->output ? output_listing(job, &listing) : print_listing(job, &listing);
         if (r < 0) {
@@ -162,22 +165,25 @@ static int show(struct job *job, const struct version *version)
         return job->output ? output_print_some(job->output) : 0;
 }
 
-static int disasm(const struct request *request)
+static int disasm(char **operands, bool json)
 {
-        CLEANUP(job_deinit) struct job job = { .request = request, .time = TIME_OF_VERSION };
+        CLEANUP(job_deinit) struct job job = { .time = TIME_OF_VERSION };
 
-        int r = capture_open(request->capture, &job.history);
+        if (arg.time_text && arg.all_versions)
+                return verb_usage_error("--time and --all-versions exclude each other");
+
+        int r = capture_open(operands[0], &job.history);
         if (r != 0)
                 return r;
-        if (request->thumb && job.history->machine != EM_ARM)
+        if (arg.thumb && job.history->machine != EM_ARM)
                 return log_errno(-EINVAL, "--thumb is for 32-bit Arm, which %s is not",
                                  job.history->path);
 
         method_warn_of_losses(job.history);
-        r = choose_versions(&job);
+        r = choose_versions(&job, operands[1]);
         if (r < 0)
                 return r;
-        if (request->json)
+        if (json)
                 job.output = output_new(OUTPUT_TABLE, true);
         r = atlas_init(&job.atlas, job.history);
         if (r < 0)
@@ -188,8 +194,6 @@ static int disasm(const struct request *request)
         return r == 0 && job.output ? output_print(job.output) : r;
 }
 
-static struct request arg;
-
 static const struct verb_option options[] = {
         { "time", 0, "T", "the versions that were there then; by default the last",
           .text = &arg.time_text, .parse = instant_parse_option, .to = &arg.instant },
@@ -199,16 +203,6 @@ static const struct verb_option options[] = {
         { "thumb", .help = "Arm code is Thumb, even at an even address", .flag = &arg.thumb },
         { 0 },
 };
-
-static int disasm_main(char **operands, bool json)
-{
-        if (arg.time_text && arg.all_versions)
-                return verb_usage_error("--time and --all-versions exclude each other");
-        arg.capture = operands[0];
-        arg.name = operands[1];
-        arg.json = json;
-        return disasm(&arg);
-}
 
 const struct verb verb_disasm = {
         .name = "disasm",
@@ -221,5 +215,5 @@ const struct verb verb_disasm = {
         .json = true,
         .min_operands = 2,
         .max_operands = 2,
-        .run = disasm_main,
+        .run = disasm,
 };

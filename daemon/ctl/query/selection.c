@@ -6,35 +6,24 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/buffer.h"
 #include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/query/candidates.h"
+#include "ctl/query/instant.h"
 #include "disasm/atlas.h"
 
 #define GLOB_CHARACTERS "*?[\\"
 
-/* A damaged record has no name, and is no reason to keep the others from the user. */
-static const char *name_of(const struct history *history, const struct version *version)
-{
-        struct function function;
-
-        return history_read_without_lines(history, version, &function) < 0
-                       ? ""
-                       : (const char *)function.name.data;
-}
-
-static int add(struct selection *selection, const struct version *version)
-{
-        /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
-        if (ARRAY_APPEND(selection->versions, selection->n_versions, version) < 0)
-                return log_errno(-ENOMEM, "%m");
-        return 0;
-}
-
 struct pattern {
         const char *text;
         char glob_part[64]; /* every name that fits it as a glob has this */
+        uint64_t address;
 };
+
+static const char *name_of(const struct selection *selection, const struct version *version)
+{
+        return selection->names[version - selection->history->timeline.versions];
+}
 
 /* Skips what is not plain in a glob. Gives up at an escape, and at brackets with more to parse. */
 static const char *skip_wildcard(const char *glob)
@@ -63,75 +52,6 @@ static struct pattern pattern_make(const char *text)
         return pattern;
 }
 
-static bool is_exact(const char *name, const struct pattern *pattern)
-{
-        return strcmp(name, pattern->text) == 0;
-}
-
-static bool fits_glob(const char *name, const struct pattern *pattern)
-{
-        /* fnmatch() is slow, so it sees few names. */
-        return strstr(name, pattern->glob_part) && fnmatch(pattern->text, name, 0) == 0;
-}
-
-static bool has_part(const char *name, const struct pattern *pattern)
-{
-        return strstr(name, pattern->text);
-}
-
-/* A search takes several passes, for which each name is read once. */
-struct search {
-        const struct history *history;
-        struct pattern pattern;
-        const char **names; /* by version */
-};
-
-static int search_init(struct search *search, const struct history *history, const char *text)
-{
-        const struct timeline *timeline = &history->timeline;
-
-        *search = (struct search){ history, pattern_make(text),
-                                   calloc(timeline->n_versions + 1, sizeof(char *)) };
-        if (!search->names)
-                return log_errno(-ENOMEM, "%m");
-
-        for (size_t i = 0; i < timeline->n_versions; i++)
-                search->names[i] = name_of(history, &timeline->versions[i]);
-        return 0;
-}
-
-static void search_deinit(struct search *search)
-{
-        free(search->names);
-}
-
-static int add_named(struct selection *selection, const struct search *search,
-                     bool (*matches)(const char *name, const struct pattern *pattern))
-{
-        const struct timeline *timeline = &search->history->timeline;
-        int r = 0;
-
-        for (size_t i = 0; i < timeline->n_versions && r == 0; i++)
-                if (matches(search->names[i], &search->pattern))
-                        r = add(selection, &timeline->versions[i]);
-        return r;
-}
-
-static int add_covering(struct selection *selection, const struct history *history,
-                        uint64_t address)
-{
-        int r = 0;
-
-        for (size_t i = 0; i < history->timeline.n_versions && r == 0; i++) {
-                const struct version *version = &history->timeline.versions[i];
-
-                if (address - code_address(history, version->address) < version->size)
-                        r = add(selection, version);
-        }
-        selection->by_address = selection->n_versions > 0;
-        return r;
-}
-
 bool selection_parse_address(const char *text, uint64_t *ret_address)
 {
         char *end;
@@ -147,49 +67,55 @@ static bool is_surely_address(const char *text, uint64_t *ret_address)
         return selection_parse_address(text, ret_address) && strncasecmp(text, "0x", 2) == 0;
 }
 
-static int add_matches(struct selection *selection, const struct search *search,
-                       enum selection_match match)
+static bool can_match(struct pattern *pattern, enum selection_match match)
 {
-        const char *text = search->pattern.text;
-        uint64_t address;
+        if (match == MATCH_ADDRESS)
+                return selection_parse_address(pattern->text, &pattern->address);
+        if (match == MATCH_GLOB)
+                return strpbrk(pattern->text, GLOB_CHARACTERS);
+        return match == MATCH_EXACT || !is_surely_address(pattern->text, &pattern->address);
+}
 
-        switch (match) {
+static bool matches(const struct selection *selection, const struct pattern *pattern,
+                    const struct version *version)
+{
+        const char *name = name_of(selection, version);
+
+        switch (selection->match) {
         case MATCH_EXACT:
-                return add_named(selection, search, is_exact);
+                return strcmp(name, pattern->text) == 0;
         case MATCH_ADDRESS:
-                return selection_parse_address(text, &address)
-                               ? add_covering(selection, search->history, address)
-                               : 0;
+                return pattern->address - code_address(selection->history, version->address) <
+                       version->size;
         case MATCH_GLOB:
-                return strpbrk(text, GLOB_CHARACTERS) ? add_named(selection, search, fits_glob) : 0;
+                /* fnmatch() is slow, so it sees few names. */
+                return strstr(name, pattern->glob_part) && fnmatch(pattern->text, name, 0) == 0;
         default:
-                return is_surely_address(text, &address) ? 0
-                                                         : add_named(selection, search, has_part);
+                return strstr(name, pattern->text);
         }
 }
 
-static int add_best_matches(struct selection *selection, const struct search *search,
-                            enum selection_match *ret_match)
+static void add_matches(struct selection *selection, const struct pattern *pattern)
 {
-        for (*ret_match = MATCH_EXACT; *ret_match < MATCH_NONE; (*ret_match)++) {
-                int r = add_matches(selection, search, *ret_match);
-                if (r < 0 || selection->n_versions > 0)
-                        return r;
-        }
-        return 0;
+        const struct timeline *timeline = &selection->history->timeline;
+
+        for (size_t i = 0; i < timeline->n_versions; i++)
+                if (matches(selection, pattern, &timeline->versions[i]))
+                        /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
+                        XAPPEND(selection->versions, selection->n_versions, &timeline->versions[i]);
 }
 
-static void find_neighbours(const struct history *history, uint64_t address,
-                            struct candidates *candidates)
+static void offer_neighbours(struct candidates *candidates, const struct timeline *timeline,
+                             const char *const *names, uint64_t address)
 {
-        for (size_t i = 0; i < history->timeline.n_versions; i++) {
-                const struct version *version = &history->timeline.versions[i];
+        for (size_t i = 0; i < timeline->n_versions; i++) {
+                const struct version *version = &timeline->versions[i];
                 uint64_t distance = address < version->address
                                             ? version->address - address
                                             : address - version->address - version->size;
 
-                candidates_offer(candidates, (struct candidate){ name_of(history, version),
-                                                                 version->address, distance });
+                candidates_offer(candidates,
+                                 (struct candidate){ names[i], version->address, distance });
         }
 }
 
@@ -205,15 +131,14 @@ static uint64_t count_cut_words(const char *name, const char *part)
         return fewest;
 }
 
-static int require_one_name(const struct selection *selection, const struct search *search)
+static int require_one_name(const struct selection *selection)
 {
-        const struct history *history = search->history;
-        const char *part = search->pattern.text;
+        const char *part = selection->text;
         struct candidates candidates = { 0 };
 
         for (size_t i = 0; i < selection->n_versions; i++) {
                 const struct version *version = selection->versions[i];
-                const char *name = search->names[version - history->timeline.versions];
+                const char *name = name_of(selection, version);
                 uint64_t distance = count_cut_words(name, part) << 32 | (uint32_t)strlen(name);
 
                 candidates_offer(&candidates,
@@ -222,24 +147,25 @@ static int require_one_name(const struct selection *selection, const struct sear
         if (candidates.count == 1)
                 return 0;
 
-        log_error("'%s' is ambiguous: it is a part of several names in %s", part, history->path);
+        log_error("'%s' is ambiguous: it is a part of several names in %s", part,
+                  selection->history->path);
         candidates_log(&candidates);
         return -ENOTUNIQ;
 }
 
-static int explain_no_match(const struct search *search)
+static int explain_no_match(const struct selection *selection)
 {
-        const struct history *history = search->history;
+        const struct history *history = selection->history;
         struct candidates candidates = { 0 };
         uint64_t address;
 
-        if (is_surely_address(search->pattern.text, &address)) {
+        if (is_surely_address(selection->text, &address)) {
                 log_error("no function was ever at 0x%" PRIx64 " in %s", address, history->path);
-                find_neighbours(history, address, &candidates);
+                offer_neighbours(&candidates, &history->timeline, selection->names, address);
         } else {
-                log_error("no function matches '%s' in %s", search->pattern.text, history->path);
-                candidates_offer_similar(&candidates, &history->timeline, search->names,
-                                         search->pattern.text);
+                log_error("no function matches '%s' in %s", selection->text, history->path);
+                candidates_offer_similar(&candidates, &history->timeline, selection->names,
+                                         selection->text);
         }
         candidates_log(&candidates);
         return -ENOENT;
@@ -259,37 +185,78 @@ static void sort_by_age(struct selection *selection)
                 qsort(selection->versions, selection->n_versions, sizeof(void *), compare_by_age);
 }
 
-int selection_init(struct selection *selection, const struct history *history, const char *name)
+void selection_init(struct selection *selection, const struct history *history, const char *text)
 {
-        *selection = (struct selection){ 0 };
+        const struct timeline *timeline = &history->timeline;
+        const char **names = xcalloc(timeline->n_versions, sizeof(char *));
+        struct pattern pattern = pattern_make(text);
+        struct function function;
 
-        CLEANUP(search_deinit) struct search search = { 0 };
-        enum selection_match match = MATCH_NONE;
+        /* A damaged record has no name, and is no reason to keep the others from the user. */
+        for (size_t i = 0; i < timeline->n_versions; i++)
+                names[i] =
+                        history_read_without_lines(history, &timeline->versions[i], &function) < 0
+                                ? ""
+                                : (const char *)function.name.data;
 
-        int r = search_init(&search, history, name) ?: add_best_matches(selection, &search, &match);
-        if (r == 0 && match == MATCH_NONE)
-                r = explain_no_match(&search);
-        if (r == 0 && match == MATCH_PART)
-                r = require_one_name(selection, &search);
-        if (r == 0)
-                sort_by_age(selection);
-        return r;
+        *selection = (struct selection){ history, text, names, .match = MATCH_EXACT };
+        for (; selection->match < MATCH_NONE; selection->match++) {
+                if (can_match(&pattern, selection->match))
+                        add_matches(selection, &pattern);
+                if (selection->n_versions > 0)
+                        break;
+        }
+        sort_by_age(selection);
 }
 
 void selection_deinit(struct selection *selection)
 {
+        free(selection->names);
         free(selection->versions);
-        *selection = (struct selection){ 0 };
 }
 
-int selection_best_match(const struct history *history, const char *name,
-                         enum selection_match *ret_match)
+int selection_check(const struct selection *selection)
 {
-        CLEANUP(selection_deinit) struct selection selection = { 0 };
-        CLEANUP(search_deinit) struct search search = { 0 };
+        if (selection->match == MATCH_NONE)
+                return explain_no_match(selection);
+        return selection->match == MATCH_PART ? require_one_name(selection) : 0;
+}
 
-        return search_init(&search, history, name)
-                       ?: add_best_matches(&selection, &search, ret_match);
+/* The last that began at `address` by `time`, or NULL. */
+static const struct gap *last_gap(const struct timeline *timeline, uint64_t address, uint64_t time)
+{
+        const struct gap *last = NULL;
+
+        for (size_t i = 0; i < timeline->n_gaps; i++) {
+                const struct gap *gap = &timeline->gaps[i];
+
+                if (address - gap->address < gap->size && gap->begin <= time &&
+                    (!last || gap->end > last->end))
+                        last = gap;
+        }
+        return last;
+}
+
+int selection_check_known(const struct selection *selection, uint64_t time)
+{
+        const struct history *history = selection->history;
+        uint64_t address;
+
+        if ((selection->match != MATCH_ADDRESS && selection->match != MATCH_NONE) ||
+            !selection_parse_address(selection->text, &address))
+                return 0;
+
+        const struct gap *gap = last_gap(&history->timeline, address, time);
+        if (!gap || (time != TIME_NEVER && time >= gap->end))
+                return 0;
+        for (size_t i = 0; time == TIME_NEVER && i < selection->n_versions; i++)
+                if (selection->versions[i]->begin >= gap->end)
+                        return 0;
+
+        return log_errno(-ENODATA,
+                         "the code at 0x%" PRIx64
+                         " from %s is unknown, because records were lost; see 'jitdumpctl info'",
+                         address, instant_text(history, gap->begin).text);
 }
 
 void selection_keep_live(struct selection *selection, uint64_t time)
@@ -336,17 +303,15 @@ static void log_namesakes(const struct named_version *last, size_t count)
                          (last - i)->version->size);
 }
 
-int selection_keep_last(struct selection *selection, const struct history *history)
+void selection_keep_last(struct selection *selection)
 {
         size_t count = selection->n_versions;
-        CLEANUP(freep) struct named_version *named = calloc(count + 1, sizeof(*named));
-
-        if (!named)
-                return log_errno(-ENOMEM, "%m");
+        CLEANUP(freep) struct named_version *named = xcalloc(count, sizeof(*named));
+        bool by_address = selection->match == MATCH_ADDRESS;
 
         for (size_t i = 0; i < count; i++) {
                 named[i].version = selection->versions[i];
-                named[i].name = selection->by_address ? "" : name_of(history, named[i].version);
+                named[i].name = by_address ? "" : name_of(selection, named[i].version);
         }
         qsort(named, count, sizeof(*named), compare_by_name_and_end);
 
@@ -357,7 +322,7 @@ int selection_keep_last(struct selection *selection, const struct history *histo
                 if (i + 1 < count && strcmp(named[i].name, named[i + 1].name) == 0)
                         continue;
 
-                size_t n_namesakes = selection->by_address ? 1 : count_namesakes(named, i);
+                size_t n_namesakes = by_address ? 1 : count_namesakes(named, i);
                 if (n_namesakes > 1 && n_notes++ < CANDIDATES_MAX) {
                         log_namesakes(&named[i], n_namesakes);
                         n_explained += n_namesakes - 1;
@@ -368,5 +333,4 @@ int selection_keep_last(struct selection *selection, const struct history *histo
                 log_info("showing %zu of %zu versions; see --all-versions and --time",
                          selection->n_versions, count);
         sort_by_age(selection);
-        return 0;
 }

@@ -1,24 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* What a NAME argument means. Failures are logged. */
+/* What a NAME argument means. */
 #pragma once
 
 #include "store/history.h"
 
-struct selection {
-        const struct version **versions; /* oldest first */
-        size_t n_versions;
-        bool by_address;
-};
-
-/*
- * Every version, of any time, that the first of these finds: the exact name, a hexadecimal address,
- * a glob, a part of just one name. Otherwise it logs the nearest names, and fails with -ENOENT, or
- * with -ENOTUNIQ for a part of several. It needs selection_deinit() even then.
- */
-int selection_init(struct selection *selection, const struct history *history, const char *name);
-void selection_deinit(struct selection *selection);
-
-/* Which of those would find it, from the strictest. */
+/* From the strictest. */
 enum selection_match {
         MATCH_EXACT,
         MATCH_ADDRESS,
@@ -27,8 +13,28 @@ enum selection_match {
         MATCH_NONE,
 };
 
-int selection_best_match(const struct history *history, const char *name,
-                         enum selection_match *ret_match);
+struct selection {
+        const struct history *history;
+        const char *text;
+        const char **names; /* of all the history's versions, read once for the several passes */
+
+        enum selection_match match;
+        const struct version **versions; /* oldest first */
+        size_t n_versions;
+};
+
+/* Selects every version, of any time, that the strictest match finds. Borrows both arguments. */
+void selection_init(struct selection *selection, const struct history *history, const char *text);
+void selection_deinit(struct selection *selection);
+
+/* Logs the nearest names and fails: with -ENOENT for no match, -ENOTUNIQ for a part of several. */
+int selection_check(const struct selection *selection);
+
+/*
+ * For an address: whether its code is unknown at `time`. At TIME_NEVER: whether the last code that
+ * it had is. If so, this logs it and fails with -ENODATA.
+ */
+int selection_check_known(const struct selection *selection, uint64_t time);
 
 /* Hexadecimal, with or without 0x. */
 bool selection_parse_address(const char *text, uint64_t *ret_address);
@@ -40,7 +46,7 @@ void selection_keep_live(struct selection *selection, uint64_t time);
  * One of each name, or one for an address: that which lasted longest, and of those the last
  * reported. It logs a note of what it drops.
  */
-int selection_keep_last(struct selection *selection, const struct history *history);
+void selection_keep_last(struct selection *selection);
 
 #define SELECTION_HELP                                                                             \
         "NAME is a function's name, a hexadecimal address in it, a glob, or a part that\n"         \
