@@ -41,16 +41,21 @@ install-completion: systemd/completion.bash
 # dpkg wants debian/ at the top, so it builds a copy of the tree. The copy keeps its objects.
 DEB_VERSION ?= $(VERSION)
 DEB_SOURCE := $(BUILD)/deb/source
+DEB_FILES := Makefile README.md bpf daemon docs systemd tests userlib
 
-deb:
+# `make deb` always packages anew. The tests ask for the stamp, and so share one set of packages.
+DEB_STAMP := $(BUILD)/deb/stamp
+$(DEB_STAMP): $(shell find $(DEB_FILES) -type f ! -name '*.py' ! -name '*.pyc')
+deb $(DEB_STAMP):
 	@tests/packages.sh install build deb
 	mkdir -p $(DEB_SOURCE)
 	find $(DEB_SOURCE) -mindepth 1 -maxdepth 1 ! -name build -exec rm -rf {} +
-	rm -f $(addprefix $(BUILD)/deb/*.,deb changes buildinfo)
-	cp -a Makefile README.md bpf daemon docs systemd systemd/debian tests userlib $(DEB_SOURCE)
+	rm -f $(DEB_STAMP) $(addprefix $(BUILD)/deb/*.,deb changes buildinfo)
+	cp -a $(DEB_FILES) systemd/debian $(DEB_SOURCE)
 	printf '%s\n\n  * Built from the source tree.\n\n -- %s  %s\n' \
 		'jitdumpd ($(DEB_VERSION)) unstable; urgency=medium' \
 		"$$(sed -n 's/^Maintainer: //p' systemd/debian/control)" \
 		"$$(date -R $${SOURCE_DATE_EPOCH:+-ud @$$SOURCE_DATE_EPOCH})" >$(DEB_SOURCE)/debian/changelog
 	cd $(DEB_SOURCE) && env -i PATH="$$PATH" JDK=$(JDK) DEB_BUILD_OPTIONS="noautodbgsym $$DEB_BUILD_OPTIONS" \
 		dpkg-buildpackage --build=binary --no-sign --no-pre-clean --no-check-builddeps
+	touch $(DEB_STAMP)

@@ -8,7 +8,7 @@ test-guest:
 	@tests/packages.sh install build deb guest
 	$(MAKE) $(SUBMAKE_FLAGS) -j$(words $(GUEST_TESTS)) --keep-going --output-sync $(GUEST_TESTS)
 
-$(GUEST_TESTS): test-guest-%: deb $(addprefix $(BUILD)/tests/,flood puppet shared-address)
+$(GUEST_TESTS): test-guest-%: $(DEB_STAMP) $(addprefix $(BUILD)/tests/,flood puppet shared-address)
 	@tests/packages.sh install guest
 	JITDUMP_BUILD=$(abspath $(BUILD)) JITDUMP_GUEST_KERNEL=$* PYTHONPATH=tests/integration \
-		$(PYTHON) -m pytest -v -ra -p no:cacheprovider tests/guest $(PYTEST_FLAGS)
+		$(PYTHON) -m pytest -v tests/guest $(PYTEST_FLAGS)

@@ -51,6 +51,7 @@ def test_reopening_keeps_one_capture_and_one_marker(site, daemon):
     wait_until(lambda: len(os.listdir(f"/proc/{daemon.pid}/fd")) < 40)
 
 
+@pytest.mark.slow
 def test_million_loads_from_eight_threads(site, daemon):
     flood = Flood(site, threads=8, loads=125_000, wait_ms=10_000)
     flood.await_sent()

@@ -59,6 +59,7 @@ def test_client_that_is_gone_before_it_is_accepted(site, daemon):
     assert site.dump(client.pid).names == ["brief"]
 
 
+@pytest.mark.slow
 def test_daemon_killed_a_hundred_times(site, daemon):
     choice = random.Random(2)
     floods = [Flood(site, threads=2, loads=500_000, pause_us=1000) for _ in range(3)]

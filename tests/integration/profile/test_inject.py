@@ -341,6 +341,7 @@ def test_output_may_not_be_the_input(site, daemon):
     assert "with -o" in site.ctl("inject", status=2).stderr
 
 
+@pytest.mark.slow
 def test_progress_only_on_a_terminal(site, daemon):
     client = site.client()
     address = client.loop("loop")

@@ -7,8 +7,10 @@ import subprocess
 import pytest
 
 from harness.dump import Dump
-from harness.site import BUILD, SANITIZED, UserSite, temporary_site
+from harness.site import BUILD, UserSite, temporary_site
 from harness.stock import SOURCE, make, output_of, require
+
+pytestmark = pytest.mark.plain
 
 PREFIX = "/opt/jit"
 EXAMPLE = SOURCE / "tests/example/jit.c"
@@ -32,15 +34,9 @@ int main()
 
 
 @pytest.fixture(scope="module")
-def plain_build():
-    """What users install has no sanitizers."""
-    return BUILD.parent if SANITIZED else BUILD
-
-
-@pytest.fixture(scope="module")
-def destdir(tmp_path_factory, plain_build):
+def destdir(tmp_path_factory):
     directory = tmp_path_factory.mktemp("destdir")
-    make("install", BUILD=os.path.relpath(plain_build, SOURCE), PREFIX=PREFIX, DESTDIR=directory)
+    make("install", BUILD=os.path.relpath(BUILD, SOURCE), PREFIX=PREFIX, DESTDIR=directory)
     return directory
 
 

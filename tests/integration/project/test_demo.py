@@ -9,6 +9,8 @@ import pytest
 from harness.site import BUILD, NOBODY, UserSite, temporary_site
 from harness.stock import SOURCE, output_of, require, require_perf
 
+pytestmark = pytest.mark.plain
+
 ORDINARY_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
 LISTED = re.compile(r"^\S+ +\d+ +jvm +exited ", re.MULTILINE)
 

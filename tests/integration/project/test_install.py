@@ -8,8 +8,10 @@ import subprocess
 
 import pytest
 
-from harness.site import UserSite, temporary_site
+from harness.site import BUILD, UserSite, temporary_site
 from harness.stock import SOURCE, output_of, require, require_perf
+
+pytestmark = pytest.mark.plain
 
 ENV = {"PATH": os.environ["PATH"]}
 BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
@@ -30,12 +32,16 @@ public class Hot {
 
 
 def copy_of_source(directory):
-    return shutil.copytree(SOURCE, directory / "source",
-                           ignore=shutil.ignore_patterns(".git", "build", "__pycache__"))
+    """With the build's objects, so that make has only to link them."""
+    source = shutil.copytree(SOURCE, directory / "source",
+                             ignore=shutil.ignore_patterns(".git", "build", "__pycache__"))
+    for part in "obj", "include":
+        shutil.copytree(BUILD / part, source / "build" / part)
+    return source
 
 
 def make_in(tree, *arguments):
-    # No timeout: this builds everything.
+    # No timeout: this may build everything.
     result = subprocess.run(["make", "-s", "-j2", *arguments], cwd=tree, env=ENV, text=True,
                             stdin=subprocess.DEVNULL, capture_output=True)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -66,15 +72,10 @@ def tree(fresh_install):
 
 
 @pytest.fixture(scope="module")
-def packages(tmp_path_factory):
+def packages():
     require("dh", "lowdown", "javac")
-    directory = tmp_path_factory.mktemp("packages")
-    source = copy_of_source(directory)
-    make_in(source, "deb")
-    built = {path.name.partition("_")[0]: shutil.move(path, directory)
-             for path in list(source.glob("build/deb/*.deb"))}
-    shutil.rmtree(source)
-    return built
+    make_in(SOURCE, f"BUILD={BUILD}", BUILD / "deb/stamp")
+    return {path.name.partition("_")[0]: path for path in BUILD.glob("deb/*.deb")}
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,8 @@ import pytest
 
 from harness.stock import SOURCE, output_of
 
+pytestmark = pytest.mark.plain
+
 TABLE = """
 | Folder | Its job | May use |
 |---|---|---|

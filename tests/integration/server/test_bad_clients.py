@@ -298,6 +298,7 @@ def test_flood_of_requests_whose_replies_are_not_read(scene):
     assert "does not read the daemon's replies" in line
 
 
+@pytest.mark.slow
 def test_flood_of_bad_connections_is_logged_in_brief(scene):
     def tally():
         log = scene.daemon.log

@@ -128,6 +128,7 @@ def test_capture_size_to_the_byte(site, past):
     assert file_sizes(path) <= 256 * K
 
 
+@pytest.mark.slow
 def test_a_stopped_capture_counts_within_bounds(site):
     daemon = start(site, "--max-capture-size", "64K")
     client = site.client()
@@ -355,6 +356,7 @@ def test_a_failed_write_makes_room(site):
     assert not old.exists()
 
 
+@pytest.mark.slow
 def test_many_short_processes_leave_nothing_behind(site):
     daemon = site.start_daemon("--max-use", "2M")
     proc = pathlib.Path(f"/proc/{daemon.pid}")

@@ -5,6 +5,8 @@ import concurrent.futures
 import subprocess
 import time
 
+import pytest
+
 from harness import wire
 from harness.site import TIMEOUT, as_user, needs_root
 
@@ -63,6 +65,7 @@ def test_run_waits_for_longer_than_one_sync(site, daemon):
     assert Outcome(waited=True, warned=False) in (lag_behind_run(site, 3) for _ in ATTEMPTS)
 
 
+@pytest.mark.slow
 def test_run_gives_up_with_a_warning(site, daemon):
     assert Outcome(waited=False, warned=True) in (lag_behind_run(site, 30) for _ in ATTEMPTS)
 
