@@ -7,26 +7,16 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "base/macro.h"
+#include "base/text.h"
 
 #define STAT_FIELD_THREADS 20
 #define STAT_FIELD_START 22
 
-struct proc_path {
-        char text[64];
-};
-
-static struct proc_path proc_path(pid_t pid, const char *file)
-{
-        struct proc_path path;
-
-        snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, file);
-        return path;
-}
+#define PROC_PATH(pid, file) TEXT_PRINT(64, "/proc/%d/%s", pid, file)
 
 FILE *proc_fopen(pid_t pid, const char *file)
 {
-        return fopen(proc_path(pid, file).text, "re");
+        return fopen(PROC_PATH(pid, file), "re");
 }
 
 static int gone_if_missing(int error)
@@ -36,7 +26,7 @@ static int gone_if_missing(int error)
 
 static int read_text(pid_t pid, const char *file, char *text, size_t size)
 {
-        return gone_if_missing(io_read_text(AT_FDCWD, proc_path(pid, file).text, text, size));
+        return gone_if_missing(io_read_text(AT_FDCWD, PROC_PATH(pid, file), text, size));
 }
 
 int proc_read_credentials(pid_t pid, struct proc_credentials *ret_credentials)
@@ -44,8 +34,7 @@ int proc_read_credentials(pid_t pid, struct proc_credentials *ret_credentials)
         struct stat directory, file;
 
         /* The directory is always the process's; its files are root's unless it is dumpable. */
-        if (stat(proc_path(pid, "").text, &directory) < 0 ||
-            stat(proc_path(pid, "status").text, &file) < 0)
+        if (stat(PROC_PATH(pid, ""), &directory) < 0 || stat(PROC_PATH(pid, "status"), &file) < 0)
                 return gone_if_missing(negative_errno());
 
         *ret_credentials = (struct proc_credentials){
@@ -141,7 +130,7 @@ bool proc_may_have_own_mounts(pid_t pid)
 {
         struct stat theirs, ours;
 
-        if (stat(proc_path(pid, "ns/mnt").text, &theirs) < 0)
+        if (stat(PROC_PATH(pid, "ns/mnt"), &theirs) < 0)
                 return errno != ENOENT;
         return stat("/proc/self/ns/mnt", &ours) < 0 || theirs.st_ino != ours.st_ino;
 }

@@ -92,7 +92,6 @@ static int pack_source(struct packing *packing, const char *path)
 static int pack_recording(struct tar *tar, const char *path, const struct binaries *binaries)
 {
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
-        char readme[sizeof(README_FORMAT) + 32];
         bool has_kallsyms;
 
         int r = mapped_file_init(&file, AT_FDCWD, path);
@@ -105,8 +104,8 @@ static int pack_recording(struct tar *tar, const char *path, const struct binari
         if (r < 0)
                 return r;
 
-        snprintf(readme, sizeof(readme), README_FORMAT,
-                 has_kallsyms ? " --kallsyms " SYMFS_KALLSYMS : "");
+        const char *readme = TEXT_PRINT(sizeof(README_FORMAT) + 32, README_FORMAT,
+                                        has_kallsyms ? " --kallsyms " SYMFS_KALLSYMS : "");
         return tar_add(tar, "", "README", (struct bytes){ (uint8_t *)readme, strlen(readme) });
 }
 
@@ -142,8 +141,20 @@ static int pack_named(struct packing *packing, const char *input)
         return pack_recording(&packing->tar, injected, &binaries);
 }
 
-static int pack(const char *input, const char *output)
+static const char *arg_output;
+
+static const struct verb_option options[] = {
+        { "output", 'o', "FILE", "the tar file to write", .text = &arg_output },
+        { 0 },
+};
+
+static int archive(char **operands, bool json)
 {
+        const char *input = operands[0], *output = arg_output;
+
+        if (!output || strcmp(output, "-") == 0)
+                return verb_usage_error("name the tar file with -o");
+
         CLEANUP(packing_deinit) struct packing packing = { 0 };
         CLEANUP(freep) char *scratch = text_format("%s.XXXXXX", output);
 
@@ -162,20 +173,6 @@ static int pack(const char *input, const char *output)
         return r < 0 ? r : tar_commit(&packing.tar);
 }
 
-static const char *arg_output;
-
-static const struct verb_option options[] = {
-        { "output", 'o', "FILE", "the tar file to write", .text = &arg_output },
-        { 0 },
-};
-
-static int archive_main(char **operands, bool json)
-{
-        if (!arg_output || strcmp(arg_output, "-") == 0)
-                return verb_usage_error("name the tar file with -o");
-        return pack(operands[0], arg_output);
-}
-
 const struct verb verb_archive = {
         .name = "archive",
         .arguments = "RECORDING -o FILE",
@@ -187,5 +184,5 @@ const struct verb verb_archive = {
         .options = options,
         .min_operands = 1,
         .max_operands = 1,
-        .run = archive_main,
+        .run = archive,
 };

@@ -9,19 +9,14 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-struct path {
-        char text[2 * PATH_MAX];
-};
-
-#define PATH(...)                                                                                  \
-        ({                                                                                         \
-                struct path path_;                                                                 \
-                snprintf(path_.text, sizeof(path_.text), __VA_ARGS__);                             \
-                path_;                                                                             \
-        })
+#define PATH(...) TEXT_PRINT(2 * PATH_MAX, __VA_ARGS__)
+#define BY_ID(root, id, suffix)                                                                    \
+        PATH("%s/.build-id/%.2s/%s%s", root, (id)->text, (id)->text + 2, suffix)
+#define IN_PERF_CACHE(id, suffix) BY_ID(PATH("%s/.debug", getenv("HOME") ?: "."), id, suffix)
 
 struct image {
         struct mapped_file file;
@@ -36,7 +31,7 @@ static void image_deinit(struct image *image)
         *image = (struct image){ 0 };
 }
 
-/* Replaces what the image held. */
+/* Researched what the image held. */
 static int image_load(struct image *image, const char *path)
 {
         GElf_Word checksum;
@@ -62,27 +57,15 @@ static int image_load(struct image *image, const char *path)
         return 0;
 }
 
-static bool image_load_build(struct image *image, struct path path, const struct build_id *id)
+static bool image_load_build(struct image *image, const char *path, const struct build_id *id)
 {
-        return image_load(image, path.text) == 0 && build_id_matches(id, &image->id);
+        return image_load(image, path) == 0 && build_id_matches(id, &image->id);
 }
 
 static int image_pack(const struct image *image, struct tar *tar, const char *folder,
                       const char *name)
 {
         return tar_add(tar, folder, name, (struct bytes){ image->file.data, image->file.size });
-}
-
-static struct path by_id(const char *root, const struct build_id *id, const char *suffix)
-{
-        return PATH("%s/.build-id/%.2s/%s%s", root, id->text, id->text + 2, suffix);
-}
-
-static struct path in_cache(const struct build_id *id, const char *suffix)
-{
-        struct path cache = PATH("%.*s/.debug", PATH_MAX, getenv("HOME") ?: ".");
-
-        return by_id(cache.text, id, suffix);
 }
 
 /* Wherever it was found, it goes where perf looks by build id, and where it does without one. */
@@ -92,22 +75,22 @@ static int pack_debug_file(struct tar *tar, const char *path, const struct image
         const struct build_id *id = &binary->id;
         const char *link = binary->debug_link;
         int folder = (int)(basename(path) - path);
-        struct path name = by_id(DEBUG_ROOT, id, ".debug");
-        struct path alias = PATH(SYMFS_FOLDER DEBUG_ROOT "%s.debug", path);
-        const struct path places[] = {
+        const char *name = BY_ID(DEBUG_ROOT, id, ".debug");
+        const char *alias = PATH(SYMFS_FOLDER DEBUG_ROOT "%s.debug", path);
+        const char *const searched[] = {
                 name,
                 PATH("%.*s.debug/%s", folder, path, link),
                 PATH(DEBUG_ROOT "%.*s%s", folder, path, link),
                 PATH(DEBUG_ROOT "%s.debug", path),
                 PATH(DEBUG_ROOT "%s", path),
-                in_cache(id, "/debug"),
+                IN_PERF_CACHE(id, "/debug"),
                 PATH("%.*s%s", folder, path, link),
         };
 
-        for (size_t i = 0; i < N_ELEMENTS(places); i++)
-                if (strcmp(places[i].text, path) != 0 && image_load_build(&debug, places[i], id))
-                        return image_pack(&debug, tar, SYMFS_FOLDER, name.text)
-                                       ?: tar_link(tar, alias.text, SYMFS_FOLDER, name.text);
+        for (size_t i = 0; i < N_ELEMENTS(searched); i++)
+                if (strcmp(searched[i], path) != 0 && image_load_build(&debug, searched[i], id))
+                        return image_pack(&debug, tar, SYMFS_FOLDER, name)
+                                       ?: tar_link(tar, alias, SYMFS_FOLDER, name);
         return 0;
 }
 
@@ -126,7 +109,7 @@ static const char *load_recorded(struct image *image, const struct binary *binar
 
         if (*binary->id.text) {
                 if (build_id_matches(&binary->id, &image->id) ||
-                    image_load_build(image, in_cache(&binary->id, "/elf"), &binary->id))
+                    image_load_build(image, IN_PERF_CACHE(&binary->id, "/elf"), &binary->id))
                         return NULL;
                 return r < 0 ? strerror(-r) : "its build id has changed since the recording";
         }
@@ -153,8 +136,8 @@ static int pack_file(struct tar *tar, const struct binary *binary, uint64_t time
                 return r;
 
         /* --symfs moves perf's cache here, and its libdw unwinder knows no other place. */
-        struct path cached = by_id(SYMFS_FOLDER "/.debug", &image.id, "");
-        r = tar_link(tar, cached.text, SYMFS_FOLDER, binary->path);
+        const char *cached = BY_ID(SYMFS_FOLDER "/.debug", &image.id, "");
+        r = tar_link(tar, cached, SYMFS_FOLDER, binary->path);
         return r < 0 ? r : pack_debug_file(tar, binary->path, &image);
 }
 
@@ -163,9 +146,9 @@ static int pack_cached(struct tar *tar, const struct binary *binary, const char 
                        const char *folder, const char *name)
 {
         CLEANUP(image_deinit) struct image image = { 0 };
-        struct path path = in_cache(&binary->id, suffix);
+        const char *path = IN_PERF_CACHE(&binary->id, suffix);
 
-        if (!*binary->id.text || image_load(&image, path.text) < 0) {
+        if (!*binary->id.text || image_load(&image, path) < 0) {
                 log_warning("leaving out %s: %s", binary->path,
                             *binary->id.text
                                     ? "it is not in perf's build-id cache"

@@ -169,21 +169,17 @@ static int compare_items(const void *left, const void *right, void *userdata)
 
 static int queue_init(struct queue *queue, struct diff_run *run, const struct round *round)
 {
+        int r = 0;
+
         queue->items = xcalloc(run->n_compilations, sizeof(struct compilation *));
-        for (size_t i = 0; i < run->n_compilations; i++) {
-                struct compilation *compilation = &run->compilations[i];
-
-                if (compilation->partner)
-                        continue;
-
-                int r = round->needs_digests ? take_digest(run, compilation) : 0;
-                if (r < 0)
-                        return r;
-                queue->items[queue->n_items++] = compilation;
-        }
+        for (size_t i = 0; i < run->n_compilations; i++)
+                if (!run->compilations[i].partner)
+                        queue->items[queue->n_items++] = &run->compilations[i];
+        for (size_t i = 0; r == 0 && round->needs_digests && i < queue->n_items; i++)
+                r = take_digest(run, queue->items[i]);
         qsort_r(queue->items, queue->n_items, sizeof(struct compilation *), compare_items,
                 (void *)round);
-        return 0;
+        return r;
 }
 
 static bool queue_next_is_unique(const struct queue *queue, const struct round *round)

@@ -104,9 +104,9 @@ static bool wants_more(const struct printer *printer)
         return printer->n_rows < arg.limit && !ferror(stdout);
 }
 
-static bool was_there(const struct method *method, const struct history *history, uint64_t time)
+static bool was_there(const struct method *method, uint64_t capture_end, uint64_t time)
 {
-        return method->first->begin <= time && time < min_u64(method->last->end, history->end);
+        return method->first->begin <= time && time < min_u64(method->last->end, capture_end);
 }
 
 /* Rows are printed at once, unless they have to be sorted or people's columns depend on them. */
@@ -123,7 +123,7 @@ static int print_methods(const struct history *history, uint64_t time, bool for_
         for (size_t i = 0; i < list.n_methods && r == 0 && wants_more(printer); i++) {
                 const struct method *method = &list.methods[i];
 
-                if (time != TIME_NEVER && !was_there(method, history, time))
+                if (time != TIME_NEVER && !was_there(method, history->end, time))
                         continue;
                 r = method_row_init(&row, method, history);
                 if (r < 0 || !takes(&row))

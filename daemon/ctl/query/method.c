@@ -4,23 +4,10 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/rangemap.h"
 #include "ctl/cli/alloc.h"
 #include "ctl/query/instant.h"
 #include "ctl/runtimes/tier.h"
-
-/* A move or patch is stored as a new version, which begins as one of the same name ends. */
-struct ending {
-        uint64_t time;
-        uint64_t name_hash;
-        size_t version;
-};
-
-struct chaining {
-        const struct history *history;
-        struct ending *endings; /* sorted */
-        size_t n_endings;
-        size_t *method_of; /* by version */
-};
 
 static int read_version(const struct history *history, const struct version *version,
                         struct function *ret_function)
@@ -33,112 +20,72 @@ static int read_version(const struct history *history, const struct version *ver
         return r;
 }
 
-static int make_ending(const struct history *history, size_t index, uint64_t time,
-                       struct ending *ret_ending)
-{
-        const struct version *version = &history->timeline.versions[index];
-        struct function function;
-
-        int r = read_version(history, version, &function);
-        if (r == 0)
-                *ret_ending =
-                        (struct ending){ time, bytes_hash(function.name) + version->size, index };
-        return r;
-}
-
-static int compare_endings(const void *left, const void *right)
-{
-        const struct ending *a = left, *b = right;
-
-        return compare_u64(a->time, b->time) ?: compare_u64(a->name_hash, b->name_hash) ?: compare_u64(a->version, b->version);
-}
-
 static bool continues_another(const struct version *version)
 {
         return version->origin == ORIGIN_MOVED || version->origin == ORIGIN_PATCHED;
 }
 
-static int chaining_init(struct chaining *chaining)
+/* A move or patch is a new version, which begins as one of the same name and size ends. */
+static uint64_t chain_key(struct bytes name, const struct version *version, uint64_t time)
 {
-        const struct timeline *timeline = &chaining->history->timeline;
-        struct ending ending;
+        const uint64_t rest[] = { version->size, time };
 
-        chaining->method_of = xcalloc(timeline->n_versions, sizeof(*chaining->method_of));
-        for (size_t i = 0; i < timeline->n_versions; i++) {
-                if (timeline->versions[i].end == TIME_NEVER)
-                        continue;
+        return bytes_hash_more(bytes_hash(name),
+                               (struct bytes){ (const uint8_t *)rest, sizeof(rest) }) >>
+               1;
+}
 
-                int r = make_ending(chaining->history, i, timeline->versions[i].end, &ending);
-                if (r < 0)
-                        return r;
-                XAPPEND(chaining->endings, chaining->n_endings, ending);
+/* `ends` maps the key of each method's end so far to the method's index. */
+static int add_chained(struct method_list *list, struct rangemap *ends,
+                       const struct history *history, const struct version *version)
+{
+        size_t index = list->n_methods;
+        struct function function;
+
+        int r = read_version(history, version, &function);
+        if (r < 0)
+                return r;
+
+        uint64_t key = chain_key(function.name, version, version->begin);
+        const struct range *end =
+                continues_another(version) ? rangemap_first_in(ends, key, key + 1) : NULL;
+        if (end) {
+                index = end->value;
+                rangemap_remove(ends, key);
+                list->methods[index].last = version;
+        } else {
+                list->methods[list->n_methods++] = (struct method){ version, version };
         }
-        if (chaining->endings)
-                qsort(chaining->endings, chaining->n_endings, sizeof(ending), compare_endings);
+
+        key = chain_key(function.name, version, version->end);
+        if (version->end != TIME_NEVER)
+                exit_unless_allocated(
+                        rangemap_insert(ends, &(struct range){ key, key + 1, .value = index }) ==
+                        0);
         return 0;
-}
-
-static void chaining_deinit(struct chaining *chaining)
-{
-        free(chaining->endings);
-        free(chaining->method_of);
-}
-
-/* The method whose latest version ended as this one began, or NULL. */
-static struct method *find_continued(struct chaining *chaining, struct method_list *list,
-                                     size_t index)
-{
-        const struct version *versions = chaining->history->timeline.versions;
-        size_t low = 0, high = chaining->n_endings;
-        struct ending wanted;
-
-        if (make_ending(chaining->history, index, versions[index].begin, &wanted) != 0)
-                return NULL;
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (compare_endings(&chaining->endings[middle], &wanted) < 0)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-
-        const struct ending *found = low > 0 ? &chaining->endings[low - 1] : NULL;
-        if (!found || found->time != wanted.time || found->name_hash != wanted.name_hash)
-                return NULL;
-
-        struct method *method = &list->methods[chaining->method_of[found->version]];
-        return method->last == &versions[found->version] ? method : NULL;
 }
 
 int method_list_init(struct method_list *list, const struct history *history)
 {
-        CLEANUP(chaining_deinit) struct chaining chaining = { .history = history };
-        const struct timeline *timeline = &history->timeline;
+        CLEANUP(rangemap_deinit) struct rangemap ends = { 0 };
+        const struct version *versions = history->timeline.versions;
+        size_t n_versions = history->timeline.n_versions;
         bool has_chains = false;
+        int r = 0;
 
-        *list = (struct method_list){ xcalloc(timeline->n_versions, sizeof(*list->methods)), 0 };
-        for (size_t i = 0; i < timeline->n_versions; i++)
-                has_chains |= continues_another(&timeline->versions[i]);
-        int r = has_chains ? chaining_init(&chaining) : 0;
-        if (r < 0)
-                return r;
+        for (size_t i = 0; i < n_versions; i++)
+                has_chains |= continues_another(&versions[i]);
 
-        for (size_t i = 0; i < timeline->n_versions; i++) {
-                const struct version *version = &timeline->versions[i];
-                struct method *method = has_chains && continues_another(version)
-                                                ? find_continued(&chaining, list, i)
-                                                : NULL;
+        *list = (struct method_list){ .methods = xcalloc(n_versions, sizeof(*list->methods)) };
+        for (size_t i = 0; r == 0 && i < n_versions; i++) {
+                const struct version *version = &versions[i];
 
-                if (!method) {
-                        method = &list->methods[list->n_methods++];
-                        method->first = version;
-                }
-                method->last = version;
-                if (has_chains)
-                        chaining.method_of[i] = (size_t)(method - list->methods);
+                if (has_chains && (continues_another(version) || version->end != TIME_NEVER))
+                        r = add_chained(list, &ends, history, version);
+                else
+                        list->methods[list->n_methods++] = (struct method){ version, version };
         }
-        return 0;
+        return r;
 }
 
 void method_list_deinit(struct method_list *list)
