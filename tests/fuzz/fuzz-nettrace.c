@@ -20,11 +20,6 @@ static int name_method(void *context, uint32_t id, struct payload payload)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-        FILE *in = fmemopen((void *)(uintptr_t)data, size, "r");
-
-        if (in) {
-                nettrace_read(in, UTF16(u"P"), name_method, NULL);
-                fclose(in);
-        }
+        nettrace_read((struct payload){ data, size }, UTF16(u"P"), name_method, NULL);
         return 0;
 }

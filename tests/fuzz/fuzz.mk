@@ -19,7 +19,7 @@ $(BUILD)/tests/fuzz-%: $(BUILD)/obj/tests/fuzz/fuzz-%.o $(BUILD)/obj/tests/fuzz/
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(SERVER_LIBS) $(CTL_LIBS)
 
 $(BUILD)/obj/tests/fuzz/fuzz-nettrace.o: INCLUDES += -Iuserlib
-$(BUILD)/tests/fuzz-nettrace: $(addprefix $(BUILD)/obj/userlib/adapters/dotnet/,method.o nettrace.o)
+$(BUILD)/tests/fuzz-nettrace: $(addprefix $(BUILD)/obj/userlib/adapters/,agent/name.o dotnet/method.o dotnet/nettrace.o)
 $(BUILD)/obj/tests/fuzz/fuzz-dotnet-row.o: INCLUDES += -Iuserlib
 $(BUILD)/tests/fuzz-dotnet-row: $(BUILD)/obj/userlib/adapters/preload/dotnet-row.o
 

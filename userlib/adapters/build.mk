@@ -1,13 +1,19 @@
 # SPDX-License-Identifier: MIT
-# What the adapters share. A sanitizer must be in a process from its start, so they are built from
-# plain objects, the library's too.
+# Each adapter is one folder, and becomes libjitdump-FOLDER.so.
 
+ifndef JDK
+JDK := $(or $(JAVA_HOME),$(patsubst %/bin/javac,%,$(realpath $(shell command -v javac))))
+endif
+JDK_INCLUDES := -isystem $(JDK)/include -isystem $(JDK)/include/linux
+$(BUILD)/obj/plain/userlib/adapters/jvm/%.o: INCLUDES += $(JDK_INCLUDES)
+
+ADAPTERS := dotnet itt jvm preload
+BUILT_ADAPTERS := $(filter-out $(if $(wildcard $(JDK)/include/jvmti.h),,jvm),$(ADAPTERS))
 ADAPTER_DIR := $(BUILD)/lib/jitdump
+ADAPTER_FILES := $(BUILT_ADAPTERS:%=$(ADAPTER_DIR)/libjitdump-%.so)
 
-# The objects of these folders of userlib/adapters, and of the library.
-adapter_objects = $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/plain/%, \
-	$(call objects,$(addprefix userlib/adapters/,$(1)) userlib))
-
+# A sanitizer must be in a process from its start, so all that an adapter holds is built without.
+plain_objects = $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/plain/%,$(call objects,$(1)))
 $(BUILD)/obj/plain/%.o: SANITIZERS :=
 $(ADAPTER_DIR)/%.so: SANITIZERS :=
 
@@ -15,11 +21,32 @@ $(BUILD)/obj/plain/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -Iuserlib -fPIC -fvisibility=hidden -c -o $@ $<
 
-# An adapter names its objects and its version script as prerequisites.
-# nodelete: a runtime may unload an adapter that has a thread or a fork handler.
-$(ADAPTER_DIR)/%.so:
-	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--version-script,$(filter %.map,$^) -Wl,-z,defs -Wl,-z,nodelete \
-		-Wl,-soname,$(@F) -o $@ $(filter %.o,$^)
+# An adapter takes from this archive only what it needs, and exports none of it.
+$(BUILD)/obj/adapters.a: $(call plain_objects,userlib userlib/adapters/agent)
 
-include $(wildcard userlib/adapters/*/build.mk)
+$(foreach name,$(ADAPTERS),$(eval \
+	$(ADAPTER_DIR)/libjitdump-$(name).so: $(call plain_objects,userlib/adapters/$(name))))
+
+# nodelete: a runtime may unload an adapter that has a thread or a fork handler.
+$(ADAPTER_DIR)/%.so: $(BUILD)/obj/adapters.a
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,--exclude-libs,ALL -Wl,-z,defs -Wl,-z,nodelete -Wl,-soname,$(@F) \
+		-o $@ $(filter %.o,$^) $<
+
+# PHP reads every .ini file of a directory, so this one has its own.
+PHP_INI := $(ADAPTER_DIR)/php/jitdump.ini
+$(PHP_INI): userlib/adapters/itt/jitdump.ini
+	install -Dm644 $< $@
+
+.PHONY: jvm-agent install-adapters
+all: $(ADAPTER_FILES) $(PHP_INI) jvm-agent
+jvm-agent: $(filter %-jvm.so,$(ADAPTER_FILES))
+ifeq ($(filter jvm,$(BUILT_ADAPTERS)),)
+	@echo "Skipping the JVM agent: no JDK found. Install one, or name it with JDK=DIRECTORY."
+endif
+
+INSTALLED += $(addprefix $(LIBDIR)/jitdump/,$(ADAPTERS:%=libjitdump-%.so) php/jitdump.ini)
+install: install-adapters
+install-adapters: $(ADAPTER_FILES) $(PHP_INI) jvm-agent
+	install -Dm644 -t $(DESTDIR)$(LIBDIR)/jitdump $(ADAPTER_FILES)
+	install -Dm644 -t $(DESTDIR)$(LIBDIR)/jitdump/php $(PHP_INI)

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "adapters/dotnet/diagnostics.h"
+#include "adapters/dotnet/dotnet.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/log.h"

@@ -2,7 +2,7 @@
 /* The tool's side of a handover: the agent is loaded, gets the daemon's socket, and answers. */
 #pragma once
 
-#include "adapters/attach/handover-wire.h"
+#include "adapters/agent/handover-wire.h"
 #include "ctl/attach/attach.h"
 
 /* The answer's strings are terminated, but are the target's words. Logs its failure. */

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "adapters/attach/handover-wire.h"
+#include "adapters/agent/handover-wire.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"

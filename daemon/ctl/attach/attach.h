@@ -2,7 +2,7 @@
 /*
  * Loading an agent into a process that already runs. What differs between runtimes is a
  * `struct attach_runtime`. The rest is common: the agent is copied to where the process can see it,
- * and is handed the daemon's socket (userlib/adapters/attach/handover.h). Failures are logged.
+ * and is handed the daemon's socket (userlib/adapters/agent/handover.h). Failures are logged.
  */
 #pragma once
 

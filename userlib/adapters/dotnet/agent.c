@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <time.h>
 
-#include "adapters/attach/handover.h"
-#include "adapters/attach/thread.h"
+#include "adapters/agent/handover.h"
+#include "adapters/agent/thread.h"
 #include "agent.h"
 #include "report.h"
 
@@ -14,7 +14,7 @@
 #define EXIT_FLUSH_MS 100
 
 static struct {
-        struct clr_object *runtime;
+        struct clr_info *runtime;
         struct jitdump *jitdump; /* never closed, since events may arrive until the process ends */
         bool subscribed, watching;
 
@@ -61,20 +61,20 @@ static bool start_watching(void)
 }
 
 /* Subscribes before existing code is listed, so that no method falls between the two. */
-void agent_start(void)
+hresult agent_start(void)
 {
         agent.subscribed = agent.subscribed || report_new_code(agent.runtime, agent.jitdump);
         agent.watching = agent.watching || (agent.subscribed && start_watching());
-        if (!agent.watching) {
+        if (agent.watching) {
+                atomic_store(&agent.handing_over, true);
+                sem_post(&agent.begun);
+        } else {
                 handover_finish(&agent.handover, NULL);
-                return;
         }
-
-        atomic_store(&agent.handing_over, true);
-        sem_post(&agent.begun);
+        return S_OK;
 }
 
-static hresult initialize(struct clr_object *runtime)
+static hresult initialize(struct clr_info *runtime)
 {
         struct jitdump_options options = {
                 .size = sizeof(options),
@@ -82,15 +82,15 @@ static hresult initialize(struct clr_object *runtime)
                 .socket_path = handover_socket_path(),
         };
 
-        hresult r = clr_get_info(runtime, &agent.runtime);
+        hresult r = CLR_CALL(runtime, query_interface, &clr_info_12, &agent.runtime);
         if (r >= 0)
-                r = clr_monitor_event_pipe(agent.runtime);
+                r = CLR_CALL(agent.runtime, set_event_mask_2, 0, CLR_HIGH_MONITOR_EVENT_PIPE);
         if (r >= 0 && jitdump_open(&options, &agent.jitdump) < 0)
                 r = E_FAIL;
         return r;
 }
 
-hresult agent_attach(struct clr_object *runtime, const char *argument)
+hresult agent_attach(struct clr_info *runtime, const char *argument)
 {
         if (atomic_load(&agent.handing_over))
                 return (hresult)DOTNET_AGENT_BUSY;
@@ -108,9 +108,10 @@ hresult agent_attach(struct clr_object *runtime, const char *argument)
         return r;
 }
 
-void agent_stop(void)
+hresult agent_stop(void)
 {
         /* samply reads a dump for the last time when the process exits. */
         if (agent.jitdump)
                 jitdump_flush(agent.jitdump, EXIT_FLUSH_MS);
+        return S_OK;
 }

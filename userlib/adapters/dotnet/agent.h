@@ -5,9 +5,8 @@
 #include "clr.h"
 
 /* For each attach, on the diagnostics thread. Only the first succeeds; agent_start() follows. */
-hresult agent_attach(struct clr_object *runtime, const char *argument);
+hresult agent_attach(struct clr_info *runtime, const char *argument);
 
-/* Once the runtime delivers events to the profiler. */
-void agent_start(void);
-
-void agent_stop(void);
+/* The callbacks for when the runtime delivers events to the profiler, and for its end. */
+hresult agent_start(void);
+hresult agent_stop(void);

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <uchar.h>
 
-#include "diagnostics.h"
+#include "dotnet.h"
 
 typedef int32_t hresult; /* negative for a failure */
 
@@ -57,15 +57,50 @@ struct clr_provider {
         const char16_t *filter;
 };
 
-/* These wrap ICorProfilerInfo12, the runtime's side. */
-hresult clr_get_info(struct clr_object *unknown, struct clr_object **ret_info);
-hresult clr_monitor_event_pipe(struct clr_object *info);
-hresult clr_monitor_compiles(struct clr_object *info);
-hresult clr_start_session(struct clr_object *info, const struct clr_provider *provider);
-hresult clr_get_provider_name(struct clr_object *info, uintptr_t provider, char16_t *name,
-                              uint32_t capacity);
-hresult clr_get_assembly_name(struct clr_object *info, uintptr_t module, char16_t *name,
-                              uint32_t capacity);
-hresult clr_get_code_size(struct clr_object *info, const void *address, uint32_t *ret_size);
-hresult clr_identify_method(struct clr_object *info, uintptr_t method, uintptr_t *ret_module,
-                            uint32_t *ret_token);
+#define CLR_MONITOR_JIT_COMPILATION 0x20
+#define CLR_HIGH_MONITOR_EVENT_PIPE 0x80
+
+struct clr_code_range {
+        uintptr_t address;
+        size_t size;
+};
+
+/* The runtime's side. Until it has been asked for clr_info_12, it has only the first method. */
+struct clr_info {
+        const struct clr_info_methods *methods;
+};
+
+/* ICorProfilerInfo12. Each gap is named after the slot that follows it. */
+struct clr_info_methods {
+        hresult (*query_interface)(struct clr_info *, const struct dotnet_guid *id,
+                                   struct clr_info **ret);
+        clr_method up_to_15[15 - 1];
+        hresult (*get_function_info)(struct clr_info *, uintptr_t method, uintptr_t *ret_class,
+                                     uintptr_t *ret_module, uint32_t *ret_token);
+        clr_method up_to_20[20 - 16];
+        hresult (*get_module_info)(struct clr_info *, uintptr_t module, void **ret_base,
+                                   uint32_t capacity, uint32_t *ret_length, char16_t *name,
+                                   uintptr_t *ret_assembly);
+        clr_method up_to_26[26 - 21];
+        hresult (*get_assembly_info)(struct clr_info *, uintptr_t assembly, uint32_t capacity,
+                                     uint32_t *ret_length, char16_t *name, uintptr_t *ret_domain,
+                                     uintptr_t *ret_module);
+        clr_method up_to_82[82 - 27];
+        hresult (*set_event_mask_2)(struct clr_info *, uint32_t low, uint32_t high);
+        clr_method up_to_92[92 - 83];
+        hresult (*get_code_info_4)(struct clr_info *, const void *address, uint32_t capacity,
+                                   uint32_t *ret_count, struct clr_code_range *ranges);
+        clr_method up_to_101[101 - 93];
+        hresult (*start_session)(struct clr_info *, uint32_t n_providers,
+                                 const struct clr_provider *providers, int rundown,
+                                 uint64_t *ret_session);
+        clr_method up_to_105[105 - 102];
+        hresult (*get_provider_info)(struct clr_info *, uintptr_t provider, uint32_t capacity,
+                                     uint32_t *ret_length, char16_t *name);
+};
+
+#define CLR_CALL(info, method, ...) ((info)->methods->method(info, __VA_ARGS__))
+
+static const struct dotnet_guid clr_info_12 = {
+        0x27b24ccd, 0x1cb1, 0x47c5, { 0x96, 0xee, 0x98, 0x19, 0x0d, 0xc3, 0x09, 0x59 }
+};

@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "jitdump.h"
 #include "method.h"
+#include "adapters/agent/name.h"
+#include "dotnet.h"
 
 #define FLAG_JITTED 0x8
-#define TOKEN_ROW(token) ((token)&0xffffff)
 #define TIER(flags) ((flags) >> 7 & 7)
 
 static bool take_names(struct payload *payload, struct method *method)
@@ -51,29 +47,10 @@ bool method_parse_entry_point(struct method *method, struct payload payload)
         return address != 0; /* 0: the method has no precompiled code */
 }
 
-uint32_t method_index(const struct method *method)
-{
-        return TOKEN_ROW(method->token) != 0 ? method->token : 0;
-}
-
-/* Not iconv(): it loads modules, which a container may lack, under locks of the runtime. */
 static void put_utf16(FILE *out, struct utf16 text)
 {
-        for (size_t i = 0; i < text.length; i++) {
-                char32_t c = utf16_at(text, i);
-
-                if ((c & 0xfc00) == 0xd800 && (utf16_at(text, i + 1) & 0xfc00) == 0xdc00)
-                        c = 0x10000 + ((c & 0x3ff) << 10 | (utf16_at(text, ++i) & 0x3ff));
-                else if ((c & 0xf800) == 0xd800)
-                        c = 0xfffd;
-
-                static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-                int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
-
-                fputc((int)(leads[more] | c >> 6 * more), out);
-                while (more-- > 0)
-                        fputc((int)(0x80 | (c >> 6 * more & 0x3f)), out);
-        }
+        for (size_t i = 0; i < text.length; i++)
+                i += name_put_utf16(out, utf16_at(text, i), utf16_at(text, i + 1));
 }
 
 /* An event's signature has two spaces where the name would stand: `void  (int32)`. */
@@ -93,55 +70,25 @@ static void split_signature(struct utf16 signature, struct utf16 *ret_result,
         }
 }
 
-static const char *tier_name(uint32_t flags)
-{
-        static const char *const tiers[] = {
-                "Unknown",          "MinOptJitted",
-                "Optimized",        "QuickJitted",
-                "OptimizedTier1",   "OptimizedTier1OSR",
-                "InstrumentedTier", "InstrumentedTierOptimized",
-        };
-
-        return flags & FLAG_JITTED ? tiers[TIER(flags)] : "PreJIT";
-}
-
-static void put_method(FILE *out, const struct method *method)
-{
-        struct utf16 result, parameters;
-
-        split_signature(method->signature, &result, &parameters);
-
-        put_utf16(out, result);
-        fputc('[', out);
-        put_utf16(out, method->assembly);
-        fputs("] ", out);
-        put_utf16(out, method->type);
-        fputs("::", out);
-        put_utf16(out, method->name);
-        put_utf16(out, parameters);
-        fprintf(out, "[%s]", tier_name(method->flags));
-}
-
 char *method_name(const struct method *method)
 {
-        char *name = NULL;
-        size_t length;
+        const char *tier = method->flags & FLAG_JITTED ? dotnet_tiers[TIER(method->flags)]
+                                                       : DOTNET_PRECOMPILED;
+        struct utf16 result, parameters;
+        struct name name;
 
-        FILE *out = open_memstream(&name, &length);
-        if (!out)
+        if (!name_begin(&name))
                 return NULL;
+        split_signature(method->signature, &result, &parameters);
 
-        put_method(out, method);
-        if (fclose(out) != 0 || !name) {
-                free(name);
-                return NULL;
-        }
-
-        /* Nested generics have no limit. Cut between two characters. */
-        if (length > JITDUMP_NAME_MAX) {
-                for (length = JITDUMP_NAME_MAX; (name[length] & 0xc0) == 0x80;)
-                        length--;
-                name[length] = '\0';
-        }
-        return name;
+        put_utf16(name.out, result);
+        fputc('[', name.out);
+        put_utf16(name.out, method->assembly);
+        fputs("] ", name.out);
+        put_utf16(name.out, method->type);
+        fputs("::", name.out);
+        put_utf16(name.out, method->name);
+        put_utf16(name.out, parameters);
+        fprintf(name.out, "[%s]", tier ?: "Unknown");
+        return name_end(&name);
 }

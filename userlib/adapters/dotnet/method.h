@@ -21,8 +21,5 @@ bool method_parse(struct method *method, struct payload payload);
 /* R2RGetEntryPoint, which gives no module, token or size. */
 bool method_parse_entry_point(struct method *method, struct payload payload);
 
-/* Its metadata token, or 0 if it has none. */
-uint32_t method_index(const struct method *method);
-
 /* As in .NET's own jitdump: `void [Assembly] Type::Name(int32)[Tier]`. Free it; NULL is failure. */
 char *method_name(const struct method *method);

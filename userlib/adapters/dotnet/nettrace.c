@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* The format is in EventPipeFormat.md of microsoft/perfview. */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "nettrace.h"
 
 #define PREAMBLE "Nettrace\x14\0\0\0!FastSerialization.1"
 #define TRACE_OBJECT_SIZE 48
-#define BLOCK_MAX (16U << 20) /* the runtime's are 100 KiB */
-#define KINDS_MAX 256         /* it numbers kinds of event from 1, as it first writes each */
+#define KINDS_MAX 256 /* it numbers kinds of event from 1, as it first writes each */
 
 enum {
         TAG_NULL = 1,
@@ -30,8 +28,7 @@ enum {
 };
 
 struct reader {
-        FILE *in;
-        uint64_t offset;
+        size_t stream_size;
         struct utf16 provider;
         uint32_t event_ids[KINDS_MAX]; /* 0: another provider's */
         nettrace_callback *callback;
@@ -42,12 +39,6 @@ struct event_header {
         uint64_t kind;
         uint64_t size;
 };
-
-static bool read_exactly(struct reader *reader, void *data, size_t size)
-{
-        reader->offset += size;
-        return fread(data, 1, size, reader->in) == size;
-}
 
 static bool take_varint(struct payload *block, uint64_t *ret)
 {
@@ -108,11 +99,10 @@ static int read_events(struct reader *reader, struct payload block)
                 return -EPROTO;
 
         while (r >= 0 && block.size > 0) {
-                if (!take_event_header(&block, &header) || header.kind >= KINDS_MAX)
-                        return -EPROTO;
+                struct payload event;
 
-                struct payload event = { block.data, header.size };
-                if (!payload_skip(&block, header.size))
+                if (!take_event_header(&block, &header) || header.kind >= KINDS_MAX ||
+                    !payload_take(&block, header.size, &event))
                         return -EPROTO;
 
                 if (header.kind == 0)
@@ -124,67 +114,57 @@ static int read_events(struct reader *reader, struct payload block)
         return r;
 }
 
-static int read_block(struct reader *reader, bool has_events)
+/* Its bytes are aligned in the stream. */
+static bool take_block(const struct reader *reader, struct payload *rest, struct payload *ret_block)
 {
-        uint32_t size, padding;
+        uint32_t size;
 
-        if (!read_exactly(reader, &size, sizeof(size)) || size > BLOCK_MAX ||
-            !read_exactly(reader, &padding, -reader->offset % sizeof(padding)))
-                return -EPROTO;
+        return payload_read(rest, &size, sizeof(size)) &&
+               payload_skip(rest, -(reader->stream_size - rest->size) % sizeof(size)) &&
+               payload_take(rest, size, ret_block);
+}
 
-        uint8_t *data = malloc(size ?: 1);
-        if (!data)
-                return -ENOMEM;
-
-        int r = read_exactly(reader, data, size) ? 0 : -EPROTO;
-        if (r == 0 && has_events)
-                r = read_events(reader, (struct payload){ data, size });
-        free(data);
-        return r;
+static bool has_text(struct payload payload, const char *text)
+{
+        return payload.size == strlen(text) && memcmp(payload.data, text, payload.size) == 0;
 }
 
 /* Its type is an object too, which ends in a name. */
-static int read_object(struct reader *reader)
+static int read_object(struct reader *reader, struct payload *rest)
 {
         struct __attribute__((packed)) {
                 uint8_t tags[2];
                 uint32_t version, oldest_reader, name_length;
         } type;
-        uint8_t trace[TRACE_OBJECT_SIZE], tag;
-        char name[32] = "";
-        int r;
+        struct payload name, body;
+        uint8_t tag;
 
-        if (!read_exactly(reader, &type, sizeof(type)) || type.name_length >= sizeof(name) ||
-            !read_exactly(reader, name, type.name_length) || !read_exactly(reader, &tag, 1))
+        if (!payload_read(rest, &type, sizeof(type)) ||
+            !payload_take(rest, type.name_length, &name) || !payload_skip(rest, sizeof(tag)))
                 return -EPROTO;
 
-        if (strcmp(name, "Trace") == 0)
-                r = read_exactly(reader, trace, sizeof(trace)) ? 0 : -EPROTO;
-        else
-                r = read_block(reader, strcmp(name, "EventBlock") == 0 ||
-                                               strcmp(name, "MetadataBlock") == 0);
-        if (r < 0)
-                return r;
-        return read_exactly(reader, &tag, 1) && tag == TAG_END ? 0 : -EPROTO;
+        bool whole = has_text(name, "Trace") ? payload_take(rest, TRACE_OBJECT_SIZE, &body)
+                                             : take_block(reader, rest, &body);
+        if (!whole || !payload_read(rest, &tag, sizeof(tag)) || tag != TAG_END)
+                return -EPROTO;
+        if (has_text(name, "EventBlock") || has_text(name, "MetadataBlock"))
+                return read_events(reader, body);
+        return 0;
 }
 
-int nettrace_read(FILE *in, struct utf16 provider, nettrace_callback *callback, void *context)
+int nettrace_read(struct payload stream, struct utf16 provider, nettrace_callback *callback,
+                  void *context)
 {
-        struct reader reader = {
-                .in = in,
-                .provider = provider,
-                .callback = callback,
-                .context = context,
-        };
-        char preamble[sizeof(PREAMBLE) - 1];
+        struct reader reader = { stream.size, provider, .callback = callback, .context = context };
+        struct payload preamble;
         uint8_t tag = 0;
 
-        if (!read_exactly(&reader, preamble, sizeof(preamble)) ||
-            memcmp(preamble, PREAMBLE, sizeof(preamble)) != 0)
+        if (!payload_take(&stream, sizeof(PREAMBLE) - 1, &preamble) ||
+            memcmp(preamble.data, PREAMBLE, preamble.size) != 0)
                 return -EPROTO;
 
-        while (read_exactly(&reader, &tag, 1) && tag == TAG_BEGIN) {
-                int r = read_object(&reader);
+        while (payload_read(&stream, &tag, sizeof(tag)) && tag == TAG_BEGIN) {
+                int r = read_object(&reader, &stream);
                 if (r < 0)
                         return r;
         }

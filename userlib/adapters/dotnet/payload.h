@@ -28,6 +28,12 @@ static inline bool payload_skip(struct payload *payload, uint64_t size)
         return true;
 }
 
+static inline bool payload_take(struct payload *payload, uint64_t size, struct payload *ret)
+{
+        *ret = (struct payload){ payload->data, size };
+        return payload_skip(payload, size);
+}
+
 static inline bool payload_read(struct payload *payload, void *value, size_t size)
 {
         if (size > payload->size)

@@ -6,7 +6,8 @@
 
 #include "agent.h"
 #include "report.h"
-#include "tokens.h"
+
+#define EXPORT __attribute__((visibility("default")))
 
 /* Most callbacks are never asked for. Those that come anyway need no more than this. */
 static hresult ignore(void)
@@ -45,22 +46,46 @@ static hresult load_as_notification_only(struct clr_object *self, int *ret)
         return S_OK;
 }
 
-static hresult initialize_for_attach(struct clr_object *self, struct clr_object *runtime,
+/*
+ * The preload adapter has .NET load us at launch for one thing, which no file of .NET's has: the
+ * metadata token of the method that a thread has just compiled.
+ */
+static struct clr_info *info;
+static _Thread_local uint32_t latest_token;
+
+EXPORT uint32_t jitdump_dotnet_token(void);
+
+uint32_t jitdump_dotnet_token(void)
+{
+        return latest_token;
+}
+
+static hresult initialize_at_launch(struct clr_object *self, struct clr_info *runtime)
+{
+        hresult r = CLR_CALL(runtime, query_interface, &clr_info_12, &info);
+
+        return r < 0 ? r : CLR_CALL(info, set_event_mask_2, CLR_MONITOR_JIT_COMPILATION, 0);
+}
+
+static hresult compiled(struct clr_object *self, uintptr_t method)
+{
+        uintptr_t module;
+
+        if (CLR_CALL(info, get_function_info, method, NULL, &module, &latest_token) < 0)
+                latest_token = 0;
+        return S_OK;
+}
+
+static hresult compiled_dynamic(struct clr_object *self)
+{
+        latest_token = 0;
+        return S_OK;
+}
+
+static hresult initialize_for_attach(struct clr_object *self, struct clr_info *runtime,
                                      const char *data, uint32_t size)
 {
         return agent_attach(runtime, size > 0 && data[size - 1] == '\0' ? data : NULL);
-}
-
-static hresult attach_complete(struct clr_object *self)
-{
-        agent_start();
-        return S_OK;
-}
-
-static hresult shut_down(struct clr_object *self)
-{
-        agent_stop();
-        return S_OK;
 }
 
 /* Five more arguments follow, with activities, the thread and its stack. */
@@ -76,12 +101,12 @@ static clr_method profiler_methods[CLR_CALLBACK_METHODS] = {
         [CLR_QUERY_INTERFACE] = (clr_method)query_profiler,
         [CLR_ADD_REF] = (clr_method)count_reference,
         [CLR_RELEASE] = (clr_method)count_reference,
-        [CLR_INITIALIZE] = (clr_method)tokens_initialize,
-        [CLR_SHUTDOWN] = (clr_method)shut_down,
-        [CLR_JIT_COMPILATION_FINISHED] = (clr_method)tokens_note,
-        [CLR_DYNAMIC_METHOD_JIT_COMPILATION_FINISHED] = (clr_method)tokens_note_dynamic,
+        [CLR_INITIALIZE] = (clr_method)initialize_at_launch,
+        [CLR_SHUTDOWN] = (clr_method)agent_stop,
+        [CLR_JIT_COMPILATION_FINISHED] = (clr_method)compiled,
+        [CLR_DYNAMIC_METHOD_JIT_COMPILATION_FINISHED] = (clr_method)compiled_dynamic,
         [CLR_INITIALIZE_FOR_ATTACH] = (clr_method)initialize_for_attach,
-        [CLR_PROFILER_ATTACH_COMPLETE] = (clr_method)attach_complete,
+        [CLR_PROFILER_ATTACH_COMPLETE] = (clr_method)agent_start,
         [CLR_EVENT_PIPE_EVENT_DELIVERED] = (clr_method)event_delivered,
         [CLR_LOAD_AS_NOTIFICATION_ONLY] = (clr_method)load_as_notification_only,
 };
@@ -105,8 +130,8 @@ static hresult query_factory(struct clr_object *self, const struct dotnet_guid *
         return *ret ? S_OK : E_NOINTERFACE;
 }
 
-__attribute__((visibility("default"))) hresult
-DllGetClassObject(const struct dotnet_guid *class, const struct dotnet_guid *id, void **ret);
+EXPORT hresult DllGetClassObject(const struct dotnet_guid *class, const struct dotnet_guid *id,
+                                 void **ret);
 
 hresult DllGetClassObject(const struct dotnet_guid *class, const struct dotnet_guid *id, void **ret)
 {

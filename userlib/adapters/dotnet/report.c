@@ -12,6 +12,8 @@
 #define KEYWORD_COMPILATION_DIAGNOSTIC 0x2000000000
 #define LEVEL_VERBOSE 5
 
+#define TOKEN_ROW(token) ((token)&0xffffff)
+
 #define PROVIDER_NAME_MAX 64
 #define ASSEMBLY_NAME_MAX 1024
 
@@ -23,7 +25,7 @@ enum {
         R2R_GET_ENTRY_POINT = 159,
 };
 
-static struct clr_object *runtime;
+static struct clr_info *runtime;
 static struct jitdump *jitdump;
 
 /*
@@ -49,14 +51,10 @@ static void note_change(const void *address)
         pthread_mutex_unlock(&listing.lock);
 }
 
-static void keep_address(void *address)
-{
-}
-
 static void set_listing(bool active)
 {
         pthread_mutex_lock(&listing.lock);
-        tdestroy(listing.changed, keep_address);
+        tdestroy(listing.changed, tree_keep_key);
         listing.changed = NULL;
         listing.active = active;
         pthread_mutex_unlock(&listing.lock);
@@ -65,7 +63,7 @@ static void set_listing(bool active)
 static void load(const struct method *method, struct jitdump_statistics statistics)
 {
         statistics.size = sizeof(statistics);
-        statistics.method_index = method_index(method);
+        statistics.method_index = TOKEN_ROW(method->token) != 0 ? method->token : 0;
 
         char *name = method_name(method);
         struct jitdump_code code = {
@@ -92,20 +90,41 @@ static void load_existing(const struct method *method)
 static void load_new(struct method method, struct jitdump_statistics statistics)
 {
         char16_t name[ASSEMBLY_NAME_MAX];
+        uintptr_t assembly;
+        uint32_t length;
 
         if (method.module &&
-            clr_get_assembly_name(runtime, method.module, name, ASSEMBLY_NAME_MAX) >= 0)
+            CLR_CALL(runtime, get_module_info, method.module, NULL, 0, NULL, NULL, &assembly) >=
+                    0 &&
+            CLR_CALL(runtime, get_assembly_info, assembly, ASSEMBLY_NAME_MAX, &length, name, NULL,
+                     NULL) >= 0)
                 method.assembly = utf16_before(UTF16(name), 0);
         note_change(method.address);
         load(&method, statistics);
+}
+
+/* Precompiled code has no load event, but its entry point is looked up before its first call. */
+static void load_precompiled(struct method method)
+{
+        struct clr_code_range hot = { 0 };
+        uint32_t n_ranges;
+
+        if (CLR_CALL(runtime, get_code_info_4, method.address, 1, &n_ranges, &hot) < 0 ||
+            CLR_CALL(runtime, get_function_info, method.id, NULL, &method.module, &method.token) <
+                    0)
+                return;
+        method.size = (uint32_t)hot.size;
+        load_new(method, (struct jitdump_statistics){ 0 });
 }
 
 /* Every session also gets an event about the process, from EventPipe itself. */
 static bool is_runtime(uintptr_t provider)
 {
         char16_t name[PROVIDER_NAME_MAX];
+        uint32_t length;
 
-        return clr_get_provider_name(runtime, provider, name, PROVIDER_NAME_MAX) >= 0 &&
+        return CLR_CALL(runtime, get_provider_info, provider, PROVIDER_NAME_MAX, &length, name) >=
+                       0 &&
                memcmp(name, RUNTIME_PROVIDER, sizeof(RUNTIME_PROVIDER)) == 0;
 }
 
@@ -134,11 +153,8 @@ void report_event(uintptr_t provider, uint32_t id, struct payload payload)
                 }
                 break;
         case R2R_GET_ENTRY_POINT:
-                /* Precompiled code has no load event, but this one comes before its first call. */
-                if (method_parse_entry_point(&method, payload) &&
-                    clr_get_code_size(runtime, method.address, &method.size) >= 0 &&
-                    clr_identify_method(runtime, method.id, &method.module, &method.token) >= 0)
-                        load_new(method, statistics);
+                if (method_parse_entry_point(&method, payload))
+                        load_precompiled(method);
                 break;
         default:
                 break;
@@ -146,17 +162,18 @@ void report_event(uintptr_t provider, uint32_t id, struct payload payload)
 }
 
 /* Not the EndEnumeration keyword: besides an unloaded assembly's methods, it ends all at exit. */
-bool report_new_code(struct clr_object *info, struct jitdump *handle)
+bool report_new_code(struct clr_info *info, struct jitdump *handle)
 {
         static const struct clr_provider provider = {
                 .name = RUNTIME_PROVIDER,
                 .keywords = KEYWORD_JIT | KEYWORD_COMPILATION_DIAGNOSTIC,
                 .level = LEVEL_VERBOSE,
         };
+        uint64_t session;
 
         runtime = info;
         jitdump = handle;
-        return clr_start_session(runtime, &provider) >= 0;
+        return CLR_CALL(runtime, start_session, 1, &provider, false, &session) >= 0;
 }
 
 bool report_existing_code(void)

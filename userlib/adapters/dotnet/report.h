@@ -10,7 +10,7 @@
 #include "payload.h"
 
 /* From now on. It must succeed once, and no more. */
-bool report_new_code(struct clr_object *info, struct jitdump *handle);
+bool report_new_code(struct clr_info *info, struct jitdump *handle);
 
 /* After that, and never on the runtime's diagnostics thread. */
 bool report_existing_code(void);

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include <errno.h>
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "diagnostics.h"
+#include "dotnet.h"
 #include "nettrace.h"
 #include "rundown.h"
 #include "system.h"
@@ -24,20 +25,16 @@ enum {
         ASSEMBLY_DC_END = 156,
 };
 
-struct event {
-        struct event *next;
-        uint64_t key; /* the payload begins with the id of its method, module or assembly */
-        size_t size;
-        uint8_t data[];
-};
-
 /*
  * An assembly is listed after its methods, and may be unloaded by now, so that the runtime must not
- * be asked for its name. Hence all is kept until the end.
+ * be asked for its name. Hence the stream is kept, and read twice.
  */
 struct rundown {
-        struct event *methods;
-        void *modules, *assemblies; /* trees of events */
+        char *stream;
+        size_t size;
+        void *modules,
+                *assemblies; /* trees of their events in the stream, which begin with an id */
+        void (*visit)(const struct method *method);
 };
 
 static int find_own_socket(struct sockaddr_un *address)
@@ -126,41 +123,19 @@ static bool read_session(FILE *connection, uint64_t *ret_session)
                fread(ret_session, sizeof(*ret_session), 1, connection) == 1;
 }
 
-static int compare_events(const void *left, const void *right)
+/* The runtime closes the connection after the last byte. */
+static int keep_stream(struct rundown *rundown, FILE *trace)
 {
-        const struct event *a = left, *b = right;
+        FILE *copy = open_memstream(&rundown->stream, &rundown->size);
+        char chunk[BUFSIZ];
 
-        return (a->key > b->key) - (a->key < b->key);
-}
-
-static int keep_event(void *context, uint32_t id, struct payload payload)
-{
-        struct rundown *rundown = context;
-        uint64_t key;
-
-        if (id != METHOD_DC_END_VERBOSE && id != MODULE_DC_END && id != ASSEMBLY_DC_END)
-                return 0;
-        if (payload.size < sizeof(key))
-                return -EPROTO;
-
-        struct event *event = malloc(sizeof(*event) + payload.size);
-        if (!event)
+        if (!copy)
                 return -ENOMEM;
-        memcpy(&key, payload.data, sizeof(key));
-        *event = (struct event){ .next = rundown->methods, .key = key, .size = payload.size };
-        memcpy(event->data, payload.data, payload.size);
+        for (size_t n; (n = fread(chunk, 1, sizeof(chunk), trace)) > 0;)
+                fwrite(chunk, 1, n, copy);
 
-        if (id == METHOD_DC_END_VERBOSE) {
-                rundown->methods = event;
-                return 0;
-        }
-
-        struct event **kept =
-                tsearch(event, id == MODULE_DC_END ? &rundown->modules : &rundown->assemblies,
-                        compare_events);
-        if (!kept || *kept != event)
-                free(event);
-        return kept ? 0 : -ENOMEM;
+        bool failed = ferror(copy);
+        return fclose(copy) != 0 || failed || !rundown->stream ? -ENOMEM : 0;
 }
 
 static int rundown_collect(struct rundown *rundown)
@@ -180,7 +155,7 @@ static int rundown_collect(struct rundown *rundown)
         /* The reply to this comes only once the trace has been read. */
         if (read_session(trace, &session))
                 stop = send_command(&address, DOTNET_IPC_STOP_TRACING, &session, sizeof(session));
-        r = stop ? nettrace_read(trace, UTF16(RUNDOWN_PROVIDER), keep_event, rundown) : -ENOTCONN;
+        r = stop ? keep_stream(rundown, trace) : -ENOTCONN;
         fclose(trace);
         if (stop) {
                 read_session(stop, &session);
@@ -189,49 +164,67 @@ static int rundown_collect(struct rundown *rundown)
         return r;
 }
 
-/* The payload after its id, or an empty one. */
-static struct payload find_event(void *const *tree, uint64_t key)
+static int compare_ids(const void *left, const void *right)
 {
-        struct event **found = tfind(&(struct event){ .key = key }, tree, compare_events);
+        return memcmp(left, right, sizeof(uint64_t));
+}
 
-        if (!found)
-                return (struct payload){ 0 };
-        return (struct payload){ (*found)->data + sizeof(key), (*found)->size - sizeof(key) };
+static int index_event(void *context, uint32_t id, struct payload event)
+{
+        struct rundown *rundown = context;
+        void **tree = id == MODULE_DC_END ? &rundown->modules : &rundown->assemblies;
+
+        if (id != MODULE_DC_END && id != ASSEMBLY_DC_END)
+                return 0;
+        if (event.size < 2 * sizeof(uint64_t))
+                return -EPROTO;
+        return tsearch(event.data, tree, compare_ids) ? 0 : -ENOMEM;
 }
 
 static struct utf16 assembly_name(const struct rundown *rundown, uint64_t module_id)
 {
-        struct payload module = find_event(&rundown->modules, module_id);
+        /* A module's second field is the id of its assembly. */
+        const uint8_t **module = tfind(&module_id, &rundown->modules, compare_ids);
+        const uint8_t **assembly =
+                module ? tfind(*module + sizeof(module_id), &rundown->assemblies, compare_ids)
+                       : NULL;
         struct utf16 full_name;
-        uint64_t id;
 
-        if (!payload_read(&module, &id, sizeof(id)))
+        if (!assembly)
                 return UTF16(u"");
 
-        /* A domain, a binding and flags come before "Name, Version=...". */
-        struct payload assembly = find_event(&rundown->assemblies, id);
-        if (!payload_skip(&assembly, 8 + 8 + 4) || !payload_take_string(&assembly, &full_name))
+        /* The id, a domain, a binding and flags come before "Name, Version=...". */
+        struct payload rest = { *assembly, (size_t)(rundown->stream + rundown->size -
+                                                    (const char *)*assembly) };
+        if (!payload_skip(&rest, 8 + 8 + 8 + 4) || !payload_take_string(&rest, &full_name))
                 return UTF16(u"");
         return utf16_before(full_name, ',');
 }
 
+static int visit_event(void *context, uint32_t id, struct payload event)
+{
+        const struct rundown *rundown = context;
+        struct method method;
+
+        if (id == METHOD_DC_END_VERBOSE && method_parse(&method, event)) {
+                method.assembly = assembly_name(rundown, method.module);
+                rundown->visit(&method);
+        }
+        return 0;
+}
+
 int rundown_list(void (*visit)(const struct method *method))
 {
-        struct rundown rundown = { 0 };
+        struct rundown rundown = { .visit = visit };
         int r = rundown_collect(&rundown);
+        struct payload stream = { (uint8_t *)rundown.stream, rundown.stream ? rundown.size : 0 };
 
-        while (rundown.methods) {
-                struct event *event = rundown.methods;
-                struct method method;
+        /* Of a stream that is cut short, the methods that came still count. */
+        int indexed = nettrace_read(stream, UTF16(RUNDOWN_PROVIDER), index_event, &rundown);
+        nettrace_read(stream, UTF16(RUNDOWN_PROVIDER), visit_event, &rundown);
 
-                if (method_parse(&method, (struct payload){ event->data, event->size })) {
-                        method.assembly = assembly_name(&rundown, method.module);
-                        visit(&method);
-                }
-                rundown.methods = event->next;
-                free(event);
-        }
-        tdestroy(rundown.modules, free);
-        tdestroy(rundown.assemblies, free);
-        return r;
+        tdestroy(rundown.modules, tree_keep_key);
+        tdestroy(rundown.assemblies, tree_keep_key);
+        free(rundown.stream);
+        return r ?: indexed;
 }

@@ -9,3 +9,8 @@
 
 /* Never on the runtime's diagnostics thread, which has to answer. 0 or a negative errno value. */
 int rundown_list(void (*visit)(const struct method *method));
+
+/* For tdestroy(), on a tree that does not own its keys. */
+static inline void tree_keep_key(void *key)
+{
+}

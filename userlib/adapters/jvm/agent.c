@@ -9,8 +9,8 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-#include "adapters/attach/handover.h"
-#include "adapters/attach/thread.h"
+#include "adapters/agent/handover.h"
+#include "adapters/agent/thread.h"
 #include "report.h"
 #include "system.h"
 

@@ -1,54 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "jitdump.h"
+#include "adapters/agent/name.h"
 #include "names.h"
 
-#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
-
-struct text {
-        FILE *stream;
-        char *data;
-        size_t size;
-};
-
-static bool text_begin(struct text *text)
-{
-        text->stream = open_memstream(&text->data, &text->size);
-        return text->stream;
-}
-
-static char *text_end(struct text *text)
-{
-        bool failed = ferror(text->stream);
-
-        if (fclose(text->stream) != 0 || failed) {
-                free(text->data);
-                return NULL;
-        }
-
-        /* A class file allows longer names than we do, and a cut name is better than none. */
-        if (text->size > JITDUMP_NAME_MAX) {
-                size_t end = JITDUMP_NAME_MAX;
-
-                while ((text->data[end] & 0xc0) == 0x80)
-                        end--;
-                text->data[end] = '\0';
-        }
-        return text->data;
-}
-
 /* The UTF-16 surrogate that these bytes encode, or 0. */
-static unsigned surrogate_at(const char *string)
+static char16_t surrogate_at(const char *string)
 {
         const unsigned char *bytes = (const unsigned char *)string;
 
         if (bytes[0] != 0xed || (bytes[1] & 0xe0) != 0xa0 || bytes[2] == 0)
                 return 0;
-        return 0xd000U | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU);
+        return (char16_t)(0xd000U | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU));
 }
 
 /*
@@ -57,19 +20,13 @@ static unsigned surrogate_at(const char *string)
  */
 static const char *put_next(FILE *out, const char *string)
 {
-        unsigned first = surrogate_at(string), second = first ? surrogate_at(string + 3) : 0;
+        char16_t first = surrogate_at(string);
 
-        if (first < 0xdc00 && second >= 0xdc00) {
-                unsigned character = 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
-
-                fputc((int)(0xf0 | character >> 18), out);
-                for (int shift = 12; shift >= 0; shift -= 6)
-                        fputc((int)(0x80 | (character >> shift & 0x3f)), out);
-                return string + 6;
-        }
-        if (first || strncmp(string, "\xc0\x80", 2) == 0) {
-                fputs(REPLACEMENT_CHARACTER, out);
-                return string + (first ? 3 : 2);
+        if (first)
+                return string + (name_put_utf16(out, first, surrogate_at(string + 3)) ? 6 : 3);
+        if (strncmp(string, "\xc0\x80", 2) == 0) {
+                name_put_utf16(out, REPLACEMENT_CHARACTER, 0);
+                return string + 2;
         }
         fputc(*string, out);
         return string + 1;
@@ -79,11 +36,6 @@ static void put_range(FILE *out, const char *start, const char *end)
 {
         while (start < end)
                 start = put_next(out, start);
-}
-
-static void put_string(FILE *out, const char *string)
-{
-        put_range(out, string, string + strlen(string));
 }
 
 /* As Class.getName() has it: a signature's only dot, before a hidden class's suffix, is a slash. */
@@ -120,36 +72,36 @@ static const char *put_type(FILE *out, const char *descriptor)
 
 static char *format_method(const char *class_signature, const char *name, const char *descriptor)
 {
-        struct text text = { 0 };
+        struct name text;
 
-        if (!text_begin(&text))
+        if (!name_begin(&text))
                 return NULL;
 
-        put_type(text.stream, class_signature);
-        fputc('.', text.stream);
-        put_string(text.stream, name);
-        fputc('(', text.stream);
+        put_type(text.out, class_signature);
+        fputc('.', text.out);
+        put_range(text.out, name, strchr(name, '\0'));
+        fputc('(', text.out);
         for (const char *rest = descriptor + 1; *rest && *rest != ')';) {
                 if (rest != descriptor + 1)
-                        fputs(", ", text.stream);
-                rest = put_type(text.stream, rest);
+                        fputs(", ", text.out);
+                rest = put_type(text.out, rest);
         }
-        fputc(')', text.stream);
-        return text_end(&text);
+        fputc(')', text.out);
+        return name_end(&text);
 }
 
 static char *format_source_file(const char *class_signature, const char *file)
 {
         const char *package_end = strrchr(class_signature, '/');
-        struct text text = { 0 };
+        struct name text;
 
-        if (!text_begin(&text))
+        if (!name_begin(&text))
                 return NULL;
 
         if (package_end)
-                put_range(text.stream, class_signature + 1, package_end + 1);
-        put_string(text.stream, file);
-        return text_end(&text);
+                put_range(text.out, class_signature + 1, package_end + 1);
+        put_range(text.out, file, strchr(file, '\0'));
+        return name_end(&text);
 }
 
 static void release(jvmtiEnv *jvmti, char *string)

@@ -2,6 +2,8 @@
 #include "command.h"
 
 #include <fnmatch.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,15 +17,22 @@ static struct {
 } loans[LOANS_MAX];
 static size_t n_loans;
 
-bool command_is(const struct command *command, const char *pattern)
+static bool matches(const char *word, const char *const *patterns)
 {
-        return fnmatch(pattern, basename(command->argv[0]), 0) == 0;
+        while (*patterns && fnmatch(*patterns, word, 0) != 0)
+                patterns++;
+        return *patterns;
 }
 
-bool command_has(const struct command *command, const char *pattern)
+bool command_is(const struct command *command, const char *const *patterns)
+{
+        return matches(basename(command->argv[0]), patterns);
+}
+
+bool command_has(const struct command *command, const char *const *patterns)
 {
         for (int i = 1; i < command->argc; i++)
-                if (fnmatch(pattern, command->argv[i], 0) == 0)
+                if (matches(command->argv[i], patterns))
                         return true;
         return false;
 }
@@ -49,13 +58,19 @@ const char *command_variable(const char *name)
         return value && *value ? value : NULL;
 }
 
-void command_lend_variable(const char *name, const char *value)
+void command_lend_variable(const char *name, const char *format, ...)
 {
-        if (n_loans == LOANS_MAX || !daemon_is_there())
-                return;
-        loans[n_loans].name = name;
-        loans[n_loans].earlier = getenv(name);
-        n_loans += setenv(name, value, true) == 0;
+        va_list arguments;
+        char *value;
+
+        va_start(arguments, format);
+        if (n_loans < LOANS_MAX && daemon_is_there() && vasprintf(&value, format, arguments) >= 0) {
+                loans[n_loans].name = name;
+                loans[n_loans].earlier = getenv(name);
+                n_loans += setenv(name, value, true) == 0;
+                free(value);
+        }
+        va_end(arguments);
 }
 
 void command_restore_variables(void)

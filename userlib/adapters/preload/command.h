@@ -9,9 +9,11 @@ struct command {
         char **argv;
 };
 
-/* Whether the program's name, or one of its arguments, matches the shell pattern. */
-bool command_is(const struct command *command, const char *pattern);
-bool command_has(const struct command *command, const char *pattern);
+#define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Whether the program's name, or one of its arguments, matches one of these shell PATTERNS(). */
+bool command_is(const struct command *command, const char *const *patterns);
+bool command_has(const struct command *command, const char *const *patterns);
 
 /* Puts two words before the user's arguments, so that those win. */
 void command_insert(struct command *command, const char *option, const char *value);
@@ -23,5 +25,6 @@ const char *command_variable(const char *name);
  * Sets a variable until the runtime has read it. A child that inherited it might find no daemon, or
  * have no adapter, and would leave a dump behind. `name` must last.
  */
-void command_lend_variable(const char *name, const char *value);
+void command_lend_variable(const char *name, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
 void command_restore_variables(void);

@@ -55,13 +55,13 @@ static void watch_forks(void)
         pthread_atfork(NULL, NULL, leave_parents_dump);
 }
 
-static int hand_over(const struct runtime *runtime, int fd)
+static int hand_over(const char *runtime, int fd)
 {
         uint64_t stream = image_hash(clock_ns(CLOCK_MONOTONIC), (uint64_t)getpid());
         struct wire_hello hello = hello_make(WIRE_HELLO_DUMP, stream, WIRE_CLOCK_MONOTONIC);
 
         hello.dump_clock = hello_choose_dump_clock();
-        snprintf(hello.runtime, sizeof(hello.runtime), "%s", runtime ? runtime->name : "");
+        snprintf(hello.runtime, sizeof(hello.runtime), "%s", runtime);
         if (dump.fork_time != 0) {
                 memcpy(hello.parent, dump.capture, sizeof(hello.parent));
                 hello.fork_clock = WIRE_CLOCK_MONOTONIC;
@@ -75,7 +75,8 @@ static int create_dump(const char *path)
 {
         UNNOTICED;
         static pthread_once_t once = PTHREAD_ONCE_INIT;
-        const struct runtime *runtime = runtimes_identify();
+        const char *name;
+        const struct runtime *runtime = runtimes_identify(&name);
         struct descriptor file;
         unsigned sealing = runtime && runtime->survives_errors ? MFD_ALLOW_SEALING : 0;
 
@@ -84,7 +85,7 @@ static int create_dump(const char *path)
         if (r < 0)
                 return daemon_is_there() ? r : -ENOTCONN;
 
-        r = hand_over(runtime, file.fd);
+        r = hand_over(name, file.fd);
         if (r != -ENOTCONN && path && runtime && runtime->tidy)
                 runtime->tidy(path);
         if (r < 0) {

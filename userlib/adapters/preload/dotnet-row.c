@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "adapters/dotnet/dotnet.h"
+
 /* Elsewhere the JIT's cycles are not ticks of the counter. */
 #if defined(__x86_64__) || defined(__i386__)
 #define CYCLES_KNOWN (1U << WIRE_COMPILE_CYCLES)
@@ -116,7 +118,8 @@ static bool has_part(const char *name, const char *before, const char *part, con
 /* The dump spells types in another way: "void [App] Table`1[System.Int32]::Add(!0,!!0)[Tier]". */
 bool dotnet_row_is_about(const struct dotnet_row *row, const char *name, uint64_t code_size)
 {
-        return row->valid && row->code_size == code_size && !strstr(name, "[PreJIT]") &&
+        return row->valid && row->code_size == code_size &&
+               !strstr(name, "[" DOTNET_PRECOMPILED "]") &&
                has_part(name, "::", row->method, "[(") &&
                (strcmp(row->type, NO_TYPE) == 0 || has_part(name, "] ", row->type, "[:"));
 }

@@ -1,42 +1,170 @@
 /* SPDX-License-Identifier: MIT */
-#include "dotnet.h"
+#include <errno.h>
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "adapters/runtimes.h"
+#include "dotnet-statistics.h"
+#include "dump.h"
+#include "runtime.h"
 
-#include "dotnet-log.h"
-#include "dotnet-tokens.h"
-
+/* Bits of DOTNET_PerfMapStubGranularity. */
 #define STUBS_ONE_BY_ONE 2UL
 #define NO_STUBS 4UL
+
+#define BARRIERS_MAX 4096
+
+/* On x86-64. .NET logs a resolve stub with the size of a lookup stub. */
+#define LOOKUP_STUB_SIZE 24
+#define RESOLVE_STUB_SIZE 112
+#define RESOLVE_STUB_FIRST_BRANCH 54
+
+/* How .NET divides a record. The code is where it runs, not a copy. */
+enum part {
+        HEAD,
+        NAME,
+        CODE,
+        PART_COUNT
+};
+
+/* They are logged as a template, and then patched whenever the collector changes its mode. */
+static struct {
+        const void *code; /* lasts as long as the process */
+        size_t size;
+        char name[128];
+        uint8_t logged[BARRIERS_MAX];
+} barriers;
 
 static const char *setting(const char *name, const char *legacy_name)
 {
         return command_variable(name) ?: command_variable(legacy_name);
 }
 
-void dotnet_switch_on(struct command *command)
+static void switch_on(struct command *command)
 {
         const char *files = setting("DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled");
         const char *stubs =
                 setting("DOTNET_PerfMapStubGranularity", "COMPlus_PerfMapStubGranularity");
         unsigned long granularity = stubs ? strtoul(stubs, NULL, 16) : 0;
-        char value[24];
 
         if (files && strcmp(files, "0") == 0)
                 return;
         /* 1 is both files, 2 the dump, and 3 the perf map. */
         if (!files || strcmp(files, "3") == 0)
-                command_lend_variable("DOTNET_PerfMapEnabled", files ? "1" : "2");
+                command_lend_variable("DOTNET_PerfMapEnabled", "%d", files ? 1 : 2);
 
         /* .NET 10 tears its dump, and gives it up, at the first whole block of stubs. */
-        snprintf(value, sizeof(value), "%lx", granularity | STUBS_ONE_BY_ONE);
         if (!(granularity & (STUBS_ONE_BY_ONE | NO_STUBS)))
-                command_lend_variable("DOTNET_PerfMapStubGranularity", value);
+                command_lend_variable("DOTNET_PerfMapStubGranularity", "%lx",
+                                      granularity | STUBS_ONE_BY_ONE);
 
-        if (strcmp(command_variable("JITDUMP_STATISTICS") ?: "0", "0") != 0) {
-                dotnet_log_switch_on(setting("DOTNET_JitTimeLogCsv", "COMPlus_JitTimeLogCsv"));
-                dotnet_tokens_switch_on();
-        }
+        if (statistics_are_wanted())
+                dotnet_statistics_switch_on(
+                        setting("DOTNET_JitTimeLogCsv", "COMPlus_JitTimeLogCsv"));
 }
+
+/* writev() would come back here. */
+static ssize_t write_parts(int fd, const struct iovec *parts, int n_parts)
+{
+        return pwritev2(fd, parts, n_parts, -1, 0);
+}
+
+/* Returns whether it wrote all of it. */
+static bool write_load(int fd, struct dump_load head, const char *name, const void *code,
+                       size_t size)
+{
+        struct iovec parts[PART_COUNT] = {
+                [HEAD] = { &head, sizeof(head) },
+                [NAME] = { (void *)name, strlen(name) + 1 },
+                [CODE] = { (void *)code, size },
+        };
+
+        head.code_size = size;
+        head.size = (uint32_t)(sizeof(head) + parts[NAME].iov_len + size);
+        return write_parts(fd, parts, PART_COUNT) == (ssize_t)head.size;
+}
+
+static bool is_stub(const struct iovec *parts, const char *kind)
+{
+        const char *name = parts[NAME].iov_base;
+
+        return strncmp(name, "stub", strlen("stub")) == 0 && strstr(name, kind);
+}
+
+/* The branch to its last part shows that it has the layout that we know. */
+static bool is_cut_resolve_stub(const struct iovec *parts)
+{
+        const uint8_t *code = parts[CODE].iov_base;
+
+        return parts[CODE].iov_len == LOOKUP_STUB_SIZE && is_stub(parts, "<GenerateResolveStub>") &&
+               memcmp(code + RESOLVE_STUB_FIRST_BRANCH, "\x75\x2b", 2) == 0;
+}
+
+static void barriers_remember(const struct iovec *parts)
+{
+        if (parts[CODE].iov_len > BARRIERS_MAX || parts[NAME].iov_len > sizeof(barriers.name))
+                return;
+        barriers.code = parts[CODE].iov_base;
+        barriers.size = parts[CODE].iov_len;
+        memcpy(barriers.name, parts[NAME].iov_base, parts[NAME].iov_len);
+        memcpy(barriers.logged, barriers.code, barriers.size);
+}
+
+/* Takes its time and thread from `head`. Returns false if the dump is now torn. */
+static bool barriers_log_change(int fd, struct dump_load head)
+{
+        if (!barriers.code || memcmp(barriers.logged, barriers.code, barriers.size) == 0)
+                return true;
+        memcpy(barriers.logged, barriers.code, barriers.size);
+        head.vma = head.address = (uintptr_t)barriers.code;
+        return write_load(fd, head, barriers.name, barriers.logged, barriers.size);
+}
+
+/* Stubs may come between a compile and its code. Returns false if the dump is now torn. */
+static bool write_statistics(int fd, const struct iovec *parts)
+{
+        const struct dump_load *head = parts[HEAD].iov_base;
+        struct dump_statistics record = { .type = WIRE_DUMP_STATISTICS,
+                                          .size = sizeof(record),
+                                          .time = head->time };
+
+        if (is_stub(parts, "") ||
+            !dotnet_statistics_take(parts[NAME].iov_base, head->code_size, &record.statistics))
+                return true;
+        return write_parts(fd, &(struct iovec){ &record, sizeof(record) }, 1) == sizeof(record);
+}
+
+/*
+ * .NET calls writev() once for each record, under a lock. This corrects two kinds of stub, whose
+ * bytes there are not those that run, and adds a method's statistics.
+ */
+static ssize_t write_record(int fd, const struct iovec *parts, int n_parts)
+{
+        if (n_parts != PART_COUNT || parts[HEAD].iov_len != sizeof(struct dump_load))
+                return write_parts(fd, parts, n_parts);
+
+        const struct dump_load *head = parts[HEAD].iov_base;
+
+        if (is_stub(parts, "<JIT_CopiedWriteBarriers>"))
+                barriers_remember(parts);
+
+        if (barriers_log_change(fd, *head) && write_statistics(fd, parts)) {
+                if (!is_cut_resolve_stub(parts))
+                        return write_parts(fd, parts, n_parts);
+                if (write_load(fd, *head, parts[NAME].iov_base, parts[CODE].iov_base,
+                               RESOLVE_STUB_SIZE))
+                        return head->size;
+        }
+
+        /* .NET then gives its dump up, and runs on. */
+        errno = EIO;
+        return -1;
+}
+
+const struct runtime preload_dotnet = {
+        .symbol = "DotNetRuntimeInfo",
+        .library = "libhostfxr.so",
+        .cue_suffix = ".runtimeconfig.json",
+        .switch_on = switch_on,
+        .write_record = write_record,
+        .open_log = dotnet_statistics_open_log,
+        .survives_errors = true,
+};

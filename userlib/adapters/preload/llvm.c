@@ -3,17 +3,16 @@
  * lli gives LLVM's jitdump writer to its engine only under MCJIT, which cannot run all that the
  * default, ORC, can. So where lli gives ORC its listener for GDB, we add the writer.
  */
-#include "llvm.h"
-
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "adapters/runtimes.h"
 #include "daemon.h"
 #include "loaded.h"
+#include "runtime.h"
 
+#define GET_WRITER "LLVMCreatePerfJITEventListener"
 /* llvm::orc::RTDyldObjectLinkingLayer::registerJITEventListener(JITEventListener &) */
 #define REGISTER_LISTENER                                                                          \
         "_ZN4llvm3orc24RTDyldObjectLinkingLayer24registerJITEventListenerERNS_16JITEventListenerE"
@@ -35,14 +34,13 @@ static void register_with_writer(void *layer, void *listener)
         served = layer;
 }
 
-void llvm_switch_on(struct command *command)
+static void switch_on(struct command *command)
 {
-        if ((!command_is(command, "lli") && !command_is(command, "lli-[0-9]*")) ||
-            !daemon_is_there())
+        if (!command_is(command, PATTERNS(LLI_PROGRAMS)) || !daemon_is_there())
                 return;
 
         register_listener = loaded_symbol(REGISTER_LISTENER);
-        get_writer = loaded_symbol("LLVMCreatePerfJITEventListener");
+        get_writer = loaded_symbol(GET_WRITER);
         if (register_listener && get_writer)
                 loaded_redirect_import(REGISTER_LISTENER, register_with_writer);
 
@@ -50,11 +48,11 @@ void llvm_switch_on(struct command *command)
         if (!command_variable("JITDUMPDIR")) {
                 snprintf(own_directory, sizeof(own_directory), "%s/jitdump-%d",
                          command_variable("TMPDIR") ?: "/tmp", getpid());
-                command_lend_variable("JITDUMPDIR", own_directory);
+                command_lend_variable("JITDUMPDIR", "%s", own_directory);
         }
 }
 
-void llvm_tidy(const char *path)
+static void tidy(const char *path)
 {
         size_t own = strlen(own_directory);
         bool is_ours = own > 0 && strncmp(path, own_directory, own) == 0;
@@ -69,3 +67,9 @@ void llvm_tidy(const char *path)
                 rmdir(directory);
         }
 }
+
+const struct runtime preload_llvm = {
+        .symbol = GET_WRITER,
+        .switch_on = switch_on,
+        .tidy = tidy,
+};

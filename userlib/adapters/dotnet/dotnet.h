@@ -1,13 +1,28 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The runtime's diagnostics socket, on which both `jitdumpctl attach` and the agent speak: one
- * command to a connection, as in ipc-protocol.md of dotnet/diagnostics.
- */
+/* What jitdumpctl, the agent and the preload adapter all have to know about .NET. */
 #pragma once
 
 #include <inttypes.h>
 
-/* Takes $TMPDIR or "/tmp", the pid, and the process's start time in clock ticks. */
+#define DOTNET_AGENT "libjitdump-dotnet.so"
+
+/* As they end a method's name, in brackets. An event has the index, unless it is precompiled. */
+#define DOTNET_PRECOMPILED "PreJIT"
+static const char *const dotnet_tiers[] = {
+        [1] = "MinOptJitted",
+        "Optimized",
+        "QuickJitted",
+        "OptimizedTier1",
+        "OptimizedTier1OSR",
+        "InstrumentedTier",
+        "InstrumentedTierOptimized",
+        DOTNET_PRECOMPILED,
+};
+
+/*
+ * The diagnostics socket: one command to a connection, as in ipc-protocol.md of dotnet/diagnostics.
+ * Takes $TMPDIR or "/tmp", the pid, and the process's start time in clock ticks.
+ */
 #define DOTNET_SOCKET_FORMAT "%s/dotnet-diagnostic-%d-%" PRIu64 "-socket"
 
 #define DOTNET_IPC_MAGIC "DOTNET_IPC_V1"

@@ -2,14 +2,14 @@
 #include "handover.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "handover-wire.h"
-#include "system.h"
+#include "handshake.h"
 
 #define OFFER_TIMEOUT_S 5
 #define FLUSH_TIMEOUT_MS 5000
@@ -29,35 +29,10 @@ static int find_address(const char *argument, struct sockaddr_un *ret_address)
         if (!argument)
                 return 0;
 
-        const char *path = argument + strlen(HANDOVER_OPTION);
-        size_t length = strcspn(path, ",");
-        if (length >= sizeof(ret_address->sun_path))
-                return -ENAMETOOLONG;
-
-        *ret_address = (struct sockaddr_un){ .sun_family = AF_UNIX };
-        memcpy(ret_address->sun_path, path, length);
-        return 1;
-}
-
-/* Returns the descriptor that comes with it. */
-static int receive_offer(int fd)
-{
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-        struct handover_offer offer;
-        struct msghdr message = { .msg_iov = &(struct iovec){ &offer, sizeof(offer) },
-                                  .msg_iovlen = 1,
-                                  .msg_control = control,
-                                  .msg_controllen = CMSG_LEN(sizeof(int)) };
-        int received;
-
-        if (TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC)) < 0)
-                return -errno;
-
-        const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-        if (!rights || rights->cmsg_level != SOL_SOCKET || rights->cmsg_type != SCM_RIGHTS)
-                return -EPROTO;
-        memcpy(&received, control + CMSG_LEN(0), sizeof(received));
-        return received;
+        char path[sizeof(ret_address->sun_path) + 1];
+        argument += strlen(HANDOVER_OPTION);
+        snprintf(path, sizeof(path), "%.*s", (int)strcspn(argument, ","), argument);
+        return hello_find_address(path, ret_address) ?: 1;
 }
 
 /* Takes `fd` over. The number never changes, as a handle keeps the path that it was opened with. */
@@ -83,14 +58,19 @@ static int keep_daemon_socket(int fd)
 static int take_offer(int fd, const struct sockaddr_un *address)
 {
         struct timeval timeout = { .tv_sec = OFFER_TIMEOUT_S };
+        struct pollfd event = { .fd = fd, .events = POLLIN };
+        struct reply offer;
 
-        if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
-            setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
-            TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof(*address))) < 0)
+        if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
+            TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof(*address))) <
+                    0 ||
+            TEMP_FAILURE_RETRY(poll(&event, 1, OFFER_TIMEOUT_S * 1000)) < 0)
                 return -errno;
 
-        int offered = receive_offer(fd);
-        return offered < 0 ? offered : keep_daemon_socket(offered);
+        if (reply_receive(&offer, fd) > 0 && offer.n_fds == 1)
+                return keep_daemon_socket(offer.fds[0]);
+        reply_deinit(&offer);
+        return -EPROTO;
 }
 
 int handover_begin(struct handover *handover, const char *argument)

@@ -1,18 +1,27 @@
 /* SPDX-License-Identifier: MIT */
-#include "dotnet-log.h"
+#include "dotnet-statistics.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "adapters/dotnet/dotnet.h"
 #include "command.h"
+#include "daemon.h"
+#include "dotnet-row.h"
 #include "system.h"
 
 /* No file can have this path, so a child that inherits it without us leaves nothing. */
 #define NOWHERE "/dev/null/jitdump-statistics"
 
+/* These leave the one place for a full profiler free. */
+#define SETTINGS "NOTIFICATION_PROFILERS"
+
 static const char *_Atomic awaited_path;
+static uint32_t (*latest_token)(void);
 
 static struct {
         struct descriptor users_file;
@@ -24,12 +33,49 @@ static struct {
 
 static _Thread_local struct dotnet_row latest_row;
 
-void dotnet_log_switch_on(const char *users_path)
+/* The user's, which may be in a variable for one architecture, or else ours from a parent. */
+static bool has_profiler_settings(void)
+{
+        for (char **entry = environ; *entry; entry++)
+                if (memmem(*entry, strcspn(*entry, "="), SETTINGS, strlen(SETTINGS)))
+                        return true;
+        return false;
+}
+
+static void load_agent(void)
+{
+        const struct dotnet_guid *id = &dotnet_agent_class;
+        char path[PATH_MAX];
+        Dl_info self;
+
+        if (!daemon_is_there() || !dladdr(&latest_token, &self))
+                return;
+        snprintf(path, sizeof(path), "%.*s" DOTNET_AGENT,
+                 (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
+
+        /* The list has no way to quote. */
+        void *agent = strpbrk(path, ";=") ? NULL : dlopen(path, RTLD_NOW);
+        latest_token = agent ? dlsym(agent, "jitdump_dotnet_token") : NULL;
+
+        /* The program is not to find our failure there. */
+        dlerror();
+        if (!latest_token || has_profiler_settings())
+                return;
+
+        command_lend_variable("CORECLR_ENABLE_" SETTINGS, "1");
+        command_lend_variable("CORECLR_" SETTINGS,
+                              "%s={%08x-%04x-%04x-%02x%02x-%02x%02x%02x%02x%02x%02x};", path, id->a,
+                              id->b, id->c, id->d[0], id->d[1], id->d[2], id->d[3], id->d[4],
+                              id->d[5], id->d[6], id->d[7]);
+}
+
+void dotnet_statistics_switch_on(const char *users_log)
 {
         /* .NET has copied its environment by the time that it opens the dump, and the loan ends. */
-        if (!users_path)
+        if (!users_log)
                 command_lend_variable("DOTNET_JitTimeLogCsv", NOWHERE);
-        awaited_path = users_path ? strdup(users_path) : NOWHERE;
+        awaited_path = users_log ? strdup(users_log) : NOWHERE;
+        load_agent();
 }
 
 /* As the JIT would: it gives a header only to an empty file, and ignores errors. */
@@ -79,12 +125,11 @@ static int on_seek(void *cookie, off64_t *offset, int whence)
         return 0;
 }
 
-FILE *dotnet_log_open(const char *path)
+FILE *dotnet_statistics_open_log(const char *path)
 {
         const char *awaited = awaited_path;
 
-        if (!awaited || !path || strcmp(path, awaited) != 0 ||
-            !atomic_exchange(&awaited_path, NULL))
+        if (!awaited || strcmp(path, awaited) != 0 || !atomic_exchange(&awaited_path, NULL))
                 return NULL;
 
         UNNOTICED;
@@ -95,11 +140,12 @@ FILE *dotnet_log_open(const char *path)
                            (cookie_io_functions_t){ .write = on_write, .seek = on_seek });
 }
 
-bool dotnet_log_take(const char *name, uint64_t code_size, struct wire_statistics *ret)
+bool dotnet_statistics_take(const char *name, uint64_t code_size, struct wire_statistics *ret)
 {
         bool matches = dotnet_row_is_about(&latest_row, name, code_size);
 
         *ret = latest_row.statistics;
+        ret->method_index = latest_token ? latest_token() : 0;
         latest_row.valid = false;
         return matches;
 }

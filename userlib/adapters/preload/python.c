@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+#include "adapters/runtimes.h"
+#include "loaded.h"
+#include "runtime.h"
+
+#define FIRST_VERSION_WITH_JITDUMP (3UL << 24 | PYTHON_FIRST_MINOR_WITH_JITDUMP << 16)
+
+static bool wants_map(const struct command *command)
+{
+        for (int i = 1; i < command->argc; i++) {
+                const char *word = command->argv[i];
+                const char *letter =
+                        word[0] == '-' && word[1] != '-' ? strpbrk(word, "XWcm") : NULL;
+
+                /* What follows is the script's. */
+                if (word[0] != '-' || !word[1] || (letter && strchr("cm", *letter)))
+                        break;
+                if (!letter)
+                        continue;
+
+                const char *value = letter[1] ? letter + 1 : command->argv[++i];
+                if (*letter == 'X' && value && strcmp(value, "perf") == 0)
+                        return true;
+        }
+        return command_variable("PYTHONPERFSUPPORT") != NULL;
+}
+
+/* By an argument, as os.environ is filled before a variable could be taken back. */
+static void switch_on(struct command *command)
+{
+        const unsigned long *version = loaded_symbol("Py_Version");
+        const char *jit = command_variable("PYTHON_JIT");
+
+        /* The dump would displace a perf map, or CPython's own JIT. */
+        if (version && *version >= FIRST_VERSION_WITH_JITDUMP &&
+            command_is(command, PATTERNS("python*")) && (!jit || strcmp(jit, "0") == 0) &&
+            !command_variable("PYTHON_PERF_JIT_SUPPORT") && !wants_map(command))
+                command_insert(command, "-X", "perf_jit");
+}
+
+const struct runtime preload_python = {
+        .symbol = "Py_Version",
+        .switch_on = switch_on,
+        .never_flushes = true,
+        .survives_errors = true,
+};

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* The stock runtimes, and what jitdumpctl and the preload adapter must agree on about them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+/*
+ * Each by the name that its captures have. Its descriptor is daemon/ctl/runtimes/NAME.c, and one
+ * that is PRELOADED also has preload/NAME.c. In a process that holds several, the first counts.
+ */
+#define STOCK_RUNTIMES(PRELOADED, OTHER)                                                           \
+        OTHER(jvm)                                                                                 \
+        PRELOADED(dotnet)                                                                          \
+        PRELOADED(node)                                                                            \
+        PRELOADED(erlang)                                                                          \
+        OTHER(php)                                                                                 \
+        PRELOADED(python)                                                                          \
+        PRELOADED(llvm)                                                                            \
+        OTHER(luajit)
+
+#define LLI_PROGRAMS "lli", "lli-[0-9]*"
+#define PYTHON_FIRST_MINOR_WITH_JITDUMP 13
+
+#define STATISTICS_VARIABLE "JITDUMP_STATISTICS"
+
+static inline bool statistics_are_wanted(void)
+{
+        const char *value = getenv(STATISTICS_VARIABLE);
+
+        return value && *value && strcmp(value, "0") != 0;
+}
