@@ -1,32 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/doctor/doctor.h"
-
-#include <string.h>
-
 #include "ctl/cli/verb.h"
+#include "ctl/doctor/checks.h"
+#include "ctl/process/target.h"
+#include "ctl/query/captures.h"
+#include "store/counter.h"
 
 struct round {
-        const struct doctor *doctor;
         struct findings *findings;
+        const char *socket;
+        bool tsc_unconvertible;
         size_t n_captures;
 };
 
-bool doctor_tsc_is_unconvertible(const struct doctor *doctor)
+/* False if nobody could ask the kernel. */
+static bool is_tsc_unconvertible(const json_object *status)
 {
-        const json_object *daemons =
-                json_member(json_member(doctor->captures.status, "counter"), "perf_converts");
+        const json_object *daemons = json_member(json_member(status, "counter"), "perf_converts");
+        struct counter_facts counter;
 
-        if (doctor->counter.perf_converts >= 0)
-                return !doctor->counter.perf_converts;
+        counter_probe(&counter);
+        if (counter.perf_converts >= 0)
+                return !counter.perf_converts;
         return daemons && !json_object_get_boolean(daemons);
 }
 
-bool doctor_is_at(const struct stat *file, const char *path)
+static void check_one(const struct round *round, uint32_t pid, const struct history *history)
 {
-        struct stat other;
-
-        return stat(path, &other) == 0 && other.st_dev == file->st_dev &&
-               other.st_ino == file->st_ino;
+        round->findings->pid = pid;
+        check_process(round->findings, history, round->socket);
+        if (history)
+                check_code(round->findings, history, round->tsc_unconvertible);
+        round->findings->pid = 0;
 }
 
 static int check_capture(struct history **history, void *userdata)
@@ -34,68 +38,45 @@ static int check_capture(struct history **history, void *userdata)
         struct round *round = userdata;
 
         round->n_captures++;
-        round->findings->pid = (*history)->identity.pid;
-        doctor_check_process(round->doctor, (*history)->identity.pid, *history, round->findings);
-        doctor_check_code(round->doctor, *history, round->findings);
+        check_one(round, (*history)->identity.pid, *history);
         return 0;
 }
 
 /* Captures that cannot be read are logged, and the check of the state directory tells why. */
-static void check_all_processes(const struct doctor *doctor, struct findings *findings)
+static void examine(struct findings *findings, uint32_t pid)
 {
-        struct round round = { doctor, findings, 0 };
+        CLEANUP(captures_deinit) struct captures captures = { 0 };
+        CLEANUP(history_freep) struct history *newest = NULL;
 
-        int r = captures_walk_running(&doctor->captures, 0, check_capture, &round);
-        findings->pid = 0;
-        if (r == 0)
+        (void)captures_init(&captures);
+        struct round round = { findings, json_text(captures.status, "socket"),
+                               is_tsc_unconvertible(captures.status), 0 };
+
+        check_daemon(findings, captures.status, captures.status_error, round.tsc_unconvertible);
+        check_perf(findings);
+        if (pid != 0) {
+                /* A daemon that was killed leaves its capture running, so there may be several. */
+                (void)captures_open_running(&captures, pid, &newest);
+                check_one(&round, pid, newest);
+        } else if (captures_walk_running(&captures, 0, check_capture, &round) == 0) {
                 findings_add(findings, FINDING_OK, "captures",
                              "Running captures that you may read, and that were checked: %zu.",
                              round.n_captures);
-}
-
-/* A daemon that was killed leaves its capture running, so there may be several. */
-static void check_one_process(const struct doctor *doctor, struct findings *findings)
-{
-        CLEANUP(history_freep) struct history *newest = NULL;
-
-        (void)captures_open_running(&doctor->captures, doctor->pid, &newest);
-        findings->pid = doctor->pid;
-        doctor_check_process(doctor, doctor->pid, newest, findings);
-        if (newest)
-                doctor_check_code(doctor, newest, findings);
-}
-
-static int examine(uint32_t pid, bool json)
-{
-        CLEANUP(findings_deinit) struct findings findings = { 0 };
-        struct doctor doctor = { .pid = pid };
-
-        (void)captures_init(&doctor.captures);
-        counter_probe(&doctor.counter);
-        doctor_check_daemon(&doctor, &findings);
-        doctor_check_perf(&findings);
-        if (pid != 0)
-                check_one_process(&doctor, &findings);
-        else
-                check_all_processes(&doctor, &findings);
-        captures_deinit(&doctor.captures);
-
-        if (findings_print(&findings, json) < 0 || findings.has_problem)
-                return EXIT_FAILURE;
-        return EXIT_SUCCESS;
+        }
 }
 
 static int doctor_main(char **operands, bool json)
 {
-        const char *word = operands[0];
+        CLEANUP(findings_deinit) struct findings findings = { 0 };
+        pid_t pid = 0;
 
-        if (!word)
-                return examine(0, json);
+        const char *rest = operands[0] ? target_parse_pid(operands[0], &pid) : "";
+        if (!rest || *rest)
+                return verb_usage_error("'%s' is not a pid", operands[0]);
 
-        unsigned long long pid = strtoull(word, NULL, 10);
-        if (word[strspn(word, "0123456789")] != '\0' || pid == 0 || pid > INT32_MAX)
-                return verb_usage_error("'%s' is not a pid", word);
-        return examine((uint32_t)pid, json);
+        findings_init(&findings, pid != 0, json);
+        examine(&findings, (uint32_t)pid);
+        return findings_print(&findings) ?: findings.has_problem;
 }
 
 const struct verb verb_doctor = {

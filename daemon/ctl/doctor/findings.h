@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* What `doctor` has found. Failures are kept for findings_print(). */
+/* What `doctor` has found, as it will be printed. Failures are kept for findings_print(). */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "base/macro.h"
+#include "base/buffer.h"
+#include "ctl/cli/output.h"
 
 enum finding_level {
         FINDING_OK,
@@ -14,33 +11,35 @@ enum finding_level {
         FINDING_PROBLEM,
 };
 
-/* A zeroed one is empty. */
 struct findings {
-        struct finding *items;
-        size_t n_items;
-        uint32_t pid; /* whom the next ones are about; 0 for the machine */
+        struct output *output;
+        bool one_process; /* the user has asked about one */
+        uint32_t pid;     /* whom the next ones are about; 0 for the machine */
         bool has_problem;
         bool failed;
+        struct buffer quoted;
 };
 
+/* These two log their failures. */
+void findings_init(struct findings *findings, bool one_process, bool json);
+int findings_print(struct findings *findings);
 void findings_deinit(struct findings *findings);
 
-/* `id` is a literal, and is promised to scripts. The format is of a sentence. */
+/*
+ * `id` is promised to scripts, and the format is of a sentence. Unless all is well, one of the next
+ * two must follow, with the command that mends it. `runtime` is whom that is for, or NULL.
+ */
 void findings_add(struct findings *findings, enum finding_level level, const char *id,
                   const char *format, ...) PRINTF(4, 5);
+#define findings_mend(findings, ...) findings_mend_runtime(findings, NULL, __VA_ARGS__)
+void findings_mend_runtime(struct findings *findings, const char *runtime, const char *format, ...)
+        PRINTF(3, 4);
 
-/* Appends to the message of the last finding. */
-void findings_explain(struct findings *findings, const char *format, ...) PRINTF(2, 3);
+/* Any text as one word of a command. It lasts until the next call. */
+const char *findings_quote(struct findings *findings, const char *word);
 
-/* Says which runtime the last finding is about. `name` is a literal, or NULL. */
-void findings_set_runtime(struct findings *findings, const char *name);
-
-/* Each appends to the command that mends the last finding: shell code, or one word of any text. */
-void findings_mend(struct findings *findings, const char *format, ...) PRINTF(2, 3);
-void findings_mend_word(struct findings *findings, const char *word);
-
-/* The whole command, for a finding that a change of the service's settings mends. */
-void findings_mend_setting(struct findings *findings, const char *key, const char *value);
-
-/* Logs its failure. */
-int findings_print(const struct findings *findings, bool json);
+/* A JIT that names nothing is a fault only to someone who asks about it. */
+static inline enum finding_level findings_unnamed_level(const struct findings *findings)
+{
+        return findings->one_process ? FINDING_PROBLEM : FINDING_WARNING;
+}

@@ -1,40 +1,101 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/launch/environment.h"
 
+#include <argz.h>
 #include <libgen.h>
-#include <string.h>
 
+#include "adapters/runtimes.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/output.h"
-#include "ctl/launch/launch.h"
+#include "ctl/runtimes/runtimes.h"
+
+#define CLOCK_VARIABLE "JITDUMP_USE_ARCH_TIMESTAMP"
+#define PRELOAD_ADAPTER "libjitdump-preload.so"
+
+enum clock_kind environment_clock(void)
+{
+        const char *value = paths_choose(CLOCK_VARIABLE, NULL);
+
+        if (!value)
+                return CLOCK_KIND_NONE;
+        return strcmp(value, "0") == 0 ? CLOCK_KIND_MONOTONIC : CLOCK_KIND_COUNTER;
+}
 
 /* A relative path would mean something else to the command. */
-static int export_absolute(const char *variable, const char *path)
+static int set_absolute(const char *variable, const char *path)
 {
         CLEANUP(freep) char *here = path[0] == '/' ? NULL : get_current_dir_name();
+        struct setup setup = { 0 };
 
         if (path[0] != '/' && !here)
                 return log_errno(negative_errno(), "cannot find the current directory: %m");
-
-        CLEANUP(freep) char *absolute = here ? text_format("%s/%s", here, path) : strdup(path);
-        return runtime_set(variable, absolute);
+        setup_set(&setup, variable, "%s%s%s", here ?: "", here ? "/" : "", path);
+        return setup.error;
 }
 
-static int export_paths(void)
+int environment_set_paths(const json_object *status)
 {
-        CLEANUP(json_object_putp) json_object *status = NULL;
+        return set_absolute("JITDUMP_CONTROL", paths_control())
+                       ?: set_absolute("JITDUMP_SOCKET", json_text(status, "socket") ?: paths_socket())
+                       ?: set_absolute("JITDUMP_STATE_DIR", json_text(status, "state_dir") ?: paths_state_dir());
+}
 
-        /* Whoever writes a unit file need not be able to ask, and the daemon may start later. */
-        if (control_request("status", &status) == -ESRCH)
-                log_warning("no daemon answers at %s; nothing is captured until one does",
-                            paths_control());
+/* It switches on, from inside the process, the runtimes that write a dump of their own. */
+static void preload(struct setup *setup)
+{
+        CLEANUP(freep) char *adapter = setup_find_adapter(setup, PRELOAD_ADAPTER);
 
-        return export_absolute("JITDUMP_CONTROL", paths_control())
-                       ?: export_absolute("JITDUMP_SOCKET", json_text(status, "socket") ?: paths_socket())
-                       ?: export_absolute("JITDUMP_STATE_DIR", json_text(status, "state_dir") ?: paths_state_dir());
+        if (!adapter || eaccess(adapter, R_OK) < 0)
+                return;
+
+        /* ld.so splits the list at the first two, expands the third, and has no way to quote. */
+        if (strpbrk(adapter, " :$")) {
+                log_warning("runtimes that write their own dump will not be captured: %s has a "
+                            "space, : or $ in its path, which ld.so misreads; install it elsewhere",
+                            adapter);
+                return;
+        }
+        setup_need_file(setup, adapter);
+        if (!setup_has("LD_PRELOAD", PRELOAD_ADAPTER))
+                setup_append(setup, "LD_PRELOAD", ":", adapter);
+
+        /* A program with ASan refuses to start if any library comes before ASan's. */
+        setup_prepend(setup, "ASAN_OPTIONS", ":", "verify_asan_link_order=0");
+}
+
+int environment_switch_on(struct setup *setup)
+{
+        if (setup->clock != CLOCK_KIND_NONE)
+                setup_set(setup, CLOCK_VARIABLE, "%d", setup->clock == CLOCK_KIND_COUNTER);
+        if (setup->statistics)
+                setup_set(setup, STATISTICS_VARIABLE, "1");
+        preload(setup);
+
+        for (const struct runtime *const *it = runtimes; *it && setup->error == 0; it++) {
+                CLEANUP(freep)
+                char *adapter = (*it)->adapter ? setup_find_adapter(setup, (*it)->adapter) : NULL;
+
+                if ((*it)->switch_on && setup->error == 0)
+                        (*it)->switch_on(setup, adapter);
+        }
+        return setup->error;
+}
+
+/* Those that a launch may set, as an argz vector. */
+static int list_variables(char **names, size_t *size)
+{
+        int error =
+                argz_create_sep("JITDUMP_SOCKET JITDUMP_CONTROL JITDUMP_STATE_DIR " CLOCK_VARIABLE
+                                " " STATISTICS_VARIABLE " LD_PRELOAD ASAN_OPTIONS",
+                                ' ', names, size);
+
+        for (const struct runtime *const *it = runtimes; *it; it++)
+                for (const char *const *name = (*it)->variables; *name; name++)
+                        error = error ?: argz_add(names, size, *name);
+        return error ? log_errno(-error, "%m") : 0;
 }
 
 /* Docker takes a value as it stands. systemd trims it, unquotes it, and reads backslashes. */
@@ -48,64 +109,64 @@ static bool is_read_alike(const char *value)
         return length == 0 || (!strchr(" \"'", value[0]) && value[length - 1] != ' ');
 }
 
-static int print_lines(const struct runtime_setup *setup)
+static int print_lines(const struct setup *setup, const char *names, size_t size)
 {
-        for (const char *const *name = runtime_variables; *name; name++)
-                if (!is_read_alike(getenv(*name) ?: ""))
+        for (const char *name = NULL; (name = argz_next(names, size, name));)
+                if (!is_read_alike(getenv(name) ?: ""))
                         return log_errno(-EINVAL,
                                          "systemd and Docker would not read %s alike: it has a "
                                          "backslash, an unprintable byte, a quote at its start or "
                                          "a space at an end; use --json",
-                                         *name);
+                                         name);
 
         puts("# A container needs these mounted at the same paths; read-only will do:");
-        for (size_t i = 0; i < setup->n_files; i++) {
-                CLEANUP(freep) char *path = text_escape(setup->files[i]);
+        for (const char *file = NULL; (file = argz_next(setup->files, setup->files_size, file));) {
+                CLEANUP(freep) char *path = text_escape(file);
 
                 if (!path)
                         return log_errno(-ENOMEM, "%m");
                 printf("#   %s\n", path);
         }
-        for (const char *const *name = runtime_variables; *name; name++) {
-                const char *value = getenv(*name);
-
-                if (value)
-                        printf("%s=%s\n", *name, value);
-        }
+        for (const char *name = NULL; (name = argz_next(names, size, name));)
+                if (getenv(name))
+                        printf("%s=%s\n", name, getenv(name));
         return fflush(stdout) == 0 ? 0 : log_errno(negative_errno(), "cannot write: %m");
 }
 
-static int print_json(const struct runtime_setup *setup)
+static int print_json(const struct setup *setup, const char *names, size_t size)
 {
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, true);
 
         output_begin_object(output, "environment");
-        for (const char *const *name = runtime_variables; *name; name++)
-                if (getenv(*name))
-                        output_text(output, *name, NULL, getenv(*name));
+        for (const char *name = NULL; (name = argz_next(names, size, name));)
+                if (getenv(name))
+                        output_text(output, name, NULL, getenv(name));
         output_end(output);
 
         output_begin_list(output, "mounts");
-        for (size_t i = 0; i < setup->n_files; i++)
-                output_text(output, "", NULL, setup->files[i]);
+        for (const char *file = NULL; (file = argz_next(setup->files, setup->files_size, file));)
+                output_text(output, "", NULL, file);
         output_end(output);
         return output_print(output);
 }
 
-/* A mount of the socket itself goes stale when the daemon makes it anew. */
-static int need_socket_directory(struct runtime_setup *setup)
+int environment_print(struct setup *setup, bool json)
 {
-        CLEANUP(freep) char *socket = strdup(paths_socket());
+        CLEANUP(json_object_putp) json_object *status = NULL;
+        CLEANUP(freep) char *names = NULL;
+        size_t size = 0;
 
-        return socket ? runtime_need_file(setup, dirname(socket)) : log_errno(-ENOMEM, "%m");
-}
+        /* Whoever writes a unit file need not be able to ask, and the daemon may start later. */
+        if (control_request("status", &status) == -ESRCH)
+                log_warning("no daemon answers at %s; nothing is captured until one does",
+                            paths_control());
 
-int environment_print(enum clock_kind clock, bool json)
-{
-        CLEANUP(runtime_setup_deinit) struct runtime_setup setup = { 0 };
-
-        int r = export_paths() ?: need_socket_directory(&setup) ?: launch_export(&setup, clock);
+        int r = environment_set_paths(status) ?: list_variables(&names, &size);
         if (r < 0)
                 return r;
-        return json ? print_json(&setup) : print_lines(&setup);
+
+        /* A mount of the socket itself goes stale when the daemon makes it anew. */
+        setup_need_file(setup, dirname(strdupa(paths_socket())));
+        return environment_switch_on(setup)
+                       ?: (json ? print_json : print_lines)(setup, names, size);
 }

@@ -1,10 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* `run --print-env`: the set-up of `run`, for a command that something else starts. */
+/* The environment of a captured command, which is made in our own. Failures are logged. */
 #pragma once
 
-#include <stdbool.h>
+#include "ctl/cli/json.h"
+#include "ctl/runtimes/setup.h"
 
-#include "store/clock.h"
+/* Points to the daemon that gave this `status`, or, for NULL, to where one is expected. */
+int environment_set_paths(const json_object *status);
 
-/* Starts no daemon. Logs its failure, and then has printed nothing. */
-int environment_print(enum clock_kind clock, bool json);
+/* Switches every runtime on. */
+int environment_switch_on(struct setup *setup);
+
+/* Both, for a command that something else starts. After a failure it has printed nothing. */
+int environment_print(struct setup *setup, bool json);
+
+/* What the user's environment asks of libjitdump, or none. */
+enum clock_kind environment_clock(void);

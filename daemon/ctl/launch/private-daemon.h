@@ -2,7 +2,7 @@
 /* A jitdumpd for the length of one command. Failures are logged. */
 #pragma once
 
-#include "ctl/launch/child.h"
+#include "ctl/process/child.h"
 
 /* A zeroed one is not running. */
 struct private_daemon {

@@ -5,45 +5,44 @@
 #include "ctl/launch/environment.h"
 #include "ctl/launch/launch.h"
 
+static struct setup setup;
+static bool print_env;
+
+static const struct verb_option options[] = {
+        { "clock", 0, "tsc|monotonic", LAUNCH_HELP_CLOCK, .parse = verb_parse_clock,
+          .to = &setup.clock },
+        { "statistics", .help = LAUNCH_HELP_STATISTICS, .flag = &setup.statistics },
+        { "print-env", .help = "print the set-up, for a unit file or a container",
+          .flag = &print_env },
+        { 0 },
+};
+
 /* Returns a status as waitpid() gives it. */
-static int run(char *const *command, enum clock_kind clock)
+static int run(char *const *command)
 {
         CLEANUP(launch_deinit) struct launch launch = { 0 };
         int status = W_EXITCODE(EXIT_FAILURE, 0);
 
-        if (launch_init(&launch) == 0 && launch_prepare(&launch, command, clock, false) == 0)
+        if (launch_init(&launch) == 0 && launch_prepare(&launch, command, setup) == 0)
                 launch_run(&launch, &status);
         return status;
 }
 
-static struct {
-        enum clock_kind clock;
-        bool statistics;
-        bool print_env;
-} arg;
-
-static const struct verb_option options[] = {
-        { "clock", 0, "tsc|monotonic", LAUNCH_HELP_CLOCK, .parse = verb_parse_clock,
-          .to = &arg.clock },
-        { "statistics", .help = LAUNCH_HELP_STATISTICS, .flag = &arg.statistics },
-        { "print-env", .help = "print the set-up, for a unit file or a container",
-          .flag = &arg.print_env },
-        { 0 },
-};
-
 static int run_main(char **command, bool json)
 {
-        if (arg.print_env && command[0])
+        if (print_env && command[0])
                 return verb_usage_error("--print-env takes no command, but got '%s'", command[0]);
-        if (arg.statistics && launch_ask_statistics() < 0)
-                return EXIT_FAILURE;
-        if (arg.print_env)
-                return environment_print(arg.clock, json);
+        if (print_env) {
+                int r = environment_print(&setup, json);
+
+                setup_deinit(&setup);
+                return r;
+        }
         if (json)
                 return verb_usage_error("--json needs --print-env");
         if (!command[0])
                 return verb_usage_error("no command given");
-        return child_pass_on(run(command, arg.clock));
+        return child_pass_on(run(command));
 }
 
 const struct verb verb_run = {

@@ -6,16 +6,15 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/perfevent.h"
-#include "ctl/attach/attach-process.h"
 #include "store/counter.h"
 
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
@@ -23,49 +22,44 @@
 #define STARTS_MAX 5
 #define PERF_GAVE_UP 255 /* a wrong option gives 129 */
 
+int perf_paranoia(void)
+{
+        char text[16];
+
+        if (io_read_text(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", text, sizeof(text)) < 0)
+                return 0;
+        return (int)strtol(text, NULL, 10);
+}
+
 static int explain_refusal(int error)
 {
-        char paranoid[16];
+        int paranoid = perf_paranoia();
 
-        if (io_read_text(AT_FDCWD, PERF_PARANOID_PATH, paranoid, sizeof(paranoid)) == 0 &&
-            strtol(paranoid, NULL, 10) > PERF_PARANOID_UNPRIVILEGED && error == -EACCES)
+        if (paranoid > PERF_PARANOID_UNPRIVILEGED && error == -EACCES)
                 return log_errno(error,
-                                 "perf is refused, as kernel.perf_event_paranoid is %s; run as "
+                                 "perf is refused, as kernel.perf_event_paranoid is %d; run as "
                                  "root, or allow it with 'sysctl kernel.perf_event_paranoid=%d'",
                                  paranoid, PERF_PARANOID_UNPRIVILEGED);
         return log_errno(error, "perf is refused: perf_event_open: %m; a container needs "
                                 "CAP_PERFMON. 'jitdumpctl run' captures without perf");
 }
 
-int perf_check(const struct record_options *options, bool *ret_converts_tsc)
+int perf_check(bool intel_pt, bool *ret_converts_tsc)
 {
         struct counter_facts counter;
 
-        if (options->intel_pt && access(INTEL_PT_DEVICE, F_OK) < 0)
+        if (intel_pt && access(INTEL_PT_DEVICE, F_OK) < 0)
                 return log_errno(-ENODEV, "this machine has no Intel PT (no " INTEL_PT_DEVICE
                                           "); leave out -e intel_pt to take samples instead");
 
         counter_probe(&counter);
         if (counter.perf_converts < 0)
                 return explain_refusal(counter.perf_converts);
-        if (options->intel_pt && !counter.perf_converts)
+        if (intel_pt && !counter.perf_converts)
                 return log_errno(-EOPNOTSUPP,
                                  "Intel PT needs TSC stamps, which perf cannot convert on this "
                                  "machine; leave out -e intel_pt to take samples instead");
         *ret_converts_tsc = counter.perf_converts;
-        return 0;
-}
-
-static int spawn(struct child *child, const struct child_options *options)
-{
-        int r = child_fork(child, options);
-        if (r < 0)
-                return r;
-
-        r = child_release(child);
-        if (r < 0)
-                return log_errno(r, "cannot run perf: %m; install it (on Debian: apt install "
-                                    "linux-perf)");
         return 0;
 }
 
@@ -83,12 +77,17 @@ static int spawn_recorder(struct perf *perf, const char **argv)
                 return log_errno(negative_errno(), "cannot start perf: %m");
 
         CLEANUP(closep) int ours = ends[0];
-        int r = spawn(&perf->child, &(struct child_options){ .argv = (char *const *)argv,
-                                                             .helper = true,
-                                                             .stdio_fd = ends[1] });
+        int r = child_fork(&perf->child, &(struct child_options){ .argv = (char *const *)argv,
+                                                                  .helper = true,
+                                                                  .stdio_fd = ends[1] });
         close(ends[1]);
         if (r < 0)
                 return r;
+
+        r = child_release(&perf->child);
+        if (r < 0)
+                return log_errno(
+                        r, "cannot run perf: %m; install it (on Debian: apt install linux-perf)");
         perf->lifeline = steal_fd(&ours);
 
         /* perf's own output, if any, is text, and comes this way too. */
@@ -101,15 +100,12 @@ static int spawn_recorder(struct perf *perf, const char **argv)
         return false;
 }
 
-static void list_threads(const char *pids, glob_t *threads)
+static void list_threads(const pid_t *pids, size_t n_pids, glob_t *threads)
 {
-        pid_t pid;
-
-        for (const char *rest = pids; rest && (rest = attach_parse_pid(rest, &pid));
-             rest += *rest == ',') {
+        for (size_t i = 0; i < n_pids; i++) {
                 char pattern[32];
 
-                snprintf(pattern, sizeof(pattern), "/proc/%d/task/*", pid);
+                snprintf(pattern, sizeof(pattern), "/proc/%d/task/*", pids[i]);
                 glob(pattern, GLOB_APPEND | GLOB_NOSORT, NULL, threads);
         }
 }
@@ -123,15 +119,15 @@ static bool any_has_ended(const glob_t *threads)
 }
 
 /* perf gives up in silence if a thread that it has listed ends before the recording is on. */
-static int start_recorder(struct perf *perf, const char **argv,
-                          const struct record_options *options)
+static int start_recorder(struct perf *perf, const char **argv, const struct perf_options *options,
+                          bool has_command)
 {
         const char *cause = "";
 
         for (int i = 0; i < STARTS_MAX; i++) {
                 CLEANUP(globfree) glob_t threads = { 0 };
 
-                list_threads(options->pids, &threads);
+                list_threads(options->pids, options->n_pids, &threads);
                 int r = spawn_recorder(perf, argv);
                 if (r != 0)
                         return r < 0 ? r : 0;
@@ -145,7 +141,7 @@ static int start_recorder(struct perf *perf, const char **argv,
                         break;
         }
         return log_errno(-ECHILD, "perf did not start recording%s%s", cause,
-                         options->command ? ", so the command was not run" : "");
+                         has_command ? ", so the command was not run" : "");
 }
 
 static bool may_profile_kernel(void)
@@ -156,11 +152,11 @@ static bool may_profile_kernel(void)
         return fd >= 0;
 }
 
-int perf_start(struct perf *perf, const struct record_options *options, bool monotonic, pid_t pid,
+int perf_start(struct perf *perf, const struct perf_options *options, bool monotonic, pid_t pid,
                const char *path)
 {
         CLEANUP(freep)
-        const char **argv = calloc(options->n_perf_words + OWN_WORDS_MAX, sizeof(*argv));
+        const char **argv = calloc(options->n_words + OWN_WORDS_MAX, sizeof(*argv));
         const char **word = argv;
         char pid_text[16];
 
@@ -181,20 +177,20 @@ int perf_start(struct perf *perf, const struct record_options *options, bool mon
                 *word++ = "-p";
                 *word++ = pid_text;
         }
-        for (size_t i = 0; i < options->n_perf_words; i++)
-                *word++ = options->perf_words[i];
+        for (size_t i = 0; i < options->n_words; i++)
+                *word++ = options->words[i];
 
         /* The last -o wins. */
         *word++ = "-o";
         *word++ = path;
         *word++ = "--";
         *word = "cat";
-        return start_recorder(perf, argv, options);
+        return start_recorder(perf, argv, options, pid != 0);
 }
 
 int perf_await(const struct perf *perf, uint64_t duration)
 {
-        CLEANUP(closep) int pidfd = (int)syscall(SYS_pidfd_open, perf->child.pid, 0);
+        CLEANUP(closep) int pidfd = pidfd_open(perf->child.pid, 0);
         CLEANUP(closep) int interrupts = child_watch_interrupts();
         struct pollfd events[] = { { pidfd, POLLIN, 0 }, { interrupts, POLLIN, 0 } };
         struct timespec timeout = { (time_t)(duration / NS_PER_S), (long)(duration % NS_PER_S) };

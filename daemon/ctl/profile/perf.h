@@ -7,12 +7,28 @@
  */
 #pragma once
 
-#include "ctl/launch/child.h"
-#include "ctl/profile/record-options.h"
+#include <stdint.h>
 
-#define PERF_PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
-/* The highest at which users may profile their own processes. */
+#include "ctl/process/child.h"
+
+/* All of perf record's, so that a cluster such as -gF99 is taken apart as perf does it. */
+#define PERF_RECORD_LETTERS "abBc:C:dD:e:F:gG:hI::ij:k:m:Nno:Pp:qRr:S::st:Tu:vWz::"
+
+/* The highest kernel.perf_event_paranoid at which users may profile their own processes. */
 #define PERF_PARANOID_UNPRIVILEGED 2
+
+/* The user's words for perf, and what they ask for. */
+struct perf_options {
+        char **words;
+        size_t n_words;
+
+        bool own_clock; /* -k */
+        bool call_graphs;
+        bool intel_pt;
+        bool own_target; /* CPUs or processes, in place of the command */
+        pid_t *pids;     /* from -p */
+        size_t n_pids;
+};
 
 /* A zeroed one is not recording. */
 struct perf {
@@ -20,11 +36,15 @@ struct perf {
         int lifeline; /* perf records for as long as this is open */
 };
 
-/* Whether the kernel would allow this recording, and whether it could go with a TSC dump. */
-int perf_check(const struct record_options *options, bool *ret_converts_tsc);
+/* kernel.perf_event_paranoid, or 0 if it cannot be read. */
+int perf_paranoia(void);
 
-/* Returns once `pid` is being recorded. `monotonic` adds that clock to the options. */
-int perf_start(struct perf *perf, const struct record_options *options, bool monotonic, pid_t pid,
+/* Whether the kernel would allow this recording, and whether it could go with a TSC dump. */
+int perf_check(bool intel_pt, bool *ret_converts_tsc);
+
+/* Returns once it records. `pid` is the command's, or 0. `monotonic` adds that clock to the
+ * options. */
+int perf_start(struct perf *perf, const struct perf_options *options, bool monotonic, pid_t pid,
                const char *path);
 
 /* Returns after `duration` nanoseconds; sooner if interrupted, or if perf's processes end. */

@@ -6,12 +6,123 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "ctl/attach/attach-process.h"
+#include "ctl/attach/attach.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/verb.h"
+#include "ctl/launch/environment.h"
 #include "ctl/launch/launch.h"
+#include "ctl/process/target.h"
 #include "ctl/profile/naming.h"
 #include "ctl/profile/perf.h"
+
+#define DURATION_MIN_S 0.001
+#define DURATION_MAX_S 1e6
+
+static struct {
+        const char *output;
+        char **command;    /* NULL with a duration */
+        uint64_t duration; /* in nanoseconds, or 0 */
+        bool bad_pids;
+        struct setup setup;
+        struct perf_options perf;
+} arg = { .output = "perf.data" };
+
+static int parse_duration(const struct verb_option *option, const char *text)
+{
+        char *end;
+        double seconds = strtod(text, &end);
+
+        if ((*end && strcmp(end, "s") != 0) ||
+            !(seconds >= DURATION_MIN_S && seconds <= DURATION_MAX_S))
+                return verb_usage_error("--duration takes seconds from %g to %.0f, not '%s'",
+                                        DURATION_MIN_S, DURATION_MAX_S, text);
+        arg.duration = (uint64_t)(seconds * NS_PER_S);
+        return 0;
+}
+
+/* With a command, what is wrong with them is for perf to say. */
+static int parse_pids(const struct verb_option *option, const char *text)
+{
+        pid_t pid;
+
+        for (arg.perf.n_pids = 0; (text = target_parse_pid(text, &pid)); text++) {
+                if (ARRAY_APPEND(arg.perf.pids, arg.perf.n_pids, pid) < 0)
+                        return log_errno(-ENOMEM, "%m");
+                if (*text != ',')
+                        break;
+        }
+        arg.bad_pids = !text || *text;
+        return 0;
+}
+
+static int note_event(const struct verb_option *option, const char *text)
+{
+        arg.perf.intel_pt |= strstr(text, "intel_pt") != NULL;
+        arg.perf.call_graphs |= strstr(text, "call-graph=") != NULL;
+        return 0;
+}
+
+static int refuse_several_files(const struct verb_option *option, const char *text)
+{
+        return verb_usage_error("leave out --%s: record makes one plain file", option->name);
+}
+
+static const struct verb_option options[] = {
+        { "output", 'o', "FILE", "the recording (default: perf.data)", .text = &arg.output,
+          .passed_on = true },
+        { "clock", 0, "tsc|monotonic", LAUNCH_HELP_CLOCK, .parse = verb_parse_clock,
+          .to = &arg.setup.clock },
+        { "statistics", .help = LAUNCH_HELP_STATISTICS, .flag = &arg.setup.statistics },
+        { "pid", 'p', "PID", "the process to record", .parse = parse_pids,
+          .flag = &arg.perf.own_target, .passed_on = true },
+        { "duration", 0, "SECONDS", "how long to record it; Ctrl-C ends it early",
+          .parse = parse_duration },
+
+        /* Of perf's, those that matter here. Its letters take values as it says: -g takes none. */
+        { "all-cpus", 'a', .flag = &arg.perf.own_target, .passed_on = true },
+        { "cpu", 'C', "CPU", .flag = &arg.perf.own_target, .passed_on = true },
+        { "tid", 't', "TID", .flag = &arg.perf.own_target, .passed_on = true },
+        { "uid", 'u', "USER", .flag = &arg.perf.own_target, .passed_on = true },
+        { "call-graph", 'g', "MODE", .flag = &arg.perf.call_graphs, .passed_on = true },
+        { "clockid", 'k', "CLOCK", .flag = &arg.perf.own_clock, .passed_on = true },
+        { "event", 'e', "EVENT", .parse = note_event, .passed_on = true },
+        { "kcore", .parse = refuse_several_files },
+        { "switch-output", 0, "[WHEN]", .parse = refuse_several_files },
+        { "switch-output-event", 0, "EVENT", .parse = refuse_several_files },
+        { "threads", 0, "[SPEC]", .parse = refuse_several_files },
+        { "timestamp-filename", .parse = refuse_several_files },
+
+        /* These would otherwise be short for one of the above. */
+        { "stat", .passed_on = true },
+        { "timestamp", .passed_on = true },
+        { 0 },
+};
+
+static const char *find_conflict(void)
+{
+        if (arg.duration == 0 && (!arg.command || !arg.command[0]))
+                return arg.perf.own_target ? "say how long to record, with --duration SECONDS"
+                                           : "no command given; it goes after --";
+        if (arg.duration > 0) {
+                if (arg.command)
+                        return "give --duration or a command, not both";
+                if (!arg.perf.own_target)
+                        return "--duration needs a process to record; name it with -p PID";
+                if (arg.bad_pids)
+                        return "-p takes a pid, or several with commas";
+                if (arg.setup.clock != CLOCK_KIND_NONE)
+                        return "leave out --clock: a running process is captured on the daemon's "
+                               "clock";
+                if (arg.setup.statistics)
+                        return "leave out --statistics: a running process gives what it can "
+                               "without it";
+        }
+        if (strcmp(arg.output, "-") == 0 || !arg.output[0])
+                return "-o needs the name of a file";
+        if (arg.perf.intel_pt && (arg.perf.own_clock || arg.setup.clock == CLOCK_KIND_MONOTONIC))
+                return "leave out -k and --clock monotonic: Intel PT is timed by the TSC";
+        return NULL;
+}
 
 /* A directory beside the output, for perf's own file. */
 struct workspace {
@@ -77,65 +188,29 @@ static int name_code(const struct workspace *workspace, const char *output)
         return r;
 }
 
-static enum clock_kind choose_clock(const struct record_options *options, const json_object *status)
+static enum clock_kind choose_clock(const json_object *status)
 {
-        if (options->intel_pt)
-                return CLOCK_KIND_COUNTER;
-        return options->clock ?: launch_inherited_clock() ?: control_clock(status);
+        enum clock_kind asked =
+                arg.command ? arg.setup.clock ?: environment_clock() : CLOCK_KIND_NONE;
+
+        return arg.perf.intel_pt ? CLOCK_KIND_COUNTER : asked ?: control_clock(status);
 }
 
-/* Any clock would do, but these two relate to the dumps exactly. */
-static bool wants_monotonic(const struct record_options *options, enum clock_kind clock,
-                            bool converts_tsc)
+static void warn_of_unattached(void)
 {
-        return !options->own_clock && !(clock == CLOCK_KIND_COUNTER && converts_tsc);
-}
-
-static void warn_of_unattached(const struct record_options *options)
-{
-        pid_t pid;
-
-        for (const char *rest = options->pids; rest && (rest = attach_parse_pid(rest, &pid));
-             rest += *rest == ',')
-                if (attach_is_needed(pid))
+        for (size_t i = 0; i < arg.perf.n_pids; i++)
+                if (attach_is_needed(arg.perf.pids[i]))
                         log_warning("process %d is not captured, so its JIT code will have no "
                                     "names; to attach to it, give a duration in place of the "
                                     "command: jitdumpctl record -p %d --duration 10",
-                                    pid, pid);
-}
-
-/* Sets `status` if the command was tried. When it returns, the dumps are whole. */
-static int record_command(const struct record_options *options, bool converts_tsc, const char *path,
-                          int *status)
-{
-        CLEANUP(launch_deinit) struct launch launch = { 0 };
-        CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
-
-        int r = launch_init(&launch);
-        if (r < 0)
-                return r;
-
-        warn_of_unattached(options);
-
-        enum clock_kind clock = choose_clock(options, launch.status);
-        bool monotonic = wants_monotonic(options, clock, converts_tsc);
-
-        r = launch_prepare(&launch, options->command, clock, options->call_graphs);
-        if (r == 0)
-                r = perf_start(&perf, options, monotonic, launch.command.pid, path);
-        if (r < 0)
-                return r;
-
-        return launch_run(&launch, status) ? perf_finish(&perf) : -ENOEXEC;
+                                    arg.perf.pids[i], arg.perf.pids[i]);
 }
 
 /* One that has no way in gets a warning, as its other code is still worth a profile. */
-static int attach_all(const struct record_options *options, const char *daemon_socket)
+static int attach_all(const char *daemon_socket)
 {
-        pid_t pid;
-
-        for (const char *rest = options->pids; rest && (rest = attach_parse_pid(rest, &pid));
-             rest += *rest == ',') {
+        for (size_t i = 0; i < arg.perf.n_pids; i++) {
+                pid_t pid = arg.perf.pids[i];
                 struct attach_result result;
 
                 int r = attach_process(pid, daemon_socket, LOG_WARNING, &result);
@@ -145,63 +220,75 @@ static int attach_all(const struct record_options *options, const char *daemon_s
                         return r;
                 if (result.stays)
                         log_info("attached to process %d; stays loaded: %s", pid, result.stays);
-                if (result.stack_warning && options->call_graphs)
+                if (result.stack_warning && arg.perf.call_graphs)
                         log_warning("%s", result.stack_warning);
         }
         return 0;
 }
 
-/* Attaching comes first, so that sending the earlier code is no part of the profile. */
-static int record_running(const struct record_options *options, bool converts_tsc, const char *path)
+/* Sets `status` if a command was tried. When it returns, the dumps are whole. */
+static int record_to(const char *path, bool converts_tsc, int *status)
 {
         CLEANUP(launch_deinit) struct launch launch = { 0 };
         CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
 
-        int r = launch_init(&launch) ?: attach_all(options, json_text(launch.status, "socket"));
+        int r = launch_init(&launch);
         if (r < 0)
                 return r;
 
-        enum clock_kind clock =
-                options->intel_pt ? CLOCK_KIND_COUNTER : control_clock(launch.status);
-        r = perf_start(&perf, options, wants_monotonic(options, clock, converts_tsc), 0, path);
+        /* Any clock would do for perf, but these two relate to the dumps exactly. */
+        arg.setup.clock = choose_clock(launch.status);
+        bool monotonic =
+                !arg.perf.own_clock && !(arg.setup.clock == CLOCK_KIND_COUNTER && converts_tsc);
+
+        /* Attaching comes first, so that sending the earlier code is no part of the profile. */
+        if (arg.command)
+                warn_of_unattached();
+        r = arg.command ? launch_prepare(&launch, arg.command, arg.setup)
+                        : attach_all(json_text(launch.status, "socket"));
+        if (r == 0)
+                r = perf_start(&perf, &arg.perf, monotonic, launch.command.pid, path);
         if (r < 0)
                 return r;
+        if (arg.command)
+                return launch_run(&launch, status) ? perf_finish(&perf) : -ENOEXEC;
 
-        log_info("recording for %g s; Ctrl-C ends it early", (double)options->duration / NS_PER_S);
-        r = perf_await(&perf, options->duration) ?: perf_finish(&perf);
+        log_info("recording for %g s; Ctrl-C ends it early", (double)arg.duration / NS_PER_S);
+        r = perf_await(&perf, arg.duration) ?: perf_finish(&perf);
         (void)control_await_stored();
         return r;
 }
 
 /* Returns a status as waitpid() gives it. */
-static int record(const struct record_options *options)
+static int record(void)
 {
         CLEANUP(workspace_deinit) struct workspace workspace = { 0 };
         bool converts_tsc = false;
         int status = 0;
 
-        int r = perf_check(options, &converts_tsc);
+        int r = perf_check(arg.perf.intel_pt, &converts_tsc);
         if (r == 0)
-                r = workspace_init(&workspace, options->output);
+                r = workspace_init(&workspace, arg.output);
         if (r == 0)
-                r = options->command
-                            ? record_command(options, converts_tsc, workspace.recorded, &status)
-                            : record_running(options, converts_tsc, workspace.recorded);
+                r = record_to(workspace.recorded, converts_tsc, &status);
         if (r == 0)
-                r = name_code(&workspace, options->output);
+                r = name_code(&workspace, arg.output);
         return r < 0 && status == 0 ? W_EXITCODE(EXIT_FAILURE, 0) : status;
 }
 
 static int record_main(char **words, bool json)
 {
-        struct record_options options;
+        size_t n = 0;
 
-        int r = record_options_finish(words, &options);
-        if (r != 0)
-                return r;
-        if (options.statistics && launch_ask_statistics() < 0)
-                return EXIT_FAILURE;
-        return child_pass_on(record(&options));
+        while (words[n] && strcmp(words[n], "--") != 0)
+                n++;
+        arg.perf.words = words;
+        arg.perf.n_words = n;
+        arg.command = words[n] ? words + n + 1 : NULL;
+        arg.setup.call_stacks = arg.perf.call_graphs;
+
+        const char *conflict = find_conflict();
+        return conflict ? verb_usage_error("%s", conflict) : child_pass_on(record());
 }
 
 const struct verb verb_record = {
@@ -217,8 +304,8 @@ const struct verb verb_record = {
                     "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
                     "  jitdumpctl record -g -p 4242 --duration 10\n"
                     "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",
-        .options = record_option_table,
+        .options = options,
         .max_operands = VERB_ANY_OPERANDS,
-        .passed_letters = RECORD_PERF_LETTERS,
+        .passed_letters = PERF_RECORD_LETTERS,
         .run = record_main,
 };

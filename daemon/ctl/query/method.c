@@ -7,7 +7,7 @@
 #include "base/rangemap.h"
 #include "ctl/cli/alloc.h"
 #include "ctl/query/instant.h"
-#include "ctl/runtimes/tier.h"
+#include "ctl/runtimes/runtimes.h"
 
 static int read_version(const struct history *history, const struct version *version,
                         struct function *ret_function)
@@ -127,7 +127,7 @@ int method_read(const struct method *method, const struct history *history,
         bytes_read_padded(ret_facts->function.statistics, statistics, sizeof(*statistics));
         statistics->opt_level[sizeof(statistics->opt_level) - 1] = '\0';
         if (!statistics->opt_level[0])
-                strncat(statistics->opt_level, tier_of_name(ret_facts->function.name),
+                strncat(statistics->opt_level, runtimes_find_tier(ret_facts->function.name),
                         sizeof(statistics->opt_level) - 1);
         derive_time(statistics, STATISTIC_COMPILE_CYCLES, STATISTIC_COMPILE_NS, counter_hz);
         derive_time(statistics, STATISTIC_RUNTIME_CYCLES, STATISTIC_RUNTIME_NS, counter_hz);

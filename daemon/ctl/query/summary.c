@@ -29,7 +29,7 @@ static char *recognize(const struct history *history, struct recognition *recogn
                 recognize_command(history->command, recognition);
                 pid = 0;
         }
-        if (history->dump_path || history->timeline.n_versions > 0 || !recognition->name ||
+        if (history->dump_path || history->timeline.n_versions > 0 || !recognition->runtime->name ||
             recognition->obstacle || recognition->maps_own_dump)
                 return NULL;
         return allocated(recognize_remedy(pid, recognition));
@@ -99,7 +99,7 @@ uint64_t summary_output(const struct history *history, bool row, struct output *
         uint64_t time;
 
         exit_unless_allocated(history_coverage_time(history, &time) == 0);
-        output_process(history, recognition.name, row, output);
+        output_process(history, recognition.runtime->name, row, output);
         output_code(history, timeline_coverage(&history->timeline, time), row, output);
 
         output_text(output, "cgroup", row ? "CGROUP" : "Cgroup", history->cgroup);

@@ -3,34 +3,16 @@
 
 #include <fnmatch.h>
 #include <limits.h>
-#include <string.h>
 
 #include "base/cleanup.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "ctl/runtimes/runtimes.h"
 #include "store/statedir.h"
 
 #define RUN "jitdumpctl run --"
-#define FIRST_PYTHON_WITH_JITDUMP 13
-#define PHP_PROVISO                                                                                \
-        "its JIT must be on (opcache.jit, opcache.jit_buffer_size, opcache.enable_cli), which "    \
-        "jitdumpctl leaves to you"
 
-static const struct {
-        const char *name;
-        const char *title;
-        const char *files; /* an extended pattern, for the program or the library that it is in */
-} runtimes[] = {
-        [RUNTIME_JVM] = { "jvm", "a JVM", "libjvm.so" },
-        [RUNTIME_DOTNET] = { "dotnet", ".NET", "libcoreclr.so" },
-        [RUNTIME_NODE] = { "node", "Node", "@(node|nodejs|libnode.so*)" },
-        [RUNTIME_ERLANG] = { "erlang", "Erlang", "beam?(.*).smp" },
-        [RUNTIME_PHP] = { "php", "PHP",
-                          "@(php?(-cgi|-fpm)*([0-9.])|libphp*([0-9.])so|opcache.so)" },
-        [RUNTIME_LLVM] = { "llvm", "LLVM's lli", "lli?(-+([0-9]))" },
-        [RUNTIME_PYTHON] = { "python", "CPython", "?(lib)python[23].+([0-9])*([dmt])?(.so*)" },
-        [RUNTIME_LUAJIT] = { "luajit", "LuaJIT", "@(luajit?(-[0-9]*)|libluajit-*.so*)" },
-};
+static const struct runtime unknown;
 
 /* The path in a line of /proc/PID/maps, if that maps a file as code. */
 static char *find_code_path(char *line)
@@ -42,39 +24,24 @@ static char *find_code_path(char *line)
         return proc_mapping_path(line);
 }
 
-static enum runtime_kind match_file(const char *name)
+static bool is_file_of(const struct runtime *runtime, const char *name)
 {
-        for (enum runtime_kind kind = RUNTIME_JVM; kind < N_ELEMENTS(runtimes); kind++)
-                if (fnmatch(runtimes[kind].files, name, FNM_EXTMATCH) == 0)
-                        return kind;
-        return RUNTIME_UNKNOWN;
+        for (const char *const *pattern = runtime->files; *pattern; pattern++)
+                if (fnmatch(*pattern, name, FNM_EXTMATCH) == 0)
+                        return true;
+        return false;
 }
 
-static const char *find_obstacle(enum runtime_kind kind, const char *file)
+/* Only a runtime that comes before the one found so far takes its place. */
+static void consider_file(const char *name, struct recognition *found)
 {
-        if (kind == RUNTIME_LUAJIT)
-                return "it has no way to report its code";
-        if (kind != RUNTIME_PYTHON)
-                return NULL;
-
-        const char *version = strstr(file, "python") + strlen("python");
-        if (version[0] == '2' || strtol(version + 2, NULL, 10) < FIRST_PYTHON_WITH_JITDUMP)
-                return "it reports its functions only from version 3.13 on";
-        return NULL;
-}
-
-static void consider_file(const char *name, struct recognition *recognition)
-{
-        enum runtime_kind kind = match_file(name);
-
-        if (kind == RUNTIME_UNKNOWN ||
-            (recognition->kind != RUNTIME_UNKNOWN && recognition->kind <= kind))
-                return;
-        recognition->kind = kind;
-        recognition->name = runtimes[kind].name;
-        recognition->title = runtimes[kind].title;
-        recognition->proviso = kind == RUNTIME_PHP ? PHP_PROVISO : NULL;
-        recognition->obstacle = find_obstacle(kind, name);
+        for (const struct runtime *const *it = runtimes; *it && *it != found->runtime; it++) {
+                if (is_file_of(*it, name)) {
+                        found->runtime = *it;
+                        found->obstacle = (*it)->find_obstacle ? (*it)->find_obstacle(name) : NULL;
+                        return;
+                }
+        }
 }
 
 static bool is_dump_of(const char *name, pid_t pid)
@@ -99,10 +66,11 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
 {
         CLEANUP(fclosep) FILE *maps = proc_fopen(pid, "maps");
         CLEANUP(freep) char *line = NULL;
-        struct recognition found = { 0 };
+        struct recognition found = { .runtime = &unknown };
         struct proc_status status;
         size_t size = 0;
 
+        *ret_recognition = found;
         if (!maps)
                 return errno == ENOENT ? -ESRCH : negative_errno();
 
@@ -111,52 +79,42 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
                 return r;
 
         while (getline(&line, &size, maps) > 0) {
-                const char *path = find_code_path(line), *name = path ? basename(path) : "";
+                const char *path = find_code_path(line);
+                if (!path)
+                        continue;
 
+                const char *name = basename(path);
                 consider_file(name, &found);
-                if (path && (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid)))
+                if (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid))
                         found.maps_own_dump |= !is_in_capture_of(path, pid);
         }
         if (ferror(maps))
                 return negative_errno();
-
-        found.attachable = found.kind == RUNTIME_JVM || found.kind == RUNTIME_DOTNET;
         *ret_recognition = found;
         return 0;
 }
 
 void recognize_command(const char *command, struct recognition *ret_recognition)
 {
-        const char *file = command ?: "";
-
-        /* These two are launchers, which load the runtime. */
-        if (strcmp(file, "java") == 0)
-                file = runtimes[RUNTIME_JVM].files;
-        else if (strcmp(file, "dotnet") == 0)
-                file = runtimes[RUNTIME_DOTNET].files;
-
-        *ret_recognition = (struct recognition){ 0 };
-        consider_file(file, ret_recognition);
+        *ret_recognition = (struct recognition){ .runtime = &unknown };
+        for (const struct runtime *const *it = runtimes; *it && command; it++)
+                if ((*it)->launcher && strcmp((*it)->launcher, command) == 0)
+                        ret_recognition->runtime = *it;
+        consider_file(command ?: "", ret_recognition);
 }
 
-/*
- * Node and PHP let a program write a title over its arguments, and Erlang's emulator is started by
- * a launcher whose own arguments are gone.
- */
-static bool can_be_repeated(enum runtime_kind kind, const char *first_word)
+static bool can_be_repeated(const struct runtime *runtime, const char *first_word)
 {
-        const char *name = basename(first_word);
-
-        if (kind == RUNTIME_UNKNOWN || kind == RUNTIME_ERLANG)
-                return false;
-        return (kind != RUNTIME_NODE && kind != RUNTIME_PHP) || match_file(name) == kind;
+        if (runtime->arguments == ARGUMENTS_MAY_BE_A_TITLE)
+                return is_file_of(runtime, basename(first_word));
+        return runtime != &unknown && runtime->arguments == ARGUMENTS_KEPT;
 }
 
 char *recognize_remedy(pid_t pid, const struct recognition *recognition)
 {
         if (recognition->obstacle)
                 return NULL;
-        if (recognition->attachable)
+        if (pid != 0 && recognition->runtime->load_agent)
                 return text_format("jitdumpctl attach %d", pid);
 
         CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
@@ -165,7 +123,7 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
         size_t size = 0;
 
         if (!file || getdelim(&word, &size, '\0', file) <= 0 ||
-            !can_be_repeated(recognition->kind, word))
+            !can_be_repeated(recognition->runtime, word))
                 return strdup(RUN " COMMAND");
 
         do {

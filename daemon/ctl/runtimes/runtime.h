@@ -1,40 +1,51 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Switching stock runtimes on, through the environment, so that wrappers and children work too.
- * Each function changes this process's environment, keeps the user's settings, and logs its
- * failure.
- */
+/* The descriptor of a stock runtime. Each is runtime_NAME, in NAME.c. Most members are optional. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/bytes.h"
+#include "ctl/process/target.h"
+#include "ctl/runtimes/setup.h"
 
-struct runtime_setup {
-        const char *command; /* NULL if it is not known */
-        bool call_graphs;
+struct runtime {
+        const char *name;  /* as captures have it */
+        const char *title; /* for a sentence: "a JVM" */
 
-        char **files; /* what the environment now refers to */
-        size_t n_files;
+        /* Recognising it: extended patterns for the program, or for the library that it is in. */
+        const char *files[4]; /* up to a NULL */
+        const char *launcher; /* the command that loads that library */
+
+        /* Advice, as clauses. The first tells from its file why nothing can capture it, or is NULL.
+         */
+        const char *(*find_obstacle)(const char *file);
+        const char *proviso; /* what else the user must see to */
+        enum {
+                ARGUMENTS_KEPT,
+                ARGUMENTS_MAY_BE_A_TITLE, /* a program may write over them */
+                ARGUMENTS_GONE,           /* they were a launcher's */
+        } arguments;
+
+        /* Its own file among the adapters, which is also the soname. */
+        const char *adapter;
+
+        /*
+         * Switches it on at launch, with its call stacks if those are wanted, by setting some of
+         * `variables`. It is given its adapter's path. The preload adapter needs none of this.
+         */
+        void (*switch_on)(struct setup *setup, const char *adapter);
+        const char *variables[4]; /* up to a NULL */
+
+        /* Attaching. These two log their failures. The first changes nothing in the target. */
+        int (*check_attach)(const struct target *target);
+        /*
+         * Has the target load `agent`, its path to the adapter, and pass it `argument`, which is
+         * ASCII and under 128 bytes. If the target has it loaded already, the file may be gone, and
+         * `agent` is the soname. Runs in a child with the target's uid and gid, and may block.
+         */
+        int (*load_agent)(const struct target *target, const char *agent, const char *argument);
+        const char *stays_loaded;
+        /* Why its call stacks will be broken, with the remedy; or NULL. */
+        const char *(*stack_warning)(const struct target *target);
+
+        /* The tier that it marks in a function's name, or NULL. */
+        const char *(*find_tier)(struct bytes name);
 };
-
-void runtime_setup_deinit(struct runtime_setup *setup);
-
-int runtime_prepare_all(struct runtime_setup *setup);
-
-/* The variables that a launch may set, here or elsewhere, up to a NULL. */
-extern const char *const runtime_variables[];
-
-/* The rows of its table, and their tools. */
-int runtime_prepare_jvm(struct runtime_setup *setup);
-int runtime_prepare_php(struct runtime_setup *setup);
-int runtime_prepare_preload(struct runtime_setup *setup);
-
-/* Whether the command may be of this name, so that a missing adapter is worth a warning. */
-bool runtime_is_command(const struct runtime_setup *setup, const char *pattern);
-
-int runtime_need_file(struct runtime_setup *setup, const char *path);
-
-/* Each takes NULL for a value that could not be allocated. */
-int runtime_set(const char *variable, const char *value);
-int runtime_prepend(const char *variable, const char *separator, const char *item);
-int runtime_append(const char *variable, const char *separator, const char *item);

@@ -1,19 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* .NET loads a profiler when asked on its diagnostics socket. */
-#include <errno.h>
+/* The preload adapter switches .NET on at launch. Later, it loads our agent as a profiler. */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include "adapters/dotnet/dotnet.h"
-#include "base/buffer.h"
+#include "adapters/runtimes.h"
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "ctl/attach/attach.h"
+#include "ctl/runtimes/runtime.h"
 
 /* The runtime's wait for a background collection, which only profilers of the heap need. */
 #define GC_TIMEOUT_MS 1000
@@ -27,9 +22,16 @@
 #define CORPROF_E_NOT_YET_AVAILABLE 0x8013135bU
 #define CORPROF_E_RUNTIME_UNINITIALIZED 0x80131371U
 
-static int find_socket(const struct attach_target *target, char path[PATH_MAX])
+/* For statistics, the preload adapter loads the agent too. */
+static void switch_on(struct setup *setup, const char *agent)
 {
-        CLEANUP(freep) char *directory = attach_target_getenv(target, "TMPDIR");
+        if (statistics_are_wanted() && eaccess(agent, R_OK) == 0)
+                setup_need_file(setup, agent);
+}
+
+static int find_socket(const struct target *target, char path[PATH_MAX])
+{
+        CLEANUP(freep) char *directory = target_getenv(target, "TMPDIR");
 
         if (snprintf(path, PATH_MAX, DOTNET_SOCKET_FORMAT,
                      directory && *directory ? directory : "/tmp", target->inner_pid,
@@ -39,17 +41,17 @@ static int find_socket(const struct attach_target *target, char path[PATH_MAX])
 }
 
 /* The runtime heeds this only at launch, but its owner has said no. */
-static bool forbids_profilers(const struct attach_target *target)
+static bool forbids_profilers(const struct target *target)
 {
         CLEANUP(freep)
-        char *value = attach_target_getenv(target, "DOTNET_" ALLOW_PROFILERS)
-                              ?: attach_target_getenv(target, "COMPlus_" ALLOW_PROFILERS);
+        char *value = target_getenv(target, "DOTNET_" ALLOW_PROFILERS)
+                              ?: target_getenv(target, "COMPlus_" ALLOW_PROFILERS);
 
         return value && strcmp(value, "0") == 0;
 }
 
 /* That the target itself listens there is checked on connecting. */
-static int dotnet_check(const struct attach_target *target)
+static int check_attach(const struct target *target)
 {
         char path[PATH_MAX];
 
@@ -63,7 +65,7 @@ static int dotnet_check(const struct attach_target *target)
         if (r < 0)
                 return r;
 
-        CLEANUP(closep) int fd = attach_target_open(target, path, O_PATH);
+        CLEANUP(closep) int fd = target_open(target, path, O_PATH);
         if (fd == -ENOENT)
                 return log_errno(fd,
                                  "process %d has no diagnostics socket %s: it was removed, or "
@@ -76,22 +78,21 @@ static int dotnet_check(const struct attach_target *target)
 }
 
 /* The agent's path and its argument are ASCII. */
-static void compose_attach(struct buffer *message, const struct attach_request *request)
+static void compose_attach(struct buffer *message, const char *agent, const char *argument)
 {
         struct dotnet_ipc_header header = { .magic = DOTNET_IPC_MAGIC,
                                             .command = DOTNET_IPC_ATTACH_PROFILER };
-        size_t path_size = strlen(request->library) + 1;
-        size_t argument_size = strlen(request->argument) + 1;
+        size_t path_size = strlen(agent) + 1;
+        size_t argument_size = strlen(argument) + 1;
 
         buffer_append(message, &header, sizeof(header));
         buffer_append_u32(message, GC_TIMEOUT_MS);
         buffer_append(message, &dotnet_agent_class, sizeof(dotnet_agent_class));
         buffer_append_u32(message, path_size);
         for (size_t i = 0; i < path_size; i++)
-                buffer_append(message, &(uint16_t){ (uint8_t)request->library[i] },
-                              sizeof(uint16_t));
+                buffer_append(message, &(uint16_t){ (uint8_t)agent[i] }, sizeof(uint16_t));
         buffer_append_u32(message, argument_size);
-        buffer_append(message, request->argument, argument_size);
+        buffer_append(message, argument, argument_size);
 
         header.size = (uint16_t)message->size;
         buffer_set(message, 0, &header, sizeof(header));
@@ -142,7 +143,7 @@ static const char *explain(uint32_t result)
         }
 }
 
-static int dotnet_load(const struct attach_target *target, const struct attach_request *request)
+static int load_agent(const struct target *target, const char *agent, const char *argument)
 {
         CLEANUP(buffer_deinit) struct buffer message = { 0 };
         char path[PATH_MAX];
@@ -152,11 +153,11 @@ static int dotnet_load(const struct attach_target *target, const struct attach_r
         if (r < 0)
                 return r;
 
-        CLEANUP(closep) int fd = attach_target_connect(target, path);
+        CLEANUP(closep) int fd = target_connect(target, path);
         if (fd < 0)
                 return log_errno(fd, "cannot connect to %s of process %d: %m", path, target->pid);
 
-        compose_attach(&message, request);
+        compose_attach(&message, agent, argument);
         r = exchange(fd, &message, &result);
         if (r < 0)
                 return log_errno(r, "no answer on the diagnostics socket of process %d: %m",
@@ -168,10 +169,33 @@ static int dotnet_load(const struct attach_target *target, const struct attach_r
         return 0;
 }
 
-const struct attach_runtime attach_dotnet = {
+/* As in "int32 [App] Program::Sum(int32)[OptimizedTier1]". */
+static const char *find_tier(struct bytes name)
+{
+        const uint8_t *open = name.size > 0 && name.data[name.size - 1] == ']'
+                                      ? memrchr(name.data, '[', name.size)
+                                      : NULL;
+
+        if (!open)
+                return NULL;
+
+        size_t length = name.size - (size_t)(open - name.data) - 2;
+        for (size_t i = 1; i < N_ELEMENTS(dotnet_tiers); i++)
+                if (strlen(dotnet_tiers[i]) == length &&
+                    memcmp(open + 1, dotnet_tiers[i], length) == 0)
+                        return dotnet_tiers[i];
+        return NULL;
+}
+
+const struct runtime runtime_dotnet = {
         .name = "dotnet",
-        .agent = "libjitdump-dotnet.so",
-        .stays = "the agent, its thread and its EventPipe session, until the process ends",
-        .check = dotnet_check,
-        .load = dotnet_load,
+        .title = ".NET",
+        .files = { "libcoreclr.so" },
+        .launcher = "dotnet",
+        .adapter = DOTNET_AGENT,
+        .switch_on = switch_on,
+        .check_attach = check_attach,
+        .load_agent = load_agent,
+        .stays_loaded = "the agent, its thread and its EventPipe session, until the process ends",
+        .find_tier = find_tier,
 };

@@ -1,33 +1,35 @@
 /* SPDX-License-Identifier: MIT */
 /* The checks of the daemon, its tracker, its clock and its state directory. */
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/paths.h"
 #include "ctl/cli/control.h"
-#include "ctl/doctor/doctor.h"
+#include "ctl/doctor/checks.h"
 
-static const json_object *conditions(const struct doctor *doctor)
+#define MOUNT_OF "\"$(findmnt -fno TARGET -T %s)\""
+
+static const json_object *conditions(const json_object *status)
 {
-        return json_member(doctor->captures.status, "conditions");
+        return json_member(status, "conditions");
 }
 
-static const char *state_dir(const struct doctor *doctor)
+static const char *state_dir(const json_object *status)
 {
-        return json_text(doctor->captures.status, "state_dir") ?: "";
+        return json_text(status, "state_dir") ?: "";
 }
 
-static void check_answer(const struct doctor *doctor, struct findings *findings)
+static void mend_setting(struct findings *findings, const char *key, const char *value)
 {
-        const json_object *status = doctor->captures.status;
-        int error = doctor->captures.status_error;
+        findings_mend(findings,
+                      "sudo sed -i -e '$a %s = %s' -e '/^ *%s *=/d' /etc/jitdumpd.conf && "
+                      "sudo systemctl restart jitdumpd",
+                      key, value, key);
+}
 
-        if (status) {
-                findings_add(findings, FINDING_OK, "daemon", "jitdumpd %s answers, as pid %s.",
-                             json_text(status, "version"), json_text(status, "pid"));
-                return;
-        }
+static void explain_silence(struct findings *findings, int error)
+{
+        bool elsewhere = error != -EAGAIN && strcmp(paths_control(), PATHS_DEFAULT_CONTROL) != 0;
 
         if (error == -ESRCH)
                 findings_add(findings, FINDING_PROBLEM, "daemon-absent", "No daemon listens at %s.",
@@ -40,35 +42,34 @@ static void check_answer(const struct doctor *doctor, struct findings *findings)
                              "The daemon at %s cannot be asked: %s.", paths_control(),
                              strerror(-error));
 
-        if (error != -EAGAIN && strcmp(paths_control(), PATHS_DEFAULT_CONTROL) != 0)
-                findings_mend(findings, "unset JITDUMP_CONTROL; ");
-        findings_mend(findings, "sudo systemctl %s jitdumpd",
+        findings_mend(findings, "%ssudo systemctl %s jitdumpd",
+                      elsewhere ? "unset JITDUMP_CONTROL; " : "",
                       error == -ESRCH ? "start" : "restart");
 }
 
 /* A process that was asked about has an environment of its own. */
-static void check_socket(const struct doctor *doctor, struct findings *findings)
+static void check_socket(struct findings *findings, const json_object *status)
 {
-        const char *socket = json_text(doctor->captures.status, "socket") ?: "";
+        const char *socket = json_text(status, "socket") ?: "";
         struct stat file;
 
         if (stat(socket, &file) < 0) {
                 findings_add(findings, FINDING_PROBLEM, "socket-missing",
                              "The daemon's client socket %s is out of reach: %m.", socket);
                 findings_mend(findings, "sudo systemctl restart jitdumpd.socket jitdumpd");
-        } else if (doctor->pid == 0 && !doctor_is_at(&file, paths_socket())) {
+        } else if (!findings->one_process && !is_file_at(&file, paths_socket())) {
                 findings_add(findings, FINDING_PROBLEM, "socket-elsewhere",
                              "Programs started from here look for the daemon at %s, but it "
                              "listens at %s.",
                              paths_socket(), socket);
-                findings_mend(findings, "export JITDUMP_SOCKET=");
-                findings_mend_word(findings, socket);
+                findings_mend(findings, "export JITDUMP_SOCKET=%s",
+                              findings_quote(findings, socket));
         }
 }
 
-static void check_tracker(const struct doctor *doctor, struct findings *findings)
+static void check_tracker(struct findings *findings, const json_object *status)
 {
-        const json_object *tracker = json_member(doctor->captures.status, "tracker");
+        const json_object *tracker = json_member(status, "tracker");
         const char *mode = json_text(tracker, "mode") ?: "";
 
         if (json_flag(tracker, "active")) {
@@ -77,8 +78,8 @@ static void check_tracker(const struct doctor *doctor, struct findings *findings
                 findings_add(findings, FINDING_WARNING, "bpf-off",
                              "Tracking is off, so names outlive unmapped code, and JIT memory "
                              "without names goes unseen.");
-                findings_mend_setting(findings, "track", "clients");
-        } else if (!json_flag(conditions(doctor), "btf")) {
+                mend_setting(findings, "track", "clients");
+        } else if (!json_flag(conditions(status), "btf")) {
                 findings_add(findings, FINDING_WARNING, "btf-missing",
                              "BPF cannot track JIT memory without " PATHS_BTF ": boot a kernel "
                              "built with CONFIG_DEBUG_INFO_BTF, as Debian's are.");
@@ -91,28 +92,29 @@ static void check_tracker(const struct doctor *doctor, struct findings *findings
         }
 }
 
-static void check_clock(const struct doctor *doctor, struct findings *findings)
+static void check_clock(struct findings *findings, const json_object *status,
+                        bool tsc_unconvertible)
 {
-        if (control_clock(doctor->captures.status) != CLOCK_KIND_COUNTER) {
+        if (control_clock(status) != CLOCK_KIND_COUNTER) {
                 findings_add(findings, FINDING_OK, "clock",
                              "New dumps are monotonic, so use 'perf record -k mono'.");
-        } else if (!json_flag(json_member(doctor->captures.status, "counter"), "invariant")) {
+        } else if (!json_flag(json_member(status, "counter"), "invariant")) {
                 findings_add(findings, FINDING_PROBLEM, "clock-unsteady",
                              "New dumps have TSC stamps, but this TSC does not keep one rate.");
-                findings_mend_setting(findings, "clock", "auto");
-        } else if (doctor_tsc_is_unconvertible(doctor)) {
+                mend_setting(findings, "clock", "auto");
+        } else if (tsc_unconvertible) {
                 findings_add(findings, FINDING_PROBLEM, "clock-unconvertible",
                              "New dumps have TSC stamps, which perf cannot convert here.");
-                findings_mend_setting(findings, "clock", "auto");
+                mend_setting(findings, "clock", "auto");
         } else {
                 findings_add(findings, FINDING_OK, "clock",
                              "New dumps have TSC stamps, so use 'perf record' without -k.");
         }
 }
 
-static void check_config(const struct doctor *doctor, struct findings *findings)
+static void check_config(struct findings *findings, const json_object *status)
 {
-        if (!json_flag(conditions(doctor), "config_wrong"))
+        if (!json_flag(conditions(status), "config_wrong"))
                 return;
         findings_add(findings, FINDING_PROBLEM, "config-wrong",
                      "The configuration file has a mistake, which will stop the daemon's next "
@@ -120,45 +122,43 @@ static void check_config(const struct doctor *doctor, struct findings *findings)
         findings_mend(findings, "sudoedit /etc/jitdumpd.conf && sudo systemctl reload jitdumpd");
 }
 
-static void check_exec(const struct doctor *doctor, struct findings *findings)
+static void check_exec(struct findings *findings, const json_object *status)
 {
-        if (!json_flag(conditions(doctor), "noexec"))
+        if (!json_flag(conditions(status), "noexec"))
                 return;
         findings_add(findings, FINDING_PROBLEM, "state-noexec",
                      "%s is mounted noexec, so no process can map its dump for perf to find.",
-                     state_dir(doctor));
-        findings_mend(findings, "sudo mount -o remount,bind,exec \"$(findmnt -fno TARGET -T ");
-        findings_mend_word(findings, state_dir(doctor));
-        findings_mend(findings, ")\" && sudo systemctl restart jitdumpd");
+                     state_dir(status));
+        findings_mend(findings,
+                      "sudo mount -o remount,bind,exec " MOUNT_OF
+                      " && sudo systemctl restart jitdumpd",
+                      findings_quote(findings, state_dir(status)));
 }
 
-static void check_room(const struct doctor *doctor, struct findings *findings)
+static void check_room(struct findings *findings, const json_object *status)
 {
-        int error = (int)json_count(conditions(doctor), "write_errno");
+        int error = (int)json_count(conditions(status), "write_errno");
+        const char *quoted = findings_quote(findings, state_dir(status));
 
-        if (json_flag(conditions(doctor), "disk_low") || error == ENOSPC || error == EDQUOT) {
+        if (json_flag(conditions(status), "disk_low") || error == ENOSPC || error == EDQUOT) {
                 findings_add(findings, FINDING_PROBLEM, "state-full",
                              "The file system of %s is too full to store records: remove what "
                              "takes the space.",
-                             state_dir(doctor));
-                findings_mend(findings, "sudo du -xhd2 \"$(findmnt -fno TARGET -T ");
-                findings_mend_word(findings, state_dir(doctor));
-                findings_mend(findings, ")\" | sort -h | tail");
+                             state_dir(status));
+                findings_mend(findings, "sudo du -xhd2 " MOUNT_OF " | sort -h | tail", quoted);
         } else if (error != 0) {
                 findings_add(findings, FINDING_PROBLEM, "state-unwritable",
-                             "The daemon cannot write to %s: %s.", state_dir(doctor),
+                             "The daemon cannot write to %s: %s.", state_dir(status),
                              strerror(error));
-                findings_mend(findings, "sudo chown --reference=/proc/%" PRIu64 " ",
-                              json_count(doctor->captures.status, "pid"));
-                findings_mend_word(findings, state_dir(doctor));
-                findings_mend(findings, " && sudo chmod u+rwx ");
-                findings_mend_word(findings, state_dir(doctor));
+                findings_mend(findings,
+                              "sudo chown --reference=/proc/%" PRIu64 " %s && sudo chmod u+rwx %s",
+                              json_count(status, "pid"), quoted, quoted);
         }
 }
 
-static void check_caps(const struct doctor *doctor, struct findings *findings)
+static void check_caps(struct findings *findings, const json_object *status)
 {
-        uint64_t n_stopped = json_count(conditions(doctor), "stopped_captures");
+        uint64_t n_stopped = json_count(conditions(status), "stopped_captures");
 
         if (n_stopped == 0)
                 return;
@@ -166,39 +166,46 @@ static void check_caps(const struct doctor *doctor, struct findings *findings)
                      "Captures that have stopped at a limit on disk use: %" PRIu64
                      ". Raise the limit that the daemon's log names.",
                      n_stopped);
-        findings_mend(findings, DOCTOR_RAISE_LIMIT);
+        findings_mend(findings, RAISE_LIMIT);
 }
 
-static void check_readable(const struct doctor *doctor, struct findings *findings)
+static void check_readable(struct findings *findings, const json_object *status)
 {
         const char *chosen = paths_chosen_state_dir();
         struct stat directory;
 
-        if (eaccess(state_dir(doctor), R_OK | X_OK) < 0 ||
-            stat(state_dir(doctor), &directory) < 0) {
+        if (eaccess(state_dir(status), R_OK | X_OK) < 0 ||
+            stat(state_dir(status), &directory) < 0) {
                 findings_add(findings, FINDING_PROBLEM, "state-unreadable",
                              "You cannot read %s, and so neither can your perf: %m.",
-                             state_dir(doctor));
-                findings_mend(findings, "sudo chmod a+rx ");
-                findings_mend_word(findings, state_dir(doctor));
-        } else if (chosen && !doctor_is_at(&directory, chosen)) {
+                             state_dir(status));
+                findings_mend(findings, "sudo chmod a+rx %s",
+                              findings_quote(findings, state_dir(status)));
+        } else if (chosen && !is_file_at(&directory, chosen)) {
                 findings_add(findings, FINDING_PROBLEM, "state-elsewhere",
                              "You look for captures in %s, but the daemon stores them in %s.",
-                             chosen, state_dir(doctor));
+                             chosen, state_dir(status));
                 findings_mend(findings, "unset JITDUMP_STATE_DIR");
         } else {
-                findings_add(findings, FINDING_OK, "state", "You can read %s.", state_dir(doctor));
+                findings_add(findings, FINDING_OK, "state", "You can read %s.", state_dir(status));
         }
 }
 
-void doctor_check_daemon(const struct doctor *doctor, struct findings *findings)
+void check_daemon(struct findings *findings, const json_object *status, int error,
+                  bool tsc_unconvertible)
 {
-        static void (*const checks[])(const struct doctor *, struct findings *) = {
-                check_socket, check_tracker, check_clock, check_readable,
-                check_exec,   check_room,    check_caps,  check_config,
-        };
-
-        check_answer(doctor, findings);
-        for (size_t i = 0; doctor->captures.status && i < N_ELEMENTS(checks); i++)
-                checks[i](doctor, findings);
+        if (!status) {
+                explain_silence(findings, error);
+                return;
+        }
+        findings_add(findings, FINDING_OK, "daemon", "jitdumpd %s answers, as pid %s.",
+                     json_text(status, "version"), json_text(status, "pid"));
+        check_socket(findings, status);
+        check_tracker(findings, status);
+        check_clock(findings, status, tsc_unconvertible);
+        check_readable(findings, status);
+        check_exec(findings, status);
+        check_room(findings, status);
+        check_caps(findings, status);
+        check_config(findings, status);
 }

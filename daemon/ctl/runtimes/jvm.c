@@ -1,22 +1,24 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * HotSpot's attach mechanism. The JVM opens its socket when it gets SIGQUIT and finds a trigger
- * file. That signal ends any process that does not expect it, so much of this file is about being
- * sure.
+ * The JVM loads our JVMTI agent, at launch or through HotSpot's attach mechanism. It needs no flag
+ * for exact lines: HotSpot turns DebugNonSafepoints on when an agent asks for compiled methods.
+ *
+ * It opens its attach socket when it gets SIGQUIT and finds a trigger file. That signal ends any
+ * process that does not expect it, so much of this file is about being sure.
  */
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "base/io.h"
 #include "base/log.h"
 #include "base/now.h"
-#include "base/text.h"
-#include "ctl/attach/attach.h"
+#include "ctl/runtimes/runtime.h"
+
+#define AGENT "libjitdump-jvm.so"
+#define OPTIONS_VARIABLE "JAVA_TOOL_OPTIONS"
 
 #define WAKE_TIMEOUT_S 10
 #define WAKE_NAP_US 5000
@@ -28,24 +30,54 @@
         "sun.rt.jvmCapabilities\0"                                                                 \
         "0"
 
-static void append_variable(const struct attach_target *target, const char *name,
-                            struct buffer *settings)
+/* A JVM that cannot load an agent refuses to start. */
+static const char *find_problem(const char *agent)
 {
-        CLEANUP(freep) char *value = attach_target_getenv(target, name);
+        if (eaccess(agent, R_OK) < 0)
+                return "cannot be read; install a JDK, then build and install jitdumpd again";
+        if (strpbrk(agent, "=\""))
+                return "has = or \" in its path, which the JVM misreads; install it elsewhere";
+        return NULL;
+}
+
+/* The user's options come last, where they win. */
+static void switch_on(struct setup *setup, const char *agent)
+{
+        const char *problem = find_problem(agent);
+        const char *quote = strpbrk(agent, " \t\n\v\f\r'") ? "\"" : "";
+
+        if (problem) {
+                if (setup_may_run(setup, "java"))
+                        log_warning("Java methods will have no names: %s %s", agent, problem);
+                return;
+        }
+        setup_need_file(setup, agent);
+        if (setup->call_stacks)
+                setup_prepend(setup, OPTIONS_VARIABLE, " ", "-XX:+PreserveFramePointer");
+
+        const char *others = getenv(OPTIONS_VARIABLE) ?: "";
+        if (!strstr(others, AGENT))
+                setup_set(setup, OPTIONS_VARIABLE, "%s-agentpath:%s%s%s%s", quote, agent, quote,
+                          *others ? " " : "", others);
+}
+
+static void append_variable(const struct target *target, const char *name, struct buffer *settings)
+{
+        CLEANUP(freep) char *value = target_getenv(target, name);
 
         if (value)
                 buffer_append(settings, value, strlen(value) + 1);
 }
 
 /* They repeat the JVM's options, with those that came from files. Some JVMs keep none. */
-static void append_counters(const struct attach_target *target, struct buffer *settings)
+static void append_counters(const struct target *target, struct buffer *settings)
 {
-        CLEANUP(freep) char *mapped = attach_target_find_mapping(target, "*/tmp/hsperfdata_*/*");
+        CLEANUP(freep) char *mapped = target_find_mapping(target, "*/tmp/hsperfdata_*/*");
         if (!mapped)
                 return;
 
         CLEANUP(closep)
-        int fd = attach_target_open(target, strstr(mapped, "/tmp/hsperfdata_"), O_RDONLY);
+        int fd = target_open(target, strstr(mapped, "/tmp/hsperfdata_"), O_RDONLY);
         CLEANUP(freep) char *counters = malloc(COUNTERS_MAX);
         ssize_t n = fd >= 0 && counters ? pread(fd, counters, COUNTERS_MAX, 0) : 0;
         if (n > 0)
@@ -53,11 +85,11 @@ static void append_counters(const struct attach_target *target, struct buffer *s
 }
 
 /* All that shows how the JVM was set up, as bytes to search. What comes later takes precedence. */
-static void read_settings(const struct attach_target *target, struct buffer *settings)
+static void read_settings(const struct target *target, struct buffer *settings)
 {
-        append_variable(target, "JAVA_TOOL_OPTIONS", settings);
+        append_variable(target, OPTIONS_VARIABLE, settings);
         append_variable(target, "JDK_JAVA_OPTIONS", settings);
-        (void)attach_target_read(target, "cmdline", settings);
+        (void)target_read(target, "cmdline", settings);
         append_variable(target, "_JAVA_OPTIONS", settings);
         append_counters(target, settings);
 }
@@ -80,7 +112,7 @@ static int find_flag(const struct buffer *settings, const char *name)
         return sign;
 }
 
-static const char *find_ban(const struct attach_target *target)
+static const char *find_ban(const struct target *target)
 {
         CLEANUP(buffer_deinit) struct buffer settings = { 0 };
 
@@ -94,47 +126,26 @@ static const char *find_ban(const struct attach_target *target)
         return NULL;
 }
 
-static bool has_thread(const struct attach_target *target, const char *name)
-{
-        CLEANUP(closep) int fd = openat(target->proc_fd, "task", O_DIRECTORY | O_CLOEXEC);
-        CLEANUP(closedirp) DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
-
-        if (!tasks)
-                return false;
-        steal_fd(&fd);
-
-        for (const struct dirent *task; (task = readdir(tasks));) {
-                CLEANUP(freep) char *path = text_format("%s/comm", task->d_name);
-                char command[32];
-
-                if (path && task->d_name[0] != '.' &&
-                    io_read_text(dirfd(tasks), path, command, sizeof(command)) == 0 &&
-                    strcmp(command, name) == 0)
-                        return true;
-        }
-        return false;
-}
-
 /* A handler alone could be that of a program which has merely loaded the JVM's library. */
-static bool expects_sigquit(const struct attach_target *target)
+static bool expects_sigquit(const struct target *target)
 {
-        CLEANUP(freep) char *caught = attach_target_status(target, "SigCgt:");
+        CLEANUP(freep) char *caught = target_status(target, "SigCgt:");
 
         return caught && (strtoull(caught, NULL, 16) & (1U << (SIGQUIT - 1))) &&
-               has_thread(target, "Signal Dispatch");
+               target_has_thread(target, "Signal Dispatch");
 }
 
-static int connect_listener(const struct attach_target *target)
+static int connect_listener(const struct target *target)
 {
         char path[32];
 
         snprintf(path, sizeof(path), "/tmp/.java_pid%d", target->inner_pid);
-        return attach_target_connect(target, path);
+        return target_connect(target, path);
 }
 
-static int jvm_check(const struct attach_target *target)
+static int check_attach(const struct target *target)
 {
-        if (!attach_target_maps(target, "libjvm.so") || attach_target_maps(target, "libj9vm*.so"))
+        if (!target_maps(target, "libjvm.so") || target_maps(target, "libj9vm*.so"))
                 return log_errno(-EOPNOTSUPP,
                                  "process %d is not a HotSpot JVM; start it with 'jitdumpctl run'",
                                  target->pid);
@@ -147,7 +158,7 @@ static int jvm_check(const struct attach_target *target)
                                  target->pid, ban);
 
         /* Under -Xrs it takes no signals, and listens from the start instead. */
-        if (expects_sigquit(target) || has_thread(target, "Attach Listener"))
+        if (expects_sigquit(target) || target_has_thread(target, "Attach Listener"))
                 return 0;
         return log_errno(-EAGAIN,
                          "process %d has the JVM's library, but no JVM in it is ready to be "
@@ -155,11 +166,11 @@ static int jvm_check(const struct attach_target *target)
                          target->pid);
 }
 
-static int signal_and_connect(const struct attach_target *target)
+static int signal_and_connect(const struct target *target)
 {
         uint64_t deadline = now_ns(CLOCK_MONOTONIC) + WAKE_TIMEOUT_S * NS_PER_S;
 
-        if (syscall(SYS_pidfd_send_signal, target->pidfd, SIGQUIT, NULL, 0) < 0)
+        if (pidfd_send_signal(target->pidfd, SIGQUIT, NULL, 0) < 0)
                 return log_errno(negative_errno(), "cannot signal process %d: %m", target->pid);
         do {
                 usleep(WAKE_NAP_US);
@@ -176,9 +187,9 @@ static int signal_and_connect(const struct attach_target *target)
 }
 
 /* Without the trigger file, the signal would make the JVM print its threads. */
-static int wake_listener(const struct attach_target *target)
+static int wake_listener(const struct target *target)
 {
-        CLEANUP(closep) int tmp = attach_target_open(target, "/tmp", O_PATH | O_DIRECTORY);
+        CLEANUP(closep) int tmp = target_open(target, "/tmp", O_PATH | O_DIRECTORY);
         sigset_t all, before;
         char trigger[32];
 
@@ -211,7 +222,7 @@ static int wake_listener(const struct attach_target *target)
 }
 
 /* The reply is a status line, then the agent's result or the reason why it has none. */
-static int judge_reply(const struct attach_target *target, char *reply)
+static int judge_reply(const struct target *target, char *reply)
 {
         if (strcmp(reply, "0\nreturn code: 0\n") == 0 || strcmp(reply, "0\n0\n") == 0)
                 return 0;
@@ -223,10 +234,10 @@ static int judge_reply(const struct attach_target *target, char *reply)
                          *reason ? reason : " it gave no reason");
 }
 
-static int jvm_load(const struct attach_target *target, const struct attach_request *request)
+static int load_agent(const struct target *target, const char *agent, const char *argument)
 {
         /* The protocol's version, the command, and its three arguments; "true" is for dlopen(). */
-        const char *words[] = { "1", "load", request->library, "true", request->argument };
+        const char *words[] = { "1", "load", agent, "true", argument };
         CLEANUP(closep) int fd = connect_listener(target);
         char reply[1024] = "";
 
@@ -247,14 +258,14 @@ static int jvm_load(const struct attach_target *target, const struct attach_requ
                 return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
 
         int r = judge_reply(target, reply);
-        if (r < 0 && request->resident)
+        if (r < 0 && strcmp(agent, AGENT) == 0)
                 log_info("it has an agent already, perhaps of a release that cannot be handed a "
                          "daemon; that one connects by itself, to the JITDUMP_SOCKET of the "
                          "process");
         return r;
 }
 
-static const char *jvm_stack_warning(const struct attach_target *target)
+static const char *stack_warning(const struct target *target)
 {
         CLEANUP(buffer_deinit) struct buffer settings = { 0 };
 
@@ -265,11 +276,17 @@ static const char *jvm_stack_warning(const struct attach_target *target)
                "with -XX:+PreserveFramePointer";
 }
 
-const struct attach_runtime attach_jvm = {
+const struct runtime runtime_jvm = {
         .name = "jvm",
-        .agent = "libjitdump-jvm.so",
-        .stays = "the agent and its thread, and the JVM's attach listener, until the process ends",
-        .check = jvm_check,
-        .load = jvm_load,
-        .stack_warning = jvm_stack_warning,
+        .title = "a JVM",
+        .files = { "libjvm.so" },
+        .launcher = "java",
+        .adapter = AGENT,
+        .switch_on = switch_on,
+        .variables = { OPTIONS_VARIABLE },
+        .check_attach = check_attach,
+        .load_agent = load_agent,
+        .stays_loaded =
+                "the agent and its thread, and the JVM's attach listener, until the process ends",
+        .stack_warning = stack_warning,
 };

@@ -1,30 +1,29 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/attach/attach-handover.h"
+#include "ctl/attach/handover.h"
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/mount.h>
 #include <poll.h>
 #include <signal.h>
-#include <string.h>
+#include <sys/mount.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/now.h"
-#include "ctl/attach/attach-stage.h"
-#include "ctl/launch/child.h"
+#include "ctl/attach/staging.h"
+#include "ctl/process/child.h"
 
 #define TIMEOUT_S 60
 /* For an agent that the runtime says it has loaded. */
 #define CALL_TIMEOUT_S 5
 
 struct exchange {
-        const struct attach_target *target;
+        const struct target *target;
         struct child loader;
         int loader_fd; /* a pidfd, until it has ended */
         int daemon_fd;
@@ -43,7 +42,7 @@ static void exchange_deinit(struct exchange *exchange)
 }
 
 /* Runtimes let only their own user in, and our root is nobody to one in a user namespace. */
-static int become_target(const struct attach_target *target)
+static int become_target(const struct target *target)
 {
         if (geteuid() == target->uid && getegid() == target->gid)
                 return 0;
@@ -59,9 +58,8 @@ static int become_target(const struct attach_target *target)
         return 0;
 }
 
-static _Noreturn void run_loader(const struct attach_target *target,
-                                 const struct attach_runtime *runtime,
-                                 const struct attach_request *request)
+static _Noreturn void run_loader(const struct target *target, const struct runtime *runtime,
+                                 const struct staging *staging)
 {
         sigset_t stop;
 
@@ -73,19 +71,22 @@ static _Noreturn void run_loader(const struct attach_target *target,
         sigemptyset(&stop);
         sigaddset(&stop, SIGTERM);
         sigprocmask(SIG_UNBLOCK, &stop, NULL);
-        _exit(runtime->load(target, request) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+        _exit(runtime->load_agent(target, staging->library ?: runtime->adapter, staging->argument) <
+                              0
+                      ? EXIT_FAILURE
+                      : EXIT_SUCCESS);
 }
 
-static int start_loader(struct exchange *exchange, const struct attach_runtime *runtime,
-                        const struct attach_request *request)
+static int start_loader(struct exchange *exchange, const struct runtime *runtime,
+                        const struct staging *staging)
 {
         pid_t pid = fork();
 
         if (pid == 0)
-                run_loader(exchange->target, runtime, request);
+                run_loader(exchange->target, runtime, staging);
         if (pid > 0)
                 exchange->loader = (struct child){ .pid = pid, .gate = -1 };
-        if (pid < 0 || (exchange->loader_fd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0)
+        if (pid < 0 || (exchange->loader_fd = pidfd_open(pid, 0)) < 0)
                 return log_errno(negative_errno(), "cannot start a process: %m");
         return 0;
 }
@@ -189,13 +190,11 @@ static int converse(struct exchange *exchange, int listener, struct handover_ans
 static int reopen_read_only(int fd)
 {
         CLEANUP(closep)
-        int tree = (int)syscall(SYS_open_tree, fd, "",
-                                AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        int tree = open_tree(fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
         struct mount_attr change = { .attr_set = MOUNT_ATTR_RDONLY };
         char path[32];
 
-        if (tree < 0 ||
-            syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0)
+        if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0)
                 return -1;
 
         /* Closing `tree` unmounts it, and then nobody can make it writable again. */
@@ -218,10 +217,10 @@ static int open_daemon_socket(const char *path)
         return read_only >= 0 ? read_only : steal_fd(&fd);
 }
 
-int attach_hand_over(const struct attach_target *target, const struct attach_runtime *runtime,
-                     const char *daemon_socket, struct handover_answer *ret_answer)
+int handover_run(const struct target *target, const struct runtime *runtime,
+                 const char *daemon_socket, struct handover_answer *ret_answer)
 {
-        CLEANUP(attach_stage_deinit) struct attach_stage stage = { 0 };
+        CLEANUP(staging_deinit) struct staging staging = { 0 };
         CLEANUP(exchange_deinit)
         struct exchange exchange = {
                 .target = target,
@@ -231,15 +230,11 @@ int attach_hand_over(const struct attach_target *target, const struct attach_run
                 .agent_fd = -1,
                 .deadline = now_ns(CLOCK_MONOTONIC) + TIMEOUT_S * NS_PER_S,
         };
-        bool resident = attach_target_maps(target, runtime->agent);
+        bool resident = target_maps(target, runtime->adapter);
 
         if (exchange.daemon_fd < 0 || exchange.signal_fd < 0)
                 return -EBADF;
 
-        int r = attach_stage_init(&stage, target, resident ? NULL : runtime->agent);
-        if (r == 0)
-                r = start_loader(&exchange, runtime,
-                                 &(struct attach_request){ stage.library ?: runtime->agent,
-                                                           resident, stage.argument });
-        return r < 0 ? r : converse(&exchange, stage.listener, ret_answer);
+        int r = staging_init(&staging, target, resident ? NULL : runtime->adapter);
+        return r ?: start_loader(&exchange, runtime, &staging) ?: converse(&exchange, staging.listener, ret_answer);
 }

@@ -3,12 +3,10 @@
  * The checks of perf. They run it rather than ask the kernel, because the program may have file
  * capabilities, and what it asks for differs between its versions.
  */
-#include <fcntl.h>
 #include <string.h>
 #include <sys/wait.h>
 
-#include "base/io.h"
-#include "ctl/doctor/doctor.h"
+#include "ctl/doctor/checks.h"
 #include "ctl/profile/perf.h"
 
 #define OLDEST_TESTED "6.1"
@@ -77,18 +75,16 @@ static bool check_program(struct findings *findings)
 
 static bool check_rights(struct findings *findings)
 {
-        char paranoid[16];
+        int paranoid = perf_paranoia();
 
         if (succeeds(TRY_RECORD(""))) {
                 findings_add(findings, FINDING_OK, "perf-rights", "You may record with perf.");
                 return true;
         }
 
-        if (geteuid() != 0 &&
-            io_read_text(AT_FDCWD, PERF_PARANOID_PATH, paranoid, sizeof(paranoid)) == 0 &&
-            strtol(paranoid, NULL, 10) > PERF_PARANOID_UNPRIVILEGED) {
+        if (geteuid() != 0 && paranoid > PERF_PARANOID_UNPRIVILEGED) {
                 findings_add(findings, FINDING_PROBLEM, "perf-paranoid",
-                             "perf is refused, as kernel.perf_event_paranoid is %s.", paranoid);
+                             "perf is refused, as kernel.perf_event_paranoid is %d.", paranoid);
                 findings_mend(findings, "sudo sysctl kernel.perf_event_paranoid=%d",
                               PERF_PARANOID_UNPRIVILEGED);
         } else {
@@ -100,26 +96,17 @@ static bool check_rights(struct findings *findings)
         return false;
 }
 
-static bool check_call_graphs(struct findings *findings)
+static void check_call_graphs(struct findings *findings)
 {
         if (succeeds(TRY_RECORD("-g")) || !succeeds(TRY_RECORD("-g --user-callchains")))
-                return true;
+                return;
         findings_add(findings, FINDING_WARNING, "perf-kernel-frames",
                      "You may not see kernel frames, so -g is refused unless they are left out.");
         findings_mend(findings, "perf record -g --user-callchains -- COMMAND");
-        return false;
 }
 
-void doctor_check_perf(struct findings *findings)
+void check_perf(struct findings *findings)
 {
-        /* Each makes sense only if those before it passed. */
-        static bool (*const checks[])(struct findings *) = {
-                check_program,
-                check_rights,
-                check_call_graphs,
-        };
-
-        for (size_t i = 0; i < N_ELEMENTS(checks); i++)
-                if (!checks[i](findings))
-                        return;
+        if (check_program(findings) && check_rights(findings))
+                check_call_graphs(findings);
 }

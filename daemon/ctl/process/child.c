@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/launch/child.h"
+#include "ctl/process/child.h"
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -172,7 +172,7 @@ int child_wait(struct child *child)
 
 bool child_await(const struct child *child, int fd)
 {
-        CLEANUP(closep) int pidfd = (int)syscall(SYS_pidfd_open, child->pid, 0);
+        CLEANUP(closep) int pidfd = pidfd_open(child->pid, 0);
         struct pollfd events[] = { { fd, POLLIN, 0 }, { pidfd, POLLIN, 0 } };
 
         return poll(events, N_ELEMENTS(events), PATIENCE_MS) > 0 && (events[0].revents & POLLIN);

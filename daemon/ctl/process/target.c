@@ -1,69 +1,75 @@
 /* SPDX-License-Identifier: MIT */
-/* A process to attach to. It may be hostile, and the caller may be root. */
+/* The target may be hostile, and the caller may be root. */
+#include "ctl/process/target.h"
+
+#include <ctype.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <grp.h>
+#include <inttypes.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 
 #include "base/cleanup.h"
-#include "base/log.h"
+#include "base/io.h"
 #include "base/proc.h"
 #include "base/text.h"
-#include "ctl/attach/attach.h"
 
 /* More than the kernel allows for arguments and environment. */
 #define READ_MAX (16 * MIB)
 
-static int open_process(struct attach_target *target)
+const char *target_parse_pid(const char *text, pid_t *ret_pid)
+{
+        char *end;
+        uintmax_t value = strtoumax(text, &end, 10);
+
+        if (!isdigit((unsigned char)text[0]) || value == 0 || value > INT32_MAX)
+                return NULL;
+        *ret_pid = (pid_t)value;
+        return end;
+}
+
+static int open_process(struct target *target)
 {
         struct proc_credentials credentials;
         struct proc_status status;
         char path[32];
 
         snprintf(path, sizeof(path), "/proc/%d", target->pid);
-        if ((target->pidfd = (int)syscall(SYS_pidfd_open, target->pid, 0)) < 0 ||
-            (target->proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        target->proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (target->proc_fd < 0)
                 return negative_errno();
 
         int r = proc_read_start_ticks(target->pid, &target->start_ticks);
         if (r < 0 || (r = proc_read_status(target->pid, &status)) < 0 ||
             (r = proc_read_credentials(target->pid, &credentials)) < 0)
                 return r;
+        target->process = status.process;
         target->inner_pid = status.inner_pid;
         target->uid = credentials.uid;
         target->gid = credentials.gid;
 
-        /* If it is still there, all of the above was about this one process. */
-        if ((target->root_fd = openat(target->proc_fd, "root", O_PATH | O_CLOEXEC)) < 0 ||
-            syscall(SYS_pidfd_send_signal, target->pidfd, 0, NULL, 0) < 0)
+        /* It has a root only while it lives, and then all of this was about that one process. */
+        if ((target->pidfd = pidfd_open(status.process, 0)) < 0 ||
+            (target->root_fd = openat(target->proc_fd, "root", O_PATH | O_CLOEXEC)) < 0)
                 return negative_errno();
         return 0;
 }
 
-int attach_target_init(struct attach_target *target, pid_t pid)
+int target_init(struct target *target, pid_t pid)
 {
-        *target = (struct attach_target){ .pid = pid, .pidfd = -1, .proc_fd = -1, .root_fd = -1 };
+        *target = (struct target){ .pid = pid, .pidfd = -1, .proc_fd = -1, .root_fd = -1 };
 
         int r = open_process(target);
-        if (r == -EACCES || r == -EPERM)
-                return log_errno(r, "you may not look into process %d; run as its user, or as root",
-                                 pid);
-
-        struct proc_status status;
-        if (r < 0 && proc_read_status(pid, &status) == 0 && status.process != pid)
-                return log_errno(-ESRCH, "%d is a thread of process %d; name that instead", pid,
-                                 status.process);
-        if (r == -ESRCH || r == -EINVAL || r == -ENOENT)
-                return log_errno(-ESRCH, "there is no process %d", pid);
-        return r < 0 ? log_errno(r, "cannot look into process %d: %m", pid) : 0;
+        return r == -ENOENT ? -ESRCH : r == -EPERM ? -EACCES : r;
 }
 
-void attach_target_deinit(struct attach_target *target)
+void target_deinit(struct target *target)
 {
         if (target->pid == 0)
                 return;
@@ -73,7 +79,7 @@ void attach_target_deinit(struct attach_target *target)
 }
 
 /* Only root can make this change, and only root has rights that the target lacks. */
-struct own_groups attach_target_enter(const struct attach_target *target)
+struct own_groups target_enter(const struct target *target)
 {
         int count = getgroups(0, NULL);
         gid_t *ids = count > 0 ? calloc((size_t)count, sizeof(*ids)) : NULL;
@@ -85,7 +91,7 @@ struct own_groups attach_target_enter(const struct attach_target *target)
         return (struct own_groups){ ids, ids ? (size_t)count : 0 };
 }
 
-void attach_target_leave(const struct own_groups *groups)
+void target_leave(const struct own_groups *groups)
 {
         setfsuid(geteuid());
         setfsgid(getegid());
@@ -94,14 +100,19 @@ void attach_target_leave(const struct own_groups *groups)
         free(groups->ids);
 }
 
-int attach_target_open(const struct attach_target *target, const char *path, int flags)
+int target_open(const struct target *target, const char *path, int flags)
 {
         AS_TARGET(target);
+
+        return target_open_as_caller(target, path, flags);
+}
+
+int target_open_as_caller(const struct target *target, const char *path, int flags)
+{
         /* A FIFO in the file's place must not hold us up. */
         struct open_how how = {
                 .flags = (unsigned)(flags | O_CLOEXEC |
                                     (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY)),
-                .mode = flags & O_CREAT ? 0600 : 0,
                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
         };
         int fd = (int)syscall(SYS_openat2, target->root_fd, path, &how, sizeof(how));
@@ -109,9 +120,9 @@ int attach_target_open(const struct attach_target *target, const char *path, int
         return fd < 0 ? negative_errno() : fd;
 }
 
-int attach_target_connect(const struct attach_target *target, const char *path)
+int target_connect(const struct target *target, const char *path)
 {
-        CLEANUP(closep) int file = attach_target_open(target, path, O_PATH);
+        CLEANUP(closep) int file = target_open(target, path, O_PATH);
         struct sockaddr_un address = { .sun_family = AF_UNIX };
         struct ucred peer;
 
@@ -128,7 +139,7 @@ int attach_target_connect(const struct attach_target *target, const char *path)
         return peer.pid == target->pid ? steal_fd(&fd) : -EPERM;
 }
 
-static FILE *open_proc_file(const struct attach_target *target, const char *name)
+static FILE *open_proc_file(const struct target *target, const char *name)
 {
         CLEANUP(closep) int fd = openat(target->proc_fd, name, O_RDONLY | O_CLOEXEC);
         FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
@@ -138,7 +149,7 @@ static FILE *open_proc_file(const struct attach_target *target, const char *name
         return file;
 }
 
-char *attach_target_find_mapping(const struct attach_target *target, const char *pattern)
+char *target_find_mapping(const struct target *target, const char *pattern)
 {
         CLEANUP(fclosep) FILE *maps = open_proc_file(target, "maps");
         CLEANUP(freep) char *line = NULL;
@@ -153,15 +164,15 @@ char *attach_target_find_mapping(const struct attach_target *target, const char 
         return NULL;
 }
 
-bool attach_target_maps(const struct attach_target *target, const char *name)
+bool target_maps(const struct target *target, const char *name)
 {
         CLEANUP(freep) char *pattern = text_format("*/%s", name);
-        CLEANUP(freep) char *path = pattern ? attach_target_find_mapping(target, pattern) : NULL;
+        CLEANUP(freep) char *path = pattern ? target_find_mapping(target, pattern) : NULL;
 
         return path != NULL;
 }
 
-int attach_target_read(const struct attach_target *target, const char *file, struct buffer *buffer)
+int target_read(const struct target *target, const char *file, struct buffer *buffer)
 {
         CLEANUP(fclosep) FILE *stream = open_proc_file(target, file);
         char chunk[4096];
@@ -174,7 +185,7 @@ int attach_target_read(const struct attach_target *target, const char *file, str
 }
 
 /* The rest of the first entry that starts with `prefix`. */
-static char *find_entry(const struct attach_target *target, const char *name, int separator,
+static char *find_entry(const struct target *target, const char *name, int separator,
                         const char *prefix)
 {
         CLEANUP(fclosep) FILE *file = open_proc_file(target, name);
@@ -187,16 +198,30 @@ static char *find_entry(const struct attach_target *target, const char *name, in
         return NULL;
 }
 
-char *attach_target_status(const struct attach_target *target, const char *key)
+char *target_status(const struct target *target, const char *key)
 {
         CLEANUP(freep) char *value = find_entry(target, "status", '\n', key);
 
         return value ? strdup(value + strspn(value, "\t ")) : NULL;
 }
 
-char *attach_target_getenv(const struct attach_target *target, const char *name)
+char *target_getenv(const struct target *target, const char *name)
 {
         CLEANUP(freep) char *prefix = text_format("%s=", name);
 
         return prefix ? find_entry(target, "environ", '\0', prefix) : NULL;
+}
+
+bool target_has_thread(const struct target *target, const char *name)
+{
+        CLEANUP(globfree) glob_t files = { 0 };
+        char pattern[64], command[32];
+
+        snprintf(pattern, sizeof(pattern), "/proc/self/fd/%d/task/*/comm", target->proc_fd);
+        glob(pattern, GLOB_NOSORT, NULL, &files);
+        for (size_t i = 0; i < files.gl_pathc; i++)
+                if (io_read_text(AT_FDCWD, files.gl_pathv[i], command, sizeof(command)) == 0 &&
+                    strcmp(command, name) == 0)
+                        return true;
+        return false;
 }

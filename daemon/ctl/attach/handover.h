@@ -3,8 +3,8 @@
 #pragma once
 
 #include "adapters/agent/handover-wire.h"
-#include "ctl/attach/attach.h"
+#include "ctl/runtimes/runtime.h"
 
 /* The answer's strings are terminated, but are the target's words. Logs its failure. */
-int attach_hand_over(const struct attach_target *target, const struct attach_runtime *runtime,
-                     const char *daemon_socket, struct handover_answer *ret_answer);
+int handover_run(const struct target *target, const struct runtime *runtime,
+                 const char *daemon_socket, struct handover_answer *ret_answer);

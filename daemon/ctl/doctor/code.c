@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The checks of what a capture holds: its clock, its losses, and JIT memory without names. */
-#include <errno.h>
 #include <inttypes.h>
 
-#include "ctl/doctor/doctor.h"
-
-#define START_ANEW "jitdumpctl run -- COMMAND"
-#define READ_LOG "sudo journalctl -u jitdumpd"
+#include "ctl/doctor/advice.h"
+#include "ctl/doctor/checks.h"
 
 static const struct {
         const char *id;
@@ -17,40 +14,17 @@ static const struct {
                            "its ring was full: give the daemon more CPU, or the runtime a larger "
                            "ring_bytes or wait_ms",
                            "sudo systemctl set-property jitdumpd CPUWeight=1000" },
-        [LOSS_CAP] = { "lost-cap", "of a limit on disk use", DOCTOR_RAISE_LIMIT },
+        [LOSS_CAP] = { "lost-cap", "of a limit on disk use", RAISE_LIMIT },
         [LOSS_DISK] = { "lost-disk", "the disk was full or failed", "jitdumpctl vacuum" },
         [LOSS_INVALID] = { "lost-invalid", "they were malformed, or newer than the daemon",
-                           READ_LOG },
+                           "sudo journalctl -u jitdumpd" },
         [LOSS_UNMATCHED] = { "lost-unmatched", "they moved or patched code that was not loaded",
                              START_ANEW },
         [LOSS_INTERRUPTED] = { "lost-interrupted", "a connection or a call was cut short",
                                START_ANEW },
 };
 
-static void check_clock(const struct doctor *doctor, const struct history *history,
-                        struct findings *findings)
-{
-        if (history->dump_clock != CLOCK_KIND_COUNTER || !doctor_tsc_is_unconvertible(doctor))
-                return;
-        findings_add(findings, FINDING_PROBLEM, "dump-unconvertible",
-                     "The dump of process %u has TSC stamps, which perf cannot convert here.",
-                     history->identity.pid);
-        findings_mend(findings, DOCTOR_INJECT);
-}
-
-static void check_writable(const struct doctor *doctor, const struct history *history,
-                           struct findings *findings)
-{
-        if (!history->dump_path || eaccess(history->path, W_OK) == 0)
-                return;
-        findings_add(findings, FINDING_WARNING, "capture-unwritable",
-                     "You cannot write to %s, so your perf inject would succeed and name nothing.",
-                     history->path);
-        findings_mend(findings, DOCTOR_INJECT);
-}
-
-static void check_losses(const struct doctor *doctor, const struct history *history,
-                         struct findings *findings)
+static void check_losses(struct findings *findings, const struct history *history)
 {
         for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++) {
                 if (history->losses.counts[reason] == 0)
@@ -125,47 +99,54 @@ static int measure_unnamed(const struct timeline *timeline, uint64_t now, uint64
         return 0;
 }
 
-static void check_names(const struct doctor *doctor, const struct history *history,
-                        struct findings *findings)
+static void check_names(struct findings *findings, const struct history *history)
 {
         uint64_t now = history_latest(history), unnamed = 0;
         struct coverage coverage = timeline_coverage(&history->timeline, now);
         uint32_t pid = history->identity.pid;
 
-        if (!history->dump_path && doctor_check_own_dump(pid, findings))
+        if (!history->dump_path && advise_own_dump(findings))
                 return;
 
         findings->failed |= measure_unnamed(&history->timeline, now, &unnamed) < 0;
         if (unnamed > 0 && coverage.functions == 0) {
-                findings_add(findings, doctor_unnamed_level(doctor), "memory-unnamed",
-                             "Process %u has %" PRIu64 " bytes of JIT memory and no names: its "
-                             "runtime needs an adapter, or to call libjitdump.",
-                             pid, unnamed);
-                doctor_mend_runtime(pid, findings);
+                char sentence[160];
+
+                snprintf(sentence, sizeof(sentence),
+                         "Process %u has %" PRIu64 " bytes of JIT memory and no names: its "
+                         "runtime needs an adapter, or to call libjitdump.",
+                         pid, unnamed);
+                advise_capture(findings, findings_unnamed_level(findings), "memory-unnamed",
+                               sentence);
         } else if (unnamed > 0) {
                 findings_add(findings, FINDING_WARNING, "memory-partly-unnamed",
                              "Process %u has %" PRIu64 " bytes of JIT memory in regions without "
                              "a name: they are unused, or another engine's.",
                              pid, unnamed);
                 findings_mend(findings, "jitdumpctl info %u", pid);
-        } else if (doctor->pid != 0) {
+        } else if (findings->one_process) {
                 findings_add(findings, FINDING_OK, "names",
                              "Named functions in process %u: %" PRIu64 ".", pid,
                              coverage.functions);
         }
 }
 
-void doctor_check_code(const struct doctor *doctor, const struct history *history,
-                       struct findings *findings)
+void check_code(struct findings *findings, const struct history *history, bool tsc_unconvertible)
 {
-        static void (*const checks[])(const struct doctor *, const struct history *,
-                                      struct findings *) = {
-                check_clock,
-                check_writable,
-                check_losses,
-                check_names,
-        };
-
-        for (size_t i = 0; i < N_ELEMENTS(checks); i++)
-                checks[i](doctor, history, findings);
+        if (history->dump_clock == CLOCK_KIND_COUNTER && tsc_unconvertible) {
+                findings_add(
+                        findings, FINDING_PROBLEM, "dump-unconvertible",
+                        "The dump of process %u has TSC stamps, which perf cannot convert here.",
+                        findings->pid);
+                findings_mend(findings, USE_INJECT);
+        }
+        if (history->dump_path && eaccess(history->path, W_OK) < 0) {
+                findings_add(findings, FINDING_WARNING, "capture-unwritable",
+                             "You cannot write to %s, so your perf inject would succeed and name "
+                             "nothing.",
+                             history->path);
+                findings_mend(findings, USE_INJECT);
+        }
+        check_losses(findings, history);
+        check_names(findings, history);
 }

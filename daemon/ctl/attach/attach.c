@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/attach/attach.h"
+
+#include <ctype.h>
+
+#include "base/log.h"
+#include "ctl/attach/handover.h"
+#include "ctl/attach/staging.h"
+#include "ctl/cli/control.h"
+#include "ctl/cli/output.h"
+#include "ctl/cli/verb.h"
+#include "ctl/query/captures.h"
+#include "ctl/runtimes/recognize.h"
+#include "ctl/runtimes/runtimes.h"
+
+struct search {
+        const struct runtime *runtime;
+        char *capture;
+};
+
+static int note_capture(struct history **history, void *userdata)
+{
+        const struct history *capture = *history;
+        const struct search *search = userdata;
+
+        /* A private daemon takes its socket with it. */
+        if (!capture->dump_path || !capture->socket || access(capture->socket, F_OK) < 0)
+                return 0;
+        /* Another engine in the same process says nothing of a runtime that we could reach. */
+        if (!search->runtime->load_agent || strstr(capture->runtime ?: "", search->runtime->name))
+                memcpy(search->capture, capture->identity.id, CAPTURE_ID_SIZE);
+        return 0;
+}
+
+static int find_capture(pid_t pid, const struct runtime *runtime, char ret_capture[CAPTURE_ID_SIZE])
+{
+        CLEANUP(captures_deinit) struct captures captures = { 0 };
+        struct search search = { runtime, memset(ret_capture, 0, CAPTURE_ID_SIZE) };
+
+        return captures_init(&captures)
+                       ?: captures_walk_running(&captures, (uint32_t)pid, note_capture, &search);
+}
+
+/* As in "neither this nor that". */
+static void list_attachable(char *text, size_t size)
+{
+        size_t length = 0;
+
+        for (const struct runtime *const *it = runtimes; *it && length < size; it++)
+                if ((*it)->load_agent)
+                        length += (size_t)snprintf(text + length, size - length, "%s %s",
+                                                   length > 0 ? " nor" : "neither", (*it)->title);
+}
+
+static int advise(pid_t pid, const struct recognition *found, int priority)
+{
+        CLEANUP(freep) char *remedy = recognize_remedy(pid, found);
+        const struct runtime *runtime = found->runtime;
+        char attachable[128] = "";
+
+        list_attachable(attachable, sizeof(attachable));
+        if (!runtime->title)
+                log_message(priority,
+                            "process %d is not captured, and is %s; start it "
+                            "with 'jitdumpctl run', or have its JIT use libjitdump",
+                            pid, attachable);
+        else if (found->obstacle)
+                log_message(priority, "process %d is %s, which cannot be captured: %s", pid,
+                            runtime->title, found->obstacle);
+        else
+                log_message(priority,
+                            "process %d is %s, which cannot be attached to%s%s; start it again "
+                            "with: %s",
+                            pid, runtime->title, runtime->proviso ? "; " : "",
+                            runtime->proviso ?: "", remedy ?: "jitdumpctl run -- COMMAND");
+        return -ENOTTY;
+}
+
+static int check_running(const struct target *target)
+{
+        CLEANUP(freep) char *state = target_status(target, "State:");
+
+        if (state && tolower(state[0]) == 't')
+                return log_errno(-EBUSY, "process %d is stopped; let it continue first",
+                                 target->pid);
+        return 0;
+}
+
+static int load_agent(const struct target *target, const struct runtime *runtime,
+                      const char *daemon_socket, struct attach_result *result)
+{
+        struct handover_answer answer = { 0 };
+
+        int r = check_running(target) ?: runtime->check_attach(target);
+        if (r < 0)
+                return r;
+        if (!daemon_socket)
+                return log_errno(-ENOTCONN,
+                                 "no daemon is running; start jitdumpd, or profile without it: "
+                                 "jitdumpctl record -p %d --duration 10",
+                                 target->pid);
+
+        r = handover_run(target, runtime, daemon_socket, &answer);
+        if (r < 0)
+                return r;
+        if (!answer.capturing)
+                return log_errno(-ECONNREFUSED,
+                                 "process %d is not captured, though the agent stays loaded: %s",
+                                 target->pid, answer.message);
+
+        if (answer.error < 0)
+                log_warning("not all code of process %d is stored (%s); see 'jitdumpctl info %s'",
+                            target->pid, strerror(-answer.error), answer.capture);
+        snprintf(result->capture, sizeof(result->capture), "%s", answer.capture);
+        result->stays = runtime->stays_loaded;
+        return 0;
+}
+
+int attach_process(pid_t pid, const char *daemon_socket, int priority,
+                   struct attach_result *ret_result)
+{
+        CLEANUP(target_deinit) struct target target = { 0 };
+        struct recognition found;
+
+        int r = target_init(&target, pid);
+        if (r == -EACCES)
+                return log_errno(r, "you may not look into process %d; run as its user, or as root",
+                                 pid);
+        if (r == -ESRCH)
+                return log_errno(r, "there is no process %d", pid);
+        if (r == 0 && target.process != pid)
+                return log_errno(-ESRCH, "%d is a thread of process %d; name that instead", pid,
+                                 target.process);
+        if (r == 0)
+                r = recognize_process(pid, &found);
+        if (r < 0)
+                return log_errno(r, "cannot look into process %d: %m", pid);
+
+        const struct runtime *runtime = found.runtime;
+        *ret_result = (struct attach_result){ .runtime = runtime->name };
+        r = find_capture(pid, runtime, ret_result->capture);
+        if (r < 0)
+                return r;
+        if (!runtime->load_agent)
+                return ret_result->capture[0] ? 0 : advise(pid, &found, priority);
+
+        /* An agent from an earlier attach may hold the socket of a daemon that has gone. */
+        CLEANUP(freep)
+        char *attached = target_find_mapping(&target, "*/" STAGING_PREFIX "*/*.so");
+        if (attached || !ret_result->capture[0])
+                r = load_agent(&target, runtime, daemon_socket, ret_result);
+        if (r == 0 && runtime->stack_warning)
+                ret_result->stack_warning = runtime->stack_warning(&target);
+        return r;
+}
+
+bool attach_is_needed(pid_t pid)
+{
+        char capture[CAPTURE_ID_SIZE];
+        struct recognition found;
+
+        return recognize_process(pid, &found) == 0 && found.runtime->load_agent &&
+               find_capture(pid, found.runtime, capture) == 0 && !capture[0];
+}
+
+static int print_result(pid_t pid, const struct attach_result *result, bool json)
+{
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
+
+        output_count(output, "pid", "Process", (uint64_t)pid);
+        output_text(output, "runtime", "Runtime", result->runtime);
+        output_text(output, "capture", "Capture", result->capture);
+        output_flag(output, "attached", NULL, result->stays != NULL);
+        if (!result->stays)
+                output_remark(output, " (captured already, so nothing was loaded)");
+        output_text(output, "stays_loaded", result->stays ? "Stays loaded" : NULL, result->stays);
+        output_text(output, "stack_warning", NULL, result->stack_warning);
+        return output_print(output);
+}
+
+static int attach(char **operands, bool json)
+{
+        CLEANUP(json_object_putp) json_object *status = NULL;
+        struct attach_result result = { 0 };
+        pid_t pid;
+
+        const char *rest = target_parse_pid(operands[0], &pid);
+        if (!rest || *rest)
+                return verb_usage_error("'%s' is not a pid", operands[0]);
+
+        int r = control_request("status", &status);
+        if (r == 0 || r == -ESRCH)
+                r = attach_process(pid, json_text(status, "socket"), LOG_ERR, &result);
+        if (r < 0)
+                return r;
+
+        if (result.stack_warning)
+                log_warning("%s", result.stack_warning);
+        return print_result(pid, &result, json);
+}
+
+const struct verb verb_attach = {
+        .name = "attach",
+        .arguments = "[--json] PID",
+        .summary = "Capture a running JVM or .NET process, with its earlier code",
+        .description = "Loads an agent into the process, which stays until that ends. It needs a\n"
+                       "running daemon; 'jitdumpctl record -p' does not.\n",
+        .examples = "  jitdumpctl attach 4242\n"
+                    "  jitdumpctl record -p 4242 --duration 10 && perf report\n",
+        .json = true,
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = attach,
+};

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT */
+/* The checks of a running process: what it maps, and what its mount namespace shows. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/statvfs.h>
+
+#include "base/paths.h"
+#include "base/proc.h"
+#include "ctl/doctor/advice.h"
+#include "ctl/doctor/checks.h"
+#include "ctl/runtimes/recognize.h"
+#include "store/statedir.h"
+
+/* Opens what the process finds at `theirs`, if that is the file that is at `ours` here. */
+static int open_shared(const struct target *target, const char *theirs, const char *ours)
+{
+        CLEANUP(closep) int fd = target_open_as_caller(target, theirs, O_PATH);
+        struct stat file;
+
+        return fd >= 0 && fstat(fd, &file) == 0 && is_file_at(&file, ours) ? steal_fd(&fd) : -1;
+}
+
+static bool shares(const struct target *target, const char *theirs, const char *ours)
+{
+        CLEANUP(closep) int fd = open_shared(target, theirs, ours);
+
+        return fd >= 0;
+}
+
+static void mend_with_volume(struct findings *findings, const char *directory)
+{
+        const char *word = findings_quote(findings, directory);
+
+        findings_mend(findings, "docker run -v %s:%s IMAGE", word, word);
+}
+
+static void check_socket(struct findings *findings, const struct target *target, const char *ours)
+{
+        CLEANUP(freep) char *chosen = target_getenv(target, "JITDUMP_SOCKET");
+        const char *theirs = chosen && *chosen ? chosen : PATHS_DEFAULT_SOCKET;
+        enum finding_level level = findings_unnamed_level(findings);
+        struct recognition found;
+
+        /* A runtime that writes its own dump needs no socket. */
+        if (recognize_process(target->pid, &found) == 0 && found.maps_own_dump)
+                return;
+
+        /* What a closed environment says, or a relative path meant, is past knowing. */
+        if (faccessat(target->proc_fd, "environ", R_OK, AT_EACCESS) < 0 || theirs[0] != '/' ||
+            shares(target, theirs, ours))
+                return;
+
+        if (shares(target, ours, ours)) {
+                findings_add(findings, level, "process-socket-elsewhere",
+                             "Process %u looks for the daemon at %s, not at %s: start it anew.",
+                             findings->pid, theirs, ours);
+                findings_mend(findings, START_ANEW);
+        } else if (access(ours, F_OK) == 0) {
+                findings_add(findings, level, "socket-invisible",
+                             "The mount namespace of process %u does not show the socket %s.",
+                             findings->pid, ours);
+                mend_with_volume(findings, dirname(strdupa(ours)));
+        }
+}
+
+/* The directories above the capture's are spelt as in the daemon's mount namespace. */
+static bool maps_marker(const struct identity *identity, FILE *maps)
+{
+        char ending[2 * CAPTURE_ID_SIZE], permissions[5];
+        CLEANUP(freep) char *line = NULL;
+        size_t size = 0;
+
+        snprintf(ending, sizeof(ending), "/%s/" STATEDIR_DUMP_FORMAT "\n", identity->id,
+                 identity->pid);
+        while (getline(&line, &size, maps) > 0)
+                if (strstr(line, ending) && sscanf(line, "%*s %4s", permissions) == 1 &&
+                    strchr(permissions, 'x'))
+                        return true;
+        return false;
+}
+
+static void check_marker(struct findings *findings, const struct identity *identity)
+{
+        CLEANUP(fclosep)
+        FILE *maps = proc_fopen((pid_t)findings->pid, "maps");
+
+        if (!maps || maps_marker(identity, maps))
+                return;
+        findings_add(findings, FINDING_PROBLEM, "marker-missing",
+                     "Process %u has not mapped its dump as executable, so stock perf inject will "
+                     "not find it.",
+                     findings->pid);
+        findings_mend(findings, USE_INJECT);
+}
+
+/* While the process lives, perf inject reads and writes in its mount namespace. */
+static void check_state_dir(struct findings *findings, const struct target *target,
+                            const struct history *history)
+{
+        CLEANUP(closep) int fd = open_shared(target, history->dump_path, history->dump_path);
+        struct statvfs mount;
+
+        if (fd < 0)
+                findings_add(findings, FINDING_PROBLEM, "state-invisible",
+                             "The mount namespace of process %u does not show %s, so perf inject "
+                             "fails until the process has exited.",
+                             findings->pid, history->dump_path);
+        else if (fstatvfs(fd, &mount) == 0 && (mount.f_flag & ST_RDONLY))
+                findings_add(findings, FINDING_PROBLEM, "state-read-only",
+                             "The mount namespace of process %u has %s read-only, so perf inject "
+                             "names nothing until the process has exited.",
+                             findings->pid, history->path);
+        else
+                return;
+        mend_with_volume(findings, dirname(dirname(strdupa(history->path))));
+}
+
+void check_process(struct findings *findings, const struct history *history, const char *socket)
+{
+        CLEANUP(target_deinit) struct target target = { 0 };
+        uint32_t pid = findings->pid;
+        char sentence[128];
+
+        int r = target_init(&target, (pid_t)pid);
+        if (r == -EACCES) {
+                findings_add(findings, history ? FINDING_WARNING : FINDING_PROBLEM,
+                             "process-closed", "You may not look into process %u%s.", pid,
+                             history ? "" : ", and can read no capture of it");
+                findings_mend(findings, "sudo jitdumpctl doctor %u", pid);
+        } else if (r < 0 && findings->one_process) {
+                /* In a round of all captures, one that has just ended is no news. */
+                findings_add(findings, FINDING_PROBLEM, "process-absent",
+                             "No process %u is running, but its capture may remain.", pid);
+                findings_mend(findings, "jitdumpctl info %u", pid);
+        }
+        if (r < 0)
+                return;
+
+        if (!history && !advise_own_dump(findings)) {
+                snprintf(sentence, sizeof(sentence),
+                         "Process %u has no running capture: no daemon hears from it or watches "
+                         "its JIT memory.",
+                         pid);
+                advise_capture(findings, FINDING_PROBLEM, "capture-missing", sentence);
+        }
+        if (history && history->dump_path) {
+                check_marker(findings, &history->identity);
+                check_state_dir(findings, &target, history);
+        } else if (socket) {
+                check_socket(findings, &target, socket);
+        }
+}

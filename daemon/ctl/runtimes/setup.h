@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Switching runtimes on through this process's environment, so that wrappers and children work too.
+ * A failure is logged, and kept in `error`.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macro.h"
+#include "store/clock.h"
+
+struct setup {
+        /* What is asked for. */
+        const char *command;   /* NULL if it is not known */
+        enum clock_kind clock; /* none leaves the choice to the environment and the daemon */
+        bool call_stacks;
+        bool statistics;
+
+        /* The files that the environment now refers to, as an argz vector. */
+        char *files;
+        size_t files_size;
+        int error;
+};
+
+void setup_deinit(struct setup *setup);
+
+/* Whether the command may be of this name, so that a missing adapter is worth a warning. */
+bool setup_may_run(const struct setup *setup, const char *pattern);
+
+/* Returns a new string, or NULL. The file may not exist. */
+char *setup_find_adapter(struct setup *setup, const char *name);
+void setup_need_file(struct setup *setup, const char *path);
+
+/* Whether the variable has this text anywhere, as from an outer `run`. */
+bool setup_has(const char *variable, const char *text);
+
+void setup_set(struct setup *setup, const char *variable, const char *format, ...) PRINTF(3, 4);
+
+/* These keep the user's part of a list, and add nothing twice. */
+void setup_prepend(struct setup *setup, const char *variable, const char *separator,
+                   const char *item);
+void setup_append(struct setup *setup, const char *variable, const char *separator,
+                  const char *item);
