@@ -10,6 +10,7 @@
 
 #include "base/macro.h"
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of a line of --help */
 struct verb_option {
         const char *name;
         char letter;       /* or 0 */

@@ -13,7 +13,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-#define PATH(...) TEXT_PRINT(2 * PATH_MAX, __VA_ARGS__)
+#define PATH(...) TEXT_PRINT((size_t)2 * PATH_MAX, __VA_ARGS__)
 #define BY_ID(root, id, suffix)                                                                    \
         PATH("%s/.build-id/%.2s/%s%s", root, (id)->text, (id)->text + 2, suffix)
 #define IN_PERF_CACHE(id, suffix) BY_ID(PATH("%s/.debug", getenv("HOME") ?: "."), id, suffix)

@@ -214,7 +214,7 @@ static void output_unified(struct output *output, char *unified)
 
 static void output_tier(struct output *output, const struct diff_row *row)
 {
-        const struct compilation *oldest = row->a ?: row->b;
+        const struct compilation *oldest = row->a ?: row->newest;
         bool differs = strcmp(oldest->statistics.opt_level, row->newest->statistics.opt_level) != 0;
 
         output_text(output, "opt_level", NULL, tier_of(row->newest));

@@ -28,11 +28,10 @@ static bool continues_another(const struct version *version)
 /* A move or patch is a new version, which begins as one of the same name and size ends. */
 static uint64_t chain_key(struct bytes name, const struct version *version, uint64_t time)
 {
-        const uint64_t rest[] = { version->size, time };
+        uint8_t rest[sizeof(time) + sizeof(version->size)];
 
-        return bytes_hash_more(bytes_hash(name),
-                               (struct bytes){ (const uint8_t *)rest, sizeof(rest) }) >>
-               1;
+        memcpy(mempcpy(rest, &time, sizeof(time)), &version->size, sizeof(version->size));
+        return bytes_hash_more(bytes_hash(name), (struct bytes){ rest, sizeof(rest) }) >> 1;
 }
 
 /* `ends` maps the key of each method's end so far to the method's index. */

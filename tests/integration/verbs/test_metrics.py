@@ -80,7 +80,8 @@ def test_coverage_is_of_running_processes(site, daemon):
     values = parse(result.stdout)
     assert result.stderr == "" and values.keys() == before.keys()
     assert values.items() >= {"functions": 1, "named_bytes": 100, "mapped_bytes": 4 * PAGE,
-                              "unnamed_processes": 1, "tracker_active": 1}.items()
+                              "unknown_bytes": 0, "unnamed_processes": 1,
+                              "tracker_active": 1}.items()
 
 
 def test_file_is_replaced_and_not_rewritten(site):
