@@ -11,7 +11,7 @@ COMMON_ARCHIVES := $(BUILD)/obj/store.a $(BUILD)/obj/base.a
 $(BUILD)/obj/base.a: $(call objects,daemon/base)
 $(BUILD)/obj/store.a: $(call objects,daemon/store daemon/model)
 $(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server daemon/server/*))
-$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl/* daemon/disasm daemon/elf daemon/perfdata daemon/symbolize))
+$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl/* daemon/disasm daemon/elf daemon/inject daemon/perfdata daemon/symbolize))
 
 $(BUILD)/obj/%.a:
 	rm -f $@

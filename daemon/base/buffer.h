@@ -2,9 +2,7 @@
 /* Growing memory: bytes, and arrays. A zeroed buffer is empty. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/bytes.h"
 
 /* After an allocation fails, appending does nothing, so `failed` can be checked once at the end. */
 struct buffer {
@@ -15,6 +13,11 @@ struct buffer {
 };
 
 void buffer_deinit(struct buffer *buffer);
+
+static inline struct bytes buffer_bytes(const struct buffer *buffer)
+{
+        return (struct bytes){ buffer->data, buffer->size };
+}
 
 /* Returns the `size` new bytes, uninitialised, or NULL. */
 void *buffer_extend(struct buffer *buffer, size_t size);

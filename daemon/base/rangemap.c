@@ -232,6 +232,14 @@ int rangemap_cut(struct rangemap *map, struct range range, uint64_t start, uint6
         return r_below ?: r_above;
 }
 
+int rangemap_assign(struct rangemap *map, struct range range)
+{
+        for (const struct range *old; (old = rangemap_first_in(map, range.start, range.end));)
+                if (rangemap_cut(map, *old, range.start, range.end) < 0)
+                        return -ENOMEM;
+        return range.start < range.end ? rangemap_insert(map, &range) : 0;
+}
+
 int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end)
 {
         struct range merged = { .start = start, .end = end };

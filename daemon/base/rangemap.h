@@ -29,7 +29,7 @@ struct rangemap {
 
 void rangemap_deinit(struct rangemap *map);
 
-/* The results of these two are NULL if there is none, and last until the map changes. */
+/* The results of these three are NULL if there is none, and last until the map changes. */
 
 /* The first range that ends above `address`. */
 const struct range *rangemap_next(const struct rangemap *map, uint64_t address);
@@ -40,6 +40,11 @@ static inline const struct range *rangemap_first_in(const struct rangemap *map, 
         const struct range *range = rangemap_next(map, start);
 
         return range && range->start < end && start < end ? range : NULL;
+}
+
+static inline const struct range *rangemap_at(const struct rangemap *map, uint64_t address)
+{
+        return rangemap_first_in(map, address, address + 1);
 }
 
 /* The range must not be empty. It must be free, or have the bounds of one that it replaces. */
@@ -53,6 +58,9 @@ void rangemap_remove_all_in(struct rangemap *map, uint64_t start, uint64_t end);
 
 /* Takes [start, end) out of one range that it overlaps. A remainder without memory is lost. */
 int rangemap_cut(struct rangemap *map, struct range range, uint64_t start, uint64_t end);
+
+/* Gives its addresses to `range`, which may be empty. Those that had them keep the rest. */
+int rangemap_assign(struct rangemap *map, struct range range);
 
 /* For a map that is only a set of addresses: adds these, merging with whatever they touch. */
 int rangemap_cover(struct rangemap *map, uint64_t start, uint64_t end);

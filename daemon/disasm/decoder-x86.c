@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* x86 and x86-64 by Zydis, which unlike Capstone 4 knows all of AVX-512. */
 #include <Zydis/Zydis.h>
+#include <stdio.h>
 
 #include "base/macro.h"
 #include "disasm/decoder.h"

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* One instruction at a time, for any instruction set. Nothing in this folder logs. */
+/* What a decoder does: one instruction at a time. Nothing in this folder logs. */
 #pragma once
 
 #include "base/bytes.h"
-#include "base/cleanup.h"
+#include "base/macro.h"
 
 enum isa {
         ISA_X86_64,
@@ -12,15 +12,6 @@ enum isa {
         ISA_ARM,
         ISA_THUMB,
 };
-
-struct isa_traits {
-        const char *name;
-        uint8_t pointer_size;
-        uint8_t unit; /* instructions are multiples of it */
-        uint8_t longest;
-};
-
-const struct isa_traits *isa_traits(enum isa isa);
 
 enum flow {
         FLOW_NEXT,
@@ -60,6 +51,12 @@ struct spelling {
         size_t n_operands;
 };
 
+static inline void spelling_add_operand(struct spelling *spelling, struct operand operand)
+{
+        if (spelling->n_operands < N_ELEMENTS(spelling->operands))
+                spelling->operands[spelling->n_operands++] = operand;
+}
+
 struct decoder {
         /* Both take the code from the instruction on, and are false if there is none. */
         bool (*decode)(struct decoder *decoder, struct bytes code, uint64_t address,
@@ -72,11 +69,11 @@ struct decoder {
         void (*destroy)(struct decoder *decoder);
 };
 
-int decoder_new(enum isa isa, struct decoder **ret_decoder);
-void decoder_free(struct decoder *decoder);
-DEFINE_CLEANUP(struct decoder *, decoder_free)
+static inline void decoder_free(struct decoder *decoder)
+{
+        if (decoder)
+                decoder->destroy(decoder);
+}
 
-/* For the decoders. */
 int decoder_new_x86(enum isa isa, struct decoder **ret_decoder);
 int decoder_new_arm(enum isa isa, struct decoder **ret_decoder);
-void spelling_add_operand(struct spelling *spelling, struct operand operand);

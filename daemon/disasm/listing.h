@@ -2,7 +2,7 @@
 /* One version of a function, taken apart into instructions, data, basic blocks and loops. */
 #pragma once
 
-#include "disasm/decoder.h"
+#include "disasm/isa.h"
 #include "store/history.h"
 
 /* Instructions that run from first to last, calls included; or a stretch of data. */
@@ -69,8 +69,3 @@ static inline uint64_t loop_chunks(const struct loop *loop, uint64_t chunk_size)
 {
         return (loop->address % chunk_size + loop->size + chunk_size - 1) / chunk_size;
 }
-
-/* The steps of listing_init(), in sweep.c and blocks.c. */
-int listing_sweep(struct listing *listing);
-int listing_find_blocks(struct listing *listing);
-int listing_find_loops(struct listing *listing);

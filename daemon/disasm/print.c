@@ -41,7 +41,7 @@ static void print_instruction(const struct row *row, const struct isa_traits *tr
         for (size_t i = 0; i < row->bytes.size; i++)
                 fprintf(file, " %02x", row->bytes.data[i]);
         fprintf(file, "%*s  %s%s\n", 3 * (int)(column - min_u64(column, row->bytes.size)), "",
-                row->words.text, remarks[row->placement]);
+                row->formatted.text, remarks[row->placement]);
 }
 
 static void print_boundary(const struct row *row, FILE *file)
@@ -57,7 +57,7 @@ static void print_boundary(const struct row *row, FILE *file)
 
 int rows_print(struct rows *rows, FILE *file)
 {
-        const struct isa_traits *traits = isa_traits(rows->wording.listing->isa);
+        const struct isa_traits *traits = isa_traits(rows->formatter.listing->isa);
         struct row row;
         int r;
 

@@ -1,53 +1,28 @@
 /* SPDX-License-Identifier: MIT */
 #include "disasm/rows.h"
 
-#include "base/macro.h"
-
-/* Of several lines for one offset, the last given counts. */
-struct numbered_line {
-        struct line line;
-        size_t number;
-};
-
-static int compare_lines(const void *left, const void *right)
-{
-        const struct numbered_line *a = left, *b = right;
-
-        return compare_u64(a->line.offset, b->line.offset) ?: compare_u64(a->number, b->number);
-}
-
-int rows_init(struct rows *rows, const struct listing *listing, const struct atlas *atlas,
+int rows_init(struct rows *rows, const struct listing *listing, const struct symbols *symbols,
               uint64_t time, bool diffable)
 {
-        struct bytes rest = listing->function.lines;
-
         *rows = (struct rows){ 0 };
-        for (struct line line = { 0 }; function_next_line(&listing->function, &rest, &line);) {
-                struct numbered_line numbered = { line, rows->n_lines };
-
-                if (ARRAY_APPEND(rows->lines, rows->n_lines, numbered) < 0)
-                        return -ENOMEM;
-        }
-        if (rows->lines)
-                qsort(rows->lines, rows->n_lines, sizeof(*rows->lines), compare_lines);
-        return wording_init(&rows->wording, listing, atlas, time, diffable);
+        return function_sort_lines(&listing->function, &rows->lines, &rows->n_lines)
+                       ?: formatter_init(&rows->formatter, listing, symbols, time, diffable);
 }
 
 void rows_deinit(struct rows *rows)
 {
-        wording_deinit(&rows->wording);
+        formatter_deinit(&rows->formatter);
         free(STEAL(rows->lines));
 }
 
 static void find_source(struct rows *rows, struct row *row)
 {
-        const struct line *previous =
-                rows->next_line ? &rows->lines[rows->next_line - 1].line : NULL;
+        const struct line *previous = rows->next_line ? &rows->lines[rows->next_line - 1] : NULL;
 
         row->source = previous;
         while (rows->next_line < rows->n_lines &&
-               rows->lines[rows->next_line].line.offset <= row->instruction->offset)
-                row->source = &rows->lines[rows->next_line++].line;
+               rows->lines[rows->next_line].offset <= row->instruction->offset)
+                row->source = &rows->lines[rows->next_line++];
         row->starts_source =
                 row->source != previous && (!previous || previous->line != row->source->line ||
                                             strcmp(previous->file, row->source->file) != 0);
@@ -69,7 +44,7 @@ static void find_boundary(struct row *row)
 
 int rows_next(struct rows *rows, struct row *ret_row)
 {
-        const struct listing *listing = rows->wording.listing;
+        const struct listing *listing = rows->formatter.listing;
 
         if (rows->next_instruction == listing->n_instructions)
                 return 0;
@@ -91,7 +66,7 @@ int rows_next(struct rows *rows, struct row *ret_row)
         find_source(rows, &row);
         find_boundary(&row);
 
-        int r = wording_next(&rows->wording, instruction, &row.words);
+        int r = formatter_next(&rows->formatter, instruction, &row.formatted);
         *ret_row = row;
         return r < 0 ? r : 1;
 }

@@ -2,7 +2,7 @@
 /* A listing read from top to bottom: all that is said of each instruction, in text or in JSON. */
 #pragma once
 
-#include "disasm/wording.h"
+#include "disasm/formatter.h"
 
 /* Fetch and the decoded-instruction cache work in aligned chunks of these sizes. */
 #define CHUNK_SMALL 32
@@ -18,7 +18,7 @@ struct row {
         const struct instruction *instruction;
         uint64_t address;
         struct bytes bytes;
-        struct words words;
+        struct formatted formatted;
 
         size_t block;
         bool starts_block;
@@ -33,15 +33,15 @@ struct row {
 };
 
 struct rows {
-        struct wording wording;
-        struct numbered_line *lines; /* by offset */
+        struct formatter formatter;
+        struct line *lines; /* by offset */
         size_t n_lines;
 
         size_t next_instruction, next_block, next_loop, next_line;
 };
 
-/* The arguments are those of wording_init(). */
-int rows_init(struct rows *rows, const struct listing *listing, const struct atlas *atlas,
+/* The arguments are those of formatter_init(). */
+int rows_init(struct rows *rows, const struct listing *listing, const struct symbols *symbols,
               uint64_t time, bool diffable);
 void rows_deinit(struct rows *rows);
 

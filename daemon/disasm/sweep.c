@@ -4,9 +4,10 @@
  * surest claims are made first: tables of addresses; what branches reach, and the constants that it
  * reads; what follows a call, which may never return; and then the rest, in order.
  */
+#include "disasm/sweep.h"
+
 #include "base/buffer.h"
-#include "base/macro.h"
-#include "disasm/listing.h"
+#include "base/cleanup.h"
 
 /* Of bytes that nothing is known about. */
 #define DATA_ROW 8
@@ -17,10 +18,14 @@ struct offsets {
 };
 
 struct sweep {
-        struct listing *listing;
         const struct isa_traits *traits;
         struct decoder *decoder;
+        uint64_t address;
+        const uint8_t *code;
         size_t size;
+
+        struct instruction *instructions;
+        size_t n_instructions;
         bool *claimed; /* by offset */
         struct offsets targets;
         struct offsets returns;
@@ -53,11 +58,9 @@ static size_t count_unclaimed(const struct sweep *sweep, uint64_t offset, size_t
 
 static void claim(struct sweep *sweep, size_t offset, struct instruction instruction)
 {
-        struct listing *listing = sweep->listing;
-
         instruction.offset = (uint32_t)offset;
         memset(sweep->claimed + offset, true, instruction.size);
-        if (ARRAY_APPEND(listing->instructions, listing->n_instructions, instruction) < 0)
+        if (ARRAY_APPEND(sweep->instructions, sweep->n_instructions, instruction) < 0)
                 sweep->error = -ENOMEM;
 }
 
@@ -77,11 +80,11 @@ static void claim_constant(struct sweep *sweep, uint64_t offset, size_t size)
 
 static bool decode(struct sweep *sweep, size_t offset, struct instruction *ret_instruction)
 {
-        struct bytes code = listing_code_from(sweep->listing, offset);
+        struct bytes code = { sweep->code + offset,
+                              count_unclaimed(sweep, offset, sweep->traits->longest) };
 
-        code.size = count_unclaimed(sweep, offset, sweep->traits->longest);
         return code.size > 0 && offset % sweep->traits->unit == 0 &&
-               sweep->decoder->decode(sweep->decoder, code, sweep->listing->address + offset,
+               sweep->decoder->decode(sweep->decoder, code, sweep->address + offset,
                                       ret_instruction);
 }
 
@@ -92,7 +95,7 @@ static void follow(struct sweep *sweep, size_t offset)
 
         sweep->decoder->restart(sweep->decoder);
         while (decode(sweep, offset, &instruction)) {
-                uint64_t target = instruction.target - sweep->listing->address;
+                uint64_t target = instruction.target - sweep->address;
 
                 claim(sweep, offset, instruction);
                 offset += instruction.size;
@@ -124,8 +127,8 @@ static bool points_inside(const struct sweep *sweep, size_t offset)
 
         if (offset + word > sweep->size)
                 return false;
-        memcpy(&value, sweep->listing->function.code.data + offset, word);
-        return value != 0 && listing_contains(sweep->listing, value) &&
+        memcpy(&value, sweep->code + offset, word);
+        return value != 0 && value - sweep->address < sweep->size &&
                count_unclaimed(sweep, offset, word) == word;
 }
 
@@ -137,9 +140,9 @@ static void claim_table(struct sweep *sweep, size_t offset)
         for (; points_inside(sweep, offset); offset += word) {
                 uint64_t value = 0;
 
-                memcpy(&value, sweep->listing->function.code.data + offset, word);
+                memcpy(&value, sweep->code + offset, word);
                 claim_data(sweep, offset, word);
-                push(sweep, &sweep->targets, (value - sweep->listing->address) / unit * unit);
+                push(sweep, &sweep->targets, (value - sweep->address) / unit * unit);
         }
 }
 
@@ -171,17 +174,19 @@ static int compare_instructions(const void *left, const void *right)
                            ((const struct instruction *)right)->offset);
 }
 
-int listing_sweep(struct listing *listing)
+int sweep_code(enum isa isa, uint64_t address, struct bytes code,
+               struct instruction **ret_instructions, size_t *ret_count)
 {
         CLEANUP(sweep_deinit)
         struct sweep sweep = {
-                .listing = listing,
-                .traits = isa_traits(listing->isa),
-                .size = listing->function.code.size,
-                .claimed = calloc(listing->function.code.size, sizeof(bool)),
+                .traits = isa_traits(isa),
+                .address = address,
+                .code = code.data,
+                .size = code.size,
+                .claimed = calloc(code.size, sizeof(bool)),
         };
 
-        int r = sweep.claimed ? decoder_new(listing->isa, &sweep.decoder) : -ENOMEM;
+        int r = sweep.claimed ? sweep.traits->decoder_new(isa, &sweep.decoder) : -ENOMEM;
         if (r < 0)
                 return r;
 
@@ -198,8 +203,10 @@ int listing_sweep(struct listing *listing)
                         claim_undecodable(&sweep, offset);
         }
 
-        if (listing->instructions)
-                qsort(listing->instructions, listing->n_instructions, sizeof(struct instruction),
+        if (sweep.instructions)
+                qsort(sweep.instructions, sweep.n_instructions, sizeof(struct instruction),
                       compare_instructions);
+        *ret_instructions = sweep.instructions;
+        *ret_count = sweep.n_instructions;
         return sweep.error;
 }

@@ -215,19 +215,6 @@ int timeline_settle(struct timeline *timeline)
         return r;
 }
 
-const struct version *timeline_lookup(const struct timeline *timeline, uint64_t address,
-                                      uint64_t time)
-{
-        for (size_t i = 0; i < timeline->n_versions; i++) {
-                const struct version *version = &timeline->versions[i];
-
-                if (address >= version->address && address - version->address < version->size &&
-                    version_is_live(version, time))
-                        return version;
-        }
-        return NULL;
-}
-
 struct coverage timeline_coverage(const struct timeline *timeline, uint64_t time)
 {
         struct coverage coverage = { 0 };

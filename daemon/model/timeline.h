@@ -77,10 +77,6 @@ static inline bool region_is_live(const struct region *region, uint64_t time)
         return region->begin <= time && time < region->end;
 }
 
-/* One pass over the versions. Returns NULL if nothing is there. */
-const struct version *timeline_lookup(const struct timeline *timeline, uint64_t address,
-                                      uint64_t time);
-
 struct coverage {
         uint64_t functions;
         uint64_t named_bytes;   /* in those functions */

@@ -1,24 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* The build ids that a recording states, and those that ELF files have. */
+/* The build ids that a recording states. */
 #pragma once
 
-#include "perfdata/rewriter.h"
+#include "elf/buildid.h"
 
-/* In hexadecimal; "" if there is none. */
-struct build_id {
-        char text[2 * BUILD_ID_SIZE + 1];
+struct recorded_build_id {
+        struct bytes raw;
+        const char *path;
+        struct build_id id;
 };
 
-/* perf keeps only the first BUILD_ID_SIZE bytes, and so does this. */
-struct build_id build_id_from_bytes(const uint8_t *bytes, size_t size);
+/* Returns false at the end of the table, or at a malformed entry. */
+bool build_ids_take(struct bytes *table, struct recorded_build_id *ret_entry);
 
-/* An older perf pads a short id with zeros. */
-bool build_id_matches(const struct build_id *recorded, const struct build_id *actual);
-
-typedef int (*build_id_visitor)(const char *path, struct build_id id, void *userdata);
-
-/* Visits the id in a record, if it has one: a mapping may, and pipe mode has records for them. */
-int build_ids_of_event(const struct event *event, build_id_visitor visit, void *userdata);
-
-/* Visits the table that follows the records, if there is one. */
-int build_ids_of_table(struct recording *recording, build_id_visitor visit, void *userdata);
+/* Whether a record has one: a mapping may, and pipe mode has records for them. */
+bool build_id_of_record(struct bytes raw, struct recorded_build_id *ret_entry);

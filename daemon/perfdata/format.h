@@ -21,6 +21,7 @@ enum {
         RECORD_FIRST_OF_TOOL = 64, /* from here on they are perf's own, and have no trailer */
         RECORD_ATTR = 64,
         RECORD_TRACING_DATA = 66,
+        RECORD_BUILD_ID = 67,
         RECORD_FINISHED_ROUND = 68,
         RECORD_AUXTRACE = 71,
         RECORD_TIME_CONV = 79,

@@ -1,26 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 #include "perfdata/rewriter.h"
 
-#include <limits.h>
+#include <fcntl.h>
 #include <search.h>
 #include <sys/mman.h>
 
-#include "base/io.h"
-#include "perfdata/recording-private.h"
+#include "perfdata/buildids.h"
 
-#define FLUSH_SIZE (256 * KIB)
+#define CHUNK_SIZE (64 * KIB)
 
 struct rewriter {
-        struct recording *recording;
+        const struct input *input;
+        const struct header *original;
         struct file_header header;
 
-        int fd;
-        uint64_t flushed;
-        struct buffer pending;
+        FILE *output;
+        char output_buffer[4 * CHUNK_SIZE];
 
         /* In pipe mode, mappings must wait for the records that describe the events. */
         bool holding;
-        struct buffer held;
+        struct buffer mappings;
 
         uint64_t *traces; /* where each of the recording's is now */
         size_t n_traces;
@@ -31,71 +30,48 @@ struct rewriter {
 
 static uint64_t position(const struct rewriter *rewriter)
 {
-        return rewriter->flushed + rewriter->pending.size;
+        return (uint64_t)ftello(rewriter->output);
 }
 
-static int write_at(struct rewriter *rewriter, const void *data, size_t size, uint64_t offset)
+static int write_failed(const struct rewriter *rewriter)
 {
-        int r = io_write_at(rewriter->fd, data, size, offset);
-
-        if (r < 0)
-                return fault_set(rewriter->recording->fault, r, "cannot write the output: %m");
-        return 0;
+        return error_set(rewriter->input->error, negative_errno(), "cannot write the output: %m");
 }
 
-static int flush(struct rewriter *rewriter)
+static int seek(struct rewriter *rewriter, uint64_t offset)
 {
-        struct buffer *pending = &rewriter->pending;
-
-        if (pending->failed)
-                return recording_out_of_memory(rewriter->recording);
-
-        int r = write_at(rewriter, pending->data, pending->size, rewriter->flushed);
-        rewriter->flushed += pending->size;
-        pending->size = 0;
-        return r;
-}
-
-static int flush_if_full(struct rewriter *rewriter)
-{
-        return rewriter->pending.failed || rewriter->pending.size >= FLUSH_SIZE ? flush(rewriter)
-                                                                                : 0;
+        return fseeko(rewriter->output, (off_t)offset, SEEK_SET) < 0 ? write_failed(rewriter) : 0;
 }
 
 static int put(struct rewriter *rewriter, const void *data, size_t size)
 {
-        buffer_append(&rewriter->pending, data, size);
-        return flush_if_full(rewriter);
+        return size > 0 && fwrite_unlocked(data, size, 1, rewriter->output) != 1
+                       ? write_failed(rewriter)
+                       : 0;
 }
 
 static int put_section(struct rewriter *rewriter, struct file_section section)
 {
-        for (uint64_t done = 0; done < section.size;) {
-                size_t size = min_u64(section.size - done, FLUSH_SIZE);
-                void *room = buffer_extend(&rewriter->pending, size);
-                if (!room)
-                        return recording_out_of_memory(rewriter->recording);
+        uint8_t chunk[CHUNK_SIZE];
+        int r = 0;
 
-                int r = recording_read(rewriter->recording, room, size, section.offset + done);
-                if (r < 0)
-                        return r;
-                r = flush_if_full(rewriter);
-                if (r < 0)
-                        return r;
-                done += size;
+        for (uint64_t done = 0; r == 0 && done < section.size; done += sizeof(chunk)) {
+                size_t size = min_u64(section.size - done, sizeof(chunk));
+
+                r = input_read(rewriter->input, chunk, size, section.offset + done)
+                            ?: put(rewriter, chunk, size);
         }
-        return 0;
+        return r;
 }
 
 /* They are laid out afresh, since perf inject may have put them after the data. */
 static int put_attributes(struct rewriter *rewriter)
 {
-        struct recording *recording = rewriter->recording;
         struct file_header *header = &rewriter->header;
         CLEANUP(buffer_deinit) struct buffer table = {};
         struct file_section ids;
 
-        int r = recording_load(recording, header->attrs, "the list of events", &table);
+        int r = input_load(rewriter->input, header->attrs, "the list of events", &table);
         if (r < 0)
                 return r;
 
@@ -116,24 +92,29 @@ static int put_attributes(struct rewriter *rewriter)
 
 int rewriter_new(struct recording *recording, int fd, struct rewriter **ret_rewriter)
 {
-        CLEANUP(rewriter_freep) struct rewriter *rewriter = malloc(sizeof(*rewriter));
+        CLEANUP(rewriter_freep) struct rewriter *rewriter = calloc(1, sizeof(*rewriter));
+        CLEANUP(closep) int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
         if (!rewriter)
-                return recording_out_of_memory(recording);
+                return input_out_of_memory(&recording->input);
+        rewriter->input = &recording->input;
+        rewriter->original = &recording->header;
+        rewriter->header = recording->header.file;
+        rewriter->holding = recording->header.is_pipe;
+
+        rewriter->output = copy < 0 ? NULL : fdopen(copy, "w");
+        if (!rewriter->output)
+                return write_failed(rewriter);
+        steal_fd(&copy);
+        setbuffer(rewriter->output, rewriter->output_buffer, sizeof(rewriter->output_buffer));
 
         /* The header is written last, so that what is unfinished is no recording. */
-        *rewriter = (struct rewriter){
-                .recording = recording,
-                .header = recording->header,
-                .fd = fd,
-                .flushed = recording->header.size,
-                .holding = recording->is_pipe,
-        };
+        int r = seek(rewriter, rewriter->header.size);
+        if (r == 0 && !recording->header.is_pipe)
+                r = put_attributes(rewriter);
+        if (r < 0)
+                return r;
 
-        if (!recording->is_pipe) {
-                int r = put_attributes(rewriter);
-                if (r < 0)
-                        return r;
-        }
         rewriter->header.data.offset = position(rewriter);
         *ret_rewriter = STEAL(rewriter);
         return 0;
@@ -141,22 +122,21 @@ int rewriter_new(struct recording *recording, int fd, struct rewriter **ret_rewr
 
 void rewriter_free(struct rewriter *rewriter)
 {
-        if (!rewriter)
-                return;
-        buffer_deinit(&rewriter->pending);
-        buffer_deinit(&rewriter->held);
+        fclosep(&rewriter->output);
+        buffer_deinit(&rewriter->mappings);
         buffer_deinit(&rewriter->added_build_ids);
         tdestroy(rewriter->added_paths, free);
         free(rewriter->traces);
         free(rewriter);
 }
 
-static int release_held(struct rewriter *rewriter)
+static int put_mappings(struct rewriter *rewriter)
 {
-        if (!rewriter->holding)
-                return 0;
+        struct bytes mappings = buffer_bytes(&rewriter->mappings);
+
         rewriter->holding = false;
-        return put(rewriter, rewriter->held.data, rewriter->held.size);
+        rewriter->mappings.size = 0;
+        return put(rewriter, mappings.data, mappings.size);
 }
 
 static bool announces_compression(uint32_t type, struct bytes raw)
@@ -169,28 +149,21 @@ static bool announces_compression(uint32_t type, struct bytes raw)
 
 int rewriter_copy(struct rewriter *rewriter, const struct event *event)
 {
-        const struct stream *stream = &rewriter->recording->stream;
         struct perf_event_header header;
-        int r;
+        int r = 0;
 
         memcpy(&header, event->raw.data, sizeof(header));
         if (announces_compression(header.type, event->raw))
                 return 0;
 
-        if (header.type < RECORD_FIRST_OF_TOOL || header.type == RECORD_FINISHED_ROUND) {
-                r = release_held(rewriter);
-                if (r < 0)
-                        return r;
-        }
-
+        if (header.type < RECORD_FIRST_OF_TOOL || header.type == RECORD_FINISHED_ROUND)
+                r = put_mappings(rewriter);
         if (header.type == RECORD_AUXTRACE &&
             ARRAY_APPEND(rewriter->traces, rewriter->n_traces, position(rewriter)) < 0)
-                return recording_out_of_memory(rewriter->recording);
-
-        r = put(rewriter, event->raw.data, event->raw.size);
-        if (r < 0)
-                return r;
-        return put_section(rewriter, stream->payload);
+                return input_out_of_memory(rewriter->input);
+        if (r == 0)
+                r = put(rewriter, event->raw.data, event->raw.size);
+        return r < 0 || event->payload.size == 0 ? r : put_section(rewriter, event->payload);
 }
 
 /* Ends the string and pads it, so that the record which began at `start` is of whole words. */
@@ -268,71 +241,61 @@ static int note_build_id(struct rewriter *rewriter, const struct added_mapping *
 
 int rewriter_add_mapping(struct rewriter *rewriter, const struct added_mapping *mapping)
 {
-        struct recording *recording = rewriter->recording;
-        struct buffer *buffer = rewriter->holding ? &rewriter->held : &rewriter->pending;
-
-        if (recording->n_attributes == 0)
-                return fault_set(recording->fault, -EINVAL,
+        if (rewriter->original->n_attributes == 0)
+                return error_set(rewriter->input->error, -EINVAL,
                                  "cannot add a mapping before %s has described an event",
-                                 recording->name);
+                                 rewriter->input->name);
         if (strlen(mapping->path) >= PATH_MAX)
-                return fault_set(recording->fault, -ENAMETOOLONG, "cannot refer to %.200s...: %m",
-                                 mapping->path);
+                return error_set(rewriter->input->error, -ENAMETOOLONG,
+                                 "cannot refer to %.200s...: %m", mapping->path);
 
-        append_mapping(buffer, &recording->attributes[0].attr, mapping);
-        if (buffer->failed || note_build_id(rewriter, mapping) < 0)
-                return recording_out_of_memory(recording);
-        return flush_if_full(rewriter);
+        append_mapping(&rewriter->mappings, &rewriter->original->attributes[0].attr, mapping);
+        if (rewriter->mappings.failed || note_build_id(rewriter, mapping) < 0)
+                return input_out_of_memory(rewriter->input);
+        return rewriter->holding ? 0 : put_mappings(rewriter);
 }
 
 /* `perf buildid-list` reads only this table. What it said of the added files is replaced. */
-static int put_build_ids(struct rewriter *rewriter, struct file_section section)
+static int put_build_ids(struct rewriter *rewriter)
 {
-        CLEANUP(buffer_deinit) struct buffer table = {};
+        struct bytes table = buffer_bytes(&rewriter->original->build_ids);
+        int r = 0;
 
-        int r = recording_load(rewriter->recording, section, "the table of build ids", &table);
-        if (r < 0)
-                return r;
-
-        struct bytes rest = { table.data, table.size }, entry;
-        for (const char *path; build_ids_take(&rest, &entry, &path);)
-                if (!tfind(path, &rewriter->added_paths, compare_paths))
-                        buffer_append(&rewriter->pending, entry.data, entry.size);
-        return put(rewriter, rewriter->added_build_ids.data, rewriter->added_build_ids.size);
+        for (struct recorded_build_id entry; r == 0 && build_ids_take(&table, &entry);)
+                if (!tfind(entry.path, &rewriter->added_paths, compare_paths))
+                        r = put(rewriter, entry.raw.data, entry.raw.size);
+        return r ?: put(rewriter, rewriter->added_build_ids.data, rewriter->added_build_ids.size);
 }
 
 static int put_trace_index(struct rewriter *rewriter)
 {
-        struct recording *recording = rewriter->recording;
-        CLEANUP(buffer_deinit) struct buffer content = {};
-        struct trace_index *index;
+        const struct header *original = rewriter->original;
+        const struct trace_index *index = (const struct trace_index *)original->trace_index.data;
+        int r = put(rewriter, index, sizeof(*index));
 
-        int r = recording_load_trace_index(recording, &content, &index);
-        if (r < 0)
-                return r;
+        for (uint64_t i = 0; r == 0 && i < index->n_entries; i++) {
+                struct file_section entry = index->entries[i];
+                const uint64_t *trace = header_find_trace(original, entry.offset);
 
-        for (uint64_t i = 0; i < index->n_entries; i++) {
-                const uint64_t *trace = recording_find_trace(recording, index->entries[i].offset);
-
-                if (!trace || rewriter->n_traces != recording->n_traces)
-                        return fault_set(recording->fault, -EINVAL,
-                                         "not all trace data of %s was copied", recording->name);
-                index->entries[i].offset = rewriter->traces[trace - recording->traces];
+                if (!trace || rewriter->n_traces != original->n_traces)
+                        return error_set(rewriter->input->error, -EINVAL,
+                                         "not all trace data of %s was copied",
+                                         rewriter->input->name);
+                entry.offset = rewriter->traces[trace - original->traces];
+                r = put(rewriter, &entry, sizeof(entry));
         }
-        return put(rewriter, content.data, content.size);
+        return r;
 }
 
 static int put_feature(struct rewriter *rewriter, unsigned feature)
 {
-        struct file_section section = rewriter->recording->features[feature];
-
         switch (feature) {
         case FEATURE_BUILD_ID:
-                return put_build_ids(rewriter, section);
+                return put_build_ids(rewriter);
         case FEATURE_AUXTRACE:
                 return put_trace_index(rewriter);
         default:
-                return put_section(rewriter, section);
+                return put_section(rewriter, rewriter->original->features[feature]);
         }
 }
 
@@ -356,27 +319,19 @@ static int put_features(struct rewriter *rewriter)
                         r = put_feature(rewriter, feature);
                         *entry++ = (struct file_section){ offset, position(rewriter) - offset };
                 }
-        if (r < 0)
-                return r;
-
-        r = flush(rewriter);
-        if (r < 0)
-                return r;
-        return write_at(rewriter, table, table_size, table_offset);
+        return r ?: seek(rewriter, table_offset) ?: put(rewriter, table, table_size);
 }
 
 int rewriter_finish(struct rewriter *rewriter)
 {
         struct file_header *header = &rewriter->header;
-
-        int r = release_held(rewriter);
-        if (r < 0)
-                return r;
+        int r = put_mappings(rewriter);
 
         header->data.size = position(rewriter) - header->data.offset;
         header->obsolete = (struct file_section){};
-        r = rewriter->recording->is_pipe ? flush(rewriter) : put_features(rewriter);
-        if (r < 0)
-                return r;
-        return write_at(rewriter, header, header->size, 0);
+        if (r == 0 && !rewriter->original->is_pipe)
+                r = put_features(rewriter);
+        if (r == 0)
+                r = seek(rewriter, 0) ?: put(rewriter, header, header->size);
+        return r == 0 && fflush(rewriter->output) != 0 ? write_failed(rewriter) : r;
 }

@@ -5,9 +5,8 @@
  */
 #pragma once
 
+#include "elf/buildid.h"
 #include "perfdata/recording.h"
-
-#define BUILD_ID_SIZE 20
 
 struct added_mapping {
         uint32_t pid;
@@ -19,7 +18,7 @@ struct added_mapping {
 
 struct rewriter;
 
-/* Borrows `fd`, an empty regular file. Faults go where the recording's do. */
+/* Borrows `fd`, an empty regular file. Errors go where the recording's do. */
 int rewriter_new(struct recording *recording, int fd, struct rewriter **ret_rewriter);
 void rewriter_free(struct rewriter *rewriter);
 DEFINE_CLEANUP(struct rewriter *, rewriter_free)

@@ -58,50 +58,31 @@ static void append_line(struct buffer *dump, uint64_t address, const struct line
         append_string(dump, file, strlen(file));
 }
 
-struct given_line {
-        struct line line;
-        size_t position;
-};
-
-static int compare_lines(const void *left, const void *right)
-{
-        const struct given_line *a = left, *b = right;
-
-        return compare_u64(a->line.offset, b->line.offset) ?: compare_u64(a->position, b->position);
-}
-
 static void append_lines(struct buffer *dump, const struct function *function, uint64_t time)
 {
-        CLEANUP(freep) struct given_line *lines = NULL;
+        CLEANUP(freep) struct line *lines = NULL;
         struct dump_debug_info info = { .address = function->address };
-        struct bytes rest = function->lines;
-        size_t n_lines = 0, names_size = 0;
+        size_t n_lines, names_size = 0;
 
-        for (struct line line; function_next_line(function, &rest, &line);) {
-                struct given_line given = { line, n_lines };
-
-                names_size += strlen(line.file);
-                if (names_size > function->lines.size + REPEATED_NAMES_MAX)
-                        return;
-                if (line.offset < function->code.size && ARRAY_APPEND(lines, n_lines, given) < 0) {
-                        dump->failed = true;
-                        return;
-                }
-        }
+        dump->failed |= function_sort_lines(function, &lines, &n_lines) < 0;
         if (!lines)
                 return;
-        qsort(lines, n_lines, sizeof(*lines), compare_lines);
+        for (size_t i = 0; i < n_lines; i++) {
+                names_size += strlen(lines[i].file);
+                if (names_size > function->lines.size + REPEATED_NAMES_MAX)
+                        return;
+        }
 
         size_t start = begin_record(dump, sizeof(info));
         for (size_t i = 0; i < n_lines; i++) {
-                if (i + 1 < n_lines && lines[i + 1].line.offset == lines[i].line.offset)
+                if (i + 1 < n_lines && lines[i + 1].offset == lines[i].offset)
                         continue;
                 /* samply finds nothing before the first entry, so that one covers the prologue. */
-                uint64_t offset = info.n_lines++ == 0 ? 0 : lines[i].line.offset;
-                append_line(dump, function->address + offset, &lines[i].line);
+                uint64_t offset = info.n_lines++ == 0 ? 0 : lines[i].offset;
+                append_line(dump, function->address + offset, &lines[i]);
         }
         /* perf ends the table at the last entry, which thus covers nothing. */
-        append_line(dump, function->address + function->code.size, &lines[n_lines - 1].line);
+        append_line(dump, function->address + function->code.size, &lines[n_lines - 1]);
         info.n_lines++;
         end_record(dump, start, DUMP_DEBUG_INFO, time, &info, sizeof(info));
 }

@@ -7,15 +7,8 @@
 #include "base/text.h"
 #include "store/dumpwrite.h"
 
-struct selection {
-        struct version *versions;
-        size_t n_versions;
-};
-
-static void selection_deinit(struct selection *selection)
-{
-        free(selection->versions);
-}
+/* What a dump calls the addresses of a function that ended, once a gap has them. */
+#define UNKNOWN_NAME "[unknown]"
 
 static int compare_addresses(const void *left, const void *right)
 {
@@ -31,30 +24,30 @@ static int compare_beginnings(const void *left, const void *right)
         return compare_u64(a->begin, b->begin) ?: compare_addresses(a, b);
 }
 
-static int selection_init(struct selection *selection, const struct timeline *timeline,
-                          uint64_t from, uint64_t to, int (*compare)(const void *, const void *))
+static int compare_gaps(const void *left, const void *right)
 {
+        return compare_u64(((const struct gap *)left)->begin, ((const struct gap *)right)->begin);
+}
+
+/* A sorted copy of those that were live at some instant from `from` to `to`, or NULL. */
+static struct version *select_versions(const struct timeline *timeline, uint64_t from, uint64_t to,
+                                       int (*compare)(const void *, const void *),
+                                       size_t *ret_count)
+{
+        struct version *selected = calloc(timeline->n_versions + 1, sizeof(*selected));
+
+        *ret_count = 0;
+        if (!selected)
+                return NULL;
         for (size_t i = 0; i < timeline->n_versions; i++) {
                 const struct version *version = &timeline->versions[i];
 
                 if (version->size > 0 && version->begin <= to &&
-                    max_u64(version->begin, from) < version->end &&
-                    ARRAY_APPEND(selection->versions, selection->n_versions, *version) < 0)
-                        return -ENOMEM;
+                    max_u64(version->begin, from) < version->end)
+                        selected[(*ret_count)++] = *version;
         }
-        if (selection->versions)
-                qsort(selection->versions, selection->n_versions, sizeof(struct version), compare);
-        return 0;
-}
-
-static int drain(struct buffer *buffer, FILE *stream)
-{
-        if (buffer->failed)
-                return -ENOMEM;
-        if (fwrite(buffer->data, 1, buffer->size, stream) != buffer->size)
-                return negative_errno();
-        buffer->size = 0;
-        return 0;
+        qsort(selected, *ret_count, sizeof(*selected), compare);
+        return selected;
 }
 
 /*
@@ -86,64 +79,131 @@ int excerpt_place(struct rangemap *written, const struct version *version,
         return rangemap_insert(written, &code);
 }
 
-static int append_version(struct buffer *dump, struct rangemap *written,
-                          const struct history *history, const struct version *version,
-                          struct dump_stamp stamp)
-{
-        struct function function;
+struct excerpt {
+        const struct history *history;
+        enum clock_kind clock;
+        FILE *stream;
+        struct buffer pending;
+        uint64_t n_loads;
 
-        int r = history_read(history, version, &function)
-                        ?: excerpt_place(written, version, &function, &stamp.unwinding);
-        if (r == 0)
-                dump_append_function(dump, &function, &stamp);
-        return r;
+        struct rangemap written; /* for excerpt_place() */
+        struct rangemap named;   /* where a reader of the dump finds a function's name by now */
+};
+
+static void excerpt_deinit(struct excerpt *excerpt)
+{
+        buffer_deinit(&excerpt->pending);
+        rangemap_deinit(&excerpt->written);
+        rangemap_deinit(&excerpt->named);
 }
 
-static uint64_t convert(const struct history *history, uint64_t time, enum clock_kind clock)
+static uint64_t convert(const struct excerpt *excerpt, uint64_t time)
 {
-        return clock_map_convert(&history->clocks, time, history->identity.timeline, clock);
+        const struct history *history = excerpt->history;
+
+        return clock_map_convert(&history->clocks, time, history->identity.timeline,
+                                 excerpt->clock);
+}
+
+static int drain(struct excerpt *excerpt)
+{
+        struct buffer *pending = &excerpt->pending;
+
+        if (pending->failed)
+                return -ENOMEM;
+        if (fwrite(pending->data, 1, pending->size, excerpt->stream) != pending->size)
+                return negative_errno();
+        pending->size = 0;
+        return 0;
+}
+
+static int write_load(struct excerpt *excerpt, const struct function *function, uint64_t time,
+                      bool unwinding)
+{
+        struct dump_stamp stamp = { excerpt->history->identity.pid, convert(excerpt, time),
+                                    excerpt->n_loads++, unwinding };
+
+        dump_append_function(&excerpt->pending, function, &stamp);
+        return drain(excerpt);
+}
+
+static int write_version(struct excerpt *excerpt, const struct version *version)
+{
+        struct range range = { version->address, .end = sum_u64(version->address, version->size) };
+        struct function function;
+        bool unwinding;
+
+        return history_read(excerpt->history, version, &function)
+                ?: excerpt_place(&excerpt->written, version, &function, &unwinding)
+                ?: rangemap_assign(&excerpt->named, range)
+                ?: write_load(excerpt, &function, version->begin, unwinding);
+}
+
+/* A dump can end a name only with another load. */
+static int write_gap(struct excerpt *excerpt, const struct gap *gap)
+{
+        uint64_t end = sum_u64(gap->address, gap->size);
+        int r = 0;
+
+        for (const struct range *stale;
+             r == 0 && (stale = rangemap_first_in(&excerpt->named, gap->address, end));) {
+                CLEANUP(freep) uint8_t *zeros = calloc(stale->end - stale->start, 1);
+                struct function unknown = {
+                        .address = stale->start,
+                        .name = { (const uint8_t *)UNKNOWN_NAME, strlen(UNKNOWN_NAME) },
+                        .code = { zeros, stale->end - stale->start },
+                };
+
+                rangemap_remove(&excerpt->named, stale->start);
+                r = zeros ? write_load(excerpt, &unknown, gap->begin, false) : -ENOMEM;
+        }
+        return r;
 }
 
 int excerpt_write_dump(const struct history *history, uint64_t from, uint64_t to,
                        enum clock_kind clock, FILE *stream)
 {
-        CLEANUP(selection_deinit) struct selection selection = { 0 };
-        CLEANUP(rangemap_deinit) struct rangemap written = { 0 };
-        CLEANUP(buffer_deinit) struct buffer dump = { 0 };
-        uint32_t pid = history->identity.pid;
+        CLEANUP(excerpt_deinit) struct excerpt excerpt = { history, clock, .stream = stream };
+        const struct timeline *timeline = &history->timeline;
+        size_t n_versions, n_gaps = 0;
+        CLEANUP(freep)
+        struct version *versions =
+                select_versions(timeline, from, to, compare_beginnings, &n_versions);
+        CLEANUP(freep) struct gap *gaps = calloc(timeline->n_gaps + 1, sizeof(*gaps));
 
-        int r = selection_init(&selection, &history->timeline, from, to, compare_beginnings);
-        if (r < 0)
-                return r;
+        if (!versions || !gaps)
+                return -ENOMEM;
+        for (size_t i = 0; i < timeline->n_gaps; i++)
+                if (timeline->gaps[i].begin <= to &&
+                    timeline->gaps[i].begin < timeline->gaps[i].end)
+                        gaps[n_gaps++] = timeline->gaps[i];
+        qsort(gaps, n_gaps, sizeof(*gaps), compare_gaps);
 
-        dump_append_header(&dump, history->machine, pid, clock,
-                           convert(history, history->identity.begin, clock));
-        r = drain(&dump, stream);
-        for (size_t i = 0; r == 0 && i < selection.n_versions; i++) {
-                const struct version *version = &selection.versions[i];
-                struct dump_stamp stamp = { pid, convert(history, version->begin, clock),
-                                            .index = i };
-
-                r = append_version(&dump, &written, history, version, stamp);
-                if (r == 0)
-                        r = drain(&dump, stream);
-        }
+        dump_append_header(&excerpt.pending, history->machine, history->identity.pid, clock,
+                           convert(&excerpt, history->identity.begin));
+        int r = drain(&excerpt);
+        for (size_t v = 0, g = 0; r == 0 && (v < n_versions || g < n_gaps);)
+                if (v == n_versions || (g < n_gaps && gaps[g].begin <= versions[v].begin))
+                        r = write_gap(&excerpt, &gaps[g++]);
+                else
+                        r = write_version(&excerpt, &versions[v++]);
         return r;
 }
 
 int excerpt_write_perf_map(const struct history *history, uint64_t time, FILE *stream)
 {
-        CLEANUP(selection_deinit) struct selection selection = { 0 };
+        size_t count;
+        CLEANUP(freep)
+        struct version *versions =
+                select_versions(&history->timeline, time, time, compare_addresses, &count);
 
-        int r = selection_init(&selection, &history->timeline, time, time, compare_addresses);
-        if (r < 0)
-                return r;
-
-        for (size_t i = 0; i < selection.n_versions; i++) {
-                const struct version *version = &selection.versions[i];
+        if (!versions)
+                return -ENOMEM;
+        for (size_t i = 0; i < count; i++) {
+                const struct version *version = &versions[i];
                 struct function function;
 
-                r = history_read_without_lines(history, version, &function);
+                int r = history_read_without_lines(history, version, &function);
                 if (r < 0)
                         return r;
 

@@ -14,7 +14,8 @@ int excerpt_place(struct rangemap *written, const struct version *version,
 
 /*
  * A jitdump of the versions that were live at some instant from `from` to `to`, both included, each
- * stamped with its beginning. The history must relate `clock` to its timeline.
+ * stamped with its beginning. Where a gap follows one, a load named "[unknown]" ends its name. The
+ * history must relate `clock` to its timeline.
  */
 int excerpt_write_dump(const struct history *history, uint64_t from, uint64_t to,
                        enum clock_kind clock, FILE *stream);

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/function.h"
 
+#include <stdlib.h>
+
+#include "base/buffer.h"
 #include "base/macro.h"
 #include "store/dumpfile.h"
 
@@ -25,4 +28,28 @@ bool function_next_line(const struct function *function, struct bytes *lines, st
                 .file = same_file ? line->file : (const char *)file.data,
         };
         return true;
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+        const struct line *a = left, *b = right;
+
+        return compare_u64(a->offset, b->offset) ?: compare_u64(a->position, b->position);
+}
+
+int function_sort_lines(const struct function *function, struct line **ret_lines, size_t *ret_count)
+{
+        struct bytes rest = function->lines;
+
+        *ret_lines = NULL;
+        *ret_count = 0;
+        for (struct line line = { 0 }; function_next_line(function, &rest, &line);) {
+                line.position = *ret_count;
+                if (line.offset < function->code.size &&
+                    ARRAY_APPEND(*ret_lines, *ret_count, line) < 0)
+                        return -ENOMEM;
+        }
+        if (*ret_lines)
+                qsort(*ret_lines, *ret_count, sizeof(struct line), compare_lines);
+        return 0;
 }

@@ -23,6 +23,7 @@ struct line {
         uint32_t line;
         uint32_t column;
         const char *file;
+        size_t position; /* among the function's entries; set only when they are sorted */
 };
 
 /*
@@ -30,3 +31,10 @@ struct line {
  * one, if there was any. False when no whole one is left.
  */
 bool function_next_line(const struct function *function, struct bytes *lines, struct line *line);
+
+/*
+ * The entries that lie within the code, by offset and then as they were given, so that the last for
+ * an offset counts. The array is the caller's to free, even after a failure.
+ */
+int function_sort_lines(const struct function *function, struct line **ret_lines,
+                        size_t *ret_count);

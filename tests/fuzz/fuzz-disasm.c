@@ -44,7 +44,7 @@ static void check_line(struct bytes line, void *userdata)
         (*n_lines)++;
 }
 
-static void check(const struct listing *listing, const struct atlas *atlas)
+static void check(const struct listing *listing, const struct symbols *symbols)
 {
         CLEANUP(rows_deinit) struct rows rows = { 0 };
         CLEANUP(fclosep) FILE *nowhere = fopen("/dev/null", "we");
@@ -59,10 +59,11 @@ static void check(const struct listing *listing, const struct atlas *atlas)
         for (size_t i = 0; i < listing->n_loops; i++)
                 assert(listing->loops[i].offset + listing->loops[i].size <= offset);
 
-        assert(wording_walk_diffable(listing, atlas, TIME_OF_VERSION, check_line, &n_lines) == 0);
+        assert(formatter_walk_diffable(listing, symbols, TIME_OF_VERSION, check_line, &n_lines) ==
+               0);
         assert(n_lines == listing->n_blocks + listing->n_instructions);
 
-        assert(nowhere && rows_init(&rows, listing, atlas, TIME_OF_VERSION, false) == 0);
+        assert(nowhere && rows_init(&rows, listing, symbols, TIME_OF_VERSION, false) == 0);
         assert(rows_print(&rows, nowhere) == 0);
 }
 
@@ -71,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CLEANUP(freep) char *path = fuzz_path("code.dump");
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(listing_deinit) struct listing listing = { 0 };
-        CLEANUP(atlas_deinit) struct atlas atlas = { 0 };
+        CLEANUP(symbols_deinit) struct symbols symbols = { 0 };
         struct bytes input = { data, size };
         struct given given;
 
@@ -82,8 +83,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (history_open(path, &history) < 0 || history->timeline.n_versions == 0)
                 return 0;
 
-        assert(atlas_init(&atlas, history) == 0);
+        assert(symbols_init(&symbols, history) == 0);
         if (listing_init(&listing, history, history->timeline.versions, given.thumb) == 0)
-                check(&listing, &atlas);
+                check(&listing, &symbols);
         return 0;
 }

@@ -56,19 +56,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
         CLEANUP(freep) char *input = fuzz_path("in.data"), *output = fuzz_path("out.data");
         CLEANUP(recording_freep) struct recording *recording = NULL, *rewritten = NULL;
-        struct fault fault = {};
+        struct error error = {};
 
         fuzz_write_file("in.data", (struct bytes){ data, size });
-        int count = recording_open(input, fuzz_directory(), &fault, &recording);
+        int count = recording_open(input, fuzz_directory(), &error, &recording);
         if (count == 0)
                 count = count_events(recording);
         if (count < 0) {
-                assert(count == -E2BIG || strstr(fault.text, input));
+                assert(count == -E2BIG || strstr(error.message, input));
                 return 0;
         }
 
         rewrite(recording, output);
-        assert(recording_open(output, fuzz_directory(), &fault, &rewritten) == 0);
+        assert(recording_open(output, fuzz_directory(), &error, &rewritten) == 0);
         int recount = count_events(rewritten);
         assert(recount == count + 1 || recount == -E2BIG);
         return 0;

@@ -40,7 +40,7 @@ struct plan {
 /* Where the data of a file with one event begins. */
 #define DATA_OFFSET (sizeof(struct file_header) + 8 + sizeof(struct perf_event_attr) + 16)
 
-static struct fault fault;
+static struct error error;
 
 static inline struct bytes view(const struct buffer *buffer)
 {
@@ -153,7 +153,7 @@ static inline int open_bytes(struct bytes file, struct recording **ret_recording
         CLEANUP(freep) char *path = text_format("/proc/self/fd/%d", fd);
 
         assert_int_equal(io_write_at(fd, file.data, file.size, 0), 0);
-        return recording_open(path, P_tmpdir, &fault, ret_recording);
+        return recording_open(path, P_tmpdir, &error, ret_recording);
 }
 
 /* Reads the file through, and then writes it again with `mapping`, if any, at its start. */
@@ -195,6 +195,6 @@ static inline void assert_refused(struct bytes file, const char *text)
         BUFFER output = {};
 
         assert_true(rewrite(file, NULL, &output) < 0);
-        if (!strstr(fault.text, text))
-                fail_msg("\"%s\" lacks \"%s\"", fault.text, text);
+        if (!strstr(error.message, text))
+                fail_msg("\"%s\" lacks \"%s\"", error.message, text);
 }

@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "perfdata/layout.h"
+#include "elf/objects.h"
 #include "store/ehframe.h"
 #include "unit.h"
 
@@ -25,10 +25,8 @@ struct fixture {
 
 static uint8_t noise[2 * CODE_MAX];
 
-static bool is_free(void *userdata, uint64_t start, uint64_t end)
+static bool is_free(const struct fixture *f, uint64_t start, uint64_t end)
 {
-        const struct fixture *f = userdata;
-
         assert_true(start < end);
         if (start < f->taken_end && f->taken_start < end)
                 return false;
@@ -49,9 +47,8 @@ static int set_up(void **state)
         for (size_t i = 0; i < sizeof(noise); i++)
                 noise[i] = (uint8_t)random_below(256);
         strcpy(f->directory, "/tmp/test-objects-XXXXXX");
-        f->request = (struct objects_request){
-                mkdtemp(f->directory), EM_X86_64, (uid_t)-1, (gid_t)-1, is_free, f
-        };
+        f->request = (struct objects_request){ mkdtemp(f->directory), EM_X86_64, (uid_t)-1,
+                                               (gid_t)-1, NULL };
         return 0;
 }
 
@@ -101,11 +98,21 @@ static void add(struct fixture *f, uint64_t address, size_t size, bool with_tabl
 
 static void write_objects(struct fixture *f)
 {
-        struct fault fault;
+        CLEANUP(rangemap_deinit) struct rangemap occupied = { 0 };
+        struct error error;
 
+        assert_int_equal(rangemap_cover(&occupied, f->taken_start, f->taken_end), 0);
+        for (size_t i = 0; i < f->n_placements; i++) {
+                const struct function *function = &f->placements[i].function;
+
+                assert_int_equal(rangemap_cover(&occupied, function->address,
+                                                function->address + function->code.size),
+                                 0);
+        }
+        f->request.occupied = &occupied;
         objects_deinit(&f->objects);
         assert_int_equal(
-                objects_init(&f->objects, &f->request, f->placements, f->n_placements, &fault), 0);
+                objects_init(&f->objects, &f->request, f->placements, f->n_placements, &error), 0);
 }
 
 static Elf_Data *find_section(Elf *elf, const char *name, GElf_Shdr *ret_header)
@@ -125,7 +132,7 @@ static Elf_Data *find_section(Elf *elf, const char *name, GElf_Shdr *ret_header)
 static void check_table(Elf *elf, const struct object *object, size_t index,
                         const struct placement *placement)
 {
-        const struct object_mapping *head = &object->extra[0];
+        const struct object_mapping *head = &object->head;
         GElf_Shdr header;
         const int32_t *words = find_section(elf, ".eh_frame_hdr", &header)->d_buf;
         const int32_t *row = words + 3 + 2 * index, *fde = words + row[1] / 4;
@@ -168,7 +175,7 @@ static size_t check_file(const struct fixture *f, size_t index)
                 assert_true(placement->offset >= end);
                 assert_memory_equal(image + placement->offset, code.data, code.size);
                 end = placement->offset + code.size;
-                if (object->n_extra > 0)
+                if (object->head.size > 0)
                         check_table(elf, object, n, placement);
         }
         elf_end(elf);
@@ -177,11 +184,11 @@ static size_t check_file(const struct fixture *f, size_t index)
 
 static void check_head(struct fixture *f, size_t index)
 {
-        const struct object_mapping *head = &f->objects.files[index].extra[0];
+        const struct object_mapping *head = &f->objects.files[index].head;
 
         assert_true(is_free(f, head->address, head->address + head->size));
         for (size_t i = 0; i < index; i++) {
-                const struct object_mapping *other = &f->objects.files[i].extra[0];
+                const struct object_mapping *other = &f->objects.files[i].head;
 
                 assert_true(head->address >= other->address + other->size ||
                             other->address >= head->address + head->size);
@@ -198,7 +205,7 @@ static size_t write_and_check(struct fixture *f)
                 size_t n = check_file(f, i);
 
                 n_functions += n;
-                if (f->objects.files[i].n_extra > 0) {
+                if (f->objects.files[i].head.size > 0) {
                         check_head(f, i);
                         n_unwound += n;
                 }
@@ -315,13 +322,13 @@ static void test_names_become_safe_text(void **state)
 static void test_failure_names_its_cause(void **state)
 {
         struct fixture *f = *state;
-        struct fault fault;
+        struct error error;
 
         add(f, HEAP, 32, false);
         f->request.directory = "/dev/null";
-        assert_int_equal(objects_init(&f->objects, &f->request, f->placements, 1, &fault),
+        assert_int_equal(objects_init(&f->objects, &f->request, f->placements, 1, &error),
                          -ENOTDIR);
-        assert_non_null(strstr(fault.text, "/dev/null: Not a directory"));
+        assert_non_null(strstr(error.message, "/dev/null: Not a directory"));
         assert_int_equal(f->objects.n_files, 0);
 }
 

@@ -100,7 +100,7 @@ static void test_events_are_told_apart(void **state)
                 assert_bytes(next(recording, EVENT_SAMPLE).sample.chain, WORDS(0x20));
                 assert_int_equal(next(recording, EVENT_EXEC).time, 52);
                 assert_int_equal(recording_next(recording, &event), -EBADMSG);
-                assert_non_null(strstr(fault.text, "the id 102"));
+                assert_non_null(strstr(error.message, "the id 102"));
         }
 }
 
@@ -151,7 +151,7 @@ static void test_facts(void **state)
                         .data = view(&data),
                         .features = { { FEATURE_HOSTNAME, WORDS(PAIR(4, 'h')) },
                                       { FEATURE_CLOCK_DATA, WORDS(PAIR(1, 4), 2000, 300) } } });
-                const struct recording_facts *facts = recording_facts(recording);
+                const struct recording_info *facts = &recording->header.info;
 
                 for (struct event event; recording_next(recording, &event) > 0;)
                         continue;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Holds the model against one that keeps an owner for every byte. */
-#include "model/timeline.h"
+#include "base/cleanup.h"
+#include "model/index.h"
 #include "unit.h"
 
 #define SPACE 96
@@ -70,9 +71,11 @@ static uint64_t compare(const struct timeline *timeline, const struct naive *nai
 {
         struct coverage coverage = timeline_coverage(timeline, time);
         uint64_t named = 0, mapped = 0;
+        CLEANUP(index_deinit) struct index index;
 
+        assert_int_equal(index_init(&index, timeline, UINT64_MAX, 0, UINT64_MAX), 0);
         for (uint64_t address = 0; address < SPACE; address++) {
-                const struct version *version = timeline_lookup(timeline, address, time);
+                const struct version *version = index_find(&index, address, time).version;
 
                 assert_ptr_equal(version ? &events[version->locator] : NULL, naive->owner[address]);
                 named += version != NULL;

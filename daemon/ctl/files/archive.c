@@ -114,13 +114,13 @@ static int pack_named(struct packing *packing, const char *input)
 {
         CLEANUP(freep) char *injected = text_format("%s/" RECORDING_NAME, packing->scratch);
         CLEANUP(binaries_deinit) struct binaries binaries = { 0 };
-        struct fault fault;
+        struct error error;
 
         if (!injected)
                 return log_errno(-ENOMEM, "cannot pack %s: %m", input);
-        int r = binaries_init(&binaries, input, &fault);
+        int r = binaries_init(&binaries, input, &error);
         if (r < 0)
-                return log_errno(r, "%s", fault.text);
+                return log_errno(r, "%s", error.message);
 
         r = naming_inject((struct inject_options){ .input = input, .output = injected },
                           &packing->report);
@@ -134,9 +134,9 @@ static int pack_named(struct packing *packing, const char *input)
 
         uint64_t recorded = binaries.modified;
         binaries_deinit(&binaries);
-        r = binaries_init(&binaries, injected, &fault);
+        r = binaries_init(&binaries, injected, &error);
         if (r < 0)
-                return log_errno(r, "%s", fault.text);
+                return log_errno(r, "%s", error.message);
         binaries.modified = recorded;
         return pack_recording(&packing->tar, injected, &binaries);
 }
@@ -168,8 +168,8 @@ static int archive(char **operands, bool json)
         packing.scratch = STEAL(scratch);
 
         r = pack_named(&packing, input);
-        for (size_t i = 0; r == 0 && i < packing.report.n_sources; i++)
-                r = pack_source(&packing, packing.report.sources[i]);
+        for (size_t i = 0; r == 0 && i < packing.report.sources.n_all; i++)
+                r = pack_source(&packing, packing.report.sources.all[i]->history->path);
         return r < 0 ? r : tar_commit(&packing.tar);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ctl/files/tar.h"
-#include "perfdata/binaries.h"
+#include "symbolize/binaries.h"
 
 #define SYMFS_FOLDER "symfs"
 #define SYMFS_KALLSYMS "kallsyms"

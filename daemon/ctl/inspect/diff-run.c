@@ -18,7 +18,7 @@ int diff_run_init(struct diff_run *run, const char *capture)
                 return r;
 
         run->compilations = calloc(list.n_methods + 1, sizeof(*run->compilations));
-        if (!run->compilations || atlas_init(&run->atlas, run->history) < 0)
+        if (!run->compilations || symbols_init(&run->symbols, run->history) < 0)
                 return log_errno(-ENOMEM, "%m");
 
         for (size_t i = 0; i < list.n_methods; i++) {
@@ -38,7 +38,7 @@ int diff_run_init(struct diff_run *run, const char *capture)
 void diff_run_deinit(struct diff_run *run)
 {
         free(run->compilations);
-        atlas_deinit(&run->atlas);
+        symbols_deinit(&run->symbols);
         history_free(run->history);
 }
 
@@ -62,7 +62,7 @@ static int walk_diffable(const struct diff_run *run, const struct compilation *c
         if (r < 0)
                 return r;
 
-        r = wording_walk_diffable(&listing, &run->atlas, TIME_OF_VERSION, take, userdata);
+        r = formatter_walk_diffable(&listing, &run->symbols, TIME_OF_VERSION, take, userdata);
         return r < 0 ? log_errno(r, "%m") : 0;
 }
 

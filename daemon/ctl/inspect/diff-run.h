@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ctl/query/method.h"
-#include "disasm/wording.h"
+#include "disasm/formatter.h"
 
 struct compilation {
         const struct version *version; /* as it was loaded, before any move or patch */
@@ -17,7 +17,7 @@ struct compilation {
 
 struct diff_run {
         struct history *history;
-        struct atlas atlas;
+        struct symbols symbols;
         bool compares_code;               /* else only sizes */
         struct compilation *compilations; /* in the order of the capture */
         size_t n_compilations;

@@ -50,11 +50,11 @@ int disasm_output_rows(struct rows *rows, struct output *output)
                 [FLOW_NEXT] = "plain", [FLOW_CALL] = "call", [FLOW_BRANCH] = "branch",
                 [FLOW_JUMP] = "jump",  [FLOW_TRAP] = "trap", [FLOW_DATA] = "data",
         };
-        const struct listing *listing = rows->wording.listing;
+        const struct listing *listing = rows->formatter.listing;
         struct row row;
         int r;
 
-        if (!rows->wording.diffable) {
+        if (!rows->formatter.diffable) {
                 output_begin_table(output, "loops");
                 for (size_t i = 0; i < listing->n_loops; i++)
                         output_loop(&listing->loops[i], output);
@@ -66,9 +66,9 @@ int disasm_output_rows(struct rows *rows, struct output *output)
                 output_begin_row(output);
                 output_label("block", row.block, output);
                 output_text(output, "kind", NULL, kinds[row.instruction->flow]);
-                output_text(output, "text", NULL, row.words.text);
-                output_text(output, "function", NULL, row.words.function);
-                if (!rows->wording.diffable)
+                output_text(output, "text", NULL, row.formatted.text);
+                output_text(output, "function", NULL, row.formatted.function);
+                if (!rows->formatter.diffable)
                         output_place(&row, output);
                 output_end(output);
         }

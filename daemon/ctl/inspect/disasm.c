@@ -22,7 +22,7 @@ static struct {
 struct job {
         struct history *history;
         struct selection selection;
-        struct atlas atlas;
+        struct symbols symbols;
         uint64_t time;
         struct output *output; /* for JSON */
         size_t n_shown;
@@ -31,7 +31,7 @@ struct job {
 static void job_deinit(struct job *job)
 {
         output_free(job->output);
-        atlas_deinit(&job->atlas);
+        symbols_deinit(&job->symbols);
         selection_deinit(&job->selection);
         history_free(job->history);
 }
@@ -109,14 +109,15 @@ static int print_listing(const struct job *job, const struct listing *listing)
                 return -ENOMEM;
         printf("%s; %s\n", job->n_shown > 0 ? "\n" : "", (const char *)name.data);
         if (arg.diffable)
-                return wording_walk_diffable(listing, &job->atlas, job->time, print_line, stdout);
+                return formatter_walk_diffable(listing, &job->symbols, job->time, print_line,
+                                               stdout);
 
         printf("; %s, %" PRIu32 " bytes at 0x%0*" PRIx64 "\n; %s", traits->name, version->size,
                2 * traits->pointer_size, listing->address, version_origin_name(version) ?: "there");
         print_time(job->history, "at", version->begin);
         print_time(job->history, "until", version->end);
         putchar('\n');
-        return rows_init(&rows, listing, &job->atlas, job->time, false)
+        return rows_init(&rows, listing, &job->symbols, job->time, false)
                        ?: rows_print(&rows, stdout);
 }
 
@@ -126,7 +127,7 @@ static int output_listing(const struct job *job, const struct listing *listing)
         const struct version *version = listing->version;
         struct output *output = job->output;
 
-        int r = rows_init(&rows, listing, &job->atlas, job->time, arg.diffable);
+        int r = rows_init(&rows, listing, &job->symbols, job->time, arg.diffable);
         if (r < 0)
                 return r;
 
@@ -185,7 +186,7 @@ static int disasm(char **operands, bool json)
                 return r;
         if (json)
                 job.output = output_new(OUTPUT_TABLE, true);
-        r = atlas_init(&job.atlas, job.history);
+        r = symbols_init(&job.symbols, job.history);
         if (r < 0)
                 return log_errno(r, "%m");
 

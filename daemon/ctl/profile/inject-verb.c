@@ -1,38 +1,32 @@
 /* SPDX-License-Identifier: MIT */
-#include "base/buffer.h"
-#include "base/log.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/cli/verb.h"
 #include "ctl/profile/naming.h"
 #include "ctl/query/captures.h"
 
-static int run(struct inject_options *options, const char *const *names, bool json)
-{
-        CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
-        CLEANUP(freep) char **paths = calloc(options->n_captures + 1, sizeof(*paths));
-        int r = paths ? 0 : log_errno(-ENOMEM, "%m");
-
-        for (size_t i = 0; r == 0 && i < options->n_captures; i++) {
-                CLEANUP(history_freep) struct history *history = NULL;
-
-                r = capture_open(names[i], &history);
-                if (r == 0)
-                        paths[i] = STEAL(history->path);
-        }
-        options->captures = paths;
-        if (r == 0)
-                r = naming_inject(*options, &report) ?: naming_print(&report, json);
-
-        for (size_t i = 0; paths && i < options->n_captures; i++)
-                free(paths[i]);
-        return r;
-}
-
 static struct inject_options arg = { .input = "perf.data" };
-static const char **capture_names;
+static char **captures;
 
 static int add_capture(const struct verb_option *option, const char *text)
 {
-        return ARRAY_APPEND(capture_names, arg.n_captures, text) < 0 ? log_errno(-ENOMEM, "%m") : 0;
+        XAPPEND(captures, arg.paths.n_captures, allocated(strdup(text)));
+        return 0;
+}
+
+/* Each name gives way to the path that it stands for. */
+static int resolve_captures(void)
+{
+        for (size_t i = 0; i < arg.paths.n_captures; i++) {
+                CLEANUP(history_freep) struct history *history = NULL;
+
+                int r = capture_open(captures[i], &history);
+                if (r != 0)
+                        return r;
+                free(captures[i]);
+                captures[i] = STEAL(history->path);
+        }
+        arg.paths.captures = captures;
+        return 0;
 }
 
 static const struct verb_option options[] = {
@@ -46,12 +40,14 @@ static const struct verb_option options[] = {
 
 static int inject_main(char **operands, bool json)
 {
+        CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
+
         if (operands[0])
                 return verb_usage_error("unexpected argument '%s'; the input goes after -i",
                                         operands[0]);
         if (!arg.output || !arg.output[0] || strcmp(arg.output, "-") == 0)
                 return verb_usage_error("name the output file with -o");
-        return run(&arg, capture_names, json);
+        return resolve_captures() ?: naming_inject(arg, &report) ?: naming_print(&report, json);
 }
 
 const struct verb verb_inject = {
@@ -63,9 +59,10 @@ const struct verb verb_inject = {
                 "The summary counts each process's samples in JIT code:\n"
                 "  NAMED       have their function\n"
                 "  INFERRED    have it too, though it was reported a moment later\n"
-                "  UNCAPTURED  the process reported no code; see 'jitdumpctl doctor'\n"
-                "  UNREPORTED  it reported none at that address\n"
+                "  UNKNOWN     records were lost that could have changed the code\n"
                 "  UNLOADED    the code there had been unloaded or unmapped\n"
+                "  UNREPORTED  the process reported no code at that address\n"
+                "  UNCAPTURED  it reported none at all; see 'jitdumpctl doctor'\n"
                 "  UNCERTAIN   of the named: the code changed within the clocks' error\n",
         .examples = "  jitdumpctl inject -i perf.data -o named.data && perf report -i named.data\n",
         .options = options,

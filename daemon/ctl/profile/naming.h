@@ -2,7 +2,7 @@
 /* Injection as the verbs use it. Failures are logged. */
 #pragma once
 
-#include "perfdata/inject.h"
+#include "inject/inject.h"
 
 /* Fills in the state directories, the owner and the progress display, and injects. */
 int naming_inject(struct inject_options options, struct inject_report *ret_report);

@@ -7,6 +7,7 @@
 #include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "ctl/query/selection.h"
+#include "symbolize/symbols.h"
 
 #define BYTES_SHOWN 16
 
@@ -30,29 +31,18 @@ static uint64_t snap_to_stamp(const struct history *history, const struct query 
         for (size_t i = 0; i < history->timeline.n_versions; i++) {
                 const struct version *version = &history->timeline.versions[i];
 
-                if (covers(version->address, version->size, query->address))
+                if (covers(code_address(history, version->address), version->size, query->address))
                         snapped = max_u64(snapped,
                                           instant_snap(&query->instant, history, version, time));
         }
         return snapped;
 }
 
-static void explain_neighbours_in_time(const struct history *history, uint64_t address,
-                                       uint64_t time)
+static void explain_neighbours(const struct history *history, struct answer answer)
 {
-        const struct version *before = NULL, *after = NULL;
+        const struct version *before = answer.before, *after = answer.after;
         struct function function;
 
-        for (size_t i = 0; i < history->timeline.n_versions; i++) {
-                const struct version *version = &history->timeline.versions[i];
-
-                if (!covers(version->address, version->size, address))
-                        continue;
-                if (version->end <= time && (!before || version->end >= before->end))
-                        before = version;
-                if (version->begin > time && (!after || version->begin < after->begin))
-                        after = version;
-        }
         if (before && history_read_without_lines(history, before, &function) == 0)
                 log_info("%s was there until %s, when %s", (const char *)function.name.data,
                          instant_text(history, before->end).text,
@@ -64,7 +54,8 @@ static void explain_neighbours_in_time(const struct history *history, uint64_t a
                          instant_text(history, after->begin).text);
 }
 
-static void explain_absence(const struct history *history, uint64_t address, uint64_t time)
+static void explain_absence(const struct history *history, uint64_t address, uint64_t time,
+                            struct answer answer)
 {
         const struct region *last = NULL;
 
@@ -73,7 +64,7 @@ static void explain_absence(const struct history *history, uint64_t address, uin
         } else {
                 log_error("no function at 0x%" PRIx64 " at %s", address,
                           instant_text(history, time).text);
-                explain_neighbours_in_time(history, address, time);
+                explain_neighbours(history, answer);
         }
 
         for (size_t i = 0; i < history->timeline.n_regions; i++) {
@@ -139,7 +130,7 @@ static int report(const struct history *history, const struct version *version,
                   const struct query *query)
 {
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, query->json);
-        uint64_t offset = query->address - version->address;
+        uint64_t offset = query->address - code_address(history, version->address);
         struct function function;
 
         int r = history_read(history, version, &function);
@@ -156,12 +147,32 @@ static int report(const struct history *history, const struct version *version,
         output_time(history, "begin", "From", version->begin, output);
         output_time(history, "end", "Until", version->end, output);
         output_code(&function, offset, output);
+        output_flag(output, "unknown", NULL, false);
         return output_print(output);
+}
+
+static int report_gap(const struct history *history, const struct gap *gap,
+                      const struct query *query, uint64_t time)
+{
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, true);
+
+        log_error("the code at 0x%" PRIx64
+                  " at %s is unknown, because records were lost; see 'jitdumpctl info'",
+                  query->address, instant_text(history, time).text);
+        if (!query->json)
+                return -ENOENT;
+
+        output_unknown(output, "name", NULL);
+        output_time(history, "begin", NULL, gap->begin, output);
+        output_time(history, "end", NULL, gap->end, output);
+        output_flag(output, "unknown", NULL, true);
+        return output_print(output) ?: -ENOENT;
 }
 
 static int lookup(const struct query *query)
 {
         CLEANUP(history_freep) struct history *history = NULL;
+        CLEANUP(symbols_deinit) struct symbols symbols = { 0 };
         uint64_t time;
 
         int r = capture_open(query->capture, &history);
@@ -171,10 +182,16 @@ static int lookup(const struct query *query)
                 return r;
 
         time = snap_to_stamp(history, query, time);
-        const struct version *version = timeline_lookup(&history->timeline, query->address, time);
-        if (version)
-                return report(history, version, query);
-        explain_absence(history, query->address, time);
+        r = symbols_init_range(&symbols, history, query->address, query->address);
+        if (r < 0)
+                return log_errno(r, "%m");
+
+        struct answer answer = symbols_find(&symbols, query->address, time);
+        if (answer.version)
+                return report(history, answer.version, query);
+        if (answer.gap)
+                return report_gap(history, answer.gap, query, time);
+        explain_absence(history, query->address, time, answer);
         return -ENOENT;
 }
 

@@ -10,7 +10,7 @@
 #include "ctl/cli/alloc.h"
 #include "ctl/query/candidates.h"
 #include "ctl/query/instant.h"
-#include "disasm/atlas.h"
+#include "symbolize/symbols.h"
 
 #define GLOB_CHARACTERS "*?[\\"
 

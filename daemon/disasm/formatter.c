@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: MIT */
+#include "disasm/formatter.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/macro.h"
+#include "disasm/name.h"
+
+#define MASK "<address>"
+
+/* A name is repeated at each call, so a long one would multiply the size of the text. */
+#define CALLEE_BYTES_MAX 1024
+
+int formatter_init(struct formatter *formatter, const struct listing *listing,
+                   const struct symbols *symbols, uint64_t time, bool diffable)
+{
+        *formatter = (struct formatter){
+                .listing = listing, .symbols = symbols, .time = time, .diffable = diffable
+        };
+        return isa_traits(listing->isa)->decoder_new(listing->isa, &formatter->decoder);
+}
+
+void formatter_deinit(struct formatter *formatter)
+{
+        decoder_free(STEAL(formatter->decoder));
+        buffer_deinit(&formatter->text);
+        buffer_deinit(&formatter->callee);
+}
+
+static void append(struct buffer *buffer, const char *text)
+{
+        buffer_append(buffer, text, strlen(text));
+}
+
+static void append_hex(struct buffer *buffer, const char *prefix, int digits, uint64_t value)
+{
+        char text[24];
+
+        snprintf(text, sizeof(text), "0x%0*" PRIx64, digits, value);
+        append(buffer, prefix);
+        append(buffer, text);
+}
+
+static const struct version *find_function(const struct formatter *formatter, uint64_t address)
+{
+        const struct version *own = formatter->listing->version;
+        const struct symbols *symbols = formatter->symbols;
+
+        if (formatter->time != TIME_OF_VERSION)
+                return symbols_find(symbols, address, formatter->time).version;
+
+        struct answer last = symbols_find(symbols, address, min_u64(own->end - 1, symbols->latest));
+        return last.version || last.gap ? last.version
+                                        : symbols_find(symbols, address, own->begin).version;
+}
+
+static bool is_run_of_ones(uint64_t value)
+{
+        return ((value | (value - 1)) & ((value | (value - 1)) + 1)) == 0;
+}
+
+/*
+ * Whether a number is more likely a pointer than a constant. Bit masks are kept, and so are V8's
+ * small integers, whose low half is 0.
+ */
+static bool looks_like_address(enum isa isa, uint64_t value)
+{
+        if (is_run_of_ones(value))
+                return false;
+        if (isa_traits(isa)->pointer_size == 4)
+                return value >= 16 * MIB && value < 0xfff00000;
+        return value > UINT32_MAX && value < UINT64_C(1) << 48 && (uint32_t)value != 0;
+}
+
+static void append_label(struct formatter *formatter, const struct block *block, uint64_t address)
+{
+        uint64_t beyond = address - formatter->listing->address - block->offset;
+        char label[24];
+
+        snprintf(label, sizeof(label), "L%td", block - formatter->listing->blocks);
+        append(&formatter->text, label);
+        if (beyond > 0)
+                append_hex(&formatter->text, "+", 1, beyond);
+}
+
+static bool append_function(struct formatter *formatter, const struct version *version,
+                            uint64_t address)
+{
+        const struct history *history = formatter->listing->history;
+        uint64_t beyond = address - code_address(history, version->address);
+        struct function function;
+
+        if (history_read_without_lines(history, version, &function) < 0)
+                return false;
+
+        formatter->callee.size = 0;
+        name_append(&formatter->callee, function.name, CALLEE_BYTES_MAX, formatter->diffable);
+        append(&formatter->text, formatter->diffable ? "<" : " <");
+        buffer_append(&formatter->text, formatter->callee.data, formatter->callee.size);
+        if (beyond > 0)
+                append_hex(&formatter->text, "+", 1, beyond);
+        append(&formatter->text, ">");
+        return true;
+}
+
+static void append_operand(struct formatter *formatter, const struct operand *operand,
+                           const char *spelled)
+{
+        const struct listing *listing = formatter->listing;
+        bool certain = operand->kind == OPERAND_ADDRESS || operand->kind == OPERAND_ADDRESS_PART;
+        bool whole = operand->kind == OPERAND_ADDRESS || operand->kind == OPERAND_NUMBER;
+        /* Even in a dump that puts code there, a number so small is a constant. */
+        bool possible = certain || operand->value >= 64 * KIB;
+        const struct block *block = possible ? listing_block_at(listing, operand->value) : NULL;
+        const struct version *other =
+                possible && !block ? find_function(formatter, operand->value) : NULL;
+
+        if (block && (formatter->diffable || (certain && whole))) {
+                append_label(formatter, block, operand->value);
+                return;
+        }
+        if (!formatter->diffable)
+                buffer_append(&formatter->text, spelled, operand->length);
+        if (other && append_function(formatter, other, operand->value))
+                return;
+
+        if (formatter->diffable && (certain || operand->kind == OPERAND_POINTER ||
+                                    looks_like_address(listing->isa, operand->value))) {
+                append(&formatter->text, MASK);
+        } else if (formatter->diffable) {
+                buffer_append(&formatter->text, spelled, operand->length);
+        } else if (block) {
+                append(&formatter->text, " <");
+                append_label(formatter, block, operand->value);
+                append(&formatter->text, ">");
+        }
+}
+
+static void append_spelling(struct formatter *formatter, const struct spelling *spelling)
+{
+        size_t done = 0;
+
+        for (size_t i = 0; i < spelling->n_operands; i++) {
+                const struct operand *operand = &spelling->operands[i];
+
+                buffer_append(&formatter->text, spelling->text + done, operand->start - done);
+                append_operand(formatter, operand, spelling->text + operand->start);
+                done = operand->start + operand->length;
+        }
+        append(&formatter->text, spelling->text + done);
+}
+
+static void append_data(struct formatter *formatter, const uint8_t *data, size_t size)
+{
+        struct operand word = { .kind = OPERAND_NUMBER, .length = 2 + 2 * size };
+        char spelled[24];
+
+        if (size != 4 && size != 8) {
+                for (size_t i = 0; i < size; i++)
+                        append_hex(&formatter->text, i == 0 ? ".byte " : ", ", 2, data[i]);
+                return;
+        }
+        memcpy(&word.value, data, size);
+        snprintf(spelled, sizeof(spelled), "0x%0*" PRIx64, size == 4 ? 8 : 16, word.value);
+        append(&formatter->text, size == 4 ? ".long " : ".quad ");
+        append_operand(formatter, &word, spelled);
+}
+
+int formatter_next(struct formatter *formatter, const struct instruction *instruction,
+                   struct formatted *ret_formatted)
+{
+        struct bytes code = listing_code_from(formatter->listing, instruction->offset);
+        struct decoder *decoder = formatter->decoder;
+        struct spelling spelling;
+
+        formatter->text.size = formatter->callee.size = 0;
+        if (instruction->flow != FLOW_DATA &&
+            decoder->spell(decoder, code, formatter->listing->address + instruction->offset,
+                           &spelling))
+                append_spelling(formatter, &spelling);
+        else
+                append_data(formatter, code.data, instruction->size);
+        if (instruction->flow == FLOW_DATA || instruction->flow == FLOW_JUMP)
+                decoder->restart(decoder);
+
+        buffer_append(&formatter->text, "", 1);
+        buffer_append(&formatter->callee, "", 1);
+        if (formatter->text.failed || formatter->callee.failed)
+                return -ENOMEM;
+
+        ret_formatted->text = (const char *)formatter->text.data;
+        ret_formatted->function =
+                formatter->callee.size > 1 ? (const char *)formatter->callee.data : NULL;
+        return 0;
+}
+
+int formatter_walk_diffable(const struct listing *listing, const struct symbols *symbols,
+                            uint64_t time, void (*take)(struct bytes line, void *userdata),
+                            void *userdata)
+{
+        CLEANUP(formatter_deinit) struct formatter formatter = { 0 };
+        CLEANUP(buffer_deinit) struct buffer line = { 0 };
+        struct formatted formatted;
+
+        int r = formatter_init(&formatter, listing, symbols, time, true);
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < listing->n_blocks; i++) {
+                const struct block *block = &listing->blocks[i];
+                char label[24];
+
+                snprintf(label, sizeof(label), "L%zu:\n", i);
+                take((struct bytes){ (const uint8_t *)label, strlen(label) }, userdata);
+                for (size_t j = 0; j < block->count; j++) {
+                        r = formatter_next(&formatter, &listing->instructions[block->first + j],
+                                           &formatted);
+                        if (r < 0)
+                                return r;
+
+                        line.size = 0;
+                        append(&line, "    ");
+                        append(&line, formatted.text);
+                        append(&line, "\n");
+                        if (line.failed)
+                                return -ENOMEM;
+                        take((struct bytes){ line.data, line.size }, userdata);
+                }
+        }
+        return 0;
+}

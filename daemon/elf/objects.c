@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+#include "elf/objects.h"
+
+#include "base/cleanup.h"
+#include "base/newfile.h"
+#include "base/text.h"
+#include "elf/elffile.h"
+
+/* Not "jitted-", by which perf and samply know stock inject's files and assume their layout. */
+static char *path_of(const char *directory, const uint8_t build_id[BUILD_ID_SIZE])
+{
+        return text_format("%s/jit-%s.so", directory,
+                           build_id_from_bytes(build_id, BUILD_ID_SIZE).text);
+}
+
+static int write_object(struct object *object, const struct objects_request *request,
+                        const struct layout_file *file)
+{
+        CLEANUP(freep) char *provisional = text_format("%s/.jit", request->directory);
+        CLEANUP(new_file_deinit) struct new_file output = { .fd = -1 };
+
+        if (!provisional)
+                return -ENOMEM;
+
+        int r = new_file_init(&output, provisional, 0600)
+                        ?: elf_file_write(output.fd, request->machine, file, object->build_id);
+        if (r < 0)
+                return r;
+
+        output.path = object->path = path_of(request->directory, object->build_id);
+        if (!object->path)
+                return -ENOMEM;
+        if (fchown(output.fd, request->owner, request->group) < 0)
+                return negative_errno();
+
+        object->head = file->head;
+        return new_file_commit(&output);
+}
+
+int objects_init(struct objects *objects, const struct objects_request *request,
+                 struct placement *placements, size_t n_placements, struct error *error)
+{
+        CLEANUP(layout_deinit) struct layout layout = { 0 };
+        int r = layout_init(&layout, request->occupied, placements, n_placements);
+
+        *objects = (struct objects){ 0 };
+        for (size_t i = 0; r == 0 && i < layout.n_files; i++) {
+                r = ARRAY_APPEND(objects->files, objects->n_files, (struct object){ 0 });
+                if (r == 0)
+                        r = write_object(&objects->files[i], request, &layout.files[i]);
+        }
+        if (r == 0)
+                return 0;
+        objects_deinit(objects);
+        return error_set(error, r, "cannot write an ELF file in %s: %m", request->directory);
+}
+
+void objects_deinit(struct objects *objects)
+{
+        for (size_t i = 0; i < objects->n_files; i++)
+                free(objects->files[i].path);
+        free(objects->files);
+        *objects = (struct objects){ 0 };
+}

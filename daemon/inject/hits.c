@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: MIT */
+#include "inject/hits.h"
+
+struct pass {
+        struct hits *hits;
+        const struct processes *processes;
+};
+
+void hits_deinit(struct hits *hits)
+{
+        rangemap_deinit(&hits->versions);
+        free(hits->mappings);
+}
+
+bool hits_next(const struct hits *hits, const struct process *process, uint64_t key,
+               struct hit *ret_hit)
+{
+        const struct range *range = rangemap_next(&hits->versions, key);
+
+        if (!range)
+                return false;
+
+        const struct image *image = &process->images[range->start >> 32];
+        const struct version *version =
+                &image->source->history->timeline.versions[(uint32_t)range->start];
+        *ret_hit = (struct hit){ range->start, image, version, range->time, range->value };
+        return true;
+}
+
+static int add(struct hits *hits, const struct process *process, const struct image *image,
+               const struct version *version, uint64_t begin)
+{
+        uint64_t key = (uint64_t)(image - process->images) << 32 |
+                       (uint64_t)(version - image->source->history->timeline.versions);
+        const struct range *known = rangemap_at(&hits->versions, key);
+
+        begin = max_u64(begin, image->from);
+        if (known && known->time <= begin)
+                return 0;
+        return rangemap_insert(
+                &hits->versions,
+                &(struct range){ key, key + 1, begin, version_end_in(process, image, version) });
+}
+
+/* At a fork perf copies the parent's mappings, and so any name that the parent could have there. */
+static int hide_inherited(struct hits *hits, const struct process *process,
+                          const struct image *image, uint64_t address)
+{
+        struct answer answer = symbols_find(&image->source->symbols, address, image->frozen);
+        const struct range *file = process_file_at(process, address, image->from);
+
+        if (answer.version && (!file || file->time <= answer.version->begin))
+                return add(hits, process, image, answer.version, TIME_NEVER);
+        if (answer.after && answer.after->begin - image->frozen <= LATENESS_MAX && !file &&
+            process_has_jit_memory(process, address))
+                return add(hits, process, image, answer.after, TIME_NEVER);
+        return 0;
+}
+
+static int touch(struct hits *hits, const struct process *process, uint64_t time, uint64_t address,
+                 struct frame *ret_frame)
+{
+        struct frame frame = *ret_frame = symbolize(process, time, address);
+        int r = 0;
+
+        if (frame.version)
+                return add(hits, process, frame.image, frame.version,
+                           min_u64(time, frame.version->begin));
+
+        for (size_t i = 0; r == 0 && i < process->n_images; i++)
+                if (process->images[i].frozen && process->images[i].from <= time)
+                        r = hide_inherited(hits, process, &process->images[i], address);
+        return r;
+}
+
+static bool is_near_code(const struct process *process, uint64_t word)
+{
+        for (size_t i = 0; i < process->n_images; i++) {
+                const struct source *source = process->images[i].source;
+                const struct index_table *bounds = &source->symbols.index.versions;
+
+                if (word >= bounds->first && word - 1 <= bounds->last &&
+                    rangemap_first_in(&source->span, word - 1, word + 1))
+                        return true;
+        }
+        return false;
+}
+
+/* Any word may be an address. As a return address, it can lie just past its function. */
+static int touch_words(struct hits *hits, const struct process *process, uint64_t time,
+                       struct bytes words)
+{
+        struct frame frame;
+        int r = 0;
+
+        for (uint64_t word; r == 0 && bytes_read(&words, &word, sizeof(word));)
+                if (is_near_code(process, word))
+                        r = touch(hits, process, time, word, &frame)
+                                    ?: touch(hits, process, time, word - 1, &frame);
+        return r;
+}
+
+static int on_sample(struct hits *hits, const struct process *process, const struct event *event)
+{
+        const struct bytes lists[] = { event->sample.chain, event->sample.branches,
+                                       event->sample.registers, event->sample.stack };
+        struct frame frame = { .outcome = OUTCOME_NATIVE };
+        int r = event->sample.in_user ? touch(hits, process, event->time, event->sample.ip, &frame)
+                                      : 0;
+
+        if (frame.outcome != OUTCOME_NATIVE)
+                hits->counts.samples[frame.outcome]++;
+        hits->counts.uncertain += frame.uncertain;
+
+        for (size_t i = 0; r == 0 && i < N_ELEMENTS(lists) && process->n_images > 0; i++)
+                r = touch_words(hits, process, event->time, lists[i]);
+        return r;
+}
+
+static int on_mapping(struct hits *hits, const struct event *event)
+{
+        struct recorded_mapping mapping = {
+                .number = event->number,
+                .time = event->time,
+                .start = event->mapping.address,
+                .end = sum_u64(event->mapping.address, event->mapping.size),
+                .backing = mapping_backing(event->mapping.path),
+                .executable = event->mapping.executable,
+        };
+
+        return ARRAY_APPEND(hits->mappings, hits->n_mappings, mapping);
+}
+
+static int visit(const struct event *event, void *userdata)
+{
+        const struct pass *pass = userdata;
+        const struct process *process = processes_find(pass->processes, event->pid);
+
+        if (process && event->kind == EVENT_SAMPLE)
+                return on_sample(&pass->hits[process->number], process, event);
+        if (process && event->kind == EVENT_MAPPING && process->n_images > 0)
+                return on_mapping(&pass->hits[process->number], event);
+        return 0;
+}
+
+static int add_all(struct hits *hits, const struct process *process, const struct image *image,
+                   uint64_t first, uint64_t last)
+{
+        const struct timeline *timeline = &image->source->history->timeline;
+        int r = 0;
+
+        for (size_t i = 0; r == 0 && i < timeline->n_versions; i++) {
+                const struct version *version = &timeline->versions[i];
+
+                if (version->size > 0 && version->begin <= (image->frozen ?: last) &&
+                    version->end > (image->frozen ?: first))
+                        r = add(hits, process, image, version, version->begin);
+        }
+        return r;
+}
+
+int hits_gather(struct hits *hits, const struct processes *processes, struct recording *recording,
+                bool all)
+{
+        /* A trace can run on after the last record that has a time. */
+        bool traced = recording->header.info.has_trace;
+        uint64_t first = traced ? 0 : processes->first,
+                 last = traced ? TIME_NEVER : processes->last;
+        int r = 0;
+
+        for (struct process *process = NULL; (process = processes_next(processes, process));)
+                for (size_t i = 0; r == 0 && i < process->n_images && (all || traced); i++)
+                        r = add_all(&hits[process->number], process, &process->images[i], first,
+                                    last);
+        return r ?: recording_walk(recording, visit, &(struct pass){ hits, processes });
+}

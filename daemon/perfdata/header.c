@@ -1,0 +1,416 @@
+/* SPDX-License-Identifier: MIT */
+#include "perfdata/header.h"
+
+#include <byteswap.h>
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "perfdata/buildids.h"
+
+#define MAX_ATTRIBUTES 65536
+#define MAX_IDS (4 * MIB)
+
+struct event_id {
+        uint64_t id;
+        size_t attribute;
+};
+
+static int add_attribute(struct header *header, uint64_t offset, struct bytes description,
+                         struct bytes ids)
+{
+        struct recording_info *info = &header->info;
+        struct attribute attribute;
+        const struct perf_event_attr *attr = &attribute.attr;
+
+        if (header->n_attributes == MAX_ATTRIBUTES ||
+            header->n_ids + ids.size / sizeof(uint64_t) > MAX_IDS)
+                return input_damaged(header->input, offset,
+                                     "it has more than %d events, or %" PRIu64 " event ids",
+                                     MAX_ATTRIBUTES, MAX_IDS);
+
+        bytes_read_padded(description, &attribute.attr, sizeof(attribute.attr));
+        attribute.has_branch_counters = attr->branch_sample_type & FORMAT_BRANCH_COUNTERS;
+
+        /* perf gives all events one clock. */
+        if (header->n_attributes == 0) {
+                info->clock_id = attr->use_clockid ? attr->clockid : RECORDING_DEFAULT_CLOCK;
+                info->timed = true;
+        }
+        if (!attr->sample_id_all || !(attr->sample_type & PERF_SAMPLE_TIME) ||
+            !(attr->sample_type & PERF_SAMPLE_TID))
+                info->timed = false;
+
+        struct event_id id = { .attribute = header->n_attributes };
+        if (ARRAY_APPEND(header->attributes, header->n_attributes, attribute) < 0)
+                return input_out_of_memory(header->input);
+
+        header->ids_sorted = false;
+        while (bytes_read(&ids, &id.id, sizeof(id.id)))
+                if (ARRAY_APPEND(header->ids, header->n_ids, id) < 0)
+                        return input_out_of_memory(header->input);
+        return 0;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+        return compare_u64(((const struct event_id *)a)->id, ((const struct event_id *)b)->id);
+}
+
+const struct attribute *header_find_attribute(struct header *header, uint64_t id)
+{
+        struct event_id key = { .id = id };
+
+        if (header->n_ids == 0)
+                return NULL;
+        if (!header->ids_sorted)
+                qsort(header->ids, header->n_ids, sizeof(key), compare_ids);
+        header->ids_sorted = true;
+
+        const struct event_id *found =
+                bsearch(&key, header->ids, header->n_ids, sizeof(key), compare_ids);
+        return found ? &header->attributes[found->attribute] : NULL;
+}
+
+/* A string in a feature is its padded size, and then itself. */
+static bool take_feature_string(struct bytes *content, struct bytes *ret_string)
+{
+        uint32_t size;
+        struct bytes padded;
+
+        return bytes_read(content, &size, sizeof(size)) && bytes_take(content, size, &padded) &&
+               bytes_take_string(&padded, ret_string);
+}
+
+static bool learn_host(struct header *header, struct bytes content)
+{
+        struct bytes host;
+
+        if (!take_feature_string(&content, &host))
+                return false;
+        bytes_read_padded(host, header->info.host, sizeof(header->info.host) - 1);
+        return true;
+}
+
+static bool learn_clock_data(struct header *header, struct bytes content)
+{
+        struct clock_data data;
+
+        if (!bytes_read(&content, &data, sizeof(data)))
+                return false;
+        if (data.version == 1) {
+                header->info.reference_realtime = data.realtime;
+                header->info.reference_time = data.time;
+        }
+        return true;
+}
+
+static void share_branch_counters(struct attribute *members, size_t n_members)
+{
+        bool any = false;
+
+        for (size_t i = 0; i < n_members; i++)
+                any |= members[i].has_branch_counters;
+        for (size_t i = 0; i < n_members; i++)
+                members[i].has_branch_counters = any;
+}
+
+static bool learn_groups(struct header *header, struct bytes content)
+{
+        uint32_t n_groups;
+        uint64_t end = 0;
+
+        if (!bytes_read(&content, &n_groups, sizeof(n_groups)))
+                return false;
+        for (uint32_t i = 0; i < n_groups; i++) {
+                struct bytes name;
+                struct {
+                        uint32_t leader, n_members;
+                } group;
+
+                if (!take_feature_string(&content, &name) ||
+                    !bytes_read(&content, &group, sizeof(group)))
+                        return false;
+
+                /* perf inject can remove events, and yet keep this feature as it was. */
+                if (group.leader < end || group.leader >= header->n_attributes)
+                        continue;
+                end = min_u64((uint64_t)group.leader + group.n_members, header->n_attributes);
+                share_branch_counters(header->attributes + group.leader, end - group.leader);
+        }
+        return true;
+}
+
+static bool learn_build_ids(struct header *header, struct bytes content)
+{
+        struct recorded_build_id entry;
+
+        buffer_append(&header->build_ids, content.data, content.size);
+        while (content.size > 0)
+                if (!build_ids_take(&content, &entry))
+                        return false;
+        return true;
+}
+
+static const struct feature_reader {
+        unsigned feature;
+        const char *what;
+        bool (*learn)(struct header *header, struct bytes content);
+} feature_readers[] = {
+        { FEATURE_BUILD_ID, "the table of build ids", learn_build_ids },
+        { FEATURE_HOSTNAME, "the host name", learn_host },
+        { FEATURE_GROUP_DESC, "the list of event groups", learn_groups },
+        { FEATURE_CLOCK_DATA, "the clock reference", learn_clock_data },
+};
+
+static const struct feature_reader *find_feature_reader(uint64_t feature)
+{
+        for (size_t i = 0; i < N_ELEMENTS(feature_readers); i++)
+                if (feature_readers[i].feature == feature)
+                        return &feature_readers[i];
+        return NULL;
+}
+
+static int learn_feature(struct header *header, const struct feature_reader *reader,
+                         uint64_t offset, struct bytes content)
+{
+        if (content.size > 0 && !reader->learn(header, content))
+                return input_damaged(header->input, offset, "%s is malformed", reader->what);
+        return header->build_ids.failed ? input_out_of_memory(header->input) : 0;
+}
+
+static int learn_feature_record(struct header *header, uint64_t offset, struct bytes body)
+{
+        uint64_t feature;
+
+        if (!bytes_read(&body, &feature, sizeof(feature)))
+                return input_damaged(header->input, offset, "a feature record is empty");
+
+        const struct feature_reader *reader = find_feature_reader(feature);
+        return reader ? learn_feature(header, reader, offset, body) : 0;
+}
+
+static int learn_attribute_record(struct header *header, uint64_t offset, struct bytes body)
+{
+        struct perf_event_attr attr;
+        struct bytes description;
+
+        bytes_read_padded(body, &attr, sizeof(attr));
+        if (attr.size < PERF_ATTR_SIZE_VER0 || !bytes_take(&body, attr.size, &description))
+                return input_damaged(header->input, offset,
+                                     "an event's description claims %" PRIu32 " bytes", attr.size);
+        return add_attribute(header, offset, description, body);
+}
+
+static int learn_conversion(struct header *header, uint64_t offset, struct bytes body)
+{
+        struct record_time_conv record;
+
+        bytes_read_padded(body, &record, sizeof(record));
+        if (body.size < offsetof(struct record_time_conv, cycles) || record.shift >= 64)
+                return input_damaged(header->input, offset, "the time conversion is malformed");
+
+        bool has_flags = body.size > offsetof(struct record_time_conv, has_zero);
+        if (record.multiplier == 0 || (has_flags && !record.has_zero))
+                return 0;
+
+        header->info.has_conversion = true;
+        header->info.conversion = (struct time_conversion){
+                .shift = record.shift,
+                .multiplier = record.multiplier,
+                .zero = record.zero,
+                .cycles = record.is_short ? record.cycles : 0,
+                .mask = record.is_short ? record.mask : 0,
+        };
+        return 0;
+}
+
+int header_learn(struct header *header, const struct record *record)
+{
+        switch (record->header.type) {
+        case RECORD_ATTR:
+                return header->is_pipe
+                               ? learn_attribute_record(header, record->offset, record->body)
+                               : 0;
+        case RECORD_FEATURE:
+                return learn_feature_record(header, record->offset, record->body);
+        case RECORD_TIME_CONV:
+                return learn_conversion(header, record->offset, record->body);
+        case RECORD_AUXTRACE:
+                header->info.has_trace = true;
+                if (ARRAY_APPEND(header->traces, header->n_traces, record->offset) < 0)
+                        return input_out_of_memory(header->input);
+                return 0;
+        default:
+                return 0;
+        }
+}
+
+static int read_attributes(struct header *header)
+{
+        const struct file_header *file = &header->file;
+        CLEANUP(buffer_deinit) struct buffer table = {}, ids = {};
+        struct file_section id_section;
+
+        if (file->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(id_section) || file->attrs.size == 0 ||
+            file->attrs.size % file->attr_size != 0)
+                return input_damaged(header->input, offsetof(struct file_header, attr_size),
+                                     "%" PRIu64 " bytes cannot list events of %" PRIu64
+                                     " bytes each",
+                                     file->attrs.size, file->attr_size);
+
+        int r = input_load(header->input, file->attrs, "the list of events", &table);
+        for (size_t at = 0; r >= 0 && at < table.size; at += file->attr_size) {
+                struct bytes attr = { table.data + at, file->attr_size - sizeof(id_section) };
+
+                memcpy(&id_section, attr.data + attr.size, sizeof(id_section));
+                r = input_load(header->input, id_section, "an event's list of ids", &ids);
+                if (r >= 0)
+                        r = add_attribute(header, file->attrs.offset + at, attr,
+                                          buffer_bytes(&ids));
+        }
+        return r;
+}
+
+static int read_trace_index(struct header *header, struct file_section section)
+{
+        struct buffer *content = &header->trace_index;
+
+        int r = input_load(header->input, section, "the index of trace data", content);
+        if (r < 0)
+                return r;
+
+        const struct trace_index *index = (const struct trace_index *)content->data;
+        if (content->size < sizeof(*index) ||
+            index->n_entries > (content->size - sizeof(*index)) / sizeof(index->entries[0]))
+                return input_damaged(header->input, section.offset,
+                                     "the index of trace data is too short for its entries");
+        return 0;
+}
+
+static int read_feature(struct header *header, unsigned feature, struct file_section entry)
+{
+        CLEANUP(buffer_deinit) struct buffer content = {};
+        struct file_section *section = &header->features[feature];
+
+        int r = input_check_section(header->input, entry, "an entry in the table of features")
+                        ?: input_read(header->input, section, sizeof(*section), entry.offset);
+        if (r < 0)
+                return r;
+        if (feature == FEATURE_AUXTRACE)
+                return read_trace_index(header, *section);
+
+        const struct feature_reader *reader = find_feature_reader(feature);
+        if (!reader)
+                return input_check_section(header->input, *section, "a feature section");
+
+        r = input_load(header->input, *section, reader->what, &content);
+        if (r < 0)
+                return r;
+        return learn_feature(header, reader, section->offset, buffer_bytes(&content));
+}
+
+static int read_sections(struct header *header)
+{
+        const struct file_header *file = &header->file;
+
+        if (file_header_has(file, FEATURE_DIR_FORMAT))
+                return error_set(header->input->error, -ENOTSUP,
+                                 "%s is one part of a recording made with perf record --threads; "
+                                 "record again without that option",
+                                 header->input->name);
+        if (file->data.size == 0)
+                return input_damaged(header->input, offsetof(struct file_header, data.size),
+                                     "the size of its data is 0, so perf record is still "
+                                     "running or was killed");
+
+        int r = read_attributes(header);
+        if (r < 0)
+                return r;
+        r = input_check_section(header->input, file->data, "the data");
+
+        struct file_section entry = { file->data.offset + file->data.size, sizeof(entry) };
+        for (unsigned feature = 0; r >= 0 && feature < FEATURE_COUNT; feature++)
+                if (file_header_has(file, feature)) {
+                        r = read_feature(header, feature, entry);
+                        entry.offset += entry.size;
+                }
+        return r;
+}
+
+int header_init(struct header *header, const struct input *input)
+{
+        struct file_header *file = &header->file;
+
+        *header = (struct header){
+                .input = input,
+                .info = { .clock_id = RECORDING_DEFAULT_CLOCK, .modified = input->modified },
+        };
+
+        int r = input_read(input, file, min_u64(sizeof(*file), input->size), 0);
+        if (r < 0)
+                return r;
+        if (file->magic == bswap_64(FORMAT_MAGIC))
+                return error_set(input->error, -ENOTSUP,
+                                 "%s was recorded on a big-endian machine, which is not supported",
+                                 input->name);
+        if (file->magic != FORMAT_MAGIC)
+                return error_set(
+                        input->error, -EBADMSG, "%s is not a perf recording: %s", input->name,
+                        input->size == 0 ? "it is empty" : "there is no PERFILE2 at offset 0");
+
+        header->is_pipe = file->size == FORMAT_PIPE_HEADER_SIZE;
+        struct file_section extent = { 0, header->is_pipe ? file->size : sizeof(*file) };
+        r = input_check_section(input, extent, "the header");
+        if (r < 0)
+                return r;
+        if (file->size != extent.size)
+                return input_damaged(input, offsetof(struct file_header, size),
+                                     "the header claims %" PRIu64 " bytes", file->size);
+        if (!header->is_pipe)
+                return read_sections(header);
+
+        *file = (struct file_header){
+                .magic = FORMAT_MAGIC,
+                .size = extent.size,
+                .data = { extent.size, input->size - extent.size },
+        };
+        return 0;
+}
+
+void header_deinit(struct header *header)
+{
+        buffer_deinit(&header->build_ids);
+        buffer_deinit(&header->trace_index);
+        free(header->attributes);
+        free(header->ids);
+        free(header->traces);
+}
+
+static int compare_offsets(const void *a, const void *b)
+{
+        return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+const uint64_t *header_find_trace(const struct header *header, uint64_t offset)
+{
+        if (header->n_traces == 0)
+                return NULL;
+        return bsearch(&offset, header->traces, header->n_traces, sizeof(offset), compare_offsets);
+}
+
+int header_check(const struct header *header)
+{
+        const struct trace_index *index = (const struct trace_index *)header->trace_index.data;
+
+        if (header->n_attributes == 0)
+                return input_damaged(header->input, header->input->size,
+                                     "it ends before it has described any event");
+        for (uint64_t i = 0; index && i < index->n_entries; i++)
+                if (!header_find_trace(header, index->entries[i].offset))
+                        return input_damaged(header->input,
+                                             header->features[FEATURE_AUXTRACE].offset,
+                                             "the index of trace data points to offset %" PRIu64
+                                             ", where there is none",
+                                             index->entries[i].offset);
+        return 0;
+}

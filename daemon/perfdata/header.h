@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/* What describes a recording: sections in file mode, records in pipe mode. */
+#pragma once
+
+#include "perfdata/records.h"
+
+#define RECORDING_DEFAULT_CLOCK (-1)
+
+/* How perf turns counter ticks into its default clock: PERF_RECORD_TIME_CONV. */
+struct time_conversion {
+        uint64_t shift, multiplier, zero;
+        uint64_t cycles, mask; /* for a counter of fewer than 64 bits; else the mask is 0 */
+};
+
+/* Complete once all records have been read, since some of this comes as records. */
+struct recording_info {
+        int clock_id; /* a clockid_t, or RECORDING_DEFAULT_CLOCK */
+        bool timed;   /* samples and other records have a time, and a pid */
+        bool has_conversion;
+        struct time_conversion conversion;
+        uint64_t reference_realtime; /* one instant on the wall clock, or 0... */
+        uint64_t reference_time;     /* ...and on the recording's */
+        uint64_t modified;           /* as in struct input */
+        char host[65];               /* "" if unknown */
+        bool has_trace;              /* AUXTRACE: the samples do not tell what ran */
+};
+
+struct attribute {
+        struct perf_event_attr attr;
+        bool has_branch_counters; /* it does if any event of its group asked for them */
+};
+
+struct header {
+        const struct input *input;
+        struct recording_info info;
+
+        bool is_pipe;
+        struct file_header file; /* in pipe mode, `data` is the rest of the file */
+        struct file_section features[FEATURE_COUNT];
+        struct buffer build_ids;   /* the content of that feature */
+        struct buffer trace_index; /* likewise: a struct trace_index, or nothing */
+
+        struct attribute *attributes;
+        size_t n_attributes;
+        struct event_id *ids;
+        size_t n_ids;
+        bool ids_sorted;
+
+        uint64_t *traces; /* the offsets of the AUXTRACE records, ascending */
+        size_t n_traces;
+};
+
+/* It needs header_deinit() even after a failure. */
+int header_init(struct header *header, const struct input *input);
+void header_deinit(struct header *header);
+
+/* Takes in what one of perf's own records says about the recording. */
+int header_learn(struct header *header, const struct record *record);
+
+/* For when all records have been read. */
+int header_check(const struct header *header);
+
+/* Returns NULL if no event has this id. */
+const struct attribute *header_find_attribute(struct header *header, uint64_t id);
+
+/* Returns an element of `traces`, or NULL. */
+const uint64_t *header_find_trace(const struct header *header, uint64_t offset);

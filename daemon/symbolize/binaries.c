@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: MIT */
+#include "symbolize/binaries.h"
+
+#include <fnmatch.h>
+#include <search.h>
+#include <sys/stat.h>
+
+#include "base/rangemap.h"
+#include "perfdata/buildids.h"
+#include "perfdata/recording.h"
+
+#define PAGE_SHIFT 12
+
+struct scan {
+        struct binaries *binaries;
+
+        /* Where samples lead, in any process. A coincidence costs only a needless file. */
+        struct rangemap pages;
+        bool kernel;
+        bool everywhere; /* copied stacks and traces are decoded only by perf */
+};
+
+static int touch(struct scan *scan, uint64_t address)
+{
+        return rangemap_cover(&scan->pages, address >> PAGE_SHIFT, (address >> PAGE_SHIFT) + 1);
+}
+
+static int touch_sample(struct scan *scan, const struct event *event)
+{
+        struct bytes chain = event->sample.chain, branches = event->sample.branches;
+        int r = touch(scan, event->sample.ip);
+
+        scan->kernel |= !event->sample.in_user;
+        scan->everywhere |= event->sample.stack.size > 0;
+        for (uint64_t address; r == 0 && bytes_read(&chain, &address, sizeof(address));)
+                r = touch(scan, address);
+        for (uint64_t branch[3]; r == 0 && bytes_read(&branches, branch, sizeof(branch));)
+                r = touch(scan, branch[0]) ?: touch(scan, branch[1]);
+        return r;
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+        const struct binary *a = left, *b = right;
+
+        return strcmp(a->path, b->path);
+}
+
+static void binary_free(void *pointer)
+{
+        struct binary *binary = pointer;
+
+        free(binary->path);
+        free(binary);
+}
+
+static struct binary *find_or_add(struct binaries *binaries, const char *path)
+{
+        struct binary **known =
+                tfind(&(struct binary){ .path = (char *)path }, &binaries->by_path, compare_paths);
+
+        if (known)
+                return *known;
+
+        struct binary *binary = calloc(1, sizeof(*binary));
+        if (!binary)
+                return NULL;
+        binary->path = strdup(path);
+        if (!binary->path || !tsearch(binary, &binaries->by_path, compare_paths)) {
+                binary_free(binary);
+                return NULL;
+        }
+        if (array_grow(&binaries->all, binaries->n_all, sizeof(void *)) < 0)
+                return NULL;
+        return binaries->all[binaries->n_all++] = binary;
+}
+
+static int add_build_id(struct binaries *binaries, const struct recorded_build_id *entry)
+{
+        /* The kernel's mapping has the name of a symbol appended. */
+        bool kernel = strncmp(entry->path, BINARY_KERNEL, strlen(BINARY_KERNEL)) == 0;
+        struct binary *binary = find_or_add(binaries, kernel ? BINARY_KERNEL : entry->path);
+
+        if (!binary)
+                return -ENOMEM;
+        binary->id = entry->id;
+        return 0;
+}
+
+static bool is_injected(const char *path)
+{
+        return fnmatch("*.jit/jit-*.so", path, 0) == 0 ||
+               fnmatch("*/jitted-[0-9]*-[0-9]*.so", path, 0) == 0;
+}
+
+static int visit_sample(const struct event *event, void *userdata)
+{
+        struct scan *scan = userdata;
+        struct recorded_build_id entry;
+
+        if (event->kind == EVENT_SAMPLE)
+                return touch_sample(scan, event);
+        return build_id_of_record(event->raw, &entry) ? add_build_id(scan->binaries, &entry) : 0;
+}
+
+static int visit_mapping(const struct event *event, void *userdata)
+{
+        struct scan *scan = userdata;
+
+        if (event->kind != EVENT_MAPPING)
+                return 0;
+
+        struct binary *binary = find_or_add(scan->binaries, event->mapping.path);
+        uint64_t start = event->mapping.address, last = start + event->mapping.size - 1;
+
+        if (!binary)
+                return -ENOMEM;
+
+        bool injected = is_injected(binary->path);
+        scan->binaries->injected |= injected;
+        binary->needed |=
+                injected || scan->everywhere ||
+                rangemap_first_in(&scan->pages, start >> PAGE_SHIFT, (last >> PAGE_SHIFT) + 1);
+        return 0;
+}
+
+static int scan_recording(struct scan *scan, struct recording *recording)
+{
+        struct bytes table = buffer_bytes(&recording->header.build_ids);
+
+        int r = recording_walk(recording, visit_sample, scan);
+        if (r < 0)
+                return r;
+
+        struct binary *kernel = find_or_add(scan->binaries, BINARY_KERNEL);
+        if (!kernel)
+                return -ENOMEM;
+        kernel->needed = scan->kernel || recording->header.info.has_trace;
+        scan->everywhere |= recording->header.info.has_trace;
+        scan->binaries->modified = recording->input.modified;
+
+        r = recording_walk(recording, visit_mapping, scan);
+        for (struct recorded_build_id entry; r == 0 && build_ids_take(&table, &entry);)
+                r = add_build_id(scan->binaries, &entry);
+        return r;
+}
+
+int binaries_init(struct binaries *binaries, const char *path, struct error *error)
+{
+        CLEANUP(recording_freep) struct recording *recording = NULL;
+        struct scan scan = { .binaries = binaries };
+        struct stat file;
+
+        *binaries = (struct binaries){ 0 };
+        if (strcmp(path, "-") == 0 || (stat(path, &file) == 0 && !S_ISREG(file.st_mode)))
+                return error_set(error, -ESPIPE, "%s is not a regular file", path);
+
+        int r = recording_open(path, ".", error, &recording) ?: scan_recording(&scan, recording);
+        rangemap_deinit(&scan.pages);
+        return r == -ENOMEM ? error_set(error, r, "cannot read %s: %m", path) : r;
+}
+
+void binaries_deinit(struct binaries *binaries)
+{
+        tdestroy(binaries->by_path, binary_free);
+        free(binaries->all);
+        *binaries = (struct binaries){ 0 };
+}

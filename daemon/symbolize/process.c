@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: MIT */
+#include "symbolize/process.h"
+
+/* Pid reuse can make a circle of parents. */
+#define ANCESTORS_MAX 64
+
+/* BPF dates a fork a moment after perf does, so an error in the clocks may swap the two. */
+#define FORK_SLACK (100 * NS_PER_US)
+
+struct process *processes_next(const struct processes *processes, const struct process *process)
+{
+        const struct range *next =
+                rangemap_next(&processes->by_pid, process ? process->pid + UINT64_C(1) : 0);
+
+        return next ? (struct process *)(uintptr_t)next->value : NULL;
+}
+
+struct process *processes_find(const struct processes *processes, uint32_t pid)
+{
+        const struct range *found = rangemap_at(&processes->by_pid, pid);
+
+        return found ? (struct process *)(uintptr_t)found->value : NULL;
+}
+
+static struct process *find_or_add(struct processes *processes, uint32_t pid)
+{
+        struct process *process = processes_find(processes, pid);
+
+        if (process)
+                return process;
+
+        process = calloc(1, sizeof(*process));
+        struct range key = { pid, pid + UINT64_C(1), .value = (uintptr_t)process };
+        if (!process || rangemap_insert(&processes->by_pid, &key) < 0) {
+                free(process);
+                return NULL;
+        }
+        *process = (struct process){ .pid = pid, .number = processes->count++ };
+        return process;
+}
+
+void processes_deinit(struct processes *processes)
+{
+        for (struct process *process; (process = processes_next(processes, NULL));) {
+                rangemap_remove(&processes->by_pid, process->pid);
+                for (size_t i = 0; i < process->n_markers; i++)
+                        free(process->markers[i].path);
+                rangemap_deinit(&process->jit_memory);
+                rangemap_deinit(&process->files);
+                free(process->births);
+                free(process->markers);
+                free(process->images);
+                free(process);
+        }
+        free(processes->births);
+}
+
+struct image process_life(const struct process *process, uint64_t time, uint64_t slack)
+{
+        struct image image = { .from = 1, .until = UINT64_MAX };
+
+        for (size_t i = 0; i < process->n_births && image.until == UINT64_MAX; i++) {
+                const struct birth *birth = &process->births[i];
+
+                if (birth->time <= time + (birth->parent ? FORK_SLACK : 0) + slack)
+                        image.from = birth->time + 1;
+                else
+                        image.until = birth->time;
+        }
+        return image;
+}
+
+bool process_has_jit_memory(const struct process *process, uint64_t address)
+{
+        for (int i = 0; process && i < ANCESTORS_MAX; i++, process = process->fork.parent)
+                if (rangemap_at(&process->jit_memory, address))
+                        return true;
+        return false;
+}
+
+const struct range *process_file_at(const struct process *process, uint64_t address, uint64_t time)
+{
+        for (int i = 0; process && i < ANCESTORS_MAX; i++, process = process->fork.parent) {
+                const struct range *file = rangemap_at(&process->files, address);
+
+                if (file && file->time <= time)
+                        return file;
+                if (rangemap_at(&process->jit_memory, address))
+                        break;
+                time = min_u64(time, process->fork.time);
+        }
+        return NULL;
+}
+
+uint64_t mapping_backing(const char *path)
+{
+        static const char *const jit_prefixes[] = { "//anon",  "[anon",     "/anon_hugepage",
+                                                    "/memfd:", "/dev/zero", "/SYSV",
+                                                    "[heap]",  "[stack" };
+
+        for (size_t i = 0; i < N_ELEMENTS(jit_prefixes); i++)
+                if (strncmp(path, jit_prefixes[i], strlen(jit_prefixes[i])) == 0)
+                        return 0;
+        return bytes_hash((struct bytes){ (const uint8_t *)path, strlen(path) }) | 1;
+}
+
+static bool mapping_is_marker(const char *path)
+{
+        const char *name = strrchr(path, '/');
+
+        if (!name || strncmp(name, "/jit-", 5) != 0)
+                return false;
+
+        size_t digits = strspn(name + 5, "0123456789");
+        return digits > 0 && (strcmp(name + 5 + digits, ".dump") == 0 ||
+                              strcmp(name + 5 + digits, ".dump (deleted)") == 0);
+}
+
+static int add_jit_memory(struct process *process, uint64_t time, uint64_t start, uint64_t end)
+{
+        int r = rangemap_cover(&process->jit_memory, start, end);
+
+        for (const struct range *file;
+             r == 0 && (file = rangemap_first_in(&process->files, start, end));) {
+                struct range replaced = { max_u64(start, file->start), min_u64(end, file->end),
+                                          file->time, file->value };
+
+                if (file->time <= time)
+                        replaced.value = min_u64(replaced.value, time);
+                r = rangemap_assign(&process->files, replaced);
+                start = replaced.end;
+        }
+        return r;
+}
+
+static int add_marker(struct process *process, uint64_t time, const char *path)
+{
+        /* After an exec, a runtime writes its dump anew under the same name. */
+        for (size_t i = 0; i < process->n_markers; i++) {
+                if (strcmp(process->markers[i].path, path) == 0) {
+                        process->markers[i].time = max_u64(process->markers[i].time, time);
+                        return 0;
+                }
+        }
+
+        CLEANUP(freep) char *copy = strdup(path);
+        return copy ? ARRAY_APPEND(process->markers, process->n_markers,
+                                   (struct marker){ STEAL(copy), time })
+                    : -ENOMEM;
+}
+
+static int add_mapping(struct process *process, const struct event *event)
+{
+        uint64_t start = event->mapping.address, end = sum_u64(start, event->mapping.size);
+
+        if (mapping_backing(event->mapping.path) == 0)
+                return add_jit_memory(process, event->time, start, end);
+        if (mapping_is_marker(event->mapping.path))
+                return add_marker(process, event->time, event->mapping.path);
+        return rangemap_assign(&process->files,
+                               (struct range){ start, end, event->time, UINT64_MAX });
+}
+
+static int visit(const struct event *event, void *userdata)
+{
+        struct processes *processes = userdata;
+
+        if (event->time != 0) {
+                processes->first = min_u64(processes->first, event->time);
+                processes->last = max_u64(processes->last, event->time);
+        }
+        if (event->kind == EVENT_OTHER)
+                return 0;
+
+        struct process *process = find_or_add(processes, event->pid);
+        if (!process)
+                return -ENOMEM;
+        if (event->kind == EVENT_MAPPING)
+                return event->mapping.executable ? add_mapping(process, event) : 0;
+        if (event->kind == EVENT_SAMPLE) {
+                process->last = max_u64(process->last, event->time);
+                return 0;
+        }
+
+        struct birth birth = { .time = event->time, .process = process };
+        if (event->kind == EVENT_FORK) {
+                birth.parent = find_or_add(processes, event->parent_pid);
+                if (!birth.parent)
+                        return -ENOMEM;
+                birth.parent->last = max_u64(birth.parent->last, event->time);
+                process->fork = birth;
+        }
+        return ARRAY_APPEND(processes->births, processes->n_births, birth);
+}
+
+static int compare_births(const void *a, const void *b)
+{
+        return compare_u64(((const struct birth *)a)->time, ((const struct birth *)b)->time);
+}
+
+int processes_init(struct processes *processes, struct recording *recording)
+{
+        *processes = (struct processes){ .first = UINT64_MAX };
+
+        int r = recording_walk(recording, visit, processes);
+        if (processes->births)
+                qsort(processes->births, processes->n_births, sizeof(struct birth), compare_births);
+        for (size_t i = 0; r == 0 && i < processes->n_births; i++) {
+                struct process *process = processes->births[i].process;
+
+                r = ARRAY_APPEND(process->births, process->n_births, processes->births[i]);
+        }
+        return r;
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/* The processes of a recording, as its own records show them. All times are on its clock. */
+#pragma once
+
+#include "base/rangemap.h"
+#include "perfdata/recording.h"
+
+/* A fork or an exec: what the pid had before is gone. */
+struct birth {
+        uint64_t time;
+        struct process *process;
+        struct process *parent; /* NULL for an exec */
+};
+
+struct marker {
+        char *path;
+        uint64_t time;
+};
+
+/* A source's code as a process had it, between two births. */
+struct image {
+        const struct source *source;
+        uint64_t from, until; /* `from` is the same for all images of one life */
+        uint64_t frozen;      /* for a parent's code: the time of the fork; else 0 */
+};
+
+/* All that had one pid. */
+struct process {
+        uint32_t pid;
+        size_t number; /* counts the processes from 0 */
+        uint64_t last; /* when it was last sampled, or forked a child */
+
+        struct birth fork;          /* its latest, or zeros */
+        struct rangemap jit_memory; /* at any time */
+        struct rangemap files;      /* see process_file_at() */
+
+        struct birth *births; /* by time */
+        size_t n_births;
+        struct marker *markers;
+        size_t n_markers;
+        struct image *images; /* its own, and then its ancestors' */
+        size_t n_images;
+};
+
+/* A zeroed set is empty. */
+struct processes {
+        struct rangemap by_pid;
+        size_t count;
+        struct birth *births; /* of all, by time */
+        size_t n_births;
+        uint64_t first, last; /* the recording's times */
+};
+
+/* Reads the recording once. The processes have no images yet. */
+int processes_init(struct processes *processes, struct recording *recording);
+void processes_deinit(struct processes *processes);
+
+struct process *processes_find(const struct processes *processes, uint32_t pid);
+
+/* By pid. The first follows NULL, and NULL the last. */
+struct process *processes_next(const struct processes *processes, const struct process *process);
+
+/* An image without a source, for the life that the pid had at that time or up to `slack` later. */
+struct image process_life(const struct process *process, uint64_t time, uint64_t slack);
+
+bool process_has_jit_memory(const struct process *process, uint64_t address);
+
+/*
+ * The executable file that was last mapped at an address, if that was by `time`. The range has when
+ * it was mapped, and as its value when JIT memory replaced it, or UINT64_MAX.
+ */
+const struct range *process_file_at(const struct process *process, uint64_t address, uint64_t time);
+
+/* A hash of the file's name, or 0 for memory that can hold JIT code. */
+uint64_t mapping_backing(const char *path);

@@ -1,0 +1,360 @@
+/* SPDX-License-Identifier: MIT */
+#include "symbolize/sources.h"
+
+#include <stdarg.h>
+
+#include "store/statedir.h"
+#include "symbolize/timebase.h"
+
+/* How far two readings of the wall clock may differ, and how long perf takes to finish its file. */
+#define WALL_SLACK (2 * NS_PER_S)
+#define FINISHING_TIME (20 * NS_PER_S)
+
+enum belonging {
+        BELONGS,
+        BELONGS_PROBABLY,
+        FOREIGN,
+};
+
+struct search {
+        struct sources *sources;
+        const struct source_paths *paths;
+        const struct processes *processes;
+        const struct recording_info *info;
+        struct error *error;
+        bool clock_refused; /* a source is out for no other reason */
+};
+
+/* A history on its way to becoming a source. */
+struct candidate {
+        struct process *process;
+        const struct marker *marker; /* by which the recording names it, or NULL */
+        bool forced;
+        struct history *history;
+        struct timebase timebase;
+        uint64_t begin, end;
+};
+
+static void candidate_deinit(struct candidate *candidate)
+{
+        history_free(candidate->history);
+        timebase_deinit(&candidate->timebase);
+}
+
+void sources_deinit(struct sources *sources)
+{
+        for (size_t i = 0; i < sources->n_all; i++) {
+                rangemap_deinit(&sources->all[i]->span);
+                symbols_deinit(&sources->all[i]->symbols);
+                history_free(sources->all[i]->history);
+                free(sources->all[i]);
+        }
+        for (size_t i = 0; i < sources->n_notes; i++)
+                free(sources->notes[i]);
+        free(sources->all);
+        free(sources->notes);
+}
+
+PRINTF(2, 3) static int note(struct search *search, const char *format, ...)
+{
+        struct sources *sources = search->sources;
+        va_list arguments;
+        char text[2048];
+
+        va_start(arguments, format);
+        vsnprintf(text, sizeof(text), format, arguments);
+        va_end(arguments);
+
+        /* A process in a container has two markers for one capture. */
+        if (sources->n_notes > 0 && strcmp(sources->notes[sources->n_notes - 1], text) == 0)
+                return 0;
+
+        CLEANUP(freep) char *copy = strdup(text);
+        return copy ? ARRAY_APPEND(sources->notes, sources->n_notes, STEAL(copy)) : -ENOMEM;
+}
+
+/* By how much the wall clock at that time was later than the capture would have it. */
+static int64_t wall_lead(const struct candidate *candidate, uint64_t time, uint64_t wall)
+{
+        const struct history *history = candidate->history;
+        const struct anchor *anchor = &history->clocks.anchors[history->clocks.n_anchors - 1];
+        uint64_t then = timebase_convert(&candidate->timebase,
+                                         anchor_get(anchor, history->identity.timeline));
+        int64_t lead = (int64_t)(wall - anchor_get(anchor, CLOCK_KIND_REALTIME) - (time - then));
+        /* NTP steers the wall clock, but not all others. */
+        int64_t drift = (int64_t)(distance_u64(time, then) / 2000);
+
+        return lead > drift ? lead - drift : lead < -drift ? lead + drift : 0;
+}
+
+/* Recordings have no boot id, but each boot has its own offset from uptime to the wall clock. */
+static enum belonging judge(const struct search *search, const struct candidate *candidate)
+{
+        const struct recording_info *info = search->info;
+        const struct history *history = candidate->history;
+
+        if (candidate->marker || candidate->forced)
+                return BELONGS;
+        if (info->host[0] && history->host && strcmp(info->host, history->host) != 0)
+                return FOREIGN;
+
+        if (info->reference_realtime != 0) {
+                int64_t lead = wall_lead(candidate, info->reference_time, info->reference_realtime);
+
+                return lead > -(int64_t)WALL_SLACK && lead < (int64_t)WALL_SLACK ? BELONGS
+                                                                                 : FOREIGN;
+        }
+
+        int64_t lead = wall_lead(candidate, search->processes->last, info->modified);
+        if (lead < -(int64_t)WALL_SLACK)
+                return FOREIGN;
+        if (lead < (int64_t)FINISHING_TIME)
+                return BELONGS;
+        /* The file was copied since, or perf ran on long after its last event. */
+        return identity_is_of_this_boot(&history->identity) ? BELONGS_PROBABLY : FOREIGN;
+}
+
+static bool overlaps_recording(const struct search *search, const struct candidate *candidate)
+{
+        const struct history *history = candidate->history;
+        uint64_t end = candidate->end;
+
+        /* With no end on record, the pid may be another's by the time of the recording. */
+        if (history->end_reason == END_UNSEEN && history->end == TIME_NEVER && !candidate->marker)
+                end = timebase_convert(&candidate->timebase, history_latest(history));
+        return candidate->forced || candidate->marker ||
+               (candidate->begin <= search->processes->last + LATENESS_MAX &&
+                end >= search->processes->first);
+}
+
+static int index_source(struct source *source, const struct timebase *timebase)
+{
+        struct timeline *timeline = &source->history->timeline;
+
+        for (size_t i = 0; i < timeline->n_gaps; i++) {
+                timeline->gaps[i].begin = timebase_convert(timebase, timeline->gaps[i].begin);
+                timeline->gaps[i].end = timebase_convert(timebase, timeline->gaps[i].end);
+        }
+        for (size_t i = 0; i < timeline->n_versions; i++) {
+                struct version *version = &timeline->versions[i];
+                uint64_t address = code_address(source->history, version->address);
+
+                version->begin = timebase_convert(timebase, version->begin);
+                version->end = timebase_convert(timebase, version->end);
+                if (rangemap_cover(&source->span, address, sum_u64(address, version->size)) < 0)
+                        return -ENOMEM;
+        }
+        return symbols_init(&source->symbols, source->history);
+}
+
+static int note_doubts(struct search *search, const struct history *history)
+{
+        uint64_t lost = losses_total(&history->losses);
+        int r = 0;
+
+        if (lost > 0)
+                r = note(search, "%s lost %ju records, so some of its code may be unknown",
+                         history->path, (uintmax_t)lost);
+        else if (history->losses.unknown)
+                r = note(search, "%s may be incomplete", history->path);
+        if (r == 0 && history->parent_missing)
+                r = note(search, "%s inherited code from %s, which cannot be read", history->path,
+                         history->parent);
+        return r;
+}
+
+static int add_source(struct search *search, struct candidate *candidate)
+{
+        struct process *process = candidate->process;
+        struct sources *sources = search->sources;
+        struct source *source;
+
+        if (array_grow(&sources->all, sources->n_all, sizeof(void *)) < 0 ||
+            !(source = calloc(1, sizeof(*source))))
+                return -ENOMEM;
+        source->number = sources->n_all;
+        sources->all[sources->n_all++] = source;
+        source->history = STEAL(candidate->history);
+        source->clock_error = candidate->timebase.error;
+
+        struct image image = candidate->marker
+                                     ? process_life(process, candidate->marker->time, 0)
+                                     : process_life(process, candidate->begin, source->clock_error);
+        image.source = source;
+        image.until = min_u64(image.until, candidate->end);
+
+        return index_source(source, &candidate->timebase)
+                       ?: ARRAY_APPEND(process->images, process->n_images, image)
+                       ?: note_doubts(search, source->history);
+}
+
+static bool is_known(const struct process *process, const struct history *history)
+{
+        for (size_t i = 0; i < process->n_images; i++)
+                if (strcmp(process->images[i].source->history->path, history->path) == 0)
+                        return true;
+        return false;
+}
+
+static int note_if_later(struct search *search, const struct candidate *candidate)
+{
+        if (candidate->begin <= search->processes->last || !candidate->history->running)
+                return 0;
+        return note(search, "the capture of pid %u began only after the recording; record again",
+                    candidate->process->pid);
+}
+
+static int consider(struct search *search, struct candidate *candidate)
+{
+        const struct history *history = candidate->history;
+        struct error reason;
+
+        /* An import may be from any machine and any day, so its pid proves nothing. */
+        if (is_known(candidate->process, history) ||
+            (history->imported && !candidate->forced && !candidate->marker))
+                return 0;
+
+        int r = timebase_init(&candidate->timebase, history, search->info, search->processes->first,
+                              search->processes->last, &reason);
+        if (r == -EDOM) {
+                search->clock_refused |= candidate->marker || candidate->forced ||
+                                         identity_is_of_this_boot(&history->identity);
+                return note(search, "%s is left out: %s", history->path, reason.message);
+        }
+        if (r < 0)
+                return r;
+
+        candidate->begin = timebase_convert(&candidate->timebase, history->identity.begin);
+        candidate->end = timebase_convert(&candidate->timebase, history->end);
+        if (!overlaps_recording(search, candidate))
+                return note_if_later(search, candidate);
+
+        /* A forked child inherits the mapping of its parent's dump, but not its later code. */
+        uint32_t writer = history->identity.pid;
+        if (candidate->marker && !history->identity.id[0] && writer != candidate->process->pid) {
+                if (processes_find(search->processes, writer))
+                        return 0;
+                r = note(search,
+                         "%s is used for pid %u, though pid %u wrote it: that is right "
+                         "in a container, but not for a forked child",
+                         history->path, candidate->process->pid, writer);
+        }
+
+        enum belonging belonging = judge(search, candidate);
+        if (belonging == FOREIGN)
+                return note(search,
+                            "%s is left out, as it seems to be from another host or boot "
+                            "than the recording; --capture would use it regardless",
+                            history->path);
+        if (belonging == BELONGS_PROBABLY)
+                r = note(search,
+                         "%s is matched by its pid and time alone: its names are wrong if "
+                         "the recording is from an earlier boot",
+                         history->path);
+        return r < 0 ? r : add_source(search, candidate);
+}
+
+static int open_and_consider(struct search *search, struct process *process, const char *path,
+                             const struct marker *marker)
+{
+        CLEANUP(candidate_deinit)
+        struct candidate candidate = { .process = process, .marker = marker };
+
+        int r = history_open(path, &candidate.history);
+        if (r == -ENOMEM)
+                return r;
+        /* The user may have named its new place. */
+        if (r == -ENOENT && search->paths->n_captures > 0 && process->n_images > 0)
+                return 0;
+        if (r < 0)
+                return note(
+                        search,
+                        "%s, of pid %u, is left out: %s; if it has moved, name it with --capture",
+                        path, process->pid, history_strerror(r));
+        return consider(search, &candidate);
+}
+
+static int add_forced(struct search *search, const char *path)
+{
+        CLEANUP(candidate_deinit) struct candidate candidate = { .forced = true };
+
+        int r = history_open(path, &candidate.history);
+        if (r < 0)
+                return error_set(search->error, r, "%s: %s", path, history_strerror(r));
+
+        if (candidate.history->imported == IMPORT_PERF_MAP)
+                return error_set(
+                        search->error, -ENODATA,
+                        "%s was made from a perf map, and has no code or times; perf reads "
+                        "/tmp/perf-PID.map itself, which 'export --format perf-map' writes",
+                        path);
+
+        const struct identity *identity = &candidate.history->identity;
+        candidate.process = processes_find(search->processes, identity->pid)
+                                    ?: processes_find(search->processes, identity->inner_pid);
+        if (!candidate.process)
+                return error_set(search->error, -ESRCH,
+                                 "%s is of pid %u, which is not in the recording", path,
+                                 identity->pid);
+        return consider(search, &candidate);
+}
+
+/* A capture's marker has its id in the path, by which it is found even if it has been moved. */
+static int add_marked(struct search *search, struct process *process, const struct marker *marker)
+{
+        CLEANUP(freep) char *found = NULL;
+        char directory[PATH_MAX];
+
+        snprintf(directory, sizeof(directory), "%.*s",
+                 (int)(strrchr(marker->path, '/') - marker->path), marker->path);
+        for (size_t i = 0; i < search->paths->n_state_dirs && !found; i++)
+                statedir_find(search->paths->state_dirs[i], basename(directory), &found);
+        return open_and_consider(search, process, found ?: marker->path, marker);
+}
+
+static bool has_source_at(const struct process *process, const char *id)
+{
+        for (size_t i = 0; i < process->n_images; i++)
+                if (strcmp(process->images[i].source->history->identity.id, id) == 0)
+                        return true;
+        for (size_t i = 0; i < process->n_markers; i++)
+                if (strstr(process->markers[i].path, id))
+                        return true;
+        return false;
+}
+
+static int visit_capture(const char *path, const char *id, void *userdata)
+{
+        struct search *search = userdata;
+        struct process *process = processes_find(search->processes, statedir_id_pid(id));
+
+        return process && !has_source_at(process, id)
+                       ? open_and_consider(search, process, path, NULL)
+                       : 0;
+}
+
+int sources_init(struct sources *sources, const struct source_paths *paths,
+                 const struct processes *processes, const struct recording_info *info,
+                 struct error *error)
+{
+        struct search search = { sources, paths, processes, info, .error = error };
+        int r = 0;
+
+        *sources = (struct sources){ 0 };
+        for (size_t i = 0; r == 0 && i < paths->n_captures; i++)
+                r = add_forced(&search, paths->captures[i]);
+        for (struct process *process = NULL; (process = processes_next(processes, process));)
+                for (size_t i = 0; r == 0 && i < process->n_markers; i++)
+                        r = add_marked(&search, process, &process->markers[i]);
+        for (size_t i = 0; r == 0 && i < paths->n_state_dirs; i++) {
+                r = statedir_walk(paths->state_dirs[i], visit_capture, &search);
+                if (r == -EACCES)
+                        r = note(&search, "cannot search %s: %s", paths->state_dirs[i],
+                                 strerror(-r));
+        }
+
+        /* To go on without any name would look like a success. */
+        if (r == 0 && search.clock_refused && sources->n_all == 0)
+                return error_set(error, -EDOM, "%s", sources->notes[sources->n_notes - 1]);
+        return r;
+}

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: MIT */
+#include "symbolize/timebase.h"
+
+#include <sys/utsname.h>
+
+#include "base/buffer.h"
+#include "base/now.h"
+#include "store/counter.h"
+#include "store/perfclock.h"
+
+/* Between two anchors, and how fast it grows outside them. */
+#define ERROR_BETWEEN (2 * NS_PER_US)
+#define DRIFT_PER_ERROR 50000 /* 20 ppm */
+#define ERROR_MAX (5 * NS_PER_MS)
+
+struct present {
+        struct anchor anchor; /* perf's clock is 0 if the kernel refused it */
+        uint64_t counter_hz;
+};
+
+/* This machine's clocks. That takes a while, so they are read once, and only if needed. */
+static struct present *read_present(void)
+{
+        CLEANUP(perf_clock_deinit) struct perf_clock clock = { 0 };
+        static struct present present;
+        static bool is_read;
+        struct counter_facts counter;
+
+        if (is_read)
+                return &present;
+        counter_probe(&counter);
+        present.counter_hz = counter.hz;
+        if (perf_clock_init(&clock) < 0 || !perf_clock_take_anchor(&clock, &present.anchor))
+                counter_take_anchor(&present.anchor);
+        is_read = true;
+        return &present;
+}
+
+static bool recording_is_from_here(const struct recording_info *info)
+{
+        struct utsname system;
+
+        return !info->host[0] || (uname(&system) == 0 && strcmp(system.nodename, info->host) == 0);
+}
+
+static enum clock_kind recording_clock(const struct recording_info *info)
+{
+        switch (info->clock_id) {
+        case RECORDING_DEFAULT_CLOCK:
+                return CLOCK_KIND_PERF;
+        case CLOCK_MONOTONIC:
+                return CLOCK_KIND_MONOTONIC;
+        case CLOCK_MONOTONIC_RAW:
+                return CLOCK_KIND_RAW;
+        case CLOCK_REALTIME:
+                return CLOCK_KIND_REALTIME;
+        default:
+                return CLOCK_KIND_NONE;
+        }
+}
+
+/* As the kernel documents it for struct perf_event_mmap_page. */
+static uint64_t ticks_to_perf(const struct time_conversion *conversion, uint64_t ticks)
+{
+        if (conversion->mask != 0)
+                ticks = conversion->cycles + ((ticks - conversion->cycles) & conversion->mask);
+        return conversion->zero + (uint64_t)((unsigned __int128)ticks * conversion->multiplier >>
+                                             (conversion->shift & 63));
+}
+
+uint64_t timebase_convert(const struct timebase *timebase, uint64_t time)
+{
+        if (time == TIME_NEVER)
+                return time;
+        if (timebase->to != CLOCK_KIND_PERF)
+                return clock_map_convert(&timebase->clocks, time, timebase->from, timebase->to);
+
+        uint64_t ticks =
+                clock_map_convert(&timebase->clocks, time, timebase->from, CLOCK_KIND_COUNTER);
+        return timebase->info->has_conversion
+                       ? ticks_to_perf(&timebase->info->conversion, ticks)
+                       : clock_map_convert(&timebase->perf, ticks, CLOCK_KIND_COUNTER,
+                                           CLOCK_KIND_PERF);
+}
+
+static void add_error(struct timebase *timebase, uint64_t distance)
+{
+        timebase->error = max_u64(timebase->error, ERROR_BETWEEN + distance / DRIFT_PER_ERROR);
+}
+
+/* A bare dump has no anchors, so the present has to do, for as long as it is near the recording. */
+static void borrow_present(struct timebase *timebase, uint64_t first)
+{
+        struct present *present = read_present();
+
+        timebase->clocks = (struct clock_map){ &present->anchor, 1, present->counter_hz };
+
+        uint64_t now = timebase_convert(timebase, anchor_get(&present->anchor, timebase->from));
+        add_error(timebase, distance_u64(now, first));
+        add_error(timebase, excess_u64(now_ns(CLOCK_REALTIME), timebase->info->modified));
+        if (!recording_is_from_here(timebase->info))
+                timebase->error = UINT64_MAX;
+}
+
+static int gather_perf_anchors(struct timebase *timebase, const struct history *history)
+{
+        struct clock_map *map = &timebase->perf;
+        int r = 0;
+
+        map->counter_hz = history->clocks.counter_hz;
+        for (size_t i = 0; r == 0 && i < history->perf_clock.n_anchors; i++)
+                r = ARRAY_APPEND(map->anchors, map->n_anchors, history->perf_clock.anchors[i]);
+
+        /* A capture that ended with an anchor needs no later one. */
+        bool closed = history->end != TIME_NEVER && map->n_anchors > 1;
+        if (r < 0 || closed ||
+            (history->identity.id[0] && !history->imported &&
+             !identity_is_of_this_boot(&history->identity)))
+                return r;
+
+        const struct present *present = read_present();
+        map->counter_hz = map->counter_hz ?: present->counter_hz;
+        if (anchor_get(&present->anchor, CLOCK_KIND_PERF) == 0)
+                return 0;
+        return ARRAY_APPEND(map->anchors, map->n_anchors, present->anchor);
+}
+
+/* Only the time that the recording and the history share matters. */
+static void judge_perf_anchors(struct timebase *timebase, const struct history *history,
+                               uint64_t first, uint64_t last)
+{
+        const struct clock_map *map = &timebase->perf;
+
+        first = max_u64(first, timebase_convert(timebase, history->identity.begin));
+        last = min_u64(last, timebase_convert(timebase, history->end));
+        add_error(timebase, excess_u64(anchor_get(&map->anchors[0], CLOCK_KIND_PERF), first));
+        add_error(timebase,
+                  excess_u64(last, anchor_get(&map->anchors[map->n_anchors - 1], CLOCK_KIND_PERF)));
+}
+
+int timebase_init(struct timebase *timebase, const struct history *history,
+                  const struct recording_info *info, uint64_t first, uint64_t last,
+                  struct error *error)
+{
+        *timebase = (struct timebase){
+                .info = info,
+                .from = history->identity.timeline,
+                .to = recording_clock(info),
+                .clocks = history->clocks,
+        };
+        if (timebase->to == CLOCK_KIND_NONE)
+                return error_set(error, -EDOM,
+                                 "nothing relates the recording's clock %d to it; "
+                                 "record with -k mono",
+                                 info->clock_id);
+
+        bool needs_perf_anchors = timebase->to == CLOCK_KIND_PERF && !info->has_conversion;
+        if (needs_perf_anchors && gather_perf_anchors(timebase, history) < 0)
+                return error_set(error, -ENOMEM, "%m");
+        if (needs_perf_anchors && timebase->perf.n_anchors == 0)
+                return error_set(error, -EDOM,
+                                 "it has no reading of perf's default clock, and none "
+                                 "can be taken now; record with -k mono");
+
+        enum clock_kind via = timebase->to == CLOCK_KIND_PERF ? CLOCK_KIND_COUNTER : timebase->to;
+        if (!clock_map_relates(&timebase->clocks, timebase->from, via))
+                borrow_present(timebase, first);
+        else if (timebase->from != via)
+                add_error(timebase, 0);
+        if (needs_perf_anchors)
+                judge_perf_anchors(timebase, history, first, last);
+
+        if (timebase->error > ERROR_MAX)
+                return error_set(
+                        error, -EDOM,
+                        "its %s clock and the recording's %s clock were never read together "
+                        "near that time; inject right after recording, or record with -k mono",
+                        clock_kind_name(timebase->from), clock_kind_name(timebase->to));
+        return 0;
+}
+
+void timebase_deinit(struct timebase *timebase)
+{
+        free(timebase->perf.anchors);
+}
