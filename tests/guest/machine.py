@@ -13,7 +13,10 @@ import time
 # Emulation is slow by a factor that nobody can promise.
 TIMEOUT = 300
 # The guest's TSC is the host's, but under emulation its watchdog would find it unstable.
-KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 quiet tsc=reliable mitigations=off"
+# With random addresses, QEMU translates each program anew at each start, which doubles the time.
+KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 quiet tsc=reliable mitigations=off norandmaps"
+# Copying byte by byte and a fifth level of page tables are both slow to emulate.
+CPU = "max,-erms,-la57"
 FILES = pathlib.PurePosixPath("/opt/test")
 
 
@@ -32,7 +35,7 @@ class Machine:
         self.port.settimeout(TIMEOUT)
         with guest_end:
             self.qemu = subprocess.Popen([
-                "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "1024",
+                "qemu-system-x86_64", "-accel", "tcg", "-cpu", CPU, "-smp", "1", "-m", "1024",
                 "-nodefaults", "-nic", "none", "-display", "none",
                 "-serial", f"file:{self.console}",
                 "-kernel", image / f"vmlinuz-{kernel}", "-initrd", image / f"initrd-{kernel}",
