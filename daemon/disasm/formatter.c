@@ -2,9 +2,8 @@
 #include "disasm/formatter.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "base/macro.h"
+#include "base/text.h"
 #include "disasm/name.h"
 
 #define MASK "<address>"
@@ -33,13 +32,10 @@ static void append(struct buffer *buffer, const char *text)
         buffer_append(buffer, text, strlen(text));
 }
 
-static void append_hex(struct buffer *buffer, const char *prefix, int digits, uint64_t value)
+static void append_offset(struct buffer *buffer, uint64_t offset)
 {
-        char text[24];
-
-        snprintf(text, sizeof(text), "0x%0*" PRIx64, digits, value);
-        append(buffer, prefix);
-        append(buffer, text);
+        if (offset > 0)
+                append(buffer, TEXT_PRINT(24, "+0x%" PRIx64, offset));
 }
 
 static const struct version *find_function(const struct formatter *formatter, uint64_t address)
@@ -75,20 +71,14 @@ static bool looks_like_address(enum isa isa, uint64_t value)
 
 static void append_label(struct formatter *formatter, const struct block *block, uint64_t address)
 {
-        uint64_t beyond = address - formatter->listing->address - block->offset;
-        char label[24];
-
-        snprintf(label, sizeof(label), "L%td", block - formatter->listing->blocks);
-        append(&formatter->text, label);
-        if (beyond > 0)
-                append_hex(&formatter->text, "+", 1, beyond);
+        append(&formatter->text, TEXT_PRINT(24, "L%td", block - formatter->listing->blocks));
+        append_offset(&formatter->text, address - formatter->listing->address - block->offset);
 }
 
 static bool append_function(struct formatter *formatter, const struct version *version,
                             uint64_t address)
 {
         const struct history *history = formatter->listing->history;
-        uint64_t beyond = address - code_address(history, version->address);
         struct function function;
 
         if (history_read_without_lines(history, version, &function) < 0)
@@ -98,8 +88,7 @@ static bool append_function(struct formatter *formatter, const struct version *v
         name_append(&formatter->callee, function.name, CALLEE_BYTES_MAX, formatter->diffable);
         append(&formatter->text, formatter->diffable ? "<" : " <");
         buffer_append(&formatter->text, formatter->callee.data, formatter->callee.size);
-        if (beyond > 0)
-                append_hex(&formatter->text, "+", 1, beyond);
+        append_offset(&formatter->text, address - code_address(history, version->address));
         append(&formatter->text, ">");
         return true;
 }
@@ -154,17 +143,16 @@ static void append_spelling(struct formatter *formatter, const struct spelling *
 static void append_data(struct formatter *formatter, const uint8_t *data, size_t size)
 {
         struct operand word = { .kind = OPERAND_NUMBER, .length = 2 + 2 * size };
-        char spelled[24];
 
         if (size != 4 && size != 8) {
                 for (size_t i = 0; i < size; i++)
-                        append_hex(&formatter->text, i == 0 ? ".byte " : ", ", 2, data[i]);
+                        append(&formatter->text,
+                               TEXT_PRINT(16, "%s0x%02x", i == 0 ? ".byte " : ", ", data[i]));
                 return;
         }
         memcpy(&word.value, data, size);
-        snprintf(spelled, sizeof(spelled), "0x%0*" PRIx64, size == 4 ? 8 : 16, word.value);
         append(&formatter->text, size == 4 ? ".long " : ".quad ");
-        append_operand(formatter, &word, spelled);
+        append_operand(formatter, &word, TEXT_PRINT(24, "0x%0*" PRIx64, 2 * (int)size, word.value));
 }
 
 int formatter_next(struct formatter *formatter, const struct instruction *instruction,
@@ -209,9 +197,8 @@ int formatter_walk_diffable(const struct listing *listing, const struct symbols 
 
         for (size_t i = 0; i < listing->n_blocks; i++) {
                 const struct block *block = &listing->blocks[i];
-                char label[24];
+                const char *label = TEXT_PRINT(24, "L%zu:\n", i);
 
-                snprintf(label, sizeof(label), "L%zu:\n", i);
                 take((struct bytes){ (const uint8_t *)label, strlen(label) }, userdata);
                 for (size_t j = 0; j < block->count; j++) {
                         r = formatter_next(&formatter, &listing->instructions[block->first + j],
@@ -225,7 +212,7 @@ int formatter_walk_diffable(const struct listing *listing, const struct symbols 
                         append(&line, "\n");
                         if (line.failed)
                                 return -ENOMEM;
-                        take((struct bytes){ line.data, line.size }, userdata);
+                        take(buffer_bytes(&line), userdata);
                 }
         }
         return 0;

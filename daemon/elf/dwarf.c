@@ -14,11 +14,6 @@
 #define APPEND_BYTES(buffer, ...)                                                                  \
         buffer_append(buffer, (uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
 
-struct rows {
-        struct line *lines; /* by offset */
-        size_t n_lines;
-};
-
 static void append_u16(struct buffer *buffer, uint16_t value)
 {
         buffer_append(buffer, &value, sizeof(value));
@@ -71,18 +66,13 @@ static void end_length(struct buffer *buffer, size_t start)
         buffer_set(buffer, start, &length, sizeof(length));
 }
 
-static void rows_deinit(struct rows *rows)
-{
-        free(rows->lines);
-}
-
 /* A file is listed again each time the rows return to it, which takes no search. */
-static bool changes_file(const struct rows *rows, size_t i)
+static bool changes_file(const struct line *rows, size_t i)
 {
-        return i == 0 || strcmp(rows->lines[i].file, rows->lines[i - 1].file) != 0;
+        return i == 0 || strcmp(rows[i].file, rows[i - 1].file) != 0;
 }
 
-static void append_line_header(struct buffer *line, const struct rows *rows)
+static void append_line_header(struct buffer *line, const struct line *rows, size_t n_rows)
 {
         append_u16(line, DWARF_VERSION);
 
@@ -93,9 +83,9 @@ static void append_line_header(struct buffer *line, const struct rows *rows)
         APPEND_BYTES(line, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1);
         /* No directories. */
         APPEND_BYTES(line, 0);
-        for (size_t i = 0; i < rows->n_lines; i++) {
+        for (size_t i = 0; i < n_rows; i++) {
                 if (changes_file(rows, i)) {
-                        append_file_name(line, rows->lines[i].file);
+                        append_file_name(line, rows[i].file);
                         /* Directory, time and size. */
                         APPEND_BYTES(line, 0, 0, 0);
                 }
@@ -111,17 +101,18 @@ static void append_operation(struct buffer *line, uint8_t opcode, uint64_t opera
 }
 
 static void append_line_program(const struct dwarf_lines *sections,
-                                const struct placement *placement, const struct rows *rows)
+                                const struct placement *placement, const struct line *rows,
+                                size_t n_rows)
 {
         struct buffer *line = sections->line;
         struct line last = { .line = 1 };
         size_t start = begin_length(line), n_files = 0;
 
-        append_line_header(line, rows);
+        append_line_header(line, rows, n_rows);
         APPEND_BYTES(line, 0, (uint8_t)(1 + sections->address_size), DW_LNE_set_address);
         append_address(line, sections->address_size, placement->offset);
-        for (size_t i = 0; i < rows->n_lines; last = rows->lines[i++]) {
-                const struct line *row = &rows->lines[i];
+        for (size_t i = 0; i < n_rows; last = rows[i++]) {
+                const struct line *row = &rows[i];
 
                 if (changes_file(rows, i))
                         append_operation(line, DW_LNS_set_file, ++n_files);
@@ -183,20 +174,18 @@ static void append_range(const struct dwarf_lines *sections, const struct placem
 
 void dwarf_append_lines(const struct dwarf_lines *sections, const struct placement *placement)
 {
-        CLEANUP(rows_deinit) struct rows rows = { 0 };
+        CLEANUP(freep) struct line *rows = NULL;
+        size_t n_rows;
 
-        if (function_sort_lines(&placement->function, &rows.lines, &rows.n_lines) < 0) {
-                sections->line->failed = true;
-                return;
-        }
-        if (rows.n_lines == 0)
+        sections->line->failed |= function_sort_lines(&placement->function, &rows, &n_rows) < 0;
+        if (n_rows == 0)
                 return;
 
         if (sections->abbrev->size == 0)
                 append_abbreviations(sections->abbrev);
         append_range(sections, placement);
-        append_unit(sections, placement, rows.lines[0].file);
-        append_line_program(sections, placement, &rows);
+        append_unit(sections, placement, rows[0].file);
+        append_line_program(sections, placement, rows, n_rows);
 }
 
 /* `shift` is how much farther the code now lies from the table than a normal table assumes. */

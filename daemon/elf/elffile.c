@@ -108,8 +108,7 @@ static void fill_tables(struct image *image)
 
         dwarf_join_frames(eh_frame, LAYOUT_HEADERS_SIZE, image->file->members,
                           image->file->n_members);
-        eh_frame_append_header(&image->contents[EH_FRAME_HDR],
-                               (struct bytes){ eh_frame->data, eh_frame->size });
+        eh_frame_append_header(&image->contents[EH_FRAME_HDR], buffer_bytes(eh_frame));
 }
 
 static void fill_lines(struct image *image)

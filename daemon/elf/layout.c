@@ -11,25 +11,12 @@
 #include "store/ehframe.h"
 
 #define UNPLACED SIZE_MAX
-#define WORD_BITS 64
 
 /* Together, these keep a mirror within the signed 32 bits of its tables' pointers. */
 #define MIRROR_SPAN_MAX (256 * MIB)
 #define MIRROR_HEAD_DISTANCE_MAX GIB
 
 #define MIRROR_GAP_MAX MIB
-
-struct generation {
-        struct placement **members; /* by address, without overlaps */
-        size_t n_members;
-};
-
-/* Functions that wait to be packed, in a queue for each address modulo the page. */
-struct queues {
-        size_t first[LAYOUT_PAGE]; /* an index plus one, as in `next` */
-        uint64_t occupied[LAYOUT_PAGE / WORD_BITS];
-        size_t next[];
-};
 
 static uint64_t start_of(const struct placement *placement)
 {
@@ -129,39 +116,20 @@ static bool is_parted(const struct rangemap *occupied, const struct placement *f
                 !rangemap_first_in(occupied, page - MIRROR_GAP_MAX / 2, page - MIRROR_GAP_MAX / 4));
 }
 
+/* The members are by address, and do not overlap. */
 static int mirror_generation(struct layout *layout, const struct rangemap *occupied,
-                             const struct generation *generation)
+                             struct placement **members, size_t n_members)
 {
-        struct placement **members = generation->members;
         int r = 0;
 
-        for (size_t first = 0, i = 1; r == 0 && i <= generation->n_members; i++) {
-                if (i == generation->n_members ||
+        for (size_t first = 0, i = 1; r == 0 && i <= n_members; i++) {
+                if (i == n_members ||
                     is_parted(occupied, members[first], members[i - 1], members[i])) {
                         r = add_mirror(layout, occupied, members + first, i - first);
                         first = i;
                 }
         }
         return r;
-}
-
-static int generation_append(struct generation *generation, struct placement *placement)
-{
-        int r = array_grow(&generation->members, generation->n_members, sizeof(struct placement *));
-
-        if (r == 0)
-                generation->members[generation->n_members++] = placement;
-        return r;
-}
-
-/* What overlaps every generation is left to be packed. */
-static int join_generation(struct generation *generations, struct placement *placement)
-{
-        for (struct generation *g = generations; g < generations + LAYOUT_GENERATIONS_MAX; g++)
-                if (g->n_members == 0 ||
-                    end_of(g->members[g->n_members - 1]) <= start_of(placement))
-                        return generation_append(g, placement);
-        return 0;
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -176,11 +144,12 @@ static int add_mirrors(struct layout *layout, const struct rangemap *occupied,
                        struct placement *placements, size_t n_placements)
 {
         CLEANUP(freep) struct placement **sorted = calloc(n_placements, sizeof(struct placement *));
-        struct generation generations[LAYOUT_GENERATIONS_MAX] = { 0 };
+        CLEANUP(freep)
+        struct placement **members = calloc(n_placements, sizeof(struct placement *));
         size_t n_sorted = 0;
         int r = 0;
 
-        if (!sorted)
+        if (!sorted || !members)
                 return -ENOMEM;
         for (struct placement *p = placements; p < placements + n_placements; p++)
                 if (p->function.eh_frame.size > 0 && start_of(p) < end_of(p) &&
@@ -188,57 +157,41 @@ static int add_mirrors(struct layout *layout, const struct rangemap *occupied,
                         sorted[n_sorted++] = p;
         qsort(sorted, n_sorted, sizeof(struct placement *), compare_addresses);
 
-        for (size_t i = 0; r == 0 && i < n_sorted; i++)
-                r = join_generation(generations, sorted[i]);
-        for (size_t i = 0; i < LAYOUT_GENERATIONS_MAX; i++) {
-                if (r == 0)
-                        r = mirror_generation(layout, occupied, &generations[i]);
-                free(generations[i].members);
+        /* Each generation takes what fits of the rest. What overlaps them all is left to be packed.
+         */
+        for (int generation = 0; r == 0 && generation < LAYOUT_GENERATIONS_MAX; generation++) {
+                size_t n_members = 0, n_left = 0;
+
+                for (size_t i = 0; i < n_sorted; i++)
+                        if (n_members == 0 || end_of(members[n_members - 1]) <= start_of(sorted[i]))
+                                members[n_members++] = sorted[i];
+                        else
+                                sorted[n_left++] = sorted[i];
+                n_sorted = n_left;
+                r = mirror_generation(layout, occupied, members, n_members);
         }
         return r;
 }
 
-static void queues_push(struct queues *queues, uint64_t address, size_t index)
+/* Orders functions by their addresses modulo the page, and then by their positions. */
+static uint64_t queue_key(uint64_t address, uint32_t position)
 {
-        size_t slot = address % LAYOUT_PAGE;
-
-        queues->next[index] = queues->first[slot];
-        queues->first[slot] = index + 1;
-        queues->occupied[slot / WORD_BITS] |= UINT64_C(1) << slot % WORD_BITS;
-}
-
-/* Takes the function that can begin soonest from `offset` on. There must be one. */
-static size_t queues_pop(struct queues *queues, uint64_t offset)
-{
-        size_t word = offset % LAYOUT_PAGE / WORD_BITS;
-        uint64_t bits = queues->occupied[word] & UINT64_MAX << offset % WORD_BITS;
-
-        while (bits == 0) {
-                word = (word + 1) % N_ELEMENTS(queues->occupied);
-                bits = queues->occupied[word];
-        }
-
-        size_t slot = word * WORD_BITS + (size_t)__builtin_ctzll(bits);
-        size_t index = queues->first[slot] - 1;
-        queues->first[slot] = queues->next[index];
-        if (queues->first[slot] == 0)
-                queues->occupied[word] &= ~(UINT64_C(1) << slot % WORD_BITS);
-        return index;
+        return address % LAYOUT_PAGE << 32 | position;
 }
 
 static int pack_the_rest(struct layout *layout, struct placement *placements, size_t n_placements)
 {
-        CLEANUP(freep)
-        struct queues *queues = calloc(1, sizeof(*queues) + n_placements * sizeof(size_t));
+        CLEANUP(rangemap_deinit) struct rangemap queue = { 0 };
         size_t n_queued = 0;
 
-        if (!queues)
-                return -ENOMEM;
-        for (size_t i = n_placements; i-- > 0;) {
-                if (placements[i].object == UNPLACED) {
-                        queues_push(queues, start_of(&placements[i]), i);
-                        n_queued++;
-                }
+        for (uint32_t i = 0; i < n_placements; i++) {
+                uint64_t key = queue_key(start_of(&placements[i]), i);
+
+                if (placements[i].object != UNPLACED)
+                        continue;
+                if (rangemap_insert(&queue, &(struct range){ key, key + 1, .value = i }) < 0)
+                        return -ENOMEM;
+                n_queued++;
         }
         if (n_queued == 0)
                 return 0;
@@ -247,8 +200,11 @@ static int pack_the_rest(struct layout *layout, struct placement *placements, si
         if (!file)
                 return -ENOMEM;
         for (uint64_t offset = LAYOUT_HEADERS_SIZE; n_queued > 0; n_queued--) {
-                struct placement *placement = &placements[queues_pop(queues, offset)];
+                const struct range *soonest =
+                        rangemap_next(&queue, queue_key(offset, 0)) ?: rangemap_next(&queue, 0);
+                struct placement *placement = &placements[soonest->value];
 
+                rangemap_remove(&queue, soonest->start);
                 offset += (start_of(placement) - offset) % LAYOUT_PAGE;
                 place(layout, file, placement, offset);
                 /* perf keeps one symbol for each address. */
@@ -266,12 +222,8 @@ int layout_init(struct layout *layout, const struct rangemap *occupied,
         for (size_t i = 0; i < n_placements; i++)
                 placements[i].object = UNPLACED;
 
-        int r = add_mirrors(layout, occupied, placements, n_placements);
-        if (r == 0)
-                r = pack_the_rest(layout, placements, n_placements);
-        if (r < 0)
-                layout_deinit(layout);
-        return r;
+        return add_mirrors(layout, occupied, placements, n_placements)
+                       ?: pack_the_rest(layout, placements, n_placements);
 }
 
 void layout_deinit(struct layout *layout)

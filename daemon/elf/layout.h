@@ -43,7 +43,10 @@ struct layout {
         size_t n_files;
 };
 
-/* Fills in the placements. No file's head is put at an address that is `occupied`. */
+/*
+ * Fills in the placements. No file's head is put at an address that is `occupied`. It needs
+ * layout_deinit() even after a failure.
+ */
 int layout_init(struct layout *layout, const struct rangemap *occupied,
                 struct placement *placements, size_t n_placements);
 void layout_deinit(struct layout *layout);

@@ -162,10 +162,10 @@ static int add_all(struct hits *hits, const struct process *process, const struc
 int hits_gather(struct hits *hits, const struct processes *processes, struct recording *recording,
                 bool all)
 {
-        /* A trace can run on after the last record that has a time. */
+        /* A trace can run on beyond the records that have a time. */
         bool traced = recording->header.info.has_trace;
-        uint64_t first = traced ? 0 : processes->first,
-                 last = traced ? TIME_NEVER : processes->last;
+        uint64_t first = traced ? 0 : processes->first;
+        uint64_t last = traced ? TIME_NEVER : processes->last;
         int r = 0;
 
         for (struct process *process = NULL; (process = processes_next(processes, process));)

@@ -173,7 +173,7 @@ static const struct feature_reader *find_feature_reader(uint64_t feature)
 static int learn_feature(struct header *header, const struct feature_reader *reader,
                          uint64_t offset, struct bytes content)
 {
-        if (content.size > 0 && !reader->learn(header, content))
+        if (reader && content.size > 0 && !reader->learn(header, content))
                 return input_damaged(header->input, offset, "%s is malformed", reader->what);
         return header->build_ids.failed ? input_out_of_memory(header->input) : 0;
 }
@@ -184,9 +184,7 @@ static int learn_feature_record(struct header *header, uint64_t offset, struct b
 
         if (!bytes_read(&body, &feature, sizeof(feature)))
                 return input_damaged(header->input, offset, "a feature record is empty");
-
-        const struct feature_reader *reader = find_feature_reader(feature);
-        return reader ? learn_feature(header, reader, offset, body) : 0;
+        return learn_feature(header, find_feature_reader(feature), offset, body);
 }
 
 static int learn_attribute_record(struct header *header, uint64_t offset, struct bytes body)
@@ -304,9 +302,7 @@ static int read_feature(struct header *header, unsigned feature, struct file_sec
                 return input_check_section(header->input, *section, "a feature section");
 
         r = input_load(header->input, *section, reader->what, &content);
-        if (r < 0)
-                return r;
-        return learn_feature(header, reader, section->offset, buffer_bytes(&content));
+        return r ?: learn_feature(header, reader, section->offset, buffer_bytes(&content));
 }
 
 static int read_sections(struct header *header)
@@ -323,10 +319,8 @@ static int read_sections(struct header *header)
                                      "the size of its data is 0, so perf record is still "
                                      "running or was killed");
 
-        int r = read_attributes(header);
-        if (r < 0)
-                return r;
-        r = input_check_section(header->input, file->data, "the data");
+        int r = read_attributes(header)
+                        ?: input_check_section(header->input, file->data, "the data");
 
         struct file_section entry = { file->data.offset + file->data.size, sizeof(entry) };
         for (unsigned feature = 0; r >= 0 && feature < FEATURE_COUNT; feature++)

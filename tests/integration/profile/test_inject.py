@@ -152,6 +152,39 @@ def test_children(site, track):
 
 
 @pytest.mark.parametrize("track", ["clients", "off"])
+def test_what_a_child_has_overwritten_keeps_no_part_of_its_name(site, track):
+    site.start_daemon("--track", track)
+    parent = site.client()
+    address = unreported_loop(parent)
+    parent("load", "wide", address, 64)
+    with recording(site, [parent]) as path:
+        run(parent, address)
+        child = parent.fork()
+        run(child, address)
+        child("load", "narrow", address + 32, 8)
+        run(child, address)
+
+    inject(site, path)
+    assert names(site, parent, address) == ["wide"]
+    assert names(site, child, address) == ["wide", UNKNOWN]
+
+
+def test_a_copy_of_the_dump_revives_no_name(site, daemon):
+    client = site.client()
+    with recording(site, [client]) as path:
+        address = client.loop("gone")
+        run(client, address)
+        client("unload", address)
+        run(client, address)
+    site.ctl("export", client.pid, "-o", "copy.dump")
+
+    for options in [], ["--all"]:
+        report = inject(site, path, "--capture", "./copy.dump", *options)
+        assert len(report["sources"]) == 2 and report["processes"][0]["unloaded"] > 0
+        assert names(site, client, address) == ["gone", UNKNOWN]
+
+
+@pytest.mark.parametrize("track", ["clients", "off"])
 def test_names_end_at_an_exec(site, track):
     site.start_daemon("--track", track)
     client = site.client()
@@ -304,7 +337,7 @@ FILE_AND_JIT = f"""if True:
 
 @pytest.mark.parametrize("steps, name", [
     ("file run jit", UNKNOWN), ("jit file run", UNKNOWN), ("jit fork file run", UNKNOWN),
-    ("file jit run", "jit"), ("jit exec", "jit")])
+    ("jit file fork run", UNKNOWN), ("file jit run", "jit"), ("jit exec", "jit")])
 def test_file_and_function_that_share_an_address(site, steps, name):
     site.run(*"perf record -q -N -e cpu-clock -k mono -o perf.data --".split(),
              "/usr/bin/python3", "-c", FILE_AND_JIT, *steps.split())
