@@ -1,50 +1,21 @@
 # SPDX-License-Identifier: MIT
 """What `list` and `doctor` say of stock runtimes that nothing captures."""
+import re
 import shlex
 import shutil
 import sys
 
-import pytest
-
-from harness.runtimes import csharp, new_python
 from harness.site import needs_root, wait_until
-from harness.stock import require, require_perf
+from harness.stock import SOURCE, require, require_perf
+from harness.stock_runtimes import IDLE_JS, IDLE_PY, RESTART, RUNTIMES, each_runtime_with
 
 pytestmark = needs_root
-
-NODE = "console.log(); process.stdin.resume()"
-PYTHON = "print(flush=True); input()"
-RESTART = "jitdumpctl run -- "
-SOURCES = {
-    "Idle.java": """class Idle { public static void main(String[] a) throws Exception {
-        System.out.println(); System.in.read(); } }""",
-    "idle.ll": """declare i32 @getchar()
-        declare i64 @write(i32, i8*, i64)
-        @newline = constant i8 10
-        define i32 @main() {
-            call i64 @write(i32 1, i8* @newline, i64 1)
-            call i32 @getchar()
-            ret i32 0
-        }""",
-}
-COMMANDS = {
-    "jvm": lambda: ["java", "Idle.java"],
-    "dotnet": lambda: csharp("Idle"),
-    "node": lambda: ["node", "-e", NODE, "it's", "", "$HOME"],
-    "python": lambda: [str(new_python()), "-c", PYTHON],
-    "erlang": lambda: ["erl", "-noshell", "-eval", 'io:nl(), io:get_line(""), halt().'],
-    "php": lambda: ["php", "-dopcache.enable_cli=1", "-dopcache.jit=tracing",
-                    "-dopcache.jit_buffer_size=16M", "-r", "echo PHP_EOL; fgets(STDIN);"],
-    "llvm": lambda: ["lli", "idle.ll"],
-}
 
 
 def start(site, *command):
     """Under the tracker's eye, but with none of the settings that `run` makes."""
     require_perf()
     require(command[0])
-    for name, text in SOURCES.items():
-        (site.root / name).write_text(text)
     clean = ["env", "-i", *(f"{key}={value}" for key, value in site.env.items())]
     process = site.spawn(site.program("jitdumpctl"), "run", "--", "sh", "-c", 'echo $$; exec "$@"',
                          "sh", *clean, *command)
@@ -63,21 +34,25 @@ def running(site, pid):
     return wait_until(lambda: [it for it in site.captures(pid) if it["state"] == "running"])[0]
 
 
-@pytest.mark.parametrize("runtime", COMMANDS)
-def test_each_runtime(site, daemon, runtime):
-    command = COMMANDS[runtime]()
-    _, pid = start(site, *command)
-    remedy = {"jvm": ["jitdumpctl", "attach", str(pid)],
-              "dotnet": ["jitdumpctl", "attach", str(pid)],
-              "erlang": [*RESTART.split(), "COMMAND"]}.get(runtime, [*RESTART.split(), *command])
+def test_each_runtime_has_a_row():
+    header = (SOURCE / "userlib/adapters/runtimes.h").read_text()
+    assert re.findall(r"(?:PRELOADED|OTHER)\((\w+)\)", header) == list(RUNTIMES)
 
-    # Left alone, CPython has no JIT memory, and so no capture to list.
-    rows = [] if runtime == "python" else [running(site, pid)]
+
+@each_runtime_with("idle")
+def test_each_runtime(site, daemon, runtime):
+    command = runtime.idle()
+    _, pid = start(site, *command)
+    remedy = (runtime.remedy or "ps -fp {pid}").format(pid=pid, command=shlex.join(command))
+
+    rows = [running(site, pid)] if runtime.listed else []
     finding = diagnosis(site, pid)
     for report in finding, *rows:
-        assert report["recognized"] == runtime and shlex.split(report["remedy"]) == remedy
+        assert report["recognized"] == runtime.name
+        assert shlex.split(report["remedy"]) == shlex.split(remedy)
     assert not rows or finding["remedy"] in site.ctl("list").stdout
-    assert ("opcache.jit" in finding["message"]) == (runtime == "php")
+    for other in RUNTIMES.values():
+        assert not other.advice or (other.advice in finding["message"]) == (other is runtime)
 
 
 def test_a_name_alone_is_not_believed(site, daemon):
@@ -88,31 +63,26 @@ def test_a_name_alone_is_not_believed(site, daemon):
 
 
 def test_a_title_is_no_command(site, daemon):
-    _, pid = start(site, "node", "-e", f"process.title = 'npm start'; {NODE}")
+    _, pid = start(site, "node", "-e", f"process.title = 'npm start'; {IDLE_JS}")
     finding = diagnosis(site, pid)
     assert (finding["recognized"], finding["remedy"]) == ("node", RESTART + "COMMAND")
 
 
 def test_an_exited_process_is_judged_by_its_capture(site, daemon):
-    process, pid = start(site, "java", "Idle.java")
+    process, pid = start(site, *RUNTIMES["jvm"].idle())
     capture = running(site, pid)
     process.communicate()
     report = site.json("info", capture["id"])
     assert (report["recognized"], report["remedy"]) == ("jvm", RESTART + "COMMAND")
 
 
-def test_luajit_cannot_be_captured(site, daemon):
-    _, pid = start(site, "luajit", "-e", "print() io.flush() io.read()")
-    assert "LuaJIT, which cannot be captured" in diagnosis(site, pid)["message"]
-
-
 def test_cpython_needs_3_13(site, daemon):
-    _, pid = start(site, sys.executable, "-c", PYTHON)
+    _, pid = start(site, sys.executable, "-c", IDLE_PY)
     assert ("3.13" in diagnosis(site, pid)["message"]) == (sys.version_info < (3, 13))
 
 
 def test_a_dump_of_its_own_is_no_problem(site, daemon):
-    _, pid = start(site, "node", "--perf-prof", "-e", NODE)
+    _, pid = start(site, "node", "--perf-prof", "-e", IDLE_JS)
     assert running(site, pid)["remedy"] is None
     finding = diagnosis(site, pid, status=0)
     assert finding["id"] == "dump-own" and finding["remedy"].startswith("jitdumpctl inject")

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Node, CPython, Erlang and lli, as they come, through the preload adapter."""
 import collections
-import functools
 import os
 import pathlib
 import re
@@ -10,43 +9,13 @@ import signal
 import pytest
 
 from harness.dump import Dump
-from harness.runtimes import PROGRAMS, assemblies, csharp, jit_samples, new_python
+from harness.runtimes import jit_samples, new_python
 from harness.sampling import hottest, stock_inject
 from harness.site import PLAIN_BUILD
-from harness.stock import output_of, require, require_perf
+from harness.stock import require, require_perf
+from harness.stock_runtimes import RUNTIMES, STOCK, each_runtime_with
 
-STOCK = PROGRAMS / "stock"
 ADAPTER = PLAIN_BUILD / "lib/jitdump/libjitdump-preload.so"
-
-Stock = collections.namedtuple("Stock", "name command hot lines")
-
-
-def node():
-    require("node")
-    return Stock("node", ["node", STOCK / "hot.js"], r"JS:\*hot ", {"hot.js:4", "hot.js:5"})
-
-
-def python():
-    return Stock("python", [new_python(), STOCK / "hot.py"], r"py::hot:", None)
-
-
-@functools.cache
-def erlang():
-    require("erl", "erlc")
-    output_of("erlc", "-o", assemblies().name, STOCK / "hot.erl")
-    return Stock("erlang", ["erl", "-noshell", "-pa", assemblies().name, "-s", "hot", "main",
-                            "-s", "erlang", "halt"], r"\$?hot:hot/2", {"hot.erl:5", "hot.erl:6"})
-
-
-@functools.cache
-def llvm():
-    require("lli", "clang")
-    bitcode = pathlib.Path(assemblies().name, "hot.bc")
-    output_of("clang", "-O1", "-g", "-emit-llvm", "-c", "-o", bitcode, STOCK / "hot.c")
-    return Stock("llvm", ["lli", bitcode, "argument"], "hot", {"hot.c:9", "hot.c:10"})
-
-
-every_runtime = pytest.mark.parametrize("stock", [node, python, erlang, llvm])
 
 
 @pytest.fixture
@@ -55,6 +24,10 @@ def site(site):
     (site.root / "tmp").mkdir()
     site.env["TMPDIR"] = str(site.root / "tmp")
     return site
+
+
+def hot(name):
+    return RUNTIMES[name].hot()
 
 
 def dumps_of(site, runtime):
@@ -70,25 +43,24 @@ def strays(site, pid):
                    if (path := pathlib.Path("/tmp", name)).exists()]
 
 
-@pytest.mark.parametrize("stock", [node, erlang, llvm])
-def test_samples_have_names_and_lines(site, stock):
+@each_runtime_with("hot_lines")
+def test_samples_have_names_and_lines(site, runtime):
     require_perf()
-    stock = stock()
-    site.ctl("record", "-e", "cpu-clock", "-F", "1000", "--", *stock.command)
+    site.ctl("record", "-e", "cpu-clock", "-F", "1000", "--", *runtime.hot())
 
     samples = jit_samples(site, site.root / "perf.data")
     samples.assert_named()
-    assert re.match(stock.hot, samples.hottest)
+    assert re.match(runtime.hot_name, samples.hottest)
 
     lines = site.run("perf", "script", "-i", "perf.data", "-F", "ip,srcline",
                      "--symbols", samples.hottest).stdout.split()[1::2]
-    assert sum(line in stock.lines for line in lines) >= 0.9 * len(lines) > 0
+    assert sum(line in runtime.hot_lines for line in lines) >= 0.9 * len(lines) > 0
 
 
 def test_python_functions_are_in_the_call_chains(site):
     require_perf()
     site.ctl("record", "-e", "cpu-clock", "-F", "300", "--call-graph", "dwarf", "--",
-             *python().command)
+             *hot("python"))
     jit_samples(site, site.root / "perf.data").assert_named(at_least=0)
 
     stacks = site.run("perf", "script", "-i", "perf.data", "-F", "ip,sym,dso",
@@ -99,22 +71,21 @@ def test_python_functions_are_in_the_call_chains(site):
     assert chains["hot", "run", "<module>"] + chains["run", "<module>"] >= 0.8 * chains.total() > 40
 
 
-@every_runtime
-def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, stock):
-    stock = stock()
-    wrapped = ["sh", "-c", '"$@"; exit 7', "wrapper", *stock.command]
+@each_runtime_with("hot")
+def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, runtime):
+    wrapped = ["sh", "-c", '"$@"; exit 7', "wrapper", *runtime.hot()]
     alone, captured = site.run(*wrapped, status=7), site.ctl("run", "--", *wrapped, status=7)
     assert (captured.stdout, captured.stderr) == (alone.stdout, alone.stderr)
 
-    (capture,) = dumps_of(site, stock.name)
-    assert any(re.match(stock.hot, name) for name in site.dump(capture["pid"]).names)
+    (capture,) = dumps_of(site, runtime.name)
+    assert any(re.match(runtime.hot_name, name) for name in site.dump(capture["pid"]).names)
     assert (capture["lost"], site.json("info", capture["id"])["lost_unknown"]) == (0, False)
     assert strays(site, capture["pid"]) == [] and "warning" not in daemon.log
 
 
-@every_runtime
-def test_without_a_daemon_nothing_is_switched_on(site, stock):
-    process = site.spawn(*stock().command, env={"LD_PRELOAD": ADAPTER}, stdin=None)
+@each_runtime_with("hot")
+def test_without_a_daemon_nothing_is_switched_on(site, runtime):
+    process = site.spawn(*runtime.hot(), env={"LD_PRELOAD": ADAPTER}, stdin=None)
     assert process.stdout.read() and process.wait() == 0
     assert strays(site, process.pid) == []
 
@@ -129,7 +100,7 @@ def test_stock_perf_sees_only_the_daemons_marker(site):
     require_perf()
     site.start_daemon("--clock", "monotonic")
     site.run("perf", "record", "-e", "cpu-clock", "-k", "mono", "-B", "-N", "-o", "perf.data", "--",
-             site.program("jitdumpctl"), "run", "--", *llvm().command)
+             site.program("jitdumpctl"), "run", "--", *hot("llvm"))
     (capture,) = dumps_of(site, "llvm")
 
     events = site.run("perf", "script", "-i", "perf.data", "--show-mmap-events").stdout
@@ -153,7 +124,7 @@ def test_the_runtimes_marker_is_not_counted_as_code(site, daemon):
 
 def test_the_dump_is_on_the_clock_that_was_asked_for(site, daemon):
     require_perf()
-    site.ctl("record", "--clock", "tsc", "-e", "cpu-clock", "--", *node().command)
+    site.ctl("record", "--clock", "tsc", "-e", "cpu-clock", "--", *hot("node"))
     (capture,) = dumps_of(site, "node")
     assert site.dump(capture["pid"]).flags == 1
     jit_samples(site, site.root / "perf.data").assert_named()
@@ -170,29 +141,12 @@ def test_a_runtime_that_drops_its_privileges_is_followed(site, daemon):
     assert any(name.startswith("JS:*hot") for name in latest.names)
 
 
-# Each gets a function compiled, and then kills itself.
-KILLED = {
-    "node": lambda: [node().command[0], "--allow-natives-syntax", "-e", """
-        function last() {} %PrepareFunctionForOptimization(last); last();
-        %OptimizeFunctionOnNextCall(last); last(); process.kill(process.pid, 'SIGKILL')"""],
-    "python": lambda: [new_python(), "-c",
-                       "import os\ndef last(): os.kill(os.getpid(), 9)\nlast()"],
-    # The first command loads the modules that the second needs.
-    "erlang": lambda: [*erlang().command[:4], "-eval", """
-        os:cmd("true"), code:load_file(hot), os:cmd("kill -KILL " ++ os:getpid())."""],
-    "llvm": lambda: [llvm().command[0], "--jit-kind=orc-lazy", STOCK / "killed.ll"],
-    "dotnet": lambda: csharp("Killed"),
-}
+@each_runtime_with("killed")
+def test_the_last_function_survives_a_signal(site, daemon, runtime):
+    site.ctl("run", "--", *runtime.killed(), status=-signal.SIGKILL)
 
-
-@pytest.mark.parametrize("runtime, last", [
-    ("node", r"JS:\*last"), ("python", "py::last:"), ("erlang", r"\$?hot:hot/2"), ("llvm", "last$"),
-    ("dotnet", r".* Killed::Last\(")], ids=KILLED)
-def test_the_last_function_survives_a_signal(site, daemon, runtime, last):
-    site.ctl("run", "--", *KILLED[runtime](), status=-signal.SIGKILL)
-
-    (capture,) = dumps_of(site, runtime)
-    assert any(re.match(last, name) for name in site.dump(capture["pid"]).names)
+    (capture,) = dumps_of(site, runtime.name)
+    assert any(re.match(runtime.last_name, name) for name in site.dump(capture["pid"]).names)
     assert not site.json("info", capture["id"])["lost_unknown"]
 
 
@@ -243,7 +197,7 @@ def test_the_users_node_options_and_log_are_kept(site, daemon):
 
 @pytest.mark.parametrize("command", [
     lambda: [new_python(), "-X", "perf", "-c", "import os; print(os.getpid())"],
-    lambda: [erlang().command[0], "+JPperf", "map", "-noshell", "-eval",
+    lambda: [hot("erlang")[0], "+JPperf", "map", "-noshell", "-eval",
              "io:put_chars(os:getpid()), halt()."],
 ], ids=["python", "erlang"])
 def test_the_users_perf_map_is_kept(site, daemon, command):
@@ -255,13 +209,13 @@ def test_the_users_perf_map_is_kept(site, daemon, command):
 
 @pytest.mark.parametrize("engine", ["orc", "orc-lazy", "mcjit"])
 def test_each_engine_of_lli_is_captured_once(site, daemon, engine):
-    site.ctl("run", "--", "lli", f"--jit-kind={engine}", *llvm().command[1:])
+    site.ctl("run", "--", "lli", f"--jit-kind={engine}", *hot("llvm")[1:])
     (capture,) = dumps_of(site, "llvm")
     assert site.dump(capture["pid"]).names.count("main") == 1
 
 
 @pytest.mark.parametrize("command", [
-    lambda: [node().command[0], "-e",
+    lambda: [hot("node")[0], "-e",
              "require('child_process').execSync('env', {stdio: 'inherit'})"],
     lambda: [new_python(), "-c", "import os; os.execve('/usr/bin/env', ['env'], os.environ)"],
     lambda: ["sh", "-c", "env"],
@@ -273,7 +227,7 @@ def test_children_inherit_no_switch(site, daemon, command):
 
 
 def test_a_scripts_arguments_are_not_the_runtimes(site, daemon):
-    site.ctl("run", "--", *node().command, "--log-level=info", "--profile", "dev")
+    site.ctl("run", "--", *hot("node"), "--log-level=info", "--profile", "dev")
     site.ctl("run", "--", new_python(), "-Ic", "", "-X", "perf")
     assert dumps_of(site, "python") and strays(site, 0) == []
 
@@ -315,6 +269,6 @@ input()
 def test_a_refused_runtime_runs_on_and_writes_no_dump_of_its_own(site):
     site.start_daemon("--max-user-connections", "1")
     site.client()
-    process = site.spawn(*node().command, env={"LD_PRELOAD": ADAPTER})
+    process = site.spawn(*hot("node"), env={"LD_PRELOAD": ADAPTER})
     assert process.stdout.read() == "0\n" and process.wait() == 0
     assert strays(site, process.pid) == dumps_of(site, "node") == []
