@@ -131,9 +131,7 @@ int attach_process(pid_t pid, const char *daemon_socket, int priority,
         if (r == 0 && target.process != pid)
                 return log_errno(-ESRCH, "%d is a thread of process %d; name that instead", pid,
                                  target.process);
-        if (r == 0)
-                r = recognize_process(pid, &found);
-        if (r < 0)
+        if (r < 0 || (r = recognize_process(pid, &found)) < 0)
                 return log_errno(r, "cannot look into process %d: %m", pid);
 
         const struct runtime *runtime = found.runtime;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/doctor/advice.h"
 
+#include "ctl/cli/alloc.h"
 #include "ctl/runtimes/recognize.h"
 
 bool advise_own_dump(struct findings *findings)
@@ -45,7 +46,6 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
         else
                 findings_add(findings, level, id, "%s", sentence);
 
-        CLEANUP(freep) char *remedy = recognize_remedy((pid_t)findings->pid, &found);
-        findings->failed |= !remedy;
-        findings_mend_runtime(findings, runtime->name, "%s", remedy ?: "");
+        CLEANUP(freep) char *remedy = allocated(recognize_remedy((pid_t)findings->pid, &found));
+        findings_mend_runtime(findings, runtime->name, "%s", remedy);
 }

@@ -2,6 +2,7 @@
 /* The checks of what a capture holds: its clock, its losses, and JIT memory without names. */
 #include <inttypes.h>
 
+#include "ctl/cli/alloc.h"
 #include "ctl/doctor/advice.h"
 #include "ctl/doctor/checks.h"
 
@@ -75,14 +76,12 @@ static uint64_t sum_unnamed(struct span *spans, size_t n_spans)
         return unnamed;
 }
 
-static int measure_unnamed(const struct timeline *timeline, uint64_t now, uint64_t *ret_bytes)
+static uint64_t measure_unnamed(const struct timeline *timeline, uint64_t now)
 {
         CLEANUP(freep)
-        struct span *spans = calloc(timeline->n_regions + timeline->n_versions + 1, sizeof(*spans));
+        struct span *spans = xcalloc(timeline->n_regions + timeline->n_versions, sizeof(*spans));
         size_t n = 0;
 
-        if (!spans)
-                return -ENOMEM;
         for (size_t i = 0; i < timeline->n_regions; i++) {
                 const struct region *it = &timeline->regions[i];
 
@@ -95,20 +94,19 @@ static int measure_unnamed(const struct timeline *timeline, uint64_t now, uint64
                 if (version_is_live(it, now))
                         spans[n++] = (struct span){ it->address, it->address + it->size, false };
         }
-        *ret_bytes = sum_unnamed(spans, n);
-        return 0;
+        return sum_unnamed(spans, n);
 }
 
 static void check_names(struct findings *findings, const struct history *history)
 {
-        uint64_t now = history_latest(history), unnamed = 0;
+        uint64_t now = history_latest(history);
         struct coverage coverage = timeline_coverage(&history->timeline, now);
         uint32_t pid = history->identity.pid;
 
         if (!history->dump_path && advise_own_dump(findings))
                 return;
 
-        findings->failed |= measure_unnamed(&history->timeline, now, &unnamed) < 0;
+        uint64_t unnamed = measure_unnamed(&history->timeline, now);
         if (unnamed > 0 && coverage.functions == 0) {
                 char sentence[160];
 

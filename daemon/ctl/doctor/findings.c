@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/doctor/findings.h"
 
-#include "base/log.h"
 #include "base/text.h"
+#include "ctl/cli/alloc.h"
 
 void findings_init(struct findings *findings, bool one_process, bool json)
 {
-        *findings = (struct findings){ output_new(OUTPUT_OBJECT, json), .one_process = one_process };
+        *findings =
+                (struct findings){ output_new(OUTPUT_OBJECT, json), .one_process = one_process };
         output_begin_list(findings->output, "findings");
 }
 
@@ -28,10 +29,7 @@ static void put_text(struct findings *findings, const char *key, const char *lab
 {
         char *text;
 
-        if (vasprintf(&text, format, arguments) < 0) {
-                findings->failed = true;
-                return;
-        }
+        exit_unless_allocated(vasprintf(&text, format, arguments) >= 0);
         output_text(findings->output, key, label, text);
         free(text);
 }
@@ -82,6 +80,6 @@ const char *findings_quote(struct findings *findings, const char *word)
         findings->quoted.size = 0;
         text_append_shell_word(&findings->quoted, word);
         buffer_append(&findings->quoted, "", 1);
-        findings->failed |= findings->quoted.failed;
-        return findings->failed ? "" : (const char *)findings->quoted.data;
+        exit_unless_allocated(!findings->quoted.failed);
+        return (const char *)findings->quoted.data;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What `doctor` has found, as it will be printed. Failures are kept for findings_print(). */
+/* What `doctor` has found, as it will be printed. Without memory, the program exits. */
 #pragma once
 
 #include "base/buffer.h"
@@ -16,14 +16,14 @@ struct findings {
         bool one_process; /* the user has asked about one */
         uint32_t pid;     /* whom the next ones are about; 0 for the machine */
         bool has_problem;
-        bool failed;
         struct buffer quoted;
 };
 
-/* These two log their failures. */
 void findings_init(struct findings *findings, bool one_process, bool json);
-int findings_print(struct findings *findings);
 void findings_deinit(struct findings *findings);
+
+/* Logs its failure. */
+int findings_print(struct findings *findings);
 
 /*
  * `id` is promised to scripts, and the format is of a sentence. Unless all is well, one of the next

@@ -10,66 +10,52 @@
 #include "ctl/profile/perf.h"
 
 #define OLDEST_TESTED "6.1"
-#define VERSION_PREFIX "perf version "
 #define SHELL_NOT_FOUND 127
-#define INSTALL_PERF "sudo apt install linux-perf"
 
 /* It samples its own child, and leaves no file. */
 #define TRY_RECORD(options)                                                                        \
         "perf record --no-bpf-event -B -N " options " -o - -- /bin/sh -c : >/dev/null 2>&1"
 
-struct build {
-        char version[64];
-        bool lacks_libelf;
-};
-
-/* Returns the exit status of a literal command, or -1. */
-static int run(const char *command, struct build *ret_build)
-{
-        FILE *output = popen(command, "re"); /* NOLINT(cert-env33-c) */
-        char line[256];
-
-        *ret_build = (struct build){ 0 };
-        if (!output)
-                return -1;
-        while (fgets(line, sizeof(line), output)) {
-                sscanf(line, VERSION_PREFIX "%63s", ret_build->version);
-                ret_build->lacks_libelf |= strstr(line, " libelf: [ OFF ]") != NULL;
-        }
-
-        int status = pclose(output);
-        return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-}
-
+/* Not system(), which would ignore a Ctrl-C. The command is a literal. */
 static bool succeeds(const char *command)
 {
-        return run(command, &(struct build){ 0 }) == 0;
+        FILE *output = popen(command, "re"); /* NOLINT(cert-env33-c) */
+
+        return output && pclose(output) == 0;
 }
 
 static bool check_program(struct findings *findings)
 {
-        struct build build;
+        /* NOLINTNEXTLINE(cert-env33-c) */
+        FILE *output = popen("perf version --build-options 2>/dev/null", "re");
+        char line[256], version[64] = "";
+        bool lacks_libelf = false;
 
-        int status = run("perf version --build-options 2>/dev/null", &build);
-        if (status == SHELL_NOT_FOUND) {
+        while (output && fgets(line, sizeof(line), output)) {
+                sscanf(line, "perf version %63s", version);
+                lacks_libelf |= strstr(line, " libelf: [ OFF ]") != NULL;
+        }
+
+        int status = output ? pclose(output) : -1;
+        if (status == W_EXITCODE(SHELL_NOT_FOUND, 0)) {
                 findings_add(findings, FINDING_PROBLEM, "perf-missing",
                              "There is no perf in PATH.");
-        } else if (status != 0 || !build.version[0]) {
+        } else if (status != 0 || !version[0]) {
                 findings_add(findings, FINDING_PROBLEM, "perf-broken",
                              "The perf in PATH does not run: 'perf version' tells why.");
-        } else if (build.lacks_libelf) {
+        } else if (lacks_libelf) {
                 findings_add(findings, FINDING_PROBLEM, "perf-without-jit",
                              "perf %s was built without libelf, so it has no 'inject --jit'.",
-                             build.version);
-        } else if (strverscmp(build.version, OLDEST_TESTED) < 0) {
+                             version);
+        } else if (strverscmp(version, OLDEST_TESTED) < 0) {
                 findings_add(findings, FINDING_WARNING, "perf-old",
                              "perf %s is older than " OLDEST_TESTED ", the oldest that is tested.",
-                             build.version);
+                             version);
         } else {
-                findings_add(findings, FINDING_OK, "perf", "perf %s is installed.", build.version);
+                findings_add(findings, FINDING_OK, "perf", "perf %s is installed.", version);
                 return true;
         }
-        findings_mend(findings, INSTALL_PERF);
+        findings_mend(findings, "sudo apt install linux-perf");
         return false;
 }
 

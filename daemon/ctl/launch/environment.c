@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/output.h"
 #include "ctl/runtimes/runtimes.h"
@@ -66,7 +67,7 @@ static void preload(struct setup *setup)
         setup_prepend(setup, "ASAN_OPTIONS", ":", "verify_asan_link_order=0");
 }
 
-int environment_switch_on(struct setup *setup)
+static int switch_on(struct setup *setup)
 {
         if (setup->clock != CLOCK_KIND_NONE)
                 setup_set(setup, CLOCK_VARIABLE, "%d", setup->clock == CLOCK_KIND_COUNTER);
@@ -82,6 +83,13 @@ int environment_switch_on(struct setup *setup)
                         (*it)->switch_on(setup, adapter);
         }
         return setup->error;
+}
+
+int environment_switch_on(struct setup wanted)
+{
+        CLEANUP(setup_deinit) struct setup setup = wanted;
+
+        return switch_on(&setup);
 }
 
 /* Those that a launch may set, as an argz vector. */
@@ -121,10 +129,8 @@ static int print_lines(const struct setup *setup, const char *names, size_t size
 
         puts("# A container needs these mounted at the same paths; read-only will do:");
         for (const char *file = NULL; (file = argz_next(setup->files, setup->files_size, file));) {
-                CLEANUP(freep) char *path = text_escape(file);
+                CLEANUP(freep) char *path = allocated(text_escape(file));
 
-                if (!path)
-                        return log_errno(-ENOMEM, "%m");
                 printf("#   %s\n", path);
         }
         for (const char *name = NULL; (name = argz_next(names, size, name));)
@@ -150,8 +156,9 @@ static int print_json(const struct setup *setup, const char *names, size_t size)
         return output_print(output);
 }
 
-int environment_print(struct setup *setup, bool json)
+int environment_print(struct setup wanted, bool json)
 {
+        CLEANUP(setup_deinit) struct setup setup = wanted;
         CLEANUP(json_object_putp) json_object *status = NULL;
         CLEANUP(freep) char *names = NULL;
         size_t size = 0;
@@ -166,7 +173,6 @@ int environment_print(struct setup *setup, bool json)
                 return r;
 
         /* A mount of the socket itself goes stale when the daemon makes it anew. */
-        setup_need_file(setup, dirname(strdupa(paths_socket())));
-        return environment_switch_on(setup)
-                       ?: (json ? print_json : print_lines)(setup, names, size);
+        setup_need_file(&setup, dirname(strdupa(paths_socket())));
+        return switch_on(&setup) ?: (json ? print_json : print_lines)(&setup, names, size);
 }

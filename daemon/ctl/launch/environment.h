@@ -9,10 +9,10 @@
 int environment_set_paths(const json_object *status);
 
 /* Switches every runtime on. */
-int environment_switch_on(struct setup *setup);
+int environment_switch_on(struct setup wanted);
 
 /* Both, for a command that something else starts. After a failure it has printed nothing. */
-int environment_print(struct setup *setup, bool json);
+int environment_print(struct setup wanted, bool json);
 
 /* What the user's environment asks of libjitdump, or none. */
 enum clock_kind environment_clock(void);

@@ -45,9 +45,7 @@ void launch_deinit(struct launch *launch)
 int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
 {
         setup.command = launch->name = argv[0];
-        int r = environment_switch_on(&setup);
-
-        setup_deinit(&setup);
+        int r = environment_switch_on(setup);
         if (r < 0)
                 return r;
 

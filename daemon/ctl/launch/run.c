@@ -32,12 +32,8 @@ static int run_main(char **command, bool json)
 {
         if (print_env && command[0])
                 return verb_usage_error("--print-env takes no command, but got '%s'", command[0]);
-        if (print_env) {
-                int r = environment_print(&setup, json);
-
-                setup_deinit(&setup);
-                return r;
-        }
+        if (print_env)
+                return environment_print(setup, json);
         if (json)
                 return verb_usage_error("--json needs --print-env");
         if (!command[0])

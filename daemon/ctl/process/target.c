@@ -141,12 +141,10 @@ int target_connect(const struct target *target, const char *path)
 
 static FILE *open_proc_file(const struct target *target, const char *name)
 {
-        CLEANUP(closep) int fd = openat(target->proc_fd, name, O_RDONLY | O_CLOEXEC);
-        FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+        char path[64];
 
-        if (file)
-                steal_fd(&fd);
-        return file;
+        snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", target->proc_fd, name);
+        return fopen(path, "re");
 }
 
 char *target_find_mapping(const struct target *target, const char *pattern)

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/attach/attach.h"
+#include "ctl/cli/alloc.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/verb.h"
 #include "ctl/launch/environment.h"
@@ -46,8 +47,7 @@ static int parse_pids(const struct verb_option *option, const char *text)
         pid_t pid;
 
         for (arg.perf.n_pids = 0; (text = target_parse_pid(text, &pid)); text++) {
-                if (ARRAY_APPEND(arg.perf.pids, arg.perf.n_pids, pid) < 0)
-                        return log_errno(-ENOMEM, "%m");
+                XAPPEND(arg.perf.pids, arg.perf.n_pids, pid);
                 if (*text != ',')
                         break;
         }
@@ -124,38 +124,22 @@ static const char *find_conflict(void)
         return NULL;
 }
 
-/* A directory beside the output, for perf's own file. */
-struct workspace {
-        char *directory;
-        char *recorded;
-};
-
-static int workspace_init(struct workspace *workspace, const char *output)
+/* A directory beside the output, for perf's own file. Returns a new string, or NULL. */
+static char *make_workspace(const char *output)
 {
         CLEANUP(freep) char *directory = text_format("%s.XXXXXX", output);
         struct stat status;
 
-        if (stat(output, &status) == 0 && !S_ISREG(status.st_mode))
-                return log_errno(-EINVAL, "%s is not a regular file; choose another with -o",
-                                 output);
+        if (stat(output, &status) == 0 && !S_ISREG(status.st_mode)) {
+                log_error("%s is not a regular file; choose another with -o", output);
+                return NULL;
+        }
 
         child_hold_signals();
-        if (!directory || !mkdtemp(directory))
-                return log_errno(negative_errno(), "cannot write %s: %m; choose another with -o",
-                                 output);
-
-        /* perf prints this name, and its --quiet would hide its warnings too. */
-        workspace->recorded = text_format("%s/temporary", directory);
-        workspace->directory = STEAL(directory);
-        return workspace->recorded ? 0 : log_errno(-ENOMEM, "%m");
-}
-
-static void workspace_deinit(struct workspace *workspace)
-{
-        if (workspace->directory)
-                io_remove_tree(workspace->directory);
-        free(workspace->directory);
-        free(workspace->recorded);
+        if (directory && mkdtemp(directory))
+                return STEAL(directory);
+        log_errno(negative_errno(), "cannot write %s: %m; choose another with -o", output);
+        return NULL;
 }
 
 /* Like perf, keeps the previous recording as NAME.old. */
@@ -168,14 +152,14 @@ static int set_aside(const char *name)
         return 0;
 }
 
-static int name_code(const struct workspace *workspace, const char *output)
+static int name_code(const char *recorded, const char *output)
 {
         CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
 
         int r = set_aside(output)
-                        ?: naming_inject((struct inject_options){ .input = workspace->recorded,
-                                                                  .output = output },
-                                         &report);
+                        ?: naming_inject(
+                                   (struct inject_options){ .input = recorded, .output = output },
+                                   &report);
         if (r == 0) {
                 naming_log(&report);
                 log_info("the recording is ready: perf report -i %s", output);
@@ -183,7 +167,7 @@ static int name_code(const struct workspace *workspace, const char *output)
         }
 
         CLEANUP(freep) char *raw = text_format("%s.raw", output);
-        if (raw && set_aside(raw) == 0 && rename(workspace->recorded, raw) == 0)
+        if (raw && set_aside(raw) == 0 && rename(recorded, raw) == 0)
                 log_info("the recording is kept, without names for JIT code, as %s", raw);
         return r;
 }
@@ -262,17 +246,21 @@ static int record_to(const char *path, bool converts_tsc, int *status)
 /* Returns a status as waitpid() gives it. */
 static int record(void)
 {
-        CLEANUP(workspace_deinit) struct workspace workspace = { 0 };
         bool converts_tsc = false;
         int status = 0;
 
         int r = perf_check(arg.perf.intel_pt, &converts_tsc);
-        if (r == 0)
-                r = workspace_init(&workspace, arg.output);
-        if (r == 0)
-                r = record_to(workspace.recorded, converts_tsc, &status);
-        if (r == 0)
-                r = name_code(&workspace, arg.output);
+        CLEANUP(freep) char *workspace = r == 0 ? make_workspace(arg.output) : NULL;
+        if (!workspace)
+                return W_EXITCODE(EXIT_FAILURE, 0);
+
+        /* perf prints this name, and its --quiet would hide its warnings too. */
+        CLEANUP(freep) char *recorded = text_format("%s/temporary", workspace);
+        if (recorded)
+                r = record_to(recorded, converts_tsc, &status) ?: name_code(recorded, arg.output);
+        else
+                r = log_errno(-ENOMEM, "%m");
+        io_remove_tree(workspace);
         return r < 0 && status == 0 ? W_EXITCODE(EXIT_FAILURE, 0) : status;
 }
 

@@ -2,7 +2,6 @@
 #include "ctl/runtimes/recognize.h"
 
 #include <fnmatch.h>
-#include <limits.h>
 
 #include "base/cleanup.h"
 #include "base/proc.h"
@@ -55,9 +54,8 @@ static bool is_dump_of(const char *name, pid_t pid)
 /* A process keeps its capture's dump mapped after that capture has ended. */
 static bool is_in_capture_of(const char *path, pid_t pid)
 {
-        char copy[PATH_MAX];
+        char *copy = strdupa(path);
 
-        snprintf(copy, sizeof(copy), "%s", path);
         *(strrchr(copy, '/') ?: copy) = '\0';
         return statedir_id_pid(basename(copy)) == (uint32_t)pid;
 }

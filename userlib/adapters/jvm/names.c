@@ -90,20 +90,6 @@ static char *format_method(const char *class_signature, const char *name, const 
         return name_end(&text);
 }
 
-static char *format_source_file(const char *class_signature, const char *file)
-{
-        const char *package_end = strrchr(class_signature, '/');
-        struct name text;
-
-        if (!name_begin(&text))
-                return NULL;
-
-        if (package_end)
-                put_range(text.out, class_signature + 1, package_end + 1);
-        put_range(text.out, file, strchr(file, '\0'));
-        return name_end(&text);
-}
-
 static void release(jvmtiEnv *jvmti, char *string)
 {
         (*jvmti)->Deallocate(jvmti, (unsigned char *)string);
@@ -136,16 +122,23 @@ char *names_method(jvmtiEnv *jvmti, jmethodID method)
 
 char *names_source_file(jvmtiEnv *jvmti, jmethodID method)
 {
-        char *signature, *file, *result = NULL;
+        char *signature, *file = NULL, *result = NULL;
+        struct name path;
         jclass class;
 
         if (!find_class(jvmti, method, &class, &signature))
                 return NULL;
 
-        if ((*jvmti)->GetSourceFileName(jvmti, class, &file) == JVMTI_ERROR_NONE) {
-                result = format_source_file(signature, file);
-                release(jvmti, file);
+        if ((*jvmti)->GetSourceFileName(jvmti, class, &file) == JVMTI_ERROR_NONE &&
+            name_begin(&path)) {
+                const char *package_end = strrchr(signature, '/');
+
+                if (package_end)
+                        put_range(path.out, signature + 1, package_end + 1);
+                put_range(path.out, file, strchr(file, '\0'));
+                result = name_end(&path);
         }
+        release(jvmti, file);
         release(jvmti, signature);
         return result;
 }
