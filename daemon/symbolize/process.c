@@ -203,8 +203,10 @@ int processes_init(struct processes *processes, struct recording *recording)
         *processes = (struct processes){ .first = UINT64_MAX };
 
         int r = recording_walk(recording, visit, processes);
-        if (processes->births)
-                qsort(processes->births, processes->n_births, sizeof(struct birth), compare_births);
+        if (!processes->births)
+                return r;
+
+        qsort(processes->births, processes->n_births, sizeof(struct birth), compare_births);
         for (size_t i = 0; r == 0 && i < processes->n_births; i++) {
                 struct process *process = processes->births[i].process;
 
