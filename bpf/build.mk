@@ -20,4 +20,4 @@ $(BUILD)/include/tracker.skel.h: $(BUILD)/obj/bpf/tracker.linked.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name tracker_bpf >$@
 
-$(BUILD)/obj/daemon/server/tracker-kernel.o: $(BUILD)/include/tracker.skel.h
+$(BUILD)/obj/daemon/server/tracker/kernel.o: $(BUILD)/include/tracker.skel.h

@@ -8,6 +8,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#define VM_WRITE 0x2
 #define VM_EXEC 0x4
 #define VM_MAYSHARE 0x80
 #define VM_GROWSDOWN 0x100
@@ -108,13 +109,30 @@ struct files_struct {
         struct fdtable *fdt;
 };
 
+struct maple_range_64 {
+        unsigned long pivot[1];
+        void *slot[1];
+};
+
+struct maple_arange_64 {
+        unsigned long pivot[1];
+        void *slot[1];
+};
+
+struct maple_tree {
+        void *ma_root;
+};
+
 struct mm_struct {
+        struct maple_tree mm_mt;
         unsigned long task_size;
+        unsigned long total_vm;
 };
 
 struct vm_area_struct {
         unsigned long vm_start;
         unsigned long vm_end;
+        struct mm_struct *vm_mm;
         unsigned long vm_flags;
         unsigned long vm_pgoff;
         const struct vm_operations_struct *vm_ops;
@@ -158,6 +176,12 @@ struct trace_event_raw_mmap_lock {
 };
 
 #pragma clang attribute pop
+
+enum maple_type {
+        maple_leaf_64,
+        maple_range_64,
+        maple_arange_64,
+};
 
 /*
  * The arguments of mmap_lock_released were (mm, memcg_path, write) until the change that put a

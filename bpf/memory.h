@@ -38,21 +38,35 @@ static __always_inline enum tracker_memory file_memory(const struct file *file)
         return starts_with(name, "memfd:") ? TRACKER_MEMORY_MEMFD : TRACKER_MEMORY_SHARED;
 }
 
-/* Whether an executable mapping of this descriptor is JIT memory. */
-static __always_inline bool descriptor_is_memory(struct task_struct *task, __u32 fd)
+static __always_inline const struct file *descriptor_file(struct task_struct *task, __u32 fd)
 {
         const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
         const struct file *file = NULL;
 
         if (fd < BPF_CORE_READ(table, max_fds))
                 bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
-        if (!file)
-                return true; /* Another thread has closed it; the snapshot will tell. */
+        return file;
+}
 
+static __always_inline bool is_dev_zero(const struct file *file)
+{
         const struct inode *inode = BPF_CORE_READ(file, f_inode);
-        if (S_ISCHR(BPF_CORE_READ(inode, i_mode)))
-                return BPF_CORE_READ(inode, i_rdev) == DEV_ZERO;
-        return file_memory(file) != TRACKER_MEMORY_OTHER;
+
+        return S_ISCHR(BPF_CORE_READ(inode, i_mode)) && BPF_CORE_READ(inode, i_rdev) == DEV_ZERO;
+}
+
+/* Whether an executable mapping of this descriptor is JIT memory. */
+static __always_inline bool descriptor_is_memory(struct task_struct *task, __u32 fd)
+{
+        const struct file *file = descriptor_file(task, fd);
+
+        /* If another thread has closed it, the snapshot will tell. */
+        return !file || is_dev_zero(file) || file_memory(file) != TRACKER_MEMORY_OTHER;
+}
+
+static __always_inline bool is_shared_memory(const struct vm_area_struct *vma)
+{
+        return file_memory(BPF_CORE_READ(vma, vm_file)) == TRACKER_MEMORY_SHARED;
 }
 
 static __always_inline enum tracker_memory vma_jit_memory(const struct vm_area_struct *vma)
@@ -80,12 +94,14 @@ static __always_inline __u64 hash_add(__u64 hash, __u64 value)
 /* A hash of the file and of where its start would lie, which splitting and merging keep. */
 static __always_inline __u64 vma_backing(const struct vm_area_struct *vma, __u64 page_size)
 {
-        if (!vma->vm_ops || !vma->vm_file)
+        const struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
+
+        if (!BPF_CORE_READ(vma, vm_ops) || !inode)
                 return 0;
 
-        const struct inode *inode = vma->vm_file->f_inode;
-        __u64 hash = hash_add(0, (__u64)inode->i_sb->s_dev << 32 | inode->i_generation);
+        __u64 device = BPF_CORE_READ(inode, i_sb, s_dev);
+        __u64 hash = hash_add(0, device << 32 | BPF_CORE_READ(inode, i_generation));
+        __u64 base = BPF_CORE_READ(vma, vm_start) - BPF_CORE_READ(vma, vm_pgoff) * page_size;
 
-        hash = hash_add(hash, inode->i_ino);
-        return hash_add(hash, vma->vm_start - vma->vm_pgoff * page_size) | 1;
+        return hash_add(hash_add(hash, BPF_CORE_READ(inode, i_ino)), base) | 1;
 }

@@ -16,9 +16,9 @@ struct tracker_image {
 enum tracker_event_type {
         TRACKER_HELD,           /* at the daemon's request */
         TRACKER_CHANGED,        /* JIT memory may have come or gone, but nothing was unmapped */
-        TRACKER_PROTECTED,      /* the range may have stopped being executable */
-        TRACKER_UNMAPPED,       /* surely */
-        TRACKER_MAYBE_UNMAPPED, /* `end` is 0 if the call does not state it */
+        TRACKER_ALTERED,        /* the same, if the range is JIT memory */
+        TRACKER_UNMAPPED,       /* the range's memory is gone, or replaced */
+        TRACKER_MAYBE_UNMAPPED, /* it may have been, at some time from `since` on */
         TRACKER_FORKED,         /* about the child */
         TRACKER_EXECUTED,       /* about the image that ended */
         TRACKER_EXITED,
@@ -33,7 +33,8 @@ struct tracker_event {
                 struct {
                         __u64 start;
                         __u64 end;
-                        __u64 source; /* of what mremap would move here, or 0 */
+                        __u64 since;
+                        __u64 backing; /* of the shared file that replaced it, or 0 */
                 };
                 __u32 parent;
         };
@@ -45,11 +46,23 @@ enum tracker_interest {
         TRACKER_BORROWER, /* runs in its parent's memory, as after vfork: nothing is, until exec */
 };
 
+#define TRACKER_LOSSES_MAX 6
+
+/* Covers unmaps for which the ring had no room. It is unused while `last` is 0. */
+struct tracker_loss {
+        __u64 start;
+        __u64 end;
+        __u64 first;
+        __u64 last;
+};
+
 /* The value for a pid in the map of watched processes. Only the BPF program writes it. */
 struct tracker_watch {
         struct tracker_image image;
         __u32 interest;
         __u32 n_dropped;
+        __u64 total_vm; /* after its previous call */
+        struct tracker_loss losses[TRACKER_LOSSES_MAX];
 };
 
 /* The task iterators' record, of a thread that has memory. */

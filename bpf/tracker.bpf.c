@@ -1,33 +1,14 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* The kernel's half of the tracker. docs/tracker.md explains the whole. */
-#include <linux/mman.h>
-
-#include "call.h"
-#include "kernel.h"
-#include "memory.h"
-#include "tracker-abi.h"
-
-#define SHM_REMAP 040000
-#define SHM_EXEC 0100000
-
-/* The rest of the ring is kept for forks, execs and exits, whose times no snapshot can tell. */
-#define HINT_SPACE (TRACKER_RING_SIZE / 4 * 3)
+#include "hints.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile bool watch_host;
 const volatile __u32 pid_namespace_inode;
-const volatile __u64 page_size;
-
-__u64 n_dropped;
 
 /* A bit for each process that may have a watch. It spares the others a lookup in every call. */
 static __u64 maybe_watched[PID_MAX_LIMIT / 64];
-
-struct {
-        __uint(type, BPF_MAP_TYPE_RINGBUF);
-        __uint(max_entries, TRACKER_RING_SIZE);
-} events SEC(".maps");
 
 struct {
         __uint(type, BPF_MAP_TYPE_HASH);
@@ -96,128 +77,6 @@ static struct tracker_watch *watch_add(__u32 pid, struct task_struct *task)
         if (!watch)
                 __sync_fetch_and_add(&n_dropped, 1);
         return watch;
-}
-
-static void send(struct tracker_watch *watch, struct tracker_event *event)
-{
-        bool is_hint = event->type >= TRACKER_CHANGED && event->type <= TRACKER_MAYBE_UNMAPPED;
-
-        event->time = bpf_ktime_get_ns();
-        event->image = watch->image;
-        if ((is_hint && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > HINT_SPACE) ||
-            bpf_ringbuf_output(&events, event, sizeof(*event), 0) < 0) {
-                /* In this order: the total makes the daemon look at the watches. */
-                __sync_fetch_and_add(&watch->n_dropped, 1);
-                __sync_fetch_and_add(&n_dropped, 1);
-        }
-}
-
-static __always_inline __u64 page_align(__u64 size)
-{
-        return (size + page_size - 1) & ~(page_size - 1);
-}
-
-static __always_inline bool may_make_jit_memory(const struct call *call, struct task_struct *task)
-{
-        const __u64 *a = call->arguments;
-
-        switch (call->type) {
-        case CALL_MMAP:
-                return (a[2] & PROT_EXEC) &&
-                       ((a[3] & MAP_ANONYMOUS) || descriptor_is_memory(task, a[4]));
-        case CALL_MPROTECT:
-                return a[2] & PROT_EXEC;
-        case CALL_SHMAT:
-                return a[2] & SHM_EXEC;
-        default:
-                return false;
-        }
-}
-
-/* Makes `event` say that a range is gone, unless the kernel must have refused such a range. */
-static __always_inline bool set_range(struct tracker_event *event, bool sure, __u64 start,
-                                      __u64 length)
-{
-        __u64 end = start + page_align(length);
-
-        if ((start & (page_size - 1)) || end <= start)
-                return false;
-
-        event->type = sure ? TRACKER_UNMAPPED : TRACKER_MAYBE_UNMAPPED;
-        event->start = start;
-        event->end = end;
-        return true;
-}
-
-/* Short of exhausted limits, nothing stops such a mapping from replacing what was there. */
-static __always_inline bool fixed_mmap_is_sure(const __u64 *a, struct task_struct *task)
-{
-        __u64 type = a[3] & MAP_TYPE;
-
-        return (a[3] & (MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN | MAP_LOCKED)) ==
-                       MAP_ANONYMOUS &&
-               (type == MAP_PRIVATE || type == MAP_SHARED) && a[0] + a[1] <= task->mm->task_size;
-}
-
-/* Tells what a held process's call may have done. */
-static __always_inline void send_hints(struct tracker_watch *watch, __u32 pid,
-                                       const struct call *call, bool write, bool makes_jit_memory)
-{
-        struct tracker_event event = { .pid = pid, .type = TRACKER_CHANGED };
-        const __u64 *a = call->arguments;
-
-        switch (call->type) {
-        case CALL_MMAP:
-                if ((a[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED &&
-                    set_range(&event, fixed_mmap_is_sure(a, bpf_get_current_task_btf()), a[0],
-                              a[1]))
-                        send(watch, &event);
-                if (!makes_jit_memory || event.type == TRACKER_MAYBE_UNMAPPED)
-                        return;
-                event.type = TRACKER_CHANGED;
-                break;
-        case CALL_MPROTECT:
-                if (!makes_jit_memory && set_range(&event, false, a[0], a[1]))
-                        event.type = TRACKER_PROTECTED;
-                break;
-        case CALL_MUNMAP:
-                /* It downgrades the lock only once it can no longer fail. */
-                if (!set_range(&event, !write, a[0], a[1]))
-                        return;
-                break;
-        case CALL_MREMAP:
-                if ((a[3] & MREMAP_FIXED) && set_range(&event, false, a[4], a[2])) {
-                        event.source = a[0];
-                        send(watch, &event);
-                        event.source = 0;
-                }
-                if ((a[3] & (MREMAP_FIXED | MREMAP_DONTUNMAP)) || a[2] > a[1])
-                        set_range(&event, false, a[0], a[1]);
-                else
-                        set_range(&event, false, a[0] + page_align(a[2]),
-                                  page_align(a[1]) - page_align(a[2]));
-                break;
-        case CALL_SHMAT:
-                if (a[2] & SHM_REMAP) {
-                        event.type = TRACKER_MAYBE_UNMAPPED;
-                        event.start = a[1] & ~(page_size - 1);
-                } else if (!makes_jit_memory) {
-                        return;
-                }
-                break;
-        case CALL_SHMDT:
-                event.type = TRACKER_MAYBE_UNMAPPED;
-                event.start = a[0];
-                break;
-        case CALL_BRK:
-                /* It downgrades the lock if the heap has shrunk, and does not say from where. */
-                if (write)
-                        return;
-                break;
-        default:
-                break;
-        }
-        send(watch, &event);
 }
 
 /* Fires while the lock is still held, so a hint is dated before anything can reuse its range. */
@@ -297,8 +156,11 @@ int on_exec(__u64 *arguments)
         if (!watch || watch->image.exec_id == task->self_exec_id)
                 return 0;
 
+        send_losses(watch, event.pid);
+
         struct tracker_watch ended = *watch;
 
+        __builtin_memset(watch->losses, 0, sizeof(watch->losses));
         watch->interest = TRACKER_FOLLOW;
         watch->image = task_image(task);
         if (ended.interest == TRACKER_HOLD)
@@ -319,6 +181,8 @@ int on_exit(__u64 *arguments)
         struct tracker_watch *watch = bpf_map_lookup_elem(&watches, &event.pid);
         if (!watch)
                 return 0;
+
+        send_losses(watch, event.pid);
 
         /* Several threads can see the count at zero, but only one deletes. */
         struct tracker_watch ended = *watch;
@@ -352,6 +216,7 @@ static __always_inline int watch_task(struct bpf_iter__task *context, bool hold)
         } else if (hold) {
                 watch->image = task_image(task);
                 watch->interest = TRACKER_HOLD;
+                send_losses(watch, event.pid);
                 send(watch, &event);
         }
         bpf_seq_write(context->meta->seq, &result, sizeof(result));

@@ -37,7 +37,8 @@ static int add_ring(struct jitdump *handle)
         int r = ring_init(&session->rings[session->n_rings], handle->ring_size);
         if (r < 0)
                 return r;
-        handle->link.ring_file = session->rings[session->n_rings++].file;
+        session->ring = &session->rings[session->n_rings++];
+        handle->link.ring_file = session->ring->file;
         return 0;
 }
 
@@ -93,8 +94,8 @@ static bool dial(struct jitdump *handle)
 
         /* A daemon that refuses at once makes this fail. Its reason is then there to be read. */
         session->connect_error = 0;
-        if (send_hello(handle, session_ring(session)) == 0 && session->refusal == 0)
-                atomic_store(&session->accepting, session_ring(session));
+        if (send_hello(handle, session->ring) == 0 && session->refusal == 0)
+                atomic_store(&session->accepting, session->ring);
         return true;
 }
 
@@ -102,7 +103,7 @@ static void on_welcome(struct jitdump *handle, struct reply *reply)
 {
         const struct wire_welcome *welcome = &reply->welcome;
         struct session *session = handle->session;
-        struct ring *ring = session_ring(session);
+        struct ring *ring = session->ring;
 
         session->marker_error = reply_map_markers(reply);
         if (session->marker_error == 0)
@@ -205,7 +206,7 @@ static void serve(struct jitdump *handle, unsigned requests, struct patience *pa
         /* Without the ring's descriptor, reconnect to get it back while the daemon has one. */
         if (handle->link.socket.open &&
             (descriptor_get(&handle->link.socket) < 0 ||
-             (session->welcomed && descriptor_get(&session_ring(session)->file) < 0)))
+             (session->welcomed && descriptor_get(&session->ring->file) < 0)))
                 disconnect(handle, -EBADF);
 
         if (handle->link.socket.open && (requests & LINK_WAKE))
@@ -220,7 +221,7 @@ static void serve(struct jitdump *handle, unsigned requests, struct patience *pa
                         await_welcome(handle, patience);
         }
         if (session->n_rings > 0)
-                ring_trim_spill(session_ring(session));
+                ring_trim_spill(session->ring);
 }
 
 static bool try_lock(struct session *session)

@@ -87,18 +87,6 @@ PUBLIC int jitdump_poll(struct jitdump *handle)
                atomic_exchange(&handle->must_resend, false);
 }
 
-static struct ring *current_ring(struct jitdump *handle, struct patience *patience)
-{
-        struct ring *ring = atomic_load(&handle->session->accepting);
-
-        /* After a refusal, the ring may still hold what was accepted before. */
-        if (!ring && link_lock(handle, patience)) {
-                ring = session_ring(handle->session);
-                link_unlock(handle, patience);
-        }
-        return ring;
-}
-
 PUBLIC int jitdump_flush(struct jitdump *handle, int timeout_ms)
 {
         struct patience patience = {
@@ -109,7 +97,8 @@ PUBLIC int jitdump_flush(struct jitdump *handle, int timeout_ms)
                 return 0;
         timers_report_news(handle, &patience);
 
-        struct ring *ring = current_ring(handle, &patience);
+        /* After a refusal too, it may still hold what was accepted before. */
+        struct ring *ring = handle->session->ring;
         if (!ring)
                 return 0;
 
@@ -139,7 +128,7 @@ PUBLIC void jitdump_close(struct jitdump *handle)
         timers_report_news(handle, &(struct patience){ 0 });
 
         struct session *session = handle->session;
-        struct ring *ring = session_ring(session);
+        struct ring *ring = session->ring;
         if (ring) {
                 atomic_fetch_or(&ring->shared->flags, WIRE_RING_CLOSED);
                 link_request(handle, LINK_WAKE, &(struct patience){ 0 });

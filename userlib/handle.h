@@ -18,6 +18,7 @@
  */
 struct session {
         struct ring *_Atomic accepting; /* NULL while notifications are turned down */
+        struct ring *_Atomic ring;      /* the latest, or NULL */
         _Atomic bool welcomed;          /* the connection is up, as far as we know */
         _Atomic uint64_t next_look;     /* on the coarse clock */
         _Atomic uint64_t pause;         /* notifications that are turned down wait so much longer */
@@ -69,8 +70,3 @@ struct jitdump {
         struct sockaddr_un address;
         char runtime[WIRE_RUNTIME_SIZE];
 };
-
-static inline struct ring *session_ring(struct session *session)
-{
-        return session->n_rings > 0 ? &session->rings[session->n_rings - 1] : NULL;
-}

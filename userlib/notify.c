@@ -54,6 +54,14 @@ static inline struct wire_record make_header(enum wire_record_type type, const v
         };
 }
 
+/* Code that is too large to send is there all the same. */
+static int refuse(struct jitdump *handle, const void *address, size_t size, int error)
+{
+        return error == -EMSGSIZE
+                       ? record_drop(handle, make_header(WIRE_RECORD_LOAD, address, 0), size, error)
+                       : error;
+}
+
 PUBLIC int jitdump_load(struct jitdump *handle, const char *name, const void *code, size_t size)
 {
         struct record record;
@@ -61,10 +69,10 @@ PUBLIC int jitdump_load(struct jitdump *handle, const char *name, const void *co
 
         int r = measure_load(name, code, size, &load);
         if (r < 0)
-                return r;
+                return refuse(handle, code, size, r);
         r = record_begin_inline(
                 &record, handle,
-                make_header(WIRE_RECORD_LOAD, code, sizeof(load) + load.name_size + size));
+                make_header(WIRE_RECORD_LOAD, code, sizeof(load) + load.name_size + size), size);
         if (r < 0)
                 return r;
 
@@ -161,7 +169,7 @@ static int send_code(struct jitdump *handle, const struct jitdump_code *code,
 
         header.clock = (uint8_t)code->clock;
         header.time = code->timestamp;
-        int r = record_begin(&record, handle, header);
+        int r = record_begin(&record, handle, header, load->code_size);
         if (r < 0)
                 return r;
 
@@ -195,21 +203,21 @@ PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *
                 return -EINVAL;
 
         int r = measure_load(whole.name, whole.address, whole.code_size, &load);
-        if (r < 0)
-                return r;
-        r = measure_tables(&whole, &lines_size);
+        if (r == 0)
+                r = measure_tables(&whole, &lines_size);
         if (r == 0 && whole.statistics)
                 r = translate_statistics(whole.statistics, &statistics);
         if (r < 0)
-                return r;
+                return refuse(handle, whole.address, whole.code_size, r);
         return send_code(handle, &whole, &load, lines_size, whole.statistics ? &statistics : NULL);
 }
 
-static int send_plain(struct jitdump *handle, struct wire_record header, const void *body)
+static int send_plain(struct jitdump *handle, struct wire_record header, const void *body,
+                      uint64_t extent)
 {
         struct record record;
 
-        int r = record_begin(&record, handle, header);
+        int r = record_begin(&record, handle, header, extent);
         if (r < 0)
                 return r;
         if (body)
@@ -223,7 +231,8 @@ PUBLIC int jitdump_move(struct jitdump *handle, const void *from, const void *to
 
         if (!from || !to)
                 return -EINVAL;
-        return send_plain(handle, make_header(WIRE_RECORD_MOVE, from, sizeof(target)), &target);
+        return send_plain(handle, make_header(WIRE_RECORD_MOVE, from, sizeof(target)), &target,
+                          target);
 }
 
 PUBLIC int jitdump_patch(struct jitdump *handle, const void *address, const void *bytes,
@@ -231,9 +240,9 @@ PUBLIC int jitdump_patch(struct jitdump *handle, const void *address, const void
 {
         int r = check_range(address, size);
         if (r < 0)
-                return r;
+                return refuse(handle, address, size, r);
         return send_plain(handle, make_header(WIRE_RECORD_PATCH, address, size),
-                          bytes ? bytes : address);
+                          bytes ? bytes : address, size);
 }
 
 static int send_unload(struct jitdump *handle, const void *code, uint32_t clock, uint64_t timestamp)
@@ -244,7 +253,7 @@ static int send_unload(struct jitdump *handle, const void *code, uint32_t clock,
                 return -EINVAL;
         header.clock = (uint8_t)clock;
         header.time = timestamp;
-        return send_plain(handle, header, NULL);
+        return send_plain(handle, header, NULL, 1);
 }
 
 PUBLIC int jitdump_unload(struct jitdump *handle, const void *code)

@@ -7,9 +7,24 @@
 #define LONGEST_TICK (10 * NS_PER_MS) /* of the coarse clock */
 #define PAUSE_MAX (50 * NS_PER_MS)
 
-int record_begin(struct record *record, struct jitdump *handle, struct wire_record header)
+int record_begin(struct record *record, struct jitdump *handle, struct wire_record header,
+                 uint64_t extent)
 {
-        return record_begin_inline(record, handle, header);
+        return record_begin_inline(record, handle, header, extent);
+}
+
+int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error)
+{
+        struct ring *ring = handle ? handle->session->ring : NULL;
+
+        if (!ring)
+                return error;
+        if (!header.clock) {
+                header.clock = load_relaxed(&handle->stamp_clock);
+                header.time = stamp_now(header.clock);
+        }
+        drops_note(ring->shared, &header, extent);
+        return error;
 }
 
 /* While calls come without a break, looks grow rarer. After a break, the first call looks. */
@@ -198,13 +213,13 @@ static int reserve_spill(struct record *record)
         return r;
 }
 
-int record_find_room(struct record *record)
+int record_find_room(struct record *record, struct wire_record header, uint64_t extent)
 {
         struct wire_ring *shared = record->ring->shared;
         int r;
 
         if (record->spilled && record->size > record->ring->spill_size)
-                return -EMSGSIZE;
+                return record_drop(record->handle, header, extent, -EMSGSIZE);
 
         if (load_relaxed(&shared->refusal) != 0)
                 r = -EDQUOT;
@@ -214,6 +229,7 @@ int record_find_room(struct record *record)
                 record->start = (uint8_t *)(ring_slot(record->ring, record->position) + 1);
 
         if (r < 0) {
+                record_drop(record->handle, header, extent, r);
                 atomic_fetch_add(r == -EDQUOT ? &shared->dropped_refused : &shared->dropped_stalled,
                                  1);
                 record->spilled = false;

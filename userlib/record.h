@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon-link.h"
+#include "drops.h"
 
 struct record {
         struct jitdump *handle;
@@ -22,9 +23,12 @@ struct record {
 
 /* The slow parts of what follows. */
 int record_find_ring(struct record *record);
-int record_find_room(struct record *record);
+int record_find_room(struct record *record, struct wire_record header, uint64_t extent);
 void record_end_spill(struct record *record, bool keep);
 void record_tend_link(struct record *record);
+
+/* For a record that is turned down, so that its addresses keep no stale name. Returns `error`. */
+int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error);
 
 /* Waits for the daemon to get as far as `position`. -ESTALE: the ring was given up. */
 int ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
@@ -39,25 +43,31 @@ static inline void record_put(struct record *record, const void *data, size_t si
 /* Like record_put(), for memory of which pages may be unreadable. */
 void record_put_carefully(struct record *record, const void *data, size_t size);
 
-static inline void note_latest(_Atomic uint64_t *latest, uint64_t now)
+static inline void note_largest(_Atomic uint64_t *largest, uint64_t value)
 {
-        uint64_t known = load_relaxed(latest);
+        uint64_t known = load_relaxed(largest);
 
-        while (known < now &&
-               !atomic_compare_exchange_weak_explicit(latest, &known, now, memory_order_relaxed,
+        while (known < value &&
+               !atomic_compare_exchange_weak_explicit(largest, &known, value, memory_order_relaxed,
                                                       memory_order_relaxed))
                 continue;
 }
 
-/* `header` gets the time of the call if it has none. Returns what a notification does. */
-int record_begin(struct record *record, struct jitdump *handle, struct wire_record header);
+/*
+ * `header` gets the time of the call if it has none. `extent` is as for drops_note(). Returns what
+ * a notification does.
+ */
+int record_begin(struct record *record, struct jitdump *handle, struct wire_record header,
+                 uint64_t extent);
 
 /* The same, for the call whose speed counts most. */
 static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdump *handle,
-                                             struct wire_record header)
+                                             struct wire_record header, uint64_t extent)
 {
         if (unlikely(!handle))
                 return -ENOTCONN;
+        if (header.type == WIRE_RECORD_LOAD)
+                note_largest(&drops_largest_function, extent);
 
         record->handle = handle;
         record->patience = (struct patience){ .duration = handle->wait };
@@ -65,7 +75,7 @@ static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdu
         if (unlikely(!record->ring)) {
                 int r = record_find_ring(record);
                 if (r < 0)
-                        return r;
+                        return handle->session->ring ? record_drop(handle, header, extent, r) : r;
         }
 
         struct ring *ring = record->ring;
@@ -75,7 +85,7 @@ static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdu
         record->now = stamp_now(record->clock);
         record->size = header.size;
         record->spilled = span > wire_slot_span_max(ring->size);
-        note_latest(&handle->latest[record->clock], record->now);
+        note_largest(&handle->latest[record->clock], record->now);
 
         if (likely(!record->spilled && load_relaxed(&ring->shared->refusal) == 0 &&
                    ring_reserve(ring, span,
@@ -83,7 +93,7 @@ static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdu
                                 &record->position))) {
                 record->start = (uint8_t *)(ring_slot(ring, record->position) + 1);
         } else {
-                int r = record_find_room(record);
+                int r = record_find_room(record, header, extent);
                 if (r < 0)
                         return r;
         }

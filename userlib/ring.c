@@ -44,6 +44,7 @@ static int map_file(struct ring *ring)
         /* A child makes a ring of its own. */
         madvise(shared, mapped_size, MADV_DONTFORK);
         ring->shared = shared;
+        ring->shared->flags = WIRE_RING_DROPS;
         return 0;
 }
 

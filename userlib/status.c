@@ -61,7 +61,7 @@ static void describe_connected(const struct session *session, const struct ring 
 static void describe(struct jitdump *handle, struct jitdump_status *status)
 {
         struct session *session = handle->session;
-        const struct ring *ring = session_ring(session);
+        const struct ring *ring = session->ring;
         int error = session->connect_error;
 
         memcpy(status->capture, session->capture, sizeof(status->capture));

@@ -144,7 +144,7 @@ static inline void tally_add(struct tally *tally, const struct interval *interva
         add(&tally->count, 1, shared);
         add(&tally->total, cycles > interval->counted ? cycles - interval->counted : 0, shared);
         add(&tally->runtime, interval->runtime, shared);
-        note_latest(&tally->max, cycles);
+        note_largest(&tally->max, cycles);
 }
 
 static uint64_t end_innermost(struct thread *thread, struct totals *totals, uint64_t now)

@@ -197,8 +197,8 @@ static int begin_report(struct record *record, bool optional)
 
         record->clock = load_relaxed(&handle->stamp_clock);
         record->now = stamp_now(record->clock);
-        note_latest(&handle->latest[record->clock], record->now);
-        r = record_find_room(record);
+        note_largest(&handle->latest[record->clock], record->now);
+        r = record_find_room(record, (struct wire_record){ .type = WIRE_RECORD_TIMERS }, 0);
         record->cursor = record->start;
         return r;
 }

@@ -186,6 +186,26 @@ struct wire_timer {
 
 #define WIRE_RING_CLOSED 1U /* no more records will come */
 #define WIRE_RING_MARKED 2U /* the marker is mapped */
+#define WIRE_RING_DROPS 4U  /* each drop that is counted has been noted in `drops` first */
+
+#define WIRE_DROPS_MAX 88
+
+enum wire_drop_type {
+        WIRE_DROP_RANGE, /* anything may have happened from `start` up to `end` */
+        WIRE_DROP_MOVE,  /* the function at `start` has moved to `end` */
+};
+
+/* One dropped record or more. While it is in use, it only ever widens. */
+struct wire_drop {
+        _Atomic uint32_t state; /* 0: free. Odd: being written, for the first time if it is 1 */
+        _Atomic uint8_t type;
+        _Atomic uint8_t clock;
+        uint8_t reserved[2];
+        _Atomic uint64_t start;
+        _Atomic uint64_t end;
+        _Atomic uint64_t first; /* the times of the earliest record and the latest */
+        _Atomic uint64_t last;
+};
 
 struct wire_ring {
         /* Written by the client at each call. */
@@ -203,6 +223,8 @@ struct wire_ring {
         _Alignas(128) _Atomic uint64_t dropped_stalled;
         _Atomic uint64_t dropped_refused;
         _Atomic uint32_t flags;
+        _Atomic uint32_t drops_noted; /* changes after each change to `drops` */
+        _Alignas(128) struct wire_drop drops[WIRE_DROPS_MAX];
 };
 
 #define WIRE_SLOT_SPILLED 1U /* the record is in the spill area */
@@ -247,4 +269,5 @@ _Static_assert(sizeof(struct wire_welcome) == 64, "wire ABI");
 _Static_assert(sizeof(struct wire_record) == 24, "wire ABI");
 _Static_assert(sizeof(struct wire_statistics) == 96, "wire ABI");
 _Static_assert(sizeof(struct wire_timer) == 112, "wire ABI");
-_Static_assert(sizeof(struct wire_ring) == 384, "wire ABI");
+_Static_assert(sizeof(struct wire_drop) == 40, "wire ABI");
+_Static_assert(sizeof(struct wire_ring) == 3968, "wire ABI");

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* What can happen to a process's code. The numbers are stored. */
+/* A fact has a time, and says one thing about a process's code. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 #define TIME_NEVER UINT64_MAX
+
+/* The numbers of these two are stored. */
 
 enum region_kind {
         REGION_NONE, /* no JIT memory */
@@ -21,3 +23,42 @@ enum function_origin {
         ORIGIN_PATCHED,
         ORIGIN_INHERITED,
 };
+
+enum fact_type {
+        FACT_LOAD,   /* a function has the range */
+        FACT_MOVE,   /* the function that begins at the address now begins at `target` */
+        FACT_PATCH,  /* the range, within one function, has new bytes */
+        FACT_UNLOAD, /* the function that begins at the address is gone */
+        FACT_UNMAP,  /* the range's memory is gone, or replaced */
+        FACT_GAP,    /* anything may have happened to the range, from `time` to `until` */
+        FACT_REGION, /* the range is JIT memory of this kind, or none */
+};
+
+struct fact {
+        uint64_t time;
+        uint64_t address;
+        union {
+                uint64_t size;
+                uint64_t target;
+        };
+        union {
+                uint64_t locator; /* of a load, move or patch: where its source keeps the rest */
+                uint64_t until;
+        };
+        uint32_t order; /* for a timeline's sorting */
+        uint8_t type;   /* enum fact_type */
+        uint8_t detail; /* a load's origin, or a region's kind */
+};
+
+static inline struct fact fact_gap(uint64_t address, uint64_t size, uint64_t time, uint64_t until)
+{
+        return (struct fact){
+                .type = FACT_GAP, .time = time, .address = address, .size = size, .until = until
+        };
+}
+
+/* For records of which nothing is known but when they were lost. */
+static inline struct fact fact_gap_everywhere(uint64_t time, uint64_t until)
+{
+        return fact_gap(0, UINT64_MAX, time, until);
+}

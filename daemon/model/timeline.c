@@ -4,32 +4,10 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/macro.h"
-#include "base/rangemap.h"
+#include "model/model.h"
 
-enum event_type {
-        EVENT_VERSION,
-        EVENT_UNLOAD,
-        EVENT_UNMAP,
-        EVENT_REGION,
-};
-
-struct timeline_event {
-        uint64_t time;
-        uint64_t start;
-        uint64_t end;
-        uint32_t order;
-        enum event_type type : 2;
-        uint32_t argument : 30; /* the version's index, or the region's kind */
-};
-
-#define EVENTS_MAX (1U << 30)
-
-/* What holds which addresses at the instant that a replay has reached. Values are indexes. */
-struct replay {
-        struct timeline *timeline;
-        struct rangemap versions;
-        struct rangemap regions;
-};
+#define FACTS_MAX ((1U << 29) - 1)
+#define ORIGIN_UNKNOWN 7
 
 const char *version_origin_name(const struct version *version)
 {
@@ -47,172 +25,171 @@ void timeline_deinit(struct timeline *timeline)
 {
         free(timeline->versions);
         free(timeline->regions);
-        free(timeline->events);
+        free(timeline->gaps);
+        free(timeline->revisions);
+        free(timeline->unmatched);
+        free(timeline->facts);
         *timeline = (struct timeline){ 0 };
 }
 
-static int add_event(struct timeline *timeline, enum event_type type, uint64_t time,
-                     uint64_t address, uint64_t size, size_t argument)
+int timeline_add(struct timeline *timeline, const struct fact *fact)
 {
-        struct timeline_event event = {
-                .time = time,
-                .start = address,
-                .end = sum_u64(address, size),
-                .order = (uint32_t)timeline->n_events,
-                .type = type,
-                .argument = (uint32_t)argument,
+        struct fact numbered = *fact;
+
+        if (timeline->n_facts == FACTS_MAX)
+                return -E2BIG;
+        numbered.order = (uint32_t)timeline->n_facts;
+        return ARRAY_APPEND(timeline->facts, timeline->n_facts, numbered);
+}
+
+static int add_version(struct timeline *timeline, struct range *range, const struct fact *fact)
+{
+        struct version version = {
+                .address = range->start,
+                .begin = fact->time,
+                .end = TIME_NEVER,
+                .locator = fact->locator,
+                .size = (uint32_t)(range->end - range->start),
+                .origin = min_u64(fact->detail, ORIGIN_UNKNOWN),
         };
 
-        if (timeline->n_events == EVENTS_MAX)
-                return -E2BIG;
-        return ARRAY_APPEND(timeline->events, timeline->n_events, event);
-}
+        if (fact->type != FACT_LOAD) {
+                const struct version *former = &timeline->versions[range->value];
 
-int timeline_add_version(struct timeline *timeline, const struct version *version)
-{
-        int r = ARRAY_APPEND(timeline->versions, timeline->n_versions, *version);
-        if (r < 0)
-                return r;
-        return add_event(timeline, EVENT_VERSION, version->begin, version->address, version->size,
-                         timeline->n_versions - 1);
-}
-
-int timeline_add_unload(struct timeline *timeline, uint64_t time, uint64_t address)
-{
-        return add_event(timeline, EVENT_UNLOAD, time, address, 1, 0);
-}
-
-int timeline_add_unmap(struct timeline *timeline, uint64_t time, uint64_t address, uint64_t size)
-{
-        return add_event(timeline, EVENT_UNMAP, time, address, size, 0);
-}
-
-int timeline_add_region(struct timeline *timeline, uint64_t time, uint64_t address, uint64_t size,
-                        enum region_kind kind)
-{
-        return add_event(timeline, EVENT_REGION, time, address, size, kind);
-}
-
-static void end_versions(struct replay *replay, const struct timeline_event *event)
-{
-        const struct range *range;
-
-        while ((range = rangemap_first_in(&replay->versions, event->start, event->end))) {
-                replay->timeline->versions[range->value].end = event->time;
-                rangemap_remove(&replay->versions, range->start);
-        }
-}
-
-static int begin_version(struct replay *replay, const struct timeline_event *event)
-{
-        struct range range = { .start = event->start, .end = event->end, .value = event->argument };
-        bool empty = event->start == event->end;
-
-        end_versions(replay, event);
-        replay->timeline->versions[event->argument].end = empty ? event->time : TIME_NEVER;
-        return empty ? 0 : rangemap_insert(&replay->versions, &range);
-}
-
-static int begin_region(struct replay *replay, uint64_t time, uint64_t start, uint64_t end,
-                        enum region_kind kind)
-{
-        struct timeline *timeline = replay->timeline;
-        struct range range = { .start = start, .end = end, .value = timeline->n_regions };
-        struct region region = { start, end - start, time, TIME_NEVER, kind };
-
-        if (start >= end || kind == REGION_NONE)
-                return 0;
-
-        int r = ARRAY_APPEND(timeline->regions, timeline->n_regions, region);
-        return r < 0 ? r : rangemap_insert(&replay->regions, &range);
-}
-
-/* Unlike a name, a region lives on in the parts that are left of it. */
-static int cut_regions(struct replay *replay, const struct timeline_event *event)
-{
-        const struct range *found;
-
-        while ((found = rangemap_first_in(&replay->regions, event->start, event->end))) {
-                struct range range = *found;
-                enum region_kind kind = replay->timeline->regions[range.value].kind;
-
-                replay->timeline->regions[range.value].end = event->time;
-                rangemap_remove(&replay->regions, range.start);
-                if (begin_region(replay, event->time, range.start, event->start, kind) < 0 ||
-                    begin_region(replay, event->time, event->end, range.end, kind) < 0)
+                if (ARRAY_APPEND(timeline->revisions, timeline->n_revisions,
+                                 (struct revision){ fact->locator, former->revision }) < 0)
                         return -ENOMEM;
+                version.locator = former->locator;
+                version.revision = timeline->n_revisions;
+                version.origin = fact->type == FACT_MOVE ? ORIGIN_MOVED : ORIGIN_PATCHED;
         }
-        return 0;
+        range->value = timeline->n_versions;
+        return ARRAY_APPEND(timeline->versions, timeline->n_versions, version);
 }
 
-static int replay_event(struct replay *replay, const struct timeline_event *event)
+/* A range's value is its index in the array of its layer. */
+static int on_began(void *userdata, enum layer layer, struct range *range, const struct fact *fact)
 {
-        const struct range *range;
+        struct timeline *timeline = userdata;
+        uint64_t size = range->end - range->start;
 
-        switch (event->type) {
-        case EVENT_VERSION:
-                return begin_version(replay, event);
-        case EVENT_UNLOAD:
-                range = rangemap_next(&replay->versions, event->start);
-                if (range && range->start == event->start)
-                        end_versions(replay, event);
-                return 0;
-        case EVENT_UNMAP:
-                end_versions(replay, event);
-                return 0;
-        case EVENT_REGION:
-                if (cut_regions(replay, event) < 0)
-                        return -ENOMEM;
-                return begin_region(replay, event->time, event->start, event->end, event->argument);
+        if (layer == LAYER_FUNCTIONS)
+                return add_version(timeline, range, fact);
+        if (layer == LAYER_GAPS) {
+                range->value = timeline->n_gaps;
+                return ARRAY_APPEND(timeline->gaps, timeline->n_gaps,
+                                    (struct gap){ range->start, size, fact->time, TIME_NEVER });
         }
-        return -EINVAL;
+        range->value = timeline->n_regions;
+        return ARRAY_APPEND(
+                timeline->regions, timeline->n_regions,
+                (struct region){ range->start, size, fact->time, TIME_NEVER, range->time });
 }
 
-static int compare_events(const void *left, const void *right)
+static void on_ended(void *userdata, enum layer layer, const struct range *range, uint64_t time)
 {
-        const struct timeline_event *a = left, *b = right;
+        struct timeline *timeline = userdata;
+
+        if (layer == LAYER_FUNCTIONS)
+                timeline->versions[range->value].end = time;
+        else if (layer == LAYER_GAPS)
+                timeline->gaps[range->value].end = time;
+        else
+                timeline->regions[range->value].end = time;
+}
+
+static int compare_facts(const void *left, const void *right)
+{
+        const struct fact *a = left, *b = right;
 
         return a->time != b->time ? compare_u64(a->time, b->time) : compare_u64(a->order, b->order);
 }
 
 /* Nearly all come in order, so only the others are sorted, and then merged in. */
-static int sort_events(struct timeline_event *events, size_t count)
+static int sort_facts(struct fact *facts, size_t count)
 {
-        CLEANUP(freep) struct timeline_event *late = NULL;
+        CLEANUP(freep) struct fact *late = NULL;
         size_t n_kept = 0, n_late = 0;
 
         for (size_t i = 0; i < count; i++) {
-                if (n_kept == 0 || events[i].time >= events[n_kept - 1].time)
-                        events[n_kept++] = events[i];
-                else if (ARRAY_APPEND(late, n_late, events[i]) < 0)
+                if (n_kept == 0 || facts[i].time >= facts[n_kept - 1].time)
+                        facts[n_kept++] = facts[i];
+                else if (ARRAY_APPEND(late, n_late, facts[i]) < 0)
                         return -ENOMEM;
         }
         if (!late)
                 return 0;
 
-        qsort(late, n_late, sizeof(*late), compare_events);
+        qsort(late, n_late, sizeof(*late), compare_facts);
         while (n_late > 0) {
                 bool kept_is_last =
-                        n_kept > 0 && compare_events(&events[n_kept - 1], &late[n_late - 1]) > 0;
+                        n_kept > 0 && compare_facts(&facts[n_kept - 1], &late[n_late - 1]) > 0;
 
-                events[--count] = kept_is_last ? events[--n_kept] : late[--n_late];
+                facts[--count] = kept_is_last ? facts[--n_kept] : late[--n_late];
         }
         return 0;
 }
 
-int timeline_settle(struct timeline *timeline)
+static void end_all(struct timeline *timeline, uint64_t time)
 {
-        CLEANUP(freep) struct timeline_event *events = STEAL(timeline->events);
-        struct replay replay = { .timeline = timeline };
+        for (size_t i = 0; i < timeline->n_versions; i++)
+                timeline->versions[i].end = min_u64(timeline->versions[i].end, time);
+        for (size_t i = 0; i < timeline->n_gaps; i++)
+                timeline->gaps[i].end = min_u64(timeline->gaps[i].end, time);
+        for (size_t i = 0; i < timeline->n_regions; i++)
+                timeline->regions[i].end = min_u64(timeline->regions[i].end, time);
+}
 
-        int r = sort_events(events, timeline->n_events);
-        for (size_t i = 0; i < timeline->n_events && r == 0; i++)
-                r = replay_event(&replay, &events[i]);
+int timeline_settle(struct timeline *timeline, uint64_t end)
+{
+        static const struct model_observer observer = { on_began, on_ended };
+        CLEANUP(model_deinit) struct model model = { .observer = &observer, .userdata = timeline };
+        CLEANUP(freep) struct fact *facts = STEAL(timeline->facts);
 
-        timeline->n_events = 0;
-        rangemap_deinit(&replay.versions);
-        rangemap_deinit(&replay.regions);
+        int r = sort_facts(facts, timeline->n_facts);
+        for (size_t i = 0; i < timeline->n_facts && r == 0; i++) {
+                r = model_apply(&model, &facts[i]);
+                if (r == -ENOENT)
+                        r = ARRAY_APPEND(timeline->unmatched, timeline->n_unmatched,
+                                         facts[i].locator);
+        }
+        timeline->n_facts = 0;
+        if (end != TIME_NEVER)
+                end_all(timeline, end);
         return r;
+}
+
+/* A gap may be as wide as the address space, so only what can hold code counts. */
+static uint64_t count_unknown(const struct timeline *timeline, uint64_t time)
+{
+        CLEANUP(rangemap_deinit) struct rangemap code = { 0 };
+        const struct range *range;
+        uint64_t bytes = 0;
+
+        for (size_t i = 0; i < timeline->n_versions; i++) {
+                const struct version *version = &timeline->versions[i];
+
+                if (version->begin <= time)
+                        (void)rangemap_cover(&code, version->address,
+                                             version->address + version->size);
+        }
+        for (size_t i = 0; i < timeline->n_regions; i++) {
+                const struct region *region = &timeline->regions[i];
+
+                if (region_is_live(region, time))
+                        (void)rangemap_cover(&code, region->address,
+                                             region->address + region->size);
+        }
+
+        for (size_t i = 0; i < timeline->n_gaps; i++) {
+                const struct gap *gap = &timeline->gaps[i];
+                uint64_t start = gap->address, end = start + gap->size;
+
+                for (; gap_is_live(gap, time) && (range = rangemap_first_in(&code, start, end));
+                     start = range->end)
+                        bytes += min_u64(end, range->end) - max_u64(start, range->start);
+        }
+        return bytes;
 }
 
 struct coverage timeline_coverage(const struct timeline *timeline, uint64_t time)
@@ -231,9 +208,7 @@ struct coverage timeline_coverage(const struct timeline *timeline, uint64_t time
                         coverage.mapped_bytes += timeline->regions[i].size;
                 }
         }
-        for (size_t i = 0; i < timeline->n_gaps; i++)
-                if (timeline->gaps[i].begin <= time && time < timeline->gaps[i].end)
-                        coverage.unknown_bytes += timeline->gaps[i].size;
+        coverage.unknown_bytes = timeline->n_gaps > 0 ? count_unknown(timeline, time) : 0;
         return coverage;
 }
 

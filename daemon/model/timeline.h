@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The address-and-time model. Events go in as they were stored, in any order of time. Settling then
- * gives each version of a function, and each region, the interval in which it held its addresses.
- *
- * A name ends, whole, at its unload, when other code overlaps it, or when part of it is unmapped.
- * Of two events at one time the one added later is the later.
+ * A process's code over time. Facts go in as they were stored, in any order. Settling sorts them
+ * and replays them through the model, which gives each version of a function, each gap and each
+ * region its interval. Of two facts with one time, the one added later is the later.
  */
 #pragma once
 
@@ -16,10 +14,16 @@ struct version {
         uint64_t address;
         uint64_t begin;
         uint64_t end;     /* TIME_NEVER if it never ended */
-        uint64_t locator; /* for whoever added it, to find the function by */
+        uint64_t locator; /* of the load that it is, or that it was moved and patched from */
         uint32_t size;
-        uint8_t origin; /* enum function_origin */
-        uint8_t depth;  /* how many ancestors up the locator applies */
+        uint32_t revision : 29; /* its latest move or patch, counted from 1; else 0 */
+        uint32_t origin : 3;    /* enum function_origin */
+};
+
+/* A move or a patch. */
+struct revision {
+        uint64_t locator;
+        uint32_t previous; /* of the same function, as in a version */
 };
 
 /* "loaded" and so on; NULL for an origin of a later format. */
@@ -43,33 +47,36 @@ struct gap {
 
 /* A zeroed timeline is empty. */
 struct timeline {
-        struct version *versions; /* as they were added */
+        struct version *versions; /* by their beginnings */
         size_t n_versions;
         struct region *regions;
         size_t n_regions;
         struct gap *gaps;
         size_t n_gaps;
+        struct revision *revisions;
+        size_t n_revisions;
+        uint64_t *unmatched; /* the locators of moves and patches that met no function */
+        size_t n_unmatched;
 
-        struct timeline_event *events; /* until it is settled */
-        size_t n_events;
+        struct fact *facts; /* until it is settled */
+        size_t n_facts;
 };
 
 void timeline_deinit(struct timeline *timeline);
 
-int timeline_add_version(struct timeline *timeline, const struct version *version);
-int timeline_add_unload(struct timeline *timeline, uint64_t time, uint64_t address);
-int timeline_add_unmap(struct timeline *timeline, uint64_t time, uint64_t address, uint64_t size);
+int timeline_add(struct timeline *timeline, const struct fact *fact);
 
-/* From `time` on the range is of this kind, which may be REGION_NONE. */
-int timeline_add_region(struct timeline *timeline, uint64_t time, uint64_t address, uint64_t size,
-                        enum region_kind kind);
-
-/* Call it once, after the last event. */
-int timeline_settle(struct timeline *timeline);
+/* Call it once, after the last fact. All that is left ends at `end`, which may be TIME_NEVER. */
+int timeline_settle(struct timeline *timeline, uint64_t end);
 
 static inline bool version_is_live(const struct version *version, uint64_t time)
 {
         return version->begin <= time && time < version->end;
+}
+
+static inline bool gap_is_live(const struct gap *gap, uint64_t time)
+{
+        return gap->begin <= time && time < gap->end;
 }
 
 static inline bool region_is_live(const struct region *region, uint64_t time)
@@ -80,7 +87,7 @@ static inline bool region_is_live(const struct region *region, uint64_t time)
 struct coverage {
         uint64_t functions;
         uint64_t named_bytes;   /* in those functions */
-        uint64_t unknown_bytes; /* in gaps */
+        uint64_t unknown_bytes; /* in gaps, where there is JIT memory or has been a function */
         uint64_t regions;
         uint64_t mapped_bytes; /* in those regions */
 };

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/macro.h"
-#include "server/config.h"
-#include "server/probe.h"
+#include "server/clock/probe.h"
+#include "server/config/config.h"
 #include "server/server.h"
 
 static void prepare_process(void)

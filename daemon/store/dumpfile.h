@@ -10,6 +10,9 @@
 #define DUMP_VERSION 1U
 #define DUMP_FLAG_ARCH_TIMESTAMP 1U
 
+/* A jitdump cannot end a name, so a function of this name covers code that is not known. */
+#define DUMP_PLACEHOLDER "[unknown]"
+
 struct dump_header {
         uint32_t magic;
         uint32_t version;

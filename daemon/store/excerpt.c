@@ -8,8 +8,6 @@
 #include "store/dumpwrite.h"
 
 /* What a dump calls the addresses of a function that ended, once a gap has them. */
-#define UNKNOWN_NAME "[unknown]"
-
 static int compare_addresses(const void *left, const void *right)
 {
         const struct version *a = left, *b = right;
@@ -150,7 +148,7 @@ static int write_gap(struct excerpt *excerpt, const struct gap *gap)
                 CLEANUP(freep) uint8_t *zeros = calloc(stale->end - stale->start, 1);
                 struct function unknown = {
                         .address = stale->start,
-                        .name = { (const uint8_t *)UNKNOWN_NAME, strlen(UNKNOWN_NAME) },
+                        .name = { (const uint8_t *)DUMP_PLACEHOLDER, strlen(DUMP_PLACEHOLDER) },
                         .code = { zeros, stale->end - stale->start },
                 };
 

@@ -229,8 +229,11 @@ static bool read_load(const struct dump_header *header, struct bytes body,
         struct function *function = &item->function;
         struct dump_load load;
 
-        if (!dump_parse_load(body, function) || !bytes_read(&body, &load, sizeof(load)))
+        bytes_read_padded(body, &load, sizeof(load));
+        if (!dump_parse_load(body, function)) {
+                item->gap = fact_gap(load.address, load.code_size, item->time, item->time);
                 return false;
+        }
 
         item->index = load.index;
         item->raw_eh_frame_address = function->address + align_up(function->code.size, 8);
@@ -257,13 +260,36 @@ static void read_move(struct bytes body, struct foreign_item *item)
         };
 }
 
-static enum foreign_kind skip_damage(struct bytes *rest, size_t from, bool final)
+/* `torn` is the damage from the start of its first record. `last`: the file ends with it. */
+static struct fact find_gap(struct bytes torn, bool last)
+{
+        struct dump_record record;
+        struct dump_load load;
+        bool one_record = judge(torn, false, &record) == BELIEVABLE && torn.size <= record.size;
+
+        if (one_record && record.type == DUMP_LOAD && bytes_skip(&torn, sizeof(record)) &&
+            bytes_read(&torn, &load, sizeof(load)))
+                return fact_gap(load.address, load.code_size, record.time, record.time);
+        /* A writer that was cut off before it named the code had not run it either. */
+        return last ? fact_gap(0, 0, 0, 0) : fact_gap_everywhere(0, 0);
+}
+
+/* The damage begins at `offset`, and takes at least `size` bytes. */
+static enum foreign_kind skip_damage(struct bytes *rest, size_t offset, size_t size, bool final,
+                                     struct foreign_item *item)
 {
         /* Room that the writer made and never used. Fewer zeros may be the start of a LOAD. */
         bool unused = final && rest->size >= sizeof(struct dump_record) && rest->data[0] == 0 &&
                       memcmp(rest->data, rest->data + 1, rest->size - 1) == 0;
+        size_t end = seek(*rest, offset + size, rest->size, final ? BELIEVABLE : TOO_SHORT);
 
-        bytes_skip(rest, seek(*rest, from, rest->size, final ? BELIEVABLE : TOO_SHORT));
+        item->gap = find_gap((struct bytes){ rest->data + offset, end - offset },
+                             final && end == rest->size);
+        bytes_skip(rest, end);
+
+        struct dump_record next;
+        bytes_read_padded(*rest, &next, sizeof(next));
+        item->gap.until = item->gap.time ?: next.time ?: TIME_NEVER;
         return unused ? FOREIGN_OTHER : FOREIGN_DAMAGE;
 }
 
@@ -287,11 +313,11 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                         return FOREIGN_PARTIAL;
                 }
                 if (partial || verdict == IMPOSSIBLE)
-                        return skip_damage(rest, offset + 1, final);
+                        return skip_damage(rest, offset, 1, final, ret_item);
 
                 size_t tear = foreign_find_tear(next, record.size, final);
                 if (tear < record.size)
-                        return skip_damage(rest, offset + tear, final);
+                        return skip_damage(rest, offset, tear, final, ret_item);
 
                 bool table = record.type == DUMP_DEBUG_INFO || record.type == DUMP_UNWINDING_INFO ||
                              record.type == DUMP_STATISTICS;

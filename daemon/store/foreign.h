@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/macro.h"
+#include "model/fact.h"
 #include "store/dumpfile.h"
 
 /* The largest function and name that a capture takes, and room for headers. */
@@ -32,6 +33,12 @@ struct foreign_item {
         struct bytes raw_eh_frame;
         uint64_t raw_eh_frame_address;
         struct bytes v8_lines; /* as written, for v8_mend_lines() */
+
+        /*
+         * Of damage: the code that it may have told of. If its time is lost too, that is 0, and
+         * `until` is the next record's.
+         */
+        struct fact gap;
 
         size_t wanted; /* of a partial item: its size is at least this */
 };

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "base/bytecache.h"
 #include "base/macro.h"
 #include "base/text.h"
 #include "store/dumpfile.h"
@@ -11,6 +12,9 @@
 #include "store/statedir.h"
 
 #define RUNTIMES_SIZE_MAX 256
+
+/* In a locator: the rest is the index of a version in the ancestor, and no offset. */
+#define BORROWED (UINT64_C(1) << 63)
 
 struct lineage {
         uint64_t time;
@@ -83,8 +87,8 @@ static int add_anchor(struct clock_map *clocks, struct anchor anchor)
         return ARRAY_APPEND(clocks->anchors, clocks->n_anchors, anchor);
 }
 
-static int read_fact(struct history *history, struct lineage *lineage,
-                     const struct sidecar_entry *entry)
+static int read_detail(struct history *history, struct lineage *lineage,
+                       const struct sidecar_entry *entry)
 {
         struct sidecar_parent parent;
         struct sidecar_commit commit;
@@ -140,59 +144,46 @@ static int read_fact(struct history *history, struct lineage *lineage,
         }
 }
 
-static int read_load(struct history *history, const struct lineage *lineage,
-                     const struct sidecar_entry *entry)
+static int read_facts(struct history *history, const struct lineage *lineage,
+                      struct sidecar_entry entry)
 {
-        struct sidecar_load load = SIDECAR_BODY(entry, struct sidecar_load);
-        struct version version = {
-                .address = load.address,
-                .begin = load.time,
-                .locator = sidecar_entry_offset(entry, history->sidecar.data),
-                .size = load.code_size,
-                .origin = (uint8_t)entry->detail,
-        };
+        uint64_t locator = sidecar_entry_offset(&entry, history->sidecar.data);
+        int r = 0;
 
-        if (version.origin == ORIGIN_INHERITED && !lineage->copied)
-                return 0;
-        history->loads += version.origin == ORIGIN_LOADED;
-        return timeline_add_version(&history->timeline, &version);
-}
-
-/* All are at one instant, so that a later one ends what it overlaps. */
-static int read_symbol(struct history *history, const struct sidecar_entry *entry)
-{
-        struct sidecar_symbol symbol = SIDECAR_BODY(entry, struct sidecar_symbol);
-        struct version version = {
-                .address = symbol.address,
-                .locator = sidecar_entry_offset(entry, history->sidecar.data),
-                .size = symbol.size,
-        };
-
-        history->loads++;
-        return timeline_add_version(&history->timeline, &version);
-}
-
-static int read_event(struct history *history, const struct lineage *lineage,
-                      const struct sidecar_entry *entry)
-{
-        struct sidecar_range range = SIDECAR_BODY(entry, struct sidecar_range);
-        struct timeline *timeline = &history->timeline;
-
-        switch (entry->type) {
-        case SIDECAR_LOAD:
-                return read_load(history, lineage, entry);
-        case SIDECAR_SYMBOL:
-                return read_symbol(history, entry);
-        case SIDECAR_UNLOAD:
-                return timeline_add_unload(timeline, range.time, range.address);
-        case SIDECAR_UNMAP:
-                return timeline_add_unmap(timeline, range.time, range.address, range.size);
-        case SIDECAR_REGION:
-                return timeline_add_region(timeline, range.time, range.address, range.size,
-                                           entry->detail);
-        default:
-                return 0;
+        for (struct fact fact; r == 0 && sidecar_take_fact(&entry, &fact);) {
+                if (fact.type == FACT_LOAD && fact.detail == ORIGIN_INHERITED && !lineage->copied)
+                        continue;
+                if (fact.type != FACT_GAP)
+                        fact.locator = locator;
+                history->loads += fact.type == FACT_LOAD && fact.detail == ORIGIN_LOADED;
+                r = timeline_add(&history->timeline, &fact);
         }
+        return r;
+}
+
+static int borrow(struct timeline *timeline, uint64_t begin, const struct timeline *source,
+                  uint64_t time)
+{
+        int r = 0;
+
+        for (size_t i = 0; r == 0 && i < source->n_versions; i++) {
+                const struct version *version = &source->versions[i];
+
+                if (version_is_live(version, time))
+                        r = timeline_add(timeline,
+                                         &(struct fact){ begin, version->address,
+                                                         .size = version->size,
+                                                         .locator = BORROWED | i, .type = FACT_LOAD,
+                                                         .detail = ORIGIN_INHERITED });
+        }
+        for (size_t i = 0; r == 0 && i < source->n_gaps; i++) {
+                const struct gap *gap = &source->gaps[i];
+                struct fact fact = fact_gap(gap->address, gap->size, begin, begin);
+
+                if (gap_is_live(gap, time))
+                        r = timeline_add(timeline, &fact);
+        }
+        return r;
 }
 
 static int inherit_by_reference(struct history *history, uint64_t time, unsigned depth)
@@ -202,30 +193,18 @@ static int inherit_by_reference(struct history *history, uint64_t time, unsigned
 
         if (asprintf(&state_dir, "%s/../..", history->path) < 0)
                 return -ENOMEM;
-        if (depth == HISTORY_DEPTH_MAX || statedir_find(state_dir, history->parent, &path) < 0 ||
+        if (depth == HISTORY_ANCESTORS_MAX ||
+            statedir_find(state_dir, history->parent, &path) < 0 ||
             history_open_ancestor(path, depth + 1, &history->ancestor) < 0) {
                 history->parent_missing = true;
                 return 0;
         }
 
-        const struct timeline *source = &history->ancestor->timeline;
-        for (size_t i = 0; i < source->n_versions; i++) {
-                struct version version = source->versions[i];
-
-                if (!version_is_live(&version, time))
-                        continue;
-                version.begin = history->identity.begin;
-                version.origin = ORIGIN_INHERITED;
-                version.depth++;
-
-                int r = timeline_add_version(&history->timeline, &version);
-                if (r < 0)
-                        return r;
-        }
         if (history->machine == 0)
                 history->machine = history->ancestor->machine;
         history->parent_missing = history->ancestor->parent_missing;
-        return 0;
+        return borrow(&history->timeline, history->identity.begin, &history->ancestor->timeline,
+                      time);
 }
 
 /* The sidecar comes first: whatever it has committed by then is already in the dump. */
@@ -266,17 +245,17 @@ int history_load_capture(struct history *history, unsigned depth)
 
         int r = map_files(history);
         for (struct bytes rest = history->entries; r == 0 && sidecar_take_entry(&rest, &entry);)
-                r = read_fact(history, &lineage, &entry);
+                r = read_detail(history, &lineage, &entry);
         if (r == 0 && history->parent[0] && !lineage.copied)
                 r = inherit_by_reference(history, lineage.time, depth);
         for (struct bytes rest = history->entries; r == 0 && sidecar_take_entry(&rest, &entry);)
-                r = read_event(history, &lineage, &entry);
+                r = read_facts(history, &lineage, entry);
         if (r < 0)
                 return r;
 
         if (history->dump_clock == CLOCK_KIND_NONE)
                 free(STEAL(history->dump_path));
-        history->format_version = SIDECAR_VERSION;
+        history->format_version = ((const struct sidecar_header *)history->sidecar.data)->version;
         history->clocks.counter_hz = history->identity.counter_hz;
         history->perf_clock.counter_hz = history->identity.counter_hz;
         history->sidecar_size =
@@ -285,18 +264,56 @@ int history_load_capture(struct history *history, unsigned depth)
         if (history->end == TIME_NEVER && !history->running && !history->imported) {
                 history->end_reason = END_UNSEEN;
                 history->losses.unknown |= history->dump_path != NULL;
+
+                /* No daemon has read what the process reported after the last commit. */
+                uint64_t time = history_last_commit(history) + 1;
+                struct fact gap = fact_gap_everywhere(time, time);
+                if (history->dump_path && timeline_add(&history->timeline, &gap) < 0)
+                        return -ENOMEM;
         }
-        return 0;
+        /* To an heir, the code lives on past the end of its first owner. */
+        return timeline_settle(&history->timeline, depth == 0 ? history->end : TIME_NEVER);
 }
 
-int history_read_from_capture(const struct history *history, const struct version *version,
-                              struct function *ret_function)
+/* Leaves the entries that follow in `ret_rest`. */
+static bool take_entry_at(const struct history *history, uint64_t locator,
+                          struct sidecar_entry *ret_entry, struct bytes *ret_rest)
 {
-        struct bytes sidecar = { history->sidecar.data, history->sidecar.size };
-        struct bytes dump = { history->dump.data, history->dump.size }, records;
+        *ret_rest = (struct bytes){ history->sidecar.data, history->sidecar_size };
+        return bytes_skip(ret_rest, locator) && sidecar_take_entry(ret_rest, ret_entry);
+}
+
+bool history_is_borrowed(const struct version *version)
+{
+        return version->locator & BORROWED;
+}
+
+bool history_find_records(const struct history *history, const struct version *version,
+                          uint64_t *ret_locator)
+{
+        struct sidecar_entry entry;
+        struct bytes rest;
+
+        *ret_locator = version->locator;
+        if (version->revision == 0)
+                return !history_is_borrowed(version);
+        if (!take_entry_at(history, history->timeline.revisions[version->revision - 1].locator,
+                           &entry, &rest) ||
+            !sidecar_take_entry(&rest, &entry) || entry.type != SIDECAR_RESTATED)
+                return false;
+
+        struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
+        *ret_locator = sidecar_entry_offset(&entry, history->sidecar.data);
+        return load.address == version->address && load.code_size == version->size;
+}
+
+static int read_records(const struct history *history, uint64_t locator,
+                        struct function *ret_function)
+{
+        struct bytes dump = { history->dump.data, history->dump.size }, records, rest;
         struct sidecar_entry entry;
 
-        if (!bytes_skip(&sidecar, version->locator) || !sidecar_take_entry(&sidecar, &entry))
+        if (!take_entry_at(history, locator, &entry, &rest))
                 return -EBADMSG;
         if (entry.type == SIDECAR_SYMBOL)
                 return sidecar_read_symbol(&entry, ret_function);
@@ -305,4 +322,71 @@ int history_read_from_capture(const struct history *history, const struct versio
         if (!bytes_skip(&dump, load.dump_offset) || !bytes_take(&dump, load.dump_size, &records))
                 return -EBADMSG;
         return sidecar_read_function(&entry, records, ret_function);
+}
+
+struct patch {
+        uint64_t offset;
+        struct bytes bytes;
+};
+
+/* Goes back through the version's revisions, as far as a copy that is kept, and then forward. */
+static int apply_patches(const struct history *history, const struct version *version,
+                         struct bytes *code)
+{
+        CLEANUP(freep) struct patch *patches = NULL;
+        uint64_t address = version->address;
+        size_t n_patches = 0;
+        uint8_t *copy = NULL;
+
+        for (uint32_t at = version->revision;
+             at > 0 && !(copy = byte_cache_find(history->cache, at));
+             at = history->timeline.revisions[at - 1].previous) {
+                struct sidecar_entry entry;
+                struct sidecar_range range;
+                struct bytes rest, bytes;
+
+                if (!take_entry_at(history, history->timeline.revisions[at - 1].locator, &entry,
+                                   &rest) ||
+                    !bytes_read(&entry.body, &range, sizeof(range)))
+                        return -EBADMSG;
+                if (entry.type == SIDECAR_MOVE)
+                        address = range.address;
+                else if (!bytes_take(&entry.body, range.size, &bytes) ||
+                         sum_u64(range.address - address, range.size) > code->size)
+                        return -EBADMSG;
+                else if (ARRAY_APPEND(patches, n_patches,
+                                      (struct patch){ range.address - address, bytes }) < 0)
+                        return -ENOMEM;
+        }
+        code->data = copy ?: code->data;
+        if (n_patches == 0)
+                return 0;
+
+        code->data = copy = byte_cache_add(history->cache, version->revision, *code);
+        while (copy && n_patches-- > 0)
+                memcpy(copy + patches[n_patches].offset, patches[n_patches].bytes.data,
+                       patches[n_patches].bytes.size);
+        return copy ? 0 : -ENOMEM;
+}
+
+int history_read_from_capture(const struct history *history, const struct version *version,
+                              bool whole, struct function *ret_function)
+{
+        const struct history *ancestor = history->ancestor;
+        struct function restated;
+        uint64_t locator;
+
+        int r = history_is_borrowed(version)
+                        ? history_read_from_capture(
+                                  ancestor,
+                                  &ancestor->timeline.versions[version->locator - BORROWED], whole,
+                                  ret_function)
+                        : read_records(history, version->locator, ret_function);
+        if (r < 0 || version->revision == 0)
+                return r;
+
+        if (history_find_records(history, version, &locator) &&
+            read_records(history, locator, &restated) == 0)
+                ret_function->dump_time = restated.dump_time;
+        return whole ? apply_patches(history, version, &ret_function->code) : 0;
 }

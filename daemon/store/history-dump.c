@@ -3,16 +3,16 @@
 #include <fcntl.h>
 
 #include "base/buffer.h"
+#include "base/bytecache.h"
 #include "base/macro.h"
-#include "base/rangemap.h"
 #include "store/foreign.h"
 #include "store/history-source.h"
 #include "store/v8lines.h"
 
 struct scan {
         struct history *history;
-        uint64_t start, end;     /* of the item at hand */
-        struct rangemap indexes; /* a code index, as an address, to its function's version */
+        uint64_t start, end; /* of the item at hand */
+        uint64_t time;       /* of the latest item that had one */
 };
 
 static int omit(struct scan *scan, const char *reason)
@@ -23,7 +23,13 @@ static int omit(struct scan *scan, const char *reason)
                             (struct omission){ scan->start, scan->end - scan->start, reason });
 }
 
-static int scan_damage(struct scan *scan)
+static int add_fact(struct scan *scan, const struct fact *fact)
+{
+        scan->time = fact->time;
+        return timeline_add(&scan->history->timeline, fact);
+}
+
+static int scan_damage(struct scan *scan, struct fact gap)
 {
         static const char damaged[] = "a torn or malformed record, up to the next whole one";
         struct history *history = scan->history;
@@ -40,69 +46,66 @@ static int scan_damage(struct scan *scan)
         }
 
         history->losses.unknown = true;
+
+        /* Damage before a record that we had is part of a buffer that was written twice. */
+        bool is_new = history->loads > 0 && (gap.time > 0 || gap.until > scan->time);
+        gap.time = gap.until = gap.time ?: scan->time + 1;
+        if (is_new && timeline_add(&history->timeline, &gap) < 0)
+                return -ENOMEM;
         if (scan->end == history->dump.size)
                 return omit(scan, "the file ends in an unfinished or malformed record");
         history->losses.counts[LOSS_INVALID]++;
         return omit(scan, damaged);
 }
 
-static int add_version(struct scan *scan, const struct version *version)
-{
-        struct identity *identity = &scan->history->identity;
-
-        /* Some writers put the wall clock in the header, so the first function sets the start. */
-        if (scan->history->timeline.n_versions == 0 || version->begin < identity->begin)
-                identity->begin = version->begin;
-        return timeline_add_version(&scan->history->timeline, version);
-}
-
-static bool fits(uint64_t address, uint64_t size)
-{
-        return address <= UINT64_MAX - size;
-}
-
 static int scan_function(struct scan *scan, const struct foreign_item *item)
 {
         const struct function *function = &item->function;
         struct history *history = scan->history;
-        struct range index = { item->index, item->index + 1,
-                               .value = history->timeline.n_versions };
 
         if (function->code.size == 0)
                 return omit(scan, "a function without code");
-        if (!fits(function->address, function->code.size)) {
+        if (function->address > UINT64_MAX - function->code.size) {
                 history->losses.counts[LOSS_INVALID]++;
                 return omit(scan, "a function that runs past the last address");
         }
 
-        if (rangemap_first_in(&scan->indexes, index.start, index.end))
-                rangemap_remove(&scan->indexes, index.start);
-        if (index.start < index.end && rangemap_insert(&scan->indexes, &index) < 0)
-                return -ENOMEM;
+        if (strcmp((const char *)function->name.data, DUMP_PLACEHOLDER) == 0) {
+                struct fact gap =
+                        fact_gap(function->address, function->code.size, item->time, item->time);
 
-        history->loads++;
-        return add_version(scan, &(struct version){ .address = function->address,
-                                                    .begin = item->time,
-                                                    .locator = scan->start,
-                                                    .size = (uint32_t)function->code.size });
-}
-
-static int scan_move(struct scan *scan, const struct foreign_item *item)
-{
-        const struct range *index = rangemap_first_in(&scan->indexes, item->index, item->index + 1);
-        struct timeline *timeline = &scan->history->timeline;
-
-        if (!index || !fits(item->target, timeline->versions[index->value].size)) {
-                scan->history->losses.counts[LOSS_UNMATCHED]++;
-                return omit(scan, "a move of code that was not loaded, or past the last address");
+                return add_fact(scan, &gap);
         }
 
-        struct version version = timeline->versions[index->value];
-        version.address = item->target;
-        version.begin = item->time;
-        version.origin = ORIGIN_MOVED;
-        return timeline_add_unload(timeline, item->time, item->function.address)
-                       ?: add_version(scan, &version);
+        /* Some writers put the wall clock in the header, so the first function sets the start. */
+        if (history->loads++ == 0 || item->time < history->identity.begin)
+                history->identity.begin = item->time;
+        return add_fact(scan,
+                        &(struct fact){ item->time, function->address, .size = function->code.size,
+                                        .locator = scan->start, .type = FACT_LOAD });
+}
+
+static int compare_omissions(const void *a, const void *b)
+{
+        return compare_u64(((const struct omission *)a)->offset,
+                           ((const struct omission *)b)->offset);
+}
+
+static int omit_unmatched(struct scan *scan)
+{
+        struct history *history = scan->history;
+        int r = 0;
+
+        for (size_t i = 0; r == 0 && i < history->timeline.n_unmatched; i++) {
+                scan->start = history->timeline.unmatched[i];
+                scan->end = scan->start + sizeof(struct dump_record) + sizeof(struct dump_move);
+                history->losses.counts[LOSS_UNMATCHED]++;
+                r = omit(scan, "a move of code that was not loaded, or past the last address");
+        }
+        if (history->omissions)
+                qsort(history->omissions, history->n_omissions, sizeof(struct omission),
+                      compare_omissions);
+        return r;
 }
 
 static int scan_records(struct history *history, const struct dump_header *header,
@@ -121,14 +124,16 @@ static int scan_records(struct history *history, const struct dump_header *heade
                 if (kind == FOREIGN_FUNCTION)
                         r = scan_function(&scan, &item);
                 if (kind == FOREIGN_MOVE)
-                        r = scan_move(&scan, &item);
+                        r = add_fact(&scan,
+                                     &(struct fact){ item.time, item.function.address,
+                                                     .target = item.target, .locator = scan.start,
+                                                     .type = FACT_MOVE });
                 if (kind == FOREIGN_DAMAGE)
-                        r = scan_damage(&scan);
+                        r = scan_damage(&scan, item.gap);
                 else
                         history->dump_size = scan.end;
         }
-        rangemap_deinit(&scan.indexes);
-        return r;
+        return r ?: timeline_settle(&history->timeline, TIME_NEVER) ?: omit_unmatched(&scan);
 }
 
 int history_load_dump(struct history *history)
@@ -145,8 +150,7 @@ int history_load_dump(struct history *history)
                 return r;
 
         history->dump_path = strdup(history->path);
-        history->mended = mended_lines_new();
-        if (!history->dump_path || !history->mended)
+        if (!history->dump_path)
                 return -ENOMEM;
         history->machine = header.machine;
         history->dump_clock = dump_header_clock(&header);
@@ -173,20 +177,21 @@ int history_read_item(const struct history *history, const struct version *versi
         return line_storage && line_storage->failed ? -ENOMEM : 0;
 }
 
-int history_read_from_dump(const struct history *history, const struct version *version,
-                           bool mend_lines, struct function *ret_function)
+int history_read_from_dump(const struct history *history, const struct version *version, bool whole,
+                           struct function *ret_function)
 {
         CLEANUP(buffer_deinit) struct buffer storage = { 0 };
         struct foreign_item item;
+        struct bytes *lines = &item.function.lines;
 
-        int r = history_read_item(history, version, mend_lines ? &storage : NULL, &item);
-        if (r == 0 && storage.data && item.function.lines.data == storage.data)
-                r = mended_lines_keep(history->mended, version->locator, &item.function.lines);
+        int r = history_read_item(history, version, whole ? &storage : NULL, &item);
         if (r < 0)
                 return r;
-
-        /* The record has the address from before any move. */
+        if (storage.data && lines->data == storage.data &&
+            !(lines->data = byte_cache_find(history->cache, version->locator)
+                                    ?: byte_cache_add(history->cache, version->locator,
+                                                      (struct bytes){ storage.data, lines->size })))
+                return -ENOMEM;
         *ret_function = item.function;
-        ret_function->address = version->address;
         return 0;
 }

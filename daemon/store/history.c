@@ -5,11 +5,11 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/bytecache.h"
 #include "base/macro.h"
 #include "store/counter.h"
 #include "store/history-source.h"
 #include "store/statedir.h"
-#include "store/v8lines.h"
 
 void history_free(struct history *history)
 {
@@ -28,7 +28,9 @@ void history_free(struct history *history)
                 free(history->perf_clock.anchors);
                 free(history->clocks.anchors);
                 timeline_deinit(&history->timeline);
-                mended_lines_free(history->mended);
+                if (history->cache)
+                        byte_cache_deinit(history->cache);
+                free(history->cache);
                 mapped_file_deinit(&history->sidecar);
                 mapped_file_deinit(&history->dump);
                 free(history);
@@ -55,14 +57,6 @@ static bool shorten_to_capture(char *path)
         return true;
 }
 
-static void end_all(struct timeline *timeline, uint64_t time)
-{
-        for (size_t i = 0; i < timeline->n_versions; i++)
-                timeline->versions[i].end = min_u64(timeline->versions[i].end, time);
-        for (size_t i = 0; i < timeline->n_regions; i++)
-                timeline->regions[i].end = min_u64(timeline->regions[i].end, time);
-}
-
 static int open_as(const char *path, bool bare, unsigned depth, struct history **ret_history)
 {
         CLEANUP(history_freep) struct history *history = calloc(1, sizeof(*history));
@@ -72,20 +66,14 @@ static int open_as(const char *path, bool bare, unsigned depth, struct history *
 
         history->end = TIME_NEVER;
         history->path = realpath(path, NULL);
-        if (!history->path)
+        history->cache = calloc(1, sizeof(*history->cache));
+        if (!history->path || !history->cache)
                 return negative_errno();
 
         int r = !bare && shorten_to_capture(history->path) ? history_load_capture(history, depth)
                                                            : history_load_dump(history);
         if (r < 0)
                 return r;
-        r = timeline_settle(&history->timeline);
-        if (r < 0)
-                return r;
-
-        /* To an heir, the code lives on past the end of its first owner. */
-        if (depth == 0 && history->end != TIME_NEVER)
-                end_all(&history->timeline, history->end);
         *ret_history = STEAL(history);
         return 0;
 }
@@ -121,15 +109,16 @@ const char *history_strerror(int error)
         }
 }
 
-static int read_version(const struct history *history, const struct version *version,
-                        bool mend_lines, struct function *ret_function)
+static int read_version(const struct history *history, const struct version *version, bool whole,
+                        struct function *ret_function)
 {
-        for (unsigned i = 0; i < version->depth; i++)
-                history = history->ancestor;
+        int r = history->sidecar.data
+                        ? history_read_from_capture(history, version, whole, ret_function)
+                        : history_read_from_dump(history, version, whole, ret_function);
 
-        return history->sidecar.data
-                       ? history_read_from_capture(history, version, ret_function)
-                       : history_read_from_dump(history, version, mend_lines, ret_function);
+        /* The record has the address from before any move. */
+        ret_function->address = version->address;
+        return r;
 }
 
 int history_read(const struct history *history, const struct version *version,
@@ -144,29 +133,35 @@ int history_read_without_lines(const struct history *history, const struct versi
         int r = read_version(history, version, false, ret_function);
 
         ret_function->lines = (struct bytes){ 0 };
+        if (version->revision != 0)
+                ret_function->code.data = NULL;
         return r;
+}
+
+uint64_t history_last_commit(const struct history *history)
+{
+        const struct clock_map *clocks = &history->clocks;
+
+        return clocks->n_anchors == 0 ? 0
+                                      : anchor_get(&clocks->anchors[clocks->n_anchors - 1],
+                                                   history->identity.timeline);
 }
 
 uint64_t history_latest(const struct history *history)
 {
         const struct timeline *timeline = &history->timeline;
-        const struct clock_map *clocks = &history->clocks;
-        enum clock_kind clock = history->identity.timeline;
-        uint64_t latest = history->identity.begin;
+        uint64_t latest = max_u64(history->identity.begin, history_last_commit(history));
 
         if (history->end != TIME_NEVER)
                 return max_u64(history->end, 1) - 1;
 
-        for (size_t i = 0; i < timeline->n_versions; i++)
-                latest = max_u64(latest, timeline->versions[i].begin);
-        if (clocks->n_anchors > 0)
-                latest =
-                        max_u64(latest, anchor_get(&clocks->anchors[clocks->n_anchors - 1], clock));
+        if (timeline->n_versions > 0)
+                latest = max_u64(latest, timeline->versions[timeline->n_versions - 1].begin);
         if (history->running) {
                 struct anchor now;
 
                 counter_take_anchor(&now);
-                latest = max_u64(latest, anchor_get(&now, clock));
+                latest = max_u64(latest, anchor_get(&now, history->identity.timeline));
         }
         return latest;
 }

@@ -13,6 +13,9 @@
 #include "store/clock.h"
 #include "store/function.h"
 
+/* How many captures back a child's code is looked for. */
+#define HISTORY_ANCESTORS_MAX 64
+
 /* A stretch of a bare dump that is of no use. */
 struct omission {
         uint64_t offset;
@@ -63,8 +66,8 @@ struct history {
         /* What the versions point into. */
         struct mapped_file sidecar;
         struct mapped_file dump;
-        struct bytes entries;        /* the committed part of the sidecar */
-        struct mended_lines *mended; /* of a bare dump's functions, as they are read */
+        struct bytes entries;     /* the committed part of the sidecar */
+        struct byte_cache *cache; /* patched code, or a bare dump's mended lines, once read */
         struct history *ancestor;
 };
 
@@ -88,9 +91,19 @@ const char *history_strerror(int error);
 int history_read(const struct history *history, const struct version *version,
                  struct function *ret_function);
 
-/* This takes no memory, whereas lines that need mending are kept until the history is freed. */
+/*
+ * The same without lines, and with only the size of code that was moved or patched. This takes no
+ * memory, whereas patched code and mended lines are kept until the history is freed.
+ */
 int history_read_without_lines(const struct history *history, const struct version *version,
                                struct function *ret_function);
+
+/* Whether the version's code lies in an ancestor, and not in the capture itself. */
+bool history_is_borrowed(const struct version *version);
+
+/* The sidecar's entry for the dump's records of just this version. False if the dump has none. */
+bool history_find_records(const struct history *history, const struct version *version,
+                          uint64_t *ret_locator);
 
 /*
  * For a bare dump alone: the function at the address of its LOAD, and with its raw unwind table.
@@ -100,6 +113,9 @@ struct buffer;
 struct foreign_item;
 int history_read_item(const struct history *history, const struct version *version,
                       struct buffer *line_storage, struct foreign_item *ret_item);
+
+/* When its last commit was written; 0 if that is not known. */
+uint64_t history_last_commit(const struct history *history);
 
 /* The last instant that the capture knows of: now, or just before it ended. */
 uint64_t history_latest(const struct history *history);

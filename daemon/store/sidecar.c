@@ -53,15 +53,77 @@ static void append_section(struct buffer *sidecar, enum sidecar_section_type typ
         buffer_append(sidecar, data.data, data.size);
 }
 
-void sidecar_append_load(struct buffer *sidecar, const struct sidecar_load *load,
-                         enum function_origin origin, const struct function *function)
+void sidecar_append_load(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
+                         const struct sidecar_load *load, const struct function *function)
 {
         size_t start = begin_entry(sidecar);
 
         buffer_append(sidecar, load, sizeof(*load));
         append_section(sidecar, SIDECAR_SECTION_EH_FRAME, function->eh_frame);
         append_section(sidecar, SIDECAR_SECTION_STATISTICS, function->statistics);
-        end_entry(sidecar, start, SIDECAR_LOAD, origin);
+        end_entry(sidecar, start, type, detail);
+}
+
+void sidecar_append_fact(struct buffer *sidecar, const struct fact *fact, const void *bytes)
+{
+        static const enum sidecar_type types[] = {
+                [FACT_PATCH] = SIDECAR_PATCH,   [FACT_UNLOAD] = SIDECAR_UNLOAD,
+                [FACT_UNMAP] = SIDECAR_UNMAP,   [FACT_GAP] = SIDECAR_GAPS,
+                [FACT_REGION] = SIDECAR_REGION,
+        };
+        struct sidecar_gap body = { fact->time, fact->address, fact->size, fact->until };
+        size_t start = begin_entry(sidecar);
+
+        buffer_append(sidecar, &body,
+                      fact->type == FACT_GAP      ? sizeof(struct sidecar_gap)
+                      : fact->type == FACT_UNLOAD ? offsetof(struct sidecar_range, size)
+                                                  : sizeof(struct sidecar_range));
+        if (fact->type == FACT_PATCH)
+                buffer_append(sidecar, bytes, fact->size);
+        end_entry(sidecar, start, types[fact->type], fact->detail);
+}
+
+bool sidecar_take_fact(struct sidecar_entry *entry, struct fact *ret_fact)
+{
+        /* Most bodies begin alike. */
+        struct sidecar_gap body = SIDECAR_BODY(entry, struct sidecar_gap);
+        struct fact fact = { body.time, body.address, .size = body.size, .type = FACT_LOAD,
+                             .detail = (uint8_t)min_u64(entry->detail, UINT8_MAX) };
+        struct sidecar_symbol symbol;
+
+        switch (entry->type) {
+        case SIDECAR_LOAD:
+                fact.size = SIDECAR_BODY(entry, struct sidecar_load).code_size;
+                break;
+        case SIDECAR_SYMBOL:
+                /* All are at one instant, so that a later one ends what it overlaps. */
+                symbol = SIDECAR_BODY(entry, struct sidecar_symbol);
+                fact = (struct fact){ .address = symbol.address, .size = symbol.size };
+                break;
+        case SIDECAR_MOVE:
+                fact.type = FACT_MOVE;
+                break;
+        case SIDECAR_PATCH:
+                fact.type = FACT_PATCH;
+                break;
+        case SIDECAR_UNLOAD:
+                fact.type = FACT_UNLOAD;
+                break;
+        case SIDECAR_UNMAP:
+                fact.type = FACT_UNMAP;
+                break;
+        case SIDECAR_REGION:
+                fact.type = FACT_REGION;
+                break;
+        case SIDECAR_GAPS:
+                *ret_fact = fact_gap(body.address, body.size, body.time, body.until);
+                return body.size > 0 && bytes_skip(&entry->body, sizeof(body));
+        default:
+                return false;
+        }
+        *ret_fact = fact;
+        entry->type = 0;
+        return true;
 }
 
 void sidecar_append_symbol(struct buffer *sidecar, uint64_t address, uint32_t size,

@@ -13,7 +13,7 @@
 #include "store/function.h"
 
 #define SIDECAR_MAGIC "JITDSIDE"
-#define SIDECAR_VERSION 1U
+#define SIDECAR_VERSION 2U
 #define SIDECAR_ALIGN 8
 
 struct sidecar_header {
@@ -43,6 +43,10 @@ enum sidecar_type {
         SIDECAR_IMPORTED = 18,     /* the date, as 64 bits; the detail is an enum import_kind */
         SIDECAR_SYMBOL = 19,       /* sidecar_symbol, then a name and a NUL */
         SIDECAR_TIMERS = 20,       /* sidecar_timers, then a table of timers */
+        SIDECAR_MOVE = 21,         /* sidecar_move */
+        SIDECAR_PATCH = 22,        /* sidecar_range, then the bytes */
+        SIDECAR_GAPS = 23,         /* any number of sidecar_gap */
+        SIDECAR_RESTATED = 24,     /* as a LOAD, but no fact: it is there for the dump's readers */
 };
 
 enum sidecar_text {
@@ -101,12 +105,28 @@ struct sidecar_range {
         uint64_t size;
 };
 
+struct sidecar_move {
+        uint64_t time;
+        uint64_t address;
+        uint64_t target;
+        uint64_t size; /* as the daemon saw it; a reader goes by its own model */
+};
+
+struct sidecar_gap {
+        uint64_t time;
+        uint64_t address;
+        uint64_t size;
+        uint64_t until;
+};
+
+#define SIDECAR_GAPS_TABLE 1U /* the entry is written over in place, and has zeros at its end */
+
 #define SIDECAR_CURSOR_OPEN 1U /* the stream has a ring that may hold more */
 
 struct sidecar_cursor {
         uint64_t stream;
         uint64_t position;
-        uint64_t dump_time; /* of the stream's latest function */
+        uint64_t dump_time; /* of the dump's latest function */
         uint64_t dropped_stalled;
         uint64_t dropped_refused;
         uint64_t connection; /* the inode of its latest socket */
@@ -132,8 +152,18 @@ void sidecar_append_header(struct buffer *sidecar);
 void sidecar_append(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
                     const void *body, size_t size);
 
-void sidecar_append_load(struct buffer *sidecar, const struct sidecar_load *load,
-                         enum function_origin origin, const struct function *function);
+/* `type` is LOAD or RESTATED. */
+void sidecar_append_load(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
+                         const struct sidecar_load *load, const struct function *function);
+
+/* Any fact but a load or a move. `bytes` are those of a patch. */
+void sidecar_append_fact(struct buffer *sidecar, const struct fact *fact, const void *bytes);
+
+/*
+ * Takes the next fact off an entry, of which only GAPS has more than one. Its locator is left 0.
+ * False if there is none.
+ */
+bool sidecar_take_fact(struct sidecar_entry *entry, struct fact *ret_fact);
 
 void sidecar_append_symbol(struct buffer *sidecar, uint64_t address, uint32_t size,
                            struct bytes name);

@@ -2,7 +2,6 @@
 #include "store/v8lines.h"
 
 #include "base/cleanup.h"
-#include "base/rangemap.h"
 
 #define SPOILED_BYTES 16
 #define RECORD_ALIGN 8
@@ -85,44 +84,4 @@ void v8_mend_lines(struct foreign_item *item, struct buffer *storage)
                 return;
         if (storage->size != lines->size || memcmp(storage->data, lines->data, lines->size) != 0)
                 *lines = (struct bytes){ storage->data, storage->size };
-}
-
-struct mended_lines {
-        struct rangemap by_offset; /* to an index in `tables` */
-        uint8_t **tables;
-        size_t n_tables;
-};
-
-struct mended_lines *mended_lines_new(void)
-{
-        return calloc(1, sizeof(struct mended_lines));
-}
-
-void mended_lines_free(struct mended_lines *mended)
-{
-        if (!mended)
-                return;
-        for (size_t i = 0; i < mended->n_tables; i++)
-                free(mended->tables[i]);
-        free(mended->tables);
-        rangemap_deinit(&mended->by_offset);
-        free(mended);
-}
-
-int mended_lines_keep(struct mended_lines *mended, uint64_t offset, struct bytes *lines)
-{
-        const struct range *known = rangemap_first_in(&mended->by_offset, offset, offset + 1);
-
-        if (known) {
-                lines->data = mended->tables[known->value];
-                return 0;
-        }
-
-        CLEANUP(freep) uint8_t *copy = malloc(lines->size);
-        if (!copy || ARRAY_APPEND(mended->tables, mended->n_tables, copy) < 0)
-                return -ENOMEM;
-        lines->data = memcpy(STEAL(copy), lines->data, lines->size);
-        return rangemap_insert(
-                &mended->by_offset,
-                &(struct range){ offset, offset + 1, .value = mended->n_tables - 1 });
 }

@@ -13,8 +13,8 @@
 /* A batch that a huge function has grown gives the memory back. */
 #define BATCH_CAPACITY_KEPT (4 * MIB)
 
-/* Other indexes count the sidecar's LOADs. A repeat has none, and adds its offset to this. */
-#define REPEAT_INDEX_BASE (UINT64_C(1) << 48)
+/* Tells a reader of the dump which loads the process did not report as such. */
+#define RESTATED_INDEX_BASE (UINT64_C(1) << 48)
 
 struct dump_name {
         char text[32];
@@ -44,6 +44,7 @@ void batch_deinit(struct batch *batch)
 {
         buffer_deinit(&batch->dump);
         buffer_deinit(&batch->sidecar);
+        buffer_deinit(&batch->failed);
 }
 
 void writer_deinit(struct writer *writer)
@@ -91,7 +92,7 @@ int writer_resume(struct writer *writer, const struct history *history)
         writer->sidecar_size = history->sidecar_size;
         writer->dump_size = history->dump_size;
         for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);)
-                writer->next_index += entry.type == SIDECAR_LOAD;
+                writer->next_index += entry.type == SIDECAR_LOAD || entry.type == SIDECAR_RESTATED;
 
         writer->sidecar_fd = open_file(dir_fd, STATEDIR_SIDECAR, 0);
         if (writer->sidecar_fd < 0)
@@ -147,36 +148,28 @@ void writer_note(struct writer *writer, enum sidecar_type type, unsigned detail,
 }
 
 uint64_t writer_add_function(struct writer *writer, const struct function *function,
-                             enum function_origin origin, uint64_t time, uint64_t dump_time,
-                             bool unwinding)
+                             struct writer_stamp stamp)
 {
         struct batch *batch = writer->batch;
-        struct dump_stamp stamp = { writer->pid, dump_time, writer->next_index++, unwinding };
         uint64_t locator = writer->sidecar_size + batch->sidecar.size;
+        uint64_t index =
+                writer->next_index++ + (stamp.type == SIDECAR_RESTATED ? RESTATED_INDEX_BASE : 0);
         size_t start = batch->dump.size;
 
-        dump_append_function(&batch->dump, function, &stamp);
+        dump_append_function(
+                &batch->dump, function,
+                &(struct dump_stamp){ writer->pid, stamp.dump_time, index, stamp.unwinding });
 
         struct sidecar_load load = {
-                .time = time,
+                .time = stamp.time,
                 .address = function->address,
                 .dump_offset = writer->dump_size + start,
                 .dump_size = (uint32_t)(batch->dump.size - start),
                 .code_size = (uint32_t)function->code.size,
         };
-        sidecar_append_load(&batch->sidecar, &load, origin, function);
+        sidecar_append_load(&batch->sidecar, stamp.type, stamp.origin, &load, function);
         batch->n_functions++;
         return locator;
-}
-
-void writer_repeat_function(struct writer *writer, const struct function *function,
-                            uint64_t dump_time, bool unwinding)
-{
-        struct buffer *dump = &writer->batch->dump;
-        uint64_t index = REPEAT_INDEX_BASE + writer->dump_size + dump->size;
-
-        dump_append_function(dump, function,
-                             &(struct dump_stamp){ writer->pid, dump_time, index, unwinding });
 }
 
 struct writer_mark writer_mark(const struct writer *writer)
@@ -185,15 +178,12 @@ struct writer_mark writer_mark(const struct writer *writer)
                                      writer->batch->n_functions, writer->next_index };
 }
 
-uint64_t writer_take_back(struct writer *writer, struct writer_mark mark)
+void writer_take_back(struct writer *writer, struct writer_mark mark)
 {
-        uint64_t before = writer_pending(writer);
-
         writer->batch->dump.size = mark.dump;
         writer->batch->sidecar.size = mark.sidecar;
         writer->batch->n_functions = mark.n_functions;
         writer->next_index = mark.next_index;
-        return before - writer_pending(writer);
 }
 
 /* Appends to `storage` from a file of which `pending` is the part not yet written. */
@@ -267,8 +257,13 @@ static void empty_batch(struct batch *batch)
 
 static void writer_discard(struct writer *writer)
 {
-        writer->next_index -= writer->batch->n_functions;
-        empty_batch(writer->batch);
+        struct batch *batch = writer->batch;
+
+        writer->next_index -= batch->n_functions;
+        buffer_deinit(&batch->failed);
+        batch->failed = batch->sidecar;
+        batch->sidecar = (struct buffer){ 0 };
+        empty_batch(batch);
 }
 
 static int write_batch(const struct writer *writer)

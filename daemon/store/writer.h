@@ -21,6 +21,7 @@ struct batch {
         struct buffer dump;
         struct buffer sidecar;
         uint64_t n_functions;
+        struct buffer failed; /* the sidecar's part of the latest commit that failed */
 };
 
 void batch_deinit(struct batch *batch);
@@ -63,17 +64,18 @@ void writer_add(struct writer *writer, enum sidecar_type type, unsigned detail, 
 void writer_note(struct writer *writer, enum sidecar_type type, unsigned detail, const void *body,
                  size_t size);
 
-/*
- * `time` is on the timeline, `dump_time` on the dump's clock. The unwind table always goes to the
- * sidecar, and with `unwinding` to the dump too. Returns the function's locator.
- */
-uint64_t writer_add_function(struct writer *writer, const struct function *function,
-                             enum function_origin origin, uint64_t time, uint64_t dump_time,
-                             bool unwinding);
+/* How a function goes into the files. The unwind table always goes to the sidecar. */
+struct writer_stamp {
+        enum sidecar_type type; /* LOAD or RESTATED */
+        enum function_origin origin;
+        uint64_t time;      /* on the timeline */
+        uint64_t dump_time; /* on the dump's clock */
+        bool unwinding;     /* the dump gets the table too */
+};
 
-/* States a function again at a later time, in the dump alone. */
-void writer_repeat_function(struct writer *writer, const struct function *function,
-                            uint64_t dump_time, bool unwinding);
+/* Returns the function's locator. */
+uint64_t writer_add_function(struct writer *writer, const struct function *function,
+                             struct writer_stamp stamp);
 
 /* A place in the batch. */
 struct writer_mark {
@@ -83,8 +85,8 @@ struct writer_mark {
 
 struct writer_mark writer_mark(const struct writer *writer);
 
-/* Undoes what was added since the mark, and returns how many bytes that took. */
-uint64_t writer_take_back(struct writer *writer, struct writer_mark mark);
+/* Undoes what was added since the mark. */
+void writer_take_back(struct writer *writer, struct writer_mark mark);
 
 /* Reads a function of this capture or batch back, into the empty `storage`. */
 int writer_read_function(const struct writer *writer, uint64_t locator, struct buffer *storage,

@@ -5,8 +5,6 @@
 
 #include "fuzz.h"
 #include "server-site.h"
-#include "server/client.h"
-#include "server/turn.h"
 
 static void hand_over(struct server *server, int dump_fd)
 {
@@ -38,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                         assert(ftruncate(fd, lseek(fd, 0, SEEK_SET)) == 0);
                 else
                         assert(write(fd, part.data, part.size) == (ssize_t)part.size);
-                turn_schedule(TAILQ_FIRST(&server->captures));
+                capture_schedule(TAILQ_FIRST(&server->captures.all), 0);
                 fuzz_settle(server);
         }
         fuzz_check_and_empty(server);

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "fuzz.h"
-#include "server/notification.h"
+#include "server/intake/record.h"
 #include "store/dumpwrite.h"
 
 static void check_lines(const struct function *function)
@@ -37,20 +37,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
         /* The record's size is put before the input, or hardly any mutation would be parsed. */
         uint32_t record_size = (uint32_t)(sizeof(record_size) + size);
-        CLEANUP(freep) uint8_t *record = malloc(record_size);
-        struct notification notification;
+        CLEANUP(freep) uint8_t *bytes = malloc(record_size);
+        struct record record;
         const char *cause = NULL;
 
-        memcpy(mempcpy(record, &record_size, sizeof(record_size)), data, size);
-        int r = notification_parse((struct bytes){ record, record_size }, &notification, &cause);
+        memcpy(mempcpy(bytes, &record_size, sizeof(record_size)), data, size);
+        int r = record_parse((struct bytes){ bytes, record_size }, &record, &cause);
         assert(r == 0 || r == -EOPNOTSUPP || (r == -EBADMSG && cause));
         if (r < 0)
                 return 0;
 
-        fuzz_touch(notification.function.code);
-        fuzz_touch(notification.raw_eh_frame);
-        fuzz_touch(notification.timers);
-        if (notification.type == WIRE_RECORD_LOAD)
-                check_round_trip(&notification.function);
+        fuzz_touch(record.function.code);
+        fuzz_touch(record.raw_eh_frame);
+        fuzz_touch(record.timers);
+        if (record.type == WIRE_RECORD_LOAD)
+                check_round_trip(&record.function);
         return 0;
 }

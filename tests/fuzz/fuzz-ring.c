@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/macro.h"
 #include "fuzz.h"
-#include "server/ring.h"
+#include "server/intake/ring.h"
 
 #define FILE_SIZE (wire_spill_offset(WIRE_RING_MIN) + 4 * KIB)
 

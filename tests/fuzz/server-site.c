@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
-#include "server/capture.h"
-#include "server/client.h"
+#include "server/capture/inherit.h"
+#include "server/intake/clients.h"
 #include "store/history.h"
 
 struct server *fuzz_server(void)
@@ -28,14 +28,14 @@ struct server *fuzz_server(void)
 
 void fuzz_settle(struct server *server)
 {
-        while (sd_event_run(server->event, 0) > 0)
+        while (sd_event_run(server->loop.event, 0) > 0)
                 continue;
 }
 
 static void check_and_remove(struct capture *capture)
 {
         CLEANUP(history_freep) struct history *history = NULL;
-        CLEANUP(freep) char *path = strdup(capture->path);
+        CLEANUP(freep) char *path = strdup(capture->journal.path);
         struct function function;
 
         assert(history_open(path, &history) == 0);
@@ -43,6 +43,8 @@ static void check_and_remove(struct capture *capture)
                 assert(history_read(history, &history->timeline.versions[i], &function) == 0);
                 fuzz_assert_safe_text((const char *)function.name.data);
         }
+        inherit_cancel(capture);
+        streams_free(capture);
         capture_free(capture);
         fuzz_remove_tree(path);
 }
@@ -50,9 +52,9 @@ static void check_and_remove(struct capture *capture)
 void fuzz_check_and_empty(struct server *server)
 {
         fuzz_settle(server);
-        clients_free(server);
-        while (!TAILQ_EMPTY(&server->captures))
-                check_and_remove(TAILQ_FIRST(&server->captures));
+        clients_free(&server->clients);
+        while (!TAILQ_EMPTY(&server->captures.all))
+                check_and_remove(TAILQ_FIRST(&server->captures.all));
 }
 
 int fuzz_connect(struct server *server)
@@ -60,6 +62,6 @@ int fuzz_connect(struct server *server)
         int ends[2];
 
         assert(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
-        client_accept(server, ends[0]);
+        clients_accept(&server->clients, ends[0]);
         return ends[1];
 }

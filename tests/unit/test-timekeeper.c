@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/macro.h"
-#include "server/timekeeper.h"
+#include "server/clock/timekeeper.h"
 #include "unit.h"
 
 #define HZ UINT64_C(2500000000)

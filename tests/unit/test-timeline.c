@@ -49,21 +49,12 @@ static void apply(struct naive *naive, const struct event *event)
 
 static int add(struct timeline *timeline, const struct event *event, uint64_t number)
 {
-        switch (event->type) {
-        case LOAD:
-                return timeline_add_version(timeline,
-                                            &(struct version){ .address = event->address,
-                                                               .begin = event->time,
-                                                               .locator = number,
-                                                               .size = (uint32_t)event->size });
-        case UNLOAD:
-                return timeline_add_unload(timeline, event->time, event->address);
-        case UNMAP:
-                return timeline_add_unmap(timeline, event->time, event->address, event->size);
-        default:
-                return timeline_add_region(timeline, event->time, event->address, event->size,
-                                           event->kind);
-        }
+        static const uint8_t types[] = { FACT_LOAD, FACT_UNLOAD, FACT_UNMAP, FACT_REGION };
+
+        return timeline_add(timeline,
+                            &(struct fact){ event->time, event->address, .size = event->size,
+                                            .locator = number, .type = types[event->type],
+                                            .detail = (uint8_t)event->kind });
 }
 
 static uint64_t compare(const struct timeline *timeline, const struct naive *naive,
@@ -100,7 +91,7 @@ static void try_seed(long seed)
                                             random_below(12), random_below(3) };
                 assert_int_equal(add(&timeline, &events[i], i), 0);
         }
-        assert_int_equal(timeline_settle(&timeline), 0);
+        assert_int_equal(timeline_settle(&timeline, TIME_NEVER), 0);
 
         for (uint64_t time = 0; time < TIMES; time++) {
                 for (size_t i = 0; i < EVENTS; i++)

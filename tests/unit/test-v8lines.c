@@ -87,11 +87,11 @@ static void test_spoiled_lines_are_copied_once(void **state)
 static void test_unwanted_lines_are_not_kept(void **state)
 {
         CLEANUP(history_freep) struct history *history = open_dump(SPOILED);
-        struct mended_lines *mended = STEAL(history->mended); /* so that keeping would crash */
+        struct byte_cache *cache = STEAL(history->cache); /* so that keeping would crash */
         struct function function;
 
         int r = history_read_without_lines(history, history->timeline.versions, &function);
-        history->mended = mended;
+        history->cache = cache;
         assert_int_equal(r, 0);
         assert_string_equal(function.name.data, NAME);
         assert_int_equal(function.lines.size, 0);

@@ -91,8 +91,9 @@ static int copy_version(struct import *import, const struct history *dump,
         r = excerpt_place(written, version, function, &unwinding);
         if (r < 0)
                 return r;
-        writer_add_function(writer, function, version->origin, version->begin, version->begin,
-                            unwinding);
+        writer_add_function(writer, function,
+                            (struct writer_stamp){ SIDECAR_LOAD, version->origin, version->begin,
+                                                   version->begin, unwinding });
         /* Nothing else would tell that it moved away. */
         if (version->end != TIME_NEVER)
                 writer_add(writer, SIDECAR_UNLOAD, 0,
@@ -101,34 +102,26 @@ static int copy_version(struct import *import, const struct history *dump,
         return import_capture_drain(&import->capture);
 }
 
-/* Versions lie in one array, so their addresses keep equal times in the file's order. */
-static int compare_versions(const void *left, const void *right)
-{
-        const struct version *const *a = left, *const *b = right;
-
-        return compare_u64((*a)->begin, (*b)->begin) ?: compare_u64((uintptr_t)*a, (uintptr_t)*b);
-}
-
 static int copy_dump(struct import *import, const struct history *dump)
 {
-        size_t n_versions = dump->timeline.n_versions;
-        CLEANUP(freep) const struct version **order = calloc(n_versions + 1, sizeof(void *));
+        const struct timeline *timeline = &dump->timeline;
         CLEANUP(rangemap_deinit) struct rangemap written = { 0 };
         struct import_capture *capture = &import->capture;
-
-        if (!order)
-                return -ENOMEM;
-        for (size_t i = 0; i < n_versions; i++)
-                order[i] = &dump->timeline.versions[i];
-        qsort(order, n_versions, sizeof(void *), compare_versions);
 
         capture->writer.machine = dump->machine;
         int r = begin(import, IMPORT_JITDUMP, &dump->identity)
                         ?: writer_create_dump(&capture->writer, capture->staging,
                                               &capture->identity, dump->dump_clock,
                                               dump->identity.begin);
-        for (size_t i = 0; r == 0 && i < n_versions; i++)
-                r = copy_version(import, dump, order[i], &written);
+        for (size_t i = 0; r == 0 && i < timeline->n_versions; i++)
+                r = copy_version(import, dump, &timeline->versions[i], &written);
+        for (size_t i = 0; r == 0 && i < timeline->n_gaps; i++) {
+                const struct gap *gap = &timeline->gaps[i];
+                struct fact fact = fact_gap(gap->address, gap->size, gap->begin, gap->begin);
+
+                if (gap->begin < gap->end)
+                        sidecar_append_fact(&capture->batch.sidecar, &fact, NULL);
+        }
         return r ?: import_capture_finish(capture, &dump->losses);
 }
 

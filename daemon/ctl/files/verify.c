@@ -25,13 +25,13 @@ static void check_sidecar(const struct history *history, struct flaws *flaws)
 
         for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);) {
                 struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
-                struct version version = {
-                        .locator = sidecar_entry_offset(&entry, history->sidecar.data),
-                };
+                struct bytes dump = { history->dump.data, history->dump.size }, records;
                 struct function function;
 
-                if (entry.type == SIDECAR_LOAD &&
-                    (history_read_without_lines(history, &version, &function) < 0 ||
+                if ((entry.type == SIDECAR_LOAD || entry.type == SIDECAR_RESTATED) &&
+                    (!bytes_skip(&dump, load.dump_offset) ||
+                     !bytes_take(&dump, load.dump_size, &records) ||
+                     sidecar_read_function(&entry, records, &function) < 0 ||
                      function.address != load.address))
                         flaws_add(flaws, FLAW_SIDECAR, load.dump_offset,
                                   "the sidecar has a function at 0x%" PRIx64 " that is not here",

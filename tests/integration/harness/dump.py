@@ -6,6 +6,7 @@ import pathlib
 import struct
 
 LOAD, DEBUG_INFO, UNWINDING_INFO = 0, 2, 4
+PLACEHOLDER = "[unknown]"
 
 Load = collections.namedtuple("Load", "time address name code index lines unwinding")
 
@@ -41,8 +42,9 @@ class Dump:
             struct.unpack_from("<6I2Q", data)
         assert (magic, version, size) == (0x4A695444, 1, 40) and self.flags in (0, 1)
 
-        self.loads = list(self.parse_records(data))
-        assert len({load.index for load in self.loads}) == len(self.loads)
+        self.records = list(self.parse_records(data))
+        self.loads = [load for load in self.records if load.name != PLACEHOLDER]
+        assert len({load.index for load in self.records}) == len(self.records)
 
     def parse_records(self, data):
         offset, lines, unwinding = 40, [], None
@@ -67,8 +69,18 @@ class Dump:
         assert not lines and not unwinding
 
     @property
+    def reported(self):
+        """Without the loads that the daemon added."""
+        return [load for load in self.loads if load.index < 1 << 48]
+
+    @property
     def names(self):
         return [load.name for load in self.loads]
 
     def is_in_time_order(self):
-        return all(a.time <= b.time for a, b in zip(self.loads, self.loads[1:]))
+        return all(a.time <= b.time for a, b in zip(self.records, self.records[1:]))
+
+    def name_at(self, address):
+        """As stock perf has it in the end. It knows no unloads."""
+        covering = [load for load in self.records if 0 <= address - load.address < len(load.code)]
+        return covering[-1].name if covering else None

@@ -170,7 +170,7 @@ def test_a_neighbour_that_arrives_late_keeps_its_name(jit):
     jit.put("late", jit.base + SIZE, time=before)
     jit.run(jit.base + SIZE)
 
-    assert jit.dump().names == ["first", "late", "late"]
+    assert jit.dump().names == ["first", "late"] and jit.dump().is_in_time_order()
     assert jit.names() == {"late"}
 
 
@@ -204,15 +204,17 @@ def test_a_table_returns_when_the_function_moves_into_room(site, daemon):
     assert [bool(load.unwinding) for load in jit.dump().loads] == [False, False, True]
 
 
-def test_a_neighbour_that_has_gone_since_still_counts(site, daemon):
+def test_a_late_table_is_dated_after_the_neighbour_that_it_would_hide(site, daemon):
     jit = Jit(site)
     jit.put("far", jit.base + PAGE, table=eh_frame(jit.base + PAGE, SPIN))
     jit.put("neighbour", jit.base + SIZE)
     before = jit.puppet.now()
     assert jit.puppet("unload", jit.base + SIZE) == 0
+    ticks, ns = jit.puppet.ticks[0], jit.puppet.ns[0] - 10_000
     jit.put("late", jit.base, table=eh_frame(jit.base, SPIN), time=before)
     jit.put("now", jit.base, table=eh_frame(jit.base, SPIN))
-    assert [bool(load.unwinding) for load in jit.dump().loads] == [True, False, False, True]
+    assert [bool(load.unwinding) for load in jit.dump().loads] == [True, False, True, True]
+    assert jit.dump().loads[2].time >= (ticks if jit.dump().flags else ns)
 
 
 def test_a_child_inherits_the_tables(site, daemon):

@@ -278,7 +278,7 @@ def test_ring_rewritten_while_it_is_read(scene):
             assert client.goodbye()[0] == errno.EBADMSG
     # A record may also change into another valid one, with a warning of its own.
     assert scene.daemon.log.count("is cut off: its ring has") == LOG_BURST // 2
-    assert len(scene.site.dump(os.getpid()).loads) == scene.own()["loads"]
+    assert len(scene.site.dump(os.getpid()).reported) == scene.own()["loads"]
 
 
 def test_flood_of_records_starves_nobody(scene):

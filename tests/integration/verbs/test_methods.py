@@ -42,7 +42,7 @@ def test_the_library_carries_every_statistic(site, daemon):
     address = client("map", 4096)
     values = 7, 11, 3, 9000, 3500, 800, 0
     assert client("load_statistics", "f", address, 40, "tier 2", *values, ZERO_RUNTIME_NS) == 0
-    assert client("load_statistics", "f", address, 40, "x" * 32, *[0] * 8) < 0
+    assert client("load_statistics", "f", address + 128, 40, "x" * 32, *[0] * 8) < 0
     assert client("move", address, address + 64) == 0
 
     (method,) = site.json("methods", client.pid)

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Sending events to the daemon, and remembering the unmaps that could not be sent. */
+#pragma once
+
+#include "kernel.h"
+#include "tracker-abi.h"
+
+/* The rest of the ring is kept for forks, execs, exits and losses, which no snapshot can tell. */
+#define HINT_SPACE (TRACKER_RING_SIZE / 4 * 3)
+
+/* A loss that is further than this from all others gets an entry of its own, while one is free. */
+#define LOSS_REACH (1 << 20)
+
+__u64 n_dropped;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_RINGBUF);
+        __uint(max_entries, TRACKER_RING_SIZE);
+} events SEC(".maps");
+
+static __always_inline bool output(struct tracker_watch *watch, struct tracker_event *event)
+{
+        event->image = watch->image;
+        return bpf_ringbuf_output(&events, event, sizeof(*event), 0) == 0;
+}
+
+static __always_inline void count_drop(struct tracker_watch *watch)
+{
+        /* In this order: the total makes the daemon look at the watches. */
+        __sync_fetch_and_add(&watch->n_dropped, 1);
+        __sync_fetch_and_add(&n_dropped, 1);
+}
+
+static __always_inline void send(struct tracker_watch *watch, struct tracker_event *event)
+{
+        event->time = bpf_ktime_get_ns();
+        if (!output(watch, event))
+                count_drop(watch);
+}
+
+/* The mmap lock keeps two of these apart. send_losses() may run beside one. */
+static __always_inline void note_loss(struct tracker_watch *watch,
+                                      const struct tracker_event *event)
+{
+        struct tracker_loss *loss = watch->losses;
+        __u64 least = -1;
+
+        for (struct tracker_loss *other = loss; other < watch->losses + TRACKER_LOSSES_MAX;
+             other++) {
+                __u64 distance = other->last == 0            ? LOSS_REACH
+                                 : other->start > event->end ? other->start - event->end
+                                 : event->start > other->end ? event->start - other->end
+                                                             : 0;
+                if (distance < least) {
+                        least = distance;
+                        loss = other;
+                }
+        }
+
+        bool fresh = __sync_lock_test_and_set(&loss->last, 0) == 0;
+        if (fresh || event->start < loss->start)
+                loss->start = event->start;
+        if (fresh || event->end > loss->end)
+                loss->end = event->end;
+        if (fresh)
+                loss->first = event->time;
+        __sync_lock_test_and_set(&loss->last, event->time);
+}
+
+/* Being global, it is verified once for all callers. */
+__noinline int send_hint(struct tracker_watch *watch, struct tracker_event *event)
+{
+        if (!watch || !event)
+                return 0;
+
+        event->time = event->since = bpf_ktime_get_ns();
+        if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) <= HINT_SPACE && output(watch, event))
+                return 0;
+        if (event->type == TRACKER_UNMAPPED || event->type == TRACKER_MAYBE_UNMAPPED)
+                note_loss(watch, event);
+        count_drop(watch);
+        return 0;
+}
+
+static __always_inline void send_losses(struct tracker_watch *watch, __u32 pid)
+{
+        struct tracker_event event = { .pid = pid, .type = TRACKER_MAYBE_UNMAPPED };
+
+        for (struct tracker_loss *loss = watch->losses; loss < watch->losses + TRACKER_LOSSES_MAX;
+             loss++) {
+                event.time = __sync_fetch_and_or(&loss->last, 0);
+                event.start = loss->start;
+                event.end = loss->end;
+                event.since = loss->first;
+                if (event.time != 0 && output(watch, &event))
+                        __sync_val_compare_and_swap(&loss->last, event.time, 0);
+                else if (event.time != 0)
+                        count_drop(watch);
+        }
+}

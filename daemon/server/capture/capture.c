@@ -1,0 +1,417 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/capture/capture.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <systemd/sd-id128.h>
+
+#include "base/now.h"
+#include "store/statedir.h"
+
+#define TIMER_ACCURACY_US 500
+
+/* Most unmaps are of data, and none is in a hurry. */
+#define DEFERRED_DELAY (20 * NS_PER_MS)
+
+void capture_free(struct capture *capture)
+{
+        assert(TAILQ_EMPTY(&capture->streams) && !capture->lineage.inheritance);
+        TAILQ_REMOVE(&capture->captures->all, capture, link);
+        LIST_REMOVE(capture, pid_link);
+        sd_event_source_disable_unref(capture->schedule.timer);
+        sd_event_source_disable_unref(capture->end.watch);
+        backlog_deinit(&capture->schedule.backlog);
+        rangemap_deinit(&capture->regions.known);
+        code_deinit(&capture->code);
+        journal_deinit(&capture->journal);
+        process_deinit(&capture->process);
+        charge_deinit(&capture->charge);
+        free(capture);
+}
+
+DEFINE_CLEANUP(struct capture *, capture_free)
+
+static int on_exit_seen(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+        struct capture *capture = userdata;
+
+        /* BPF has the exact time, and the process's last unmaps. */
+        if (capture->captures->tracker)
+                tracker_drain(capture->captures->tracker);
+        capture_end(capture, END_EXIT, capture_now(capture));
+        return 0;
+}
+
+static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
+{
+        struct capture *capture = userdata;
+
+        capture->captures->take_turn(capture, capture->captures->userdata);
+        return 0;
+}
+
+static int capture_new(struct captures *captures, struct process *process, uint64_t limit,
+                       struct capture **ret_capture)
+{
+        CLEANUP(capture_freep) struct capture *capture = malloc(sizeof(*capture));
+        struct loop *loop = captures->loop;
+
+        if (!capture)
+                return -ENOMEM;
+
+        *capture = (struct capture){
+                .captures = captures,
+                .process = *process,
+                .journal = JOURNAL_INIT(&captures->journals),
+                .regions.journal = &capture->journal,
+                .streams = TAILQ_HEAD_INITIALIZER(capture->streams),
+        };
+        code_init(&capture->code, &capture->journal);
+        steal_fd(&process->pidfd);
+        TAILQ_INSERT_TAIL(&captures->all, capture, link);
+        LIST_INSERT_HEAD(&captures->by_pid[process->pid % CAPTURES_PID_BUCKETS], capture, pid_link);
+
+        int r = charge_init(&capture->charge, &loop->users, process->credentials.uid,
+                            RESOURCE_CAPTURES, 1, limit);
+        if (r >= 0)
+                r = sd_event_add_time(loop->event, &capture->schedule.timer, CLOCK_MONOTONIC,
+                                      UINT64_MAX, TIMER_ACCURACY_US, on_timer, capture);
+        if (r >= 0 && capture->process.pidfd >= 0)
+                r = sd_event_add_io(loop->event, &capture->end.watch, capture->process.pidfd,
+                                    EPOLLIN, on_exit_seen, capture);
+        if (r < 0)
+                return r;
+
+        *ret_capture = STEAL(capture);
+        return 0;
+}
+
+static void describe_process(struct capture *capture)
+{
+        struct journal *journal = &capture->journal;
+        struct utsname system;
+        char text[PATH_MAX];
+
+        if (uname(&system) == 0)
+                journal_note_text(journal, SIDECAR_TEXT_HOST, system.nodename);
+        journal_note_text(journal, SIDECAR_TEXT_SOCKET, capture->captures->socket);
+        if (capture->process.pidfd < 0)
+                return;
+        if (proc_read_command(capture->process.pid, text, sizeof(text)) == 0)
+                journal_note_text(journal, SIDECAR_TEXT_COMMAND, text);
+        if (proc_read_cgroup(capture->process.pid, text, sizeof(text)) == 0)
+                journal_note_text(journal, SIDECAR_TEXT_CGROUP, text);
+}
+
+int capture_create(struct captures *captures, struct process *process, bool private,
+                   enum clock_kind timeline, uint64_t begin, struct capture **ret_capture)
+{
+        CLEANUP(capture_freep) struct capture *capture = NULL;
+        sd_id128_t boot;
+
+        if (captures->loop->stopping)
+                return -ESHUTDOWN;
+
+        int r = capture_new(captures, process, 2 * captures->loop->limits->connections_per_user,
+                            &capture)
+                        ?: disk_admit_capture(captures->journals.disk, process->credentials.uid);
+        if (r >= 0)
+                r = sd_id128_get_boot(&boot);
+        if (r < 0)
+                return r;
+
+        capture->schedule.caught_up = now_ns(CLOCK_MONOTONIC);
+        capture->regions.time = begin;
+        capture->identity = (struct identity){
+                .pid = (uint32_t)process->pid,
+                .inner_pid = (uint32_t)process->inner_pid,
+                .uid = process->credentials.uid,
+                .gid = process->credentials.gid,
+                .start_ticks = process->start_ticks,
+                .begin = begin,
+                .counter_hz = capture_timekeeper(capture)->counter.hz,
+                .timeline = (uint8_t)timeline,
+                .private = private || !process->credentials.dumpable,
+                .dumpable = process->credentials.dumpable,
+        };
+        memcpy(capture->identity.boot_id, boot.bytes, sizeof(boot.bytes));
+
+        r = journal_create(&capture->journal, &capture->identity);
+        if (r == 0) {
+                describe_process(capture);
+                r = journal_commit(&capture->journal, false);
+        }
+        if (r < 0) {
+                if (capture->journal.path)
+                        io_remove_tree(capture->journal.path);
+                return r == -EDQUOT ? -ENOSPC : r;
+        }
+        *ret_capture = STEAL(capture);
+        return 0;
+}
+
+int capture_resume(struct captures *captures, struct process *process,
+                   const struct history *history, struct capture **ret_capture)
+{
+        CLEANUP(capture_freep) struct capture *capture = NULL;
+
+        int r = capture_new(captures, process, UINT64_MAX, &capture);
+        if (r < 0)
+                return r;
+
+        capture->identity = history->identity;
+        r = journal_resume(&capture->journal, history)
+                    ?: code_restore(&capture->code, history)
+                    ?: regions_restore(&capture->regions, history);
+        if (r == 0)
+                *ret_capture = STEAL(capture);
+        return r;
+}
+
+static struct capture *skip_to_pid(struct capture *capture, pid_t pid)
+{
+        while (capture && capture->process.pid != pid)
+                capture = LIST_NEXT(capture, pid_link);
+        return capture;
+}
+
+struct capture *capture_first_of(struct captures *captures, pid_t pid)
+{
+        return skip_to_pid(LIST_FIRST(&captures->by_pid[pid % CAPTURES_PID_BUCKETS]), pid);
+}
+
+struct capture *capture_next_of(struct capture *capture)
+{
+        return skip_to_pid(LIST_NEXT(capture, pid_link), capture->process.pid);
+}
+
+struct capture *capture_find_live(struct captures *captures, pid_t pid)
+{
+        struct capture *capture = capture_first_of(captures, pid);
+
+        while (capture && capture_has_ended(capture))
+                capture = capture_next_of(capture);
+        return capture;
+}
+
+struct capture *capture_find_by_id(struct captures *captures, const char *id)
+{
+        struct capture *capture = capture_first_of(captures, (pid_t)statedir_id_pid(id));
+
+        while (capture && strcmp(capture->identity.id, id) != 0)
+                capture = capture_next_of(capture);
+        return capture;
+}
+
+void capture_set_image(struct capture *capture, uint64_t token)
+{
+        if (capture->image.token != 0 || token == 0)
+                return;
+        capture->image.token = token;
+        writer_note(&capture->journal.writer, SIDECAR_IMAGE, 0, &token, sizeof(token));
+}
+
+void capture_hold(struct capture *capture)
+{
+        struct tracker *tracker = capture->captures->tracker;
+
+        int r = tracker && capture->process.pidfd >= 0 ? tracker_hold(tracker, capture->process.pid)
+                                                       : 0;
+        if (r < 0 && r != -ESRCH)
+                capture_warn(capture, "BPF cannot watch pid %d: %s", capture->process.pid,
+                             strerror(-r));
+}
+
+void capture_schedule(struct capture *capture, uint64_t delay)
+{
+        uint64_t time = delay == 0 ? 0 : (now_ns(CLOCK_MONOTONIC) + delay) / NS_PER_US, planned;
+        sd_event_source *timer = capture->schedule.timer;
+
+        if (delay == TIME_NEVER ||
+            (sd_event_source_get_enabled(timer, NULL) > 0 &&
+             sd_event_source_get_time(timer, &planned) >= 0 && planned <= time))
+                return;
+        sd_event_source_set_time(timer, time);
+        sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+}
+
+void capture_advance(struct capture *capture, uint64_t time, enum clock_kind clock)
+{
+        if (capture_has_dump(capture))
+                capture->code.dump_time =
+                        max_u64(capture->code.dump_time,
+                                timekeeper_convert(capture_timekeeper(capture), time, clock,
+                                                   capture->journal.dump_clock));
+}
+
+void capture_defer(struct capture *capture, const struct fact *fact, bool optional)
+{
+        struct fact gap = fact->type == FACT_MOVE ? fact_gap_everywhere(fact->time, fact->time)
+                          : fact->type == FACT_GAP
+                                  ? *fact
+                                  : fact_gap(fact->address, fact->size, fact->time, fact->time);
+
+        if (backlog_add(&capture->schedule.backlog, (struct backlog_item){ *fact, optional }) < 0 &&
+            !optional)
+                journal_keep_gap(&capture->journal, &gap);
+        capture_schedule(capture, DEFERRED_DELAY);
+}
+
+void capture_store_deferred(struct capture *capture, bool blind)
+{
+        struct backlog_item item = backlog_take(&capture->schedule.backlog);
+        const struct fact *fact = &item.fact;
+        bool meets_code =
+                fact->type == FACT_MOVE ||
+                model_has_code(&capture->code.model, fact->address, fact->address + fact->size);
+
+        if (item.optional && !blind && !meets_code)
+                return;
+        /* An unmap of data must not delay a load that is reported late. */
+        if (meets_code || fact->type == FACT_GAP)
+                capture_advance(capture, fact->time, capture->identity.timeline);
+        if (fact->type != FACT_UNMAP)
+                code_lose(&capture->code, fact);
+        else if (code_store(&capture->code, fact, NULL) < 0)
+                journal_suspect_loss(&capture->journal);
+}
+
+static bool is_dirty(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->dirty)
+                        return true;
+        return journal_is_dirty(&capture->journal);
+}
+
+static bool has_unread(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream_has_news(stream))
+                        return true;
+        return capture->schedule.backlog.n_items > 0;
+}
+
+bool capture_has_work(const struct capture *capture)
+{
+        return capture_has_ended(capture) || is_dirty(capture) || has_unread(capture) ||
+               !code_is_masked(&capture->code);
+}
+
+bool capture_catch_up(struct capture *capture, uint64_t time)
+{
+        bool ending = capture_has_ended(capture) && capture->end.noticed <= time;
+
+        /* What came later does not count, or a busy host would never be caught up. */
+        if (capture->schedule.caught_up >= time && !ending)
+                return true;
+
+        bool behind = capture->lineage.inheritance || has_unread(capture) ||
+                      (capture->journal.error == 0 && (ending || is_dirty(capture)));
+        if (behind)
+                capture_schedule(capture, 0);
+        else
+                capture->schedule.caught_up = time;
+        return !behind;
+}
+
+static void settle_stream(struct stream *stream, int error)
+{
+        struct journal *journal = &stream->capture->journal;
+
+        if (error == 0) {
+                journal->shared->records_stored += stream->in_batch;
+                stream->dirty = false;
+        } else if (stream->in_batch > 0) {
+                journal_count_loss(journal, LOSS_DISK, stream->in_batch);
+                stream->discarded += stream->in_batch;
+                stream->discard_error = error;
+        }
+        stream->in_batch = 0;
+        if (stream->source && stream->source->ops->publish)
+                stream->source->ops->publish(stream);
+}
+
+/* Cursors go with the records, so that after a crash either all count or none. */
+static int write_with_cursors(struct capture *capture)
+{
+        struct journal *journal = &capture->journal;
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link) {
+                stream->cursor.dump_time = capture->code.dump_time;
+                if (stream->dirty)
+                        writer_add(&journal->writer, SIDECAR_CURSOR,
+                                   stream->open ? SIDECAR_CURSOR_OPEN : 0, &stream->cursor,
+                                   sizeof(stream->cursor));
+        }
+
+        int r = journal_commit(journal, capture_has_ended(capture));
+        if (r < 0)
+                code_lose_batch(&capture->code, &journal->shared->batch.failed);
+        return r;
+}
+
+int capture_commit(struct capture *capture)
+{
+        struct stream *stream;
+        int r = 0;
+
+        code_mask(&capture->code);
+        if (is_dirty(capture))
+                r = capture->journal.error = quota_allows_commit(&capture->journal.quota)
+                                                     ? write_with_cursors(capture)
+                                                     : -EDQUOT;
+        journal_save_gaps(&capture->journal);
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                settle_stream(stream, r);
+        return r;
+}
+
+void capture_end(struct capture *capture, enum end_reason reason, uint64_t time)
+{
+        if (capture_has_ended(capture))
+                return;
+
+        capture->end.reason = reason;
+        capture->end.time = time;
+        capture->end.noticed = now_ns(CLOCK_MONOTONIC);
+        capture->end.watch = sd_event_source_disable_unref(capture->end.watch);
+        capture_schedule(capture, 0);
+}
+
+/* A fork that only led to an exec is no history worth keeping. */
+static bool is_mere_launch(const struct capture *capture)
+{
+        return capture->end.reason == END_EXEC && capture->lineage.forked &&
+               !capture_has_dump(capture) && capture->journal.quota.item->n_children == 0;
+}
+
+int capture_finish(struct capture *capture)
+{
+        struct journal *journal = &capture->journal;
+        uint64_t end = max_u64(capture->end.time, journal->latest + 1);
+
+        if (is_mere_launch(capture)) {
+                io_remove_tree(journal->path);
+                return 0;
+        }
+
+        /* Nothing may hold the end back, not even a placeholder on a full disk. */
+        if (journal->error < 0)
+                capture->code.unmasked = (struct range){ 0 };
+        writer_add(&journal->writer, SIDECAR_END, capture->end.reason, &end, sizeof(end));
+        int r = capture_commit(capture);
+        if (r < 0)
+                return r;
+
+        fchmod(journal->writer.sidecar_fd, STATEDIR_FINISHED_MODE);
+        quota_deinit(&journal->quota, true);
+        return 0;
+}

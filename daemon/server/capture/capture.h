@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A capture that is being written. Ending only marks it: a later turn drains and frees it, so a
+ * pointer to it stays good until control is back in the loop.
+ */
+#pragma once
+
+#include "server/capture/backlog.h"
+#include "server/capture/code.h"
+#include "server/capture/process.h"
+#include "server/capture/regions.h"
+#include "server/capture/source.h"
+#include "server/tracker/tracker.h"
+
+#define CAPTURES_PID_BUCKETS 1024
+
+struct captures {
+        struct loop *loop;
+        struct journals journals;
+        struct tracker *tracker; /* NULL if it is off or was refused */
+        const char *socket;      /* that their clients connect to */
+
+        void (*take_turn)(struct capture *capture, void *userdata);
+        void *userdata;
+
+        TAILQ_HEAD(, capture) all;
+        LIST_HEAD(, capture) by_pid[CAPTURES_PID_BUCKETS];
+};
+
+/* How its records are put in order; see intake/turn.h. Times are CLOCK_MONOTONIC. */
+struct schedule {
+        sd_event_source *timer;
+        struct backlog backlog;
+        uint64_t round;     /* when the one under way began, or 0 */
+        uint64_t horizon;   /* the same, on the timeline */
+        uint64_t caught_up; /* all that was reported by then is stored or counted */
+};
+
+struct lineage {
+        struct sidecar_parent parent; /* its id is "" if there is none */
+        bool forked;                  /* it began with a fork that BPF saw */
+        bool inherited;
+        struct inheritance *inheritance; /* while the parent's code is being copied */
+};
+
+struct capture {
+        struct captures *captures;
+        TAILQ_ENTRY(capture) link;
+        LIST_ENTRY(capture) pid_link;
+        struct charge charge;
+
+        struct identity identity;
+        struct process process;
+        struct {
+                uint64_t token;     /* of its clients; 0 until one gives it */
+                bool begin_guessed; /* its hello had no time */
+                bool marker_mapped; /* by a client that no longer says so itself */
+        } image;
+        struct {
+                sd_event_source *watch;
+                enum end_reason reason;
+                uint64_t time;
+                uint64_t noticed; /* CLOCK_MONOTONIC */
+        } end;
+
+        struct journal journal;
+        struct code code;
+        struct regions regions;
+        struct lineage lineage;
+        struct schedule schedule;
+        TAILQ_HEAD(, stream) streams;
+};
+
+/* Both take the process over. `begin` is on `timeline`. -EDQUOT: the user is at a limit. */
+int capture_create(struct captures *captures, struct process *process, bool private,
+                   enum clock_kind timeline, uint64_t begin, struct capture **ret_capture);
+int capture_resume(struct captures *captures, struct process *process,
+                   const struct history *history, struct capture **ret_capture);
+
+/* Leaves the files as they are, for a later daemon. It must have no streams or inheritance left. */
+void capture_free(struct capture *capture);
+
+/* The captures of one pid, newest first. At most one has not ended. */
+struct capture *capture_first_of(struct captures *captures, pid_t pid);
+struct capture *capture_next_of(struct capture *capture);
+struct capture *capture_find_live(struct captures *captures, pid_t pid);
+struct capture *capture_find_by_id(struct captures *captures, const char *id);
+
+static inline struct timekeeper *capture_timekeeper(const struct capture *capture)
+{
+        return capture->captures->journals.timekeeper;
+}
+
+static inline uint64_t capture_time(struct capture *capture, uint64_t time, enum clock_kind from)
+{
+        return timekeeper_convert(capture_timekeeper(capture), time, from,
+                                  capture->identity.timeline);
+}
+
+static inline uint64_t capture_now(struct capture *capture)
+{
+        return timekeeper_now(capture_timekeeper(capture), capture->identity.timeline);
+}
+
+static inline bool capture_has_ended(const struct capture *capture)
+{
+        return capture->end.reason != END_NONE;
+}
+
+/* Whether the round under way is its last, which gets what was there at its end. */
+static inline bool capture_is_ending(const struct capture *capture)
+{
+        return capture_has_ended(capture) && capture->schedule.round >= capture->end.noticed;
+}
+
+static inline bool capture_has_dump(const struct capture *capture)
+{
+        return capture->journal.dump_clock != CLOCK_KIND_NONE;
+}
+
+static inline bool capture_has_parent(const struct capture *capture)
+{
+        return capture->lineage.parent.id[0] != '\0';
+}
+
+void capture_set_image(struct capture *capture, uint64_t token);
+
+/* Has the tracker watch the process. */
+void capture_hold(struct capture *capture);
+
+/* Gives the capture a turn within so many nanoseconds. */
+void capture_schedule(struct capture *capture, uint64_t delay);
+
+/* What the dump gets from now on is dated no earlier. */
+void capture_advance(struct capture *capture, uint64_t time, enum clock_kind clock);
+
+/* For a fact that has its place among records that may be unread. See struct backlog_item. */
+void capture_defer(struct capture *capture, const struct fact *fact, bool optional);
+
+/* Stores the first of those. `blind`: earlier records may still be unread. */
+void capture_store_deferred(struct capture *capture, bool blind);
+
+/* Whether a turn has anything to do. */
+bool capture_has_work(const struct capture *capture);
+
+/* Whether all up to that CLOCK_MONOTONIC time is stored or counted. If not, it will be. */
+bool capture_catch_up(struct capture *capture, uint64_t time);
+
+/* Writes what is pending, and tells the streams. Records that cannot be written count as lost. */
+int capture_commit(struct capture *capture);
+
+/* `time` is on the capture's timeline. Only the first end counts. */
+void capture_end(struct capture *capture, enum end_reason reason, uint64_t time);
+
+/* Records the end. Afterwards the capture is to be freed, and on failure to be tried again. */
+int capture_finish(struct capture *capture);
+
+#define capture_warn(capture, ...)                                                                 \
+        loop_warn_about((capture)->captures->loop,                                                 \
+                        (&(struct log_subject){ (capture)->process.pid, (capture)->identity.uid,   \
+                                                (capture)->identity.id }),                         \
+                        __VA_ARGS__)

@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/capture/regions.h"
+
+static enum region_kind kind_of(const struct range *known)
+{
+        return (enum region_kind)known->time;
+}
+
+static void remember(struct regions *regions, struct rangemap *map, struct range known)
+{
+        if (rangemap_insert(map, &known) < 0)
+                journal_suspect_loss(regions->journal);
+}
+
+/* Readers replay by time, which must therefore follow the order in which we learnt things. */
+static void note(struct regions *regions, uint64_t time, uint64_t start, uint64_t end,
+                 enum region_kind kind)
+{
+        regions->time = max_u64(regions->time, time);
+        journal_note_region(regions->journal,
+                            &(struct fact){ regions->time, start, .size = end - start,
+                                            .type = FACT_REGION, .detail = kind });
+}
+
+void regions_note_tracked(struct regions *regions)
+{
+        if (!regions->tracked)
+                writer_note(&regions->journal->writer, SIDECAR_TRACKED, 0, NULL, 0);
+        regions->tracked = true;
+}
+
+int regions_restore(struct regions *regions, const struct history *history)
+{
+        int r = 0;
+
+        regions->tracked = history->tracked;
+        regions->time = history_latest(history);
+        regions->unwatched = history_last_commit(history);
+        for (size_t i = 0; r == 0 && i < history->timeline.n_regions; i++) {
+                const struct region *region = &history->timeline.regions[i];
+
+                if (region->end == TIME_NEVER)
+                        r = rangemap_insert(&regions->known,
+                                            &(struct range){ region->address,
+                                                             region->address + region->size,
+                                                             .time = region->kind });
+        }
+        return r;
+}
+
+void regions_copy(struct regions *heir, const struct regions *regions)
+{
+        for (const struct range *known = rangemap_next(&regions->known, 0); known;
+             known = rangemap_next(&regions->known, known->end)) {
+                remember(heir, &heir->known, *known);
+                if (kind_of(known) != REGION_NONE)
+                        note(heir, 0, known->start, known->end, kind_of(known));
+        }
+}
+
+bool regions_have_backing(const struct regions *regions, uint64_t start, uint64_t end,
+                          uint64_t backing)
+{
+        const struct range *known = rangemap_first_in(&regions->known, start, end);
+
+        if (!known || backing == 0)
+                return false;
+        for (; known; known = rangemap_first_in(&regions->known, known->end, end))
+                if (known->value != backing)
+                        return false;
+        return true;
+}
+
+void regions_cut(struct regions *regions, uint64_t time, uint64_t start, uint64_t end)
+{
+        for (const struct range *found; (found = rangemap_first_in(&regions->known, start, end));) {
+                struct range known = *found;
+
+                if (rangemap_cut(&regions->known, known, start, end) < 0)
+                        journal_suspect_loss(regions->journal);
+                if (kind_of(&known) != REGION_NONE)
+                        note(regions, time, max_u64(start, known.start), min_u64(end, known.end),
+                             REGION_NONE);
+        }
+}
+
+/* The first mapping that ends above `address`, or NULL. */
+static const struct mapping *next_mapping(const struct snapshot *snapshot, uint64_t address)
+{
+        size_t low = 0, high = snapshot->n_mappings;
+
+        while (low < high) {
+                size_t middle = low + (high - low) / 2;
+
+                if (snapshot->mappings[middle].end <= address)
+                        low = middle + 1;
+                else
+                        high = middle;
+        }
+        return low < snapshot->n_mappings ? &snapshot->mappings[low] : NULL;
+}
+
+void regions_apply_snapshot(struct regions *regions, const struct snapshot *snapshot, uint64_t time,
+                            void (*gone)(void *userdata, uint64_t start, uint64_t end),
+                            void *userdata)
+{
+        struct rangemap next = { 0 };
+        const struct range *known;
+
+        for (uint64_t start = 0, end; (known = rangemap_next(&regions->known, start));
+             start = end) {
+                start = max_u64(start, known->start);
+
+                const struct mapping *mapping = next_mapping(snapshot, start);
+                bool mapped = mapping && mapping->start <= start;
+
+                end = !mapping ? known->end
+                               : min_u64(known->end, mapped ? mapping->end : mapping->start);
+                if (!mapped)
+                        gone(userdata, start, end);
+                else if (mapping->kind == REGION_NONE)
+                        remember(regions, &next,
+                                 (struct range){ start, end, REGION_NONE, mapping->backing });
+                if (kind_of(known) != REGION_NONE && (!mapped || mapping->kind == REGION_NONE))
+                        note(regions, time, start, end, REGION_NONE);
+        }
+
+        for (size_t i = 0; i < snapshot->n_mappings; i++) {
+                const struct mapping *mapping = &snapshot->mappings[i];
+
+                if (mapping->kind == REGION_NONE)
+                        continue;
+
+                known = rangemap_next(&regions->known, mapping->start);
+                if (!known || known->start != mapping->start || known->end != mapping->end ||
+                    kind_of(known) != mapping->kind)
+                        note(regions, time, mapping->start, mapping->end, mapping->kind);
+                remember(regions, &next,
+                         (struct range){ mapping->start, mapping->end, mapping->kind,
+                                         mapping->backing });
+        }
+
+        rangemap_deinit(&regions->known);
+        regions->known = next;
+        regions->from_snapshot = true;
+        regions->unwatched = 0;
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/control/sync.h"
+
+#include "base/now.h"
+#include "server/capture/marker.h"
+
+#define TIMEOUT (2 * NS_PER_S)
+#define POLL_US 1000
+
+struct sync {
+        struct captures *captures;
+        const struct peer *asker;
+        sync_handler done;
+        void *userdata;
+        sd_event_source *source;
+        uint64_t began;
+        uint64_t ticket;
+        uint64_t horizon; /* 0 until the tracker has handed everything over */
+};
+
+static bool is_awaited(const struct sync *sync, const struct capture *capture)
+{
+        return !sync->asker ||
+               directory_may_read(&sync->captures->journals.disk->directory, sync->asker->fd,
+                                  &sync->asker->credentials, &capture->identity);
+}
+
+static bool is_reached(struct sync *sync)
+{
+        struct captures *captures = sync->captures;
+        struct capture *capture;
+        bool reached = true;
+
+        if (captures->tracker && !tracker_is_synced(captures->tracker, sync->ticket))
+                return false;
+        if (sync->horizon == 0) {
+                TAILQ_FOREACH(capture, &captures->all, link)
+                        marker_check_exec(capture);
+                sync->horizon = now_ns(CLOCK_MONOTONIC);
+        }
+        TAILQ_FOREACH(capture, &captures->all, link)
+                if (!capture_catch_up(capture, sync->horizon) && is_awaited(sync, capture))
+                        reached = false;
+        return reached;
+}
+
+static int on_poll(sd_event_source *source, uint64_t time, void *userdata)
+{
+        struct sync *sync = userdata;
+        uint64_t elapsed = now_ns(CLOCK_MONOTONIC) - sync->began;
+        bool reached = is_reached(sync);
+
+        if (reached || elapsed > TIMEOUT) {
+                sync->done(sync->userdata, reached);
+                return 0;
+        }
+        sd_event_source_set_time_relative(source, POLL_US + elapsed / NS_PER_US / 8);
+        return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+int sync_new(struct clients *clients, const struct peer *asker, sync_handler done, void *userdata,
+             struct sync **ret_sync)
+{
+        struct captures *captures = clients->captures;
+        CLEANUP(freep) struct sync *sync = malloc(sizeof(*sync));
+
+        if (!sync)
+                return -ENOMEM;
+
+        clients_admit_waiting(clients);
+        *sync = (struct sync){
+                .captures = captures,
+                .asker = asker,
+                .done = done,
+                .userdata = userdata,
+                .began = now_ns(CLOCK_MONOTONIC),
+                .ticket = captures->tracker ? tracker_sync(captures->tracker) : 0,
+        };
+
+        /* As a timer, it comes after the exits and hang-ups that already wait in the loop. */
+        int r = sd_event_add_time_relative(captures->loop->event, &sync->source, CLOCK_MONOTONIC,
+                                           POLL_US / 4, 1, on_poll, sync);
+        if (r < 0)
+                return r;
+        *ret_sync = STEAL(sync);
+        return 0;
+}
+
+void sync_free(struct sync *sync)
+{
+        if (sync)
+                sd_event_source_disable_unref(sync->source);
+        free(sync);
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/intake/turn.h"
+
+#include "base/now.h"
+#include "server/capture/credentials.h"
+#include "server/capture/inherit.h"
+#include "server/capture/marker.h"
+#include "server/intake/clients.h"
+
+/* A turn takes up no further record after so many bytes, read or written, or after this long. */
+#define TURN_BYTES (256 * KIB)
+#define TURN_TIME (5 * NS_PER_MS)
+
+static void begin_round(struct capture *capture, struct clients *clients)
+{
+        struct schedule *schedule = &capture->schedule;
+        uint64_t now = now_ns(CLOCK_MONOTONIC);
+        struct stream *stream;
+        bool has_records = false;
+
+        schedule->horizon = capture_now(capture);
+
+        /* A stream whose hello waits may have records from before any other's. */
+        if (capture_has_ended(capture))
+                clients_admit_waiting(clients);
+        else
+                listener_accept_all(&clients->listener);
+        schedule->round = now;
+
+        /* In this order, no record from after a change of credentials gets into the old capture. */
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                has_records |= stream->source && stream->source->ops->begin(stream, now);
+        if (has_records)
+                credentials_check(capture);
+}
+
+static void peek(struct stream *stream, uint64_t now)
+{
+        stream->next = stream->source ? stream->source->ops->peek(stream, now) : TIME_NEVER;
+}
+
+/* Returns 1 once the round is over, 0 if the turn is, and -EAGAIN if it has to wait for a client.
+ */
+static int merge(struct capture *capture, uint64_t now)
+{
+        uint64_t horizon =
+                capture_is_ending(capture) ? SOURCE_BLOCKED - 1 : capture->schedule.horizon;
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                peek(stream, now);
+
+        for (uint64_t bytes_read = 0;;) {
+                uint64_t time = backlog_next_time(&capture->schedule.backlog);
+                struct stream *earliest = NULL;
+                bool blind = false;
+
+                TAILQ_FOREACH(stream, &capture->streams, link) {
+                        if (stream->next == SOURCE_BLOCKED)
+                                return -EAGAIN;
+                        blind |= stream->stuck;
+                        if (stream->next < time)
+                                time = (earliest = stream)->next;
+                }
+                if (time > horizon)
+                        return 1;
+                if (bytes_read >= TURN_BYTES ||
+                    writer_pending(&capture->journal.writer) >= TURN_BYTES ||
+                    now_ns(CLOCK_MONOTONIC) - now > TURN_TIME)
+                        return 0;
+
+                if (earliest) {
+                        bytes_read += earliest->source->ops->take(earliest);
+                        peek(earliest, now);
+                } else {
+                        capture_store_deferred(capture, blind);
+                }
+        }
+}
+
+/* Returns how soon the next turn is wanted. */
+static uint64_t rest(struct capture *capture, uint64_t now, enum progress progress)
+{
+        uint64_t delay = TIME_NEVER;
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->source)
+                        delay = min_u64(delay, stream->source->ops->rest(stream, now, progress));
+        return delay;
+}
+
+static void finish(struct capture *capture)
+{
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                stream_close(stream);
+        while (capture->schedule.backlog.n_items > 0)
+                capture_store_deferred(capture, false);
+        if (capture_finish(capture) < 0)
+                return;
+        streams_free(capture);
+        capture_free(capture);
+}
+
+void turn_take(struct capture *capture, void *userdata)
+{
+        struct schedule *schedule = &capture->schedule;
+
+        if (!capture->lineage.inheritance && schedule->round == 0)
+                begin_round(capture, userdata);
+        if (capture->lineage.inheritance) {
+                schedule->round = 0;
+                capture_schedule(capture, inherit_turn(capture));
+                return;
+        }
+
+        uint64_t now = now_ns(CLOCK_MONOTONIC);
+        int r = merge(capture, now);
+        enum progress progress = r <= 0                       ? PROGRESS_PARTIAL
+                                 : capture_is_ending(capture) ? PROGRESS_LAST
+                                                              : PROGRESS_ROUND;
+
+        capture_commit(capture);
+        capture_schedule(capture, rest(capture, now, progress));
+        if (progress != PROGRESS_PARTIAL) {
+                schedule->caught_up = max_u64(schedule->caught_up, schedule->round);
+                schedule->round = 0;
+        }
+
+        if (progress == PROGRESS_LAST)
+                finish(capture);
+        else if (r == 0 || (r > 0 && (capture_has_ended(capture) || schedule->backlog.n_items > 0)))
+                capture_schedule(capture, 0);
+}
+
+void turn_tick(struct capture *capture)
+{
+        marker_check_exec(capture);
+
+        /* Its clients then connect again, get a new capture, and are told to resend their code. */
+        if (!capture_has_ended(capture) && journal_was_deleted(&capture->journal)) {
+                capture_warn(capture, "%s was deleted while its process ran",
+                             capture->journal.path);
+                capture_end(capture, END_UNSEEN, capture_now(capture));
+        }
+
+        bool was_stopped = quota_is_stopped(&capture->journal.quota);
+        quota_review(&capture->journal.quota);
+        if (capture_has_work(capture) || was_stopped != quota_is_stopped(&capture->journal.quota))
+                capture_schedule(capture, 0);
+}
