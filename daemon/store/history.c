@@ -157,6 +157,8 @@ uint64_t history_latest(const struct history *history)
 
         if (timeline->n_versions > 0)
                 latest = max_u64(latest, timeline->versions[timeline->n_versions - 1].begin);
+        if (timeline->n_gaps > 0)
+                latest = max_u64(latest, timeline->gaps[timeline->n_gaps - 1].begin);
         if (history->running) {
                 struct anchor now;
 
