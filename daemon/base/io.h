@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/un.h>
 
+#include "base/bytes.h"
+
 /* Fails with -ENODATA at the end of the file. */
 int io_read_at(int fd, void *data, size_t size, uint64_t offset);
 int io_write_at(int fd, const void *data, size_t size, uint64_t offset);
@@ -36,3 +38,8 @@ int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path);
 int mapped_file_init_copy(struct mapped_file *file, int dir_fd, const char *path);
 
 void mapped_file_deinit(struct mapped_file *file);
+
+static inline struct bytes mapped_file_bytes(const struct mapped_file *file)
+{
+        return (struct bytes){ file->data, file->size };
+}

@@ -191,7 +191,7 @@ int listing_init(struct listing *listing, const struct history *history,
         if (listing->function.code_unknown)
                 return -ENODATA;
 
-        r = choose_isa(history->machine, thumb || listing->address != version->address,
+        r = choose_isa(history->meta.machine, thumb || listing->address != version->address,
                        &listing->isa);
         if (r < 0 || listing->function.code.size == 0)
                 return r;

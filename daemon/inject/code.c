@@ -100,7 +100,7 @@ int code_write(struct code *code, const struct symbolizer *symbolizer, const str
 
         r = find_occupied(symbolizer, hits, &occupied);
         for (size_t i = 0; r == 0 && i < symbolizer->sources.n_all; i++) {
-                request.machine = symbolizer->sources.all[i]->history->machine;
+                request.machine = symbolizer->sources.all[i]->history->meta.machine;
                 r = objects_init(&code[i].objects, &request, code[i].placements,
                                  code[i].n_placements, error);
         }

@@ -59,16 +59,10 @@ struct dump_move {
         uint64_t index;
 };
 
-/* Then the lines, each with a file name and a NUL after it. */
+/* Then the lines, as a struct function has them. */
 struct dump_debug_info {
         uint64_t address;
         uint64_t n_lines;
-};
-
-struct dump_line {
-        uint64_t address;
-        uint32_t line;
-        uint32_t discriminator; /* samply reads it as the column */
 };
 
 /* Then .eh_frame and .eh_frame_hdr: the order that perf reads, not the one that it specifies. */

@@ -99,7 +99,7 @@ static uint64_t convert(const struct excerpt *excerpt, uint64_t time)
 {
         const struct history *history = excerpt->history;
 
-        return clock_map_convert(&history->clocks, time, history->identity.timeline,
+        return clock_map_convert(&history->meta.clocks, time, history->identity.timeline,
                                  excerpt->clock);
 }
 
@@ -177,7 +177,7 @@ int excerpt_write_dump(const struct history *history, uint64_t from, uint64_t to
                         gaps[n_gaps++] = timeline->gaps[i];
         qsort(gaps, n_gaps, sizeof(*gaps), compare_gaps);
 
-        dump_append_header(&excerpt.pending, history->machine, history->identity.pid, clock,
+        dump_append_header(&excerpt.pending, history->meta.machine, history->identity.pid, clock,
                            convert(&excerpt, history->identity.begin));
         int r = drain(&excerpt);
         for (size_t v = 0, g = 0; r == 0 && (v < n_versions || g < n_gaps);)

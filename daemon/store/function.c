@@ -5,7 +5,6 @@
 
 #include "base/buffer.h"
 #include "base/macro.h"
-#include "store/dumpfile.h"
 
 bool function_next_line(const struct function *function, struct bytes *lines, struct line *line)
 {

@@ -4,6 +4,13 @@
 
 #include "base/bytes.h"
 
+/* An entry of a line table. A file name and a NUL follow it. */
+struct dump_line {
+        uint64_t address;
+        uint32_t line;
+        uint32_t discriminator; /* samply reads it as the column */
+};
+
 struct function {
         uint64_t address;
         struct bytes name; /* from a dump, a NUL follows it; only a capture's is safe text */

@@ -7,66 +7,29 @@
 #pragma once
 
 #include "base/cleanup.h"
-#include "base/io.h"
-#include "model/timeline.h"
-#include "store/capture-types.h"
-#include "store/clock.h"
-#include "store/function.h"
+#include "store/dumpscan.h"
+#include "store/metadata.h"
+#include "store/provenance.h"
+#include "store/reader.h"
 
 /* How many captures back a child's code is looked for. */
 #define HISTORY_ANCESTORS_MAX 64
-
-/* A stretch of a bare dump that is of no use. */
-struct omission {
-        uint64_t offset;
-        uint64_t size;
-        const char *reason; /* static */
-};
 
 struct history {
         char *path;
         char *dump_path; /* NULL: the process never called the library */
         struct identity identity;
-
-        /* NULL where unknown. Several engines in one process are joined by commas. */
-        char *runtime;
-        char *command;
-        char *cgroup;
-        char *host;
-        char *socket; /* of the daemon that wrote it */
-
-        enum import_kind imported;
-        uint64_t import_date; /* in nanoseconds since 1970 */
-        char *source;         /* the file that was imported, or NULL */
-
-        uint32_t format_version;
-        uint32_t machine;           /* as in ELF */
-        enum clock_kind dump_clock; /* none without a dump */
-        struct clock_map clocks;
-        struct clock_map perf_clock; /* the fewer anchors that have that clock */
-
-        char parent[CAPTURE_ID_SIZE]; /* the capture whose code this one inherited, or "" */
-        bool parent_missing;          /* that code is needed but cannot be read */
-
-        uint64_t end; /* TIME_NEVER if none is recorded */
-        enum end_reason end_reason;
+        struct provenance provenance;
+        struct metadata meta;
         bool running;
-        bool tracked; /* BPF watched it, so `regions` means something */
-
-        uint64_t loads; /* the functions that the process itself reported */
-        struct losses losses;
-        uint64_t dump_size;
-        uint64_t sidecar_size;
+        bool parent_missing; /* inherited code is needed but cannot be read */
+        uint64_t loads;      /* the functions that the process itself reported */
 
         struct timeline timeline;
-
-        struct omission *omissions;
-        size_t n_omissions;
+        struct dump_scan scan; /* of a bare dump */
 
         /* What the versions point into. */
-        struct mapped_file sidecar;
-        struct mapped_file dump;
-        struct bytes entries;     /* the committed part of the sidecar */
+        struct reader files;
         struct byte_cache *cache; /* patched code, or a bare dump's mended lines, once read */
         struct history *ancestor;
 };
@@ -104,15 +67,6 @@ bool history_is_borrowed(const struct version *version);
 /* The sidecar's entry for the dump's records of just this version. False if the dump has none. */
 bool history_find_records(const struct history *history, const struct version *version,
                           uint64_t *ret_locator);
-
-/*
- * For a bare dump alone: the function at the address of its LOAD, and with its raw unwind table.
- * Lines that need mending go to `line_storage`, or stay spoiled if that is NULL.
- */
-struct buffer;
-struct foreign_item;
-int history_read_item(const struct history *history, const struct version *version,
-                      struct buffer *line_storage, struct foreign_item *ret_item);
 
 /* When its last commit was written; 0 if that is not known. */
 uint64_t history_last_commit(const struct history *history);

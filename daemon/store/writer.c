@@ -83,14 +83,14 @@ static int cut_to_committed(const struct writer *writer)
 int writer_resume(struct writer *writer, const struct history *history)
 {
         CLEANUP(closep) int dir_fd = open_directory(history->path);
-        struct bytes entries = history->entries;
+        struct bytes entries = history->files.entries;
 
         if (dir_fd < 0)
                 return negative_errno();
 
         writer->pid = history->identity.pid;
-        writer->sidecar_size = history->sidecar_size;
-        writer->dump_size = history->dump_size;
+        writer->sidecar_size = history->files.sidecar_size;
+        writer->dump_size = history->meta.dump_size;
         for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);)
                 writer->next_index += entry.type == SIDECAR_LOAD || entry.type == SIDECAR_RESTATED;
 

@@ -77,7 +77,8 @@ PRINTF(2, 3) static int note(struct search *search, const char *format, ...)
 static int64_t wall_lead(const struct candidate *candidate, uint64_t time, uint64_t wall)
 {
         const struct history *history = candidate->history;
-        const struct anchor *anchor = &history->clocks.anchors[history->clocks.n_anchors - 1];
+        const struct anchor *anchor =
+                &history->meta.clocks.anchors[history->meta.clocks.n_anchors - 1];
         uint64_t then = timebase_convert(&candidate->timebase,
                                          anchor_get(anchor, history->identity.timeline));
         int64_t lead = (int64_t)(wall - anchor_get(anchor, CLOCK_KIND_REALTIME) - (time - then));
@@ -95,7 +96,8 @@ static enum belonging judge(const struct search *search, const struct candidate 
 
         if (candidate->marker || candidate->forced)
                 return BELONGS;
-        if (info->host[0] && history->host && strcmp(info->host, history->host) != 0)
+        if (info->host[0] && history->provenance.host &&
+            strcmp(info->host, history->provenance.host) != 0)
                 return FOREIGN;
 
         if (info->reference_realtime != 0) {
@@ -120,7 +122,8 @@ static bool overlaps_recording(const struct search *search, const struct candida
         uint64_t end = candidate->end;
 
         /* With no end on record, the pid may be another's by the time of the recording. */
-        if (history->end_reason == END_UNSEEN && history->end == TIME_NEVER && !candidate->marker)
+        if (history->meta.end_reason == END_UNSEEN && history->meta.end == TIME_NEVER &&
+            !candidate->marker)
                 end = timebase_convert(&candidate->timebase, history_latest(history));
         return candidate->forced || candidate->marker ||
                (candidate->begin <= search->processes->last + LATENESS_MAX &&
@@ -149,17 +152,17 @@ static int index_source(struct source *source, const struct timebase *timebase)
 
 static int note_doubts(struct search *search, const struct history *history)
 {
-        uint64_t lost = losses_total(&history->losses);
+        uint64_t lost = losses_total(&history->meta.losses);
         int r = 0;
 
         if (lost > 0)
                 r = note(search, "%s lost %ju records, so some of its code may be unknown",
                          history->path, (uintmax_t)lost);
-        else if (history->losses.unknown)
+        else if (history->meta.losses.unknown)
                 r = note(search, "%s may be incomplete", history->path);
         if (r == 0 && history->parent_missing)
                 r = note(search, "%s inherited code from %s, which cannot be read", history->path,
-                         history->parent);
+                         history->meta.parent);
         return r;
 }
 
@@ -211,7 +214,7 @@ static int consider(struct search *search, struct candidate *candidate)
 
         /* An import may be from any machine and any day, so its pid proves nothing. */
         if (is_known(candidate->process, history) ||
-            (history->imported && !candidate->forced && !candidate->marker))
+            (history->provenance.imported && !candidate->forced && !candidate->marker))
                 return 0;
 
         int r = timebase_init(&candidate->timebase, history, search->info, search->processes->first,
@@ -225,7 +228,7 @@ static int consider(struct search *search, struct candidate *candidate)
                 return r;
 
         candidate->begin = timebase_convert(&candidate->timebase, history->identity.begin);
-        candidate->end = timebase_convert(&candidate->timebase, history->end);
+        candidate->end = timebase_convert(&candidate->timebase, history->meta.end);
         if (!overlaps_recording(search, candidate))
                 return note_if_later(search, candidate);
 
@@ -282,7 +285,7 @@ static int add_forced(struct search *search, const char *path)
         if (r < 0)
                 return error_set(search->error, r, "%s: %s", path, history_strerror(r));
 
-        if (candidate.history->imported == IMPORT_PERF_MAP)
+        if (candidate.history->provenance.imported == IMPORT_PERF_MAP)
                 return error_set(
                         search->error, -ENODATA,
                         "%s was made from a perf map, and has no code or times; perf reads "

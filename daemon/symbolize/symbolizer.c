@@ -8,7 +8,7 @@ static uint64_t takeover_time(const struct process *child, struct image life)
                 const struct image *own = &child->images[i];
                 const struct history *history = own->source->history;
 
-                if (own->frozen || own->from != life.from || !history->parent[0])
+                if (own->frozen || own->from != life.from || !history->meta.parent[0])
                         continue;
                 for (size_t j = 0; j < history->timeline.n_versions; j++)
                         life.until = min_u64(life.until, history->timeline.versions[j].begin);

@@ -18,7 +18,7 @@ struct symbols {
 /* On Arm, the low bit of a pointer to code says Thumb, and is no part of the address. */
 static inline uint64_t code_address(const struct history *history, uint64_t pointer)
 {
-        return history->machine == EM_ARM ? pointer & ~UINT64_C(1) : pointer;
+        return history->meta.machine == EM_ARM ? pointer & ~UINT64_C(1) : pointer;
 }
 
 /* For the addresses from `first` to `last` alone, which is quicker. */

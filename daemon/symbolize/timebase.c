@@ -107,14 +107,14 @@ static int gather_perf_anchors(struct timebase *timebase, const struct history *
         struct clock_map *map = &timebase->perf;
         int r = 0;
 
-        map->counter_hz = history->clocks.counter_hz;
-        for (size_t i = 0; r == 0 && i < history->perf_clock.n_anchors; i++)
-                r = ARRAY_APPEND(map->anchors, map->n_anchors, history->perf_clock.anchors[i]);
+        map->counter_hz = history->meta.clocks.counter_hz;
+        for (size_t i = 0; r == 0 && i < history->meta.perf_clock.n_anchors; i++)
+                r = ARRAY_APPEND(map->anchors, map->n_anchors, history->meta.perf_clock.anchors[i]);
 
         /* A capture that ended with an anchor needs no later one. */
-        bool closed = history->end != TIME_NEVER && map->n_anchors > 1;
+        bool closed = history->meta.end != TIME_NEVER && map->n_anchors > 1;
         if (r < 0 || closed ||
-            (history->identity.id[0] && !history->imported &&
+            (history->identity.id[0] && !history->provenance.imported &&
              !identity_is_of_this_boot(&history->identity)))
                 return r;
 
@@ -132,7 +132,7 @@ static void judge_perf_anchors(struct timebase *timebase, const struct history *
         const struct clock_map *map = &timebase->perf;
 
         first = max_u64(first, timebase_convert(timebase, history->identity.begin));
-        last = min_u64(last, timebase_convert(timebase, history->end));
+        last = min_u64(last, timebase_convert(timebase, history->meta.end));
         add_error(timebase, excess_u64(anchor_get(&map->anchors[0], CLOCK_KIND_PERF), first));
         add_error(timebase,
                   excess_u64(last, anchor_get(&map->anchors[map->n_anchors - 1], CLOCK_KIND_PERF)));
@@ -146,7 +146,7 @@ int timebase_init(struct timebase *timebase, const struct history *history,
                 .info = info,
                 .from = history->identity.timeline,
                 .to = recording_clock(info),
-                .clocks = history->clocks,
+                .clocks = history->meta.clocks,
         };
         if (timebase->to == CLOCK_KIND_NONE)
                 return error_set(error, -EDOM,

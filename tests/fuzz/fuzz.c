@@ -95,15 +95,15 @@ static void convert_time(const struct history *history, uint64_t time)
         enum clock_kind from = history->identity.timeline;
 
         for (enum clock_kind to = CLOCK_KIND_MONOTONIC; to <= CLOCK_KIND_RAW; to++)
-                if (clock_map_relates(&history->clocks, from, to))
-                        clock_map_convert(&history->clocks, time, from, to);
+                if (clock_map_relates(&history->meta.clocks, from, to))
+                        clock_map_convert(&history->meta.clocks, time, from, to);
 }
 
 static void read_timers(const struct history *history)
 {
         CLEANUP(timer_list_deinit) struct timer_list list = { 0 };
 
-        assert(timer_list_init(&list, history->entries) == 0);
+        assert(timer_list_init(&list, history->files.entries) == 0);
         for (size_t i = 0; i < list.count; i++)
                 assert(memchr(list.timers[i].name, '\0', sizeof(list.timers[i].name)));
 }
@@ -115,10 +115,10 @@ void fuzz_read_history(const char *path)
 
         if (history_open(path, &history) < 0)
                 return;
-        fuzz_assert_safe_text(history->runtime);
-        fuzz_assert_safe_text(history->command);
-        fuzz_assert_safe_text(history->cgroup);
-        fuzz_assert_safe_text(history->socket);
+        fuzz_assert_safe_text(history->provenance.runtime);
+        fuzz_assert_safe_text(history->provenance.command);
+        fuzz_assert_safe_text(history->provenance.cgroup);
+        fuzz_assert_safe_text(history->provenance.socket);
         for (size_t i = 0; i < history->timeline.n_versions; i++)
                 read_version(history, &history->timeline.versions[i]);
 

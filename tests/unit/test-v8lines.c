@@ -72,7 +72,8 @@ static void test_sound_lines_are_not_copied(void **state)
         const char *file = read_file_name(history);
 
         assert_string_equal(file, SCRIPT);
-        assert_true((uintptr_t)file - (uintptr_t)history->dump.data < history->dump.size);
+        assert_true((uintptr_t)file - (uintptr_t)history->files.dump.data <
+                    history->files.dump.size);
 }
 
 static void test_spoiled_lines_are_copied_once(void **state)

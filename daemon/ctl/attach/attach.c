@@ -24,10 +24,12 @@ static int note_capture(struct history **history, void *userdata)
         const struct search *search = userdata;
 
         /* A private daemon takes its socket with it. */
-        if (!capture->dump_path || !capture->socket || access(capture->socket, F_OK) < 0)
+        if (!capture->dump_path || !capture->provenance.socket ||
+            access(capture->provenance.socket, F_OK) < 0)
                 return 0;
         /* Another engine in the same process says nothing of a runtime that we could reach. */
-        if (!search->runtime->load_agent || strstr(capture->runtime ?: "", search->runtime->name))
+        if (!search->runtime->load_agent ||
+            strstr(capture->provenance.runtime ?: "", search->runtime->name))
                 memcpy(search->capture, capture->identity.id, CAPTURE_ID_SIZE);
         return 0;
 }

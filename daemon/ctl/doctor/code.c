@@ -28,15 +28,15 @@ static const struct {
 static void check_losses(struct findings *findings, const struct history *history)
 {
         for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++) {
-                if (history->losses.counts[reason] == 0)
+                if (history->meta.losses.counts[reason] == 0)
                         continue;
                 findings_add(findings, FINDING_PROBLEM, loss_findings[reason].id,
                              "Process %u lost %" PRIu64 " of its records, because %s.",
-                             history->identity.pid, history->losses.counts[reason],
+                             history->identity.pid, history->meta.losses.counts[reason],
                              loss_findings[reason].cause);
                 findings_mend(findings, "%s", loss_findings[reason].remedy);
         }
-        if (history->losses.unknown) {
+        if (history->meta.losses.unknown) {
                 findings_add(findings, FINDING_WARNING, "lost-unknown",
                              "Process %u may have lost records that nobody could count.",
                              history->identity.pid);
@@ -131,7 +131,7 @@ static void check_names(struct findings *findings, const struct history *history
 
 void check_code(struct findings *findings, const struct history *history, bool tsc_unconvertible)
 {
-        if (history->dump_clock == CLOCK_KIND_COUNTER && tsc_unconvertible) {
+        if (history->meta.dump_clock == CLOCK_KIND_COUNTER && tsc_unconvertible) {
                 findings_add(
                         findings, FINDING_PROBLEM, "dump-unconvertible",
                         "The dump of process %u has TSC stamps, which perf cannot convert here.",

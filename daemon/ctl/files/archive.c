@@ -49,8 +49,9 @@ static bool is_packed(const struct packing *packing, const char *path)
 /* From the history's own view, in which a running capture's two files agree. */
 static int pack_history(struct tar *tar, const struct history *history)
 {
-        struct bytes dump = { history->dump.data, min_u64(history->dump.size, history->dump_size) };
-        struct bytes sidecar = { history->sidecar.data, history->sidecar_size };
+        struct bytes dump = { history->files.dump.data,
+                              min_u64(history->files.dump.size, history->meta.dump_size) };
+        struct bytes sidecar = { history->files.sidecar.data, history->files.sidecar_size };
 
         if (!sidecar.data)
                 return tar_add(tar, "dumps", history->path, dump);

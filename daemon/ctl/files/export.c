@@ -51,15 +51,15 @@ static int resolve_window(const struct request *request, const struct history *h
 static int write_excerpt(const struct request *request, const struct history *history, FILE *stream)
 {
         enum clock_kind timeline = history->identity.timeline;
-        enum clock_kind clock = request->clock ?: history->dump_clock ?: timeline;
+        enum clock_kind clock = request->clock ?: history->meta.dump_clock ?: timeline;
         uint64_t from, to;
 
-        if (history->imported == IMPORT_PERF_MAP && !request->perf_map)
+        if (history->provenance.imported == IMPORT_PERF_MAP && !request->perf_map)
                 return log_errno(-ENODATA,
                                  "%s was made from a perf map, and lacks the code and the times "
                                  "that a jitdump needs; use --format perf-map",
                                  history->path);
-        if (!clock_map_relates(&history->clocks, timeline, clock))
+        if (!clock_map_relates(&history->meta.clocks, timeline, clock))
                 return log_errno(-EDOM, "%s does not tell how %s relates to its clock, %s",
                                  history->path, clock_kind_name(clock), clock_kind_name(timeline));
 
@@ -91,10 +91,10 @@ static int export_capture(const struct request *request)
         int r = capture_open(request->capture, &history);
         if (r != 0)
                 return r;
-        if (losses_any(&history->losses))
+        if (losses_any(&history->meta.losses))
                 log_warning("records were lost, or may have been; see 'jitdumpctl info'");
         if (history->parent_missing)
-                log_warning("the code inherited from %s is unreadable", history->parent);
+                log_warning("the code inherited from %s is unreadable", history->meta.parent);
 
         if (!request->output)
                 return write_excerpt(request, history, stdout);

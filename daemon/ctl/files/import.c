@@ -70,7 +70,8 @@ static int copy_version(struct import *import, const struct history *dump,
         struct function *function = &item.function;
         bool unwinding;
 
-        int r = history_read_item(dump, version, &lines, &item);
+        int r = dump_scan_read(mapped_file_bytes(&dump->files.dump), version->locator, &lines,
+                               &item);
         if (r < 0)
                 return r;
 
@@ -81,7 +82,7 @@ static int copy_version(struct import *import, const struct history *dump,
                 else if (version->origin == ORIGIN_LOADED)
                         drop(import,
                              (struct omission){
-                                     (uint64_t)(item.raw_eh_frame.data - dump->dump.data),
+                                     (uint64_t)(item.raw_eh_frame.data - dump->files.dump.data),
                                      item.raw_eh_frame.size,
                                      "an unwind table that does not fit its function" },
                              0);
@@ -108,10 +109,10 @@ static int copy_dump(struct import *import, const struct history *dump)
         CLEANUP(rangemap_deinit) struct rangemap written = { 0 };
         struct import_capture *capture = &import->capture;
 
-        capture->writer.machine = dump->machine;
+        capture->writer.machine = dump->meta.machine;
         int r = begin(import, IMPORT_JITDUMP, &dump->identity)
                         ?: writer_create_dump(&capture->writer, capture->staging,
-                                              &capture->identity, dump->dump_clock,
+                                              &capture->identity, dump->meta.dump_clock,
                                               dump->identity.begin);
         for (size_t i = 0; r == 0 && i < timeline->n_versions; i++)
                 r = copy_version(import, dump, &timeline->versions[i], &written);
@@ -122,7 +123,7 @@ static int copy_dump(struct import *import, const struct history *dump)
                 if (gap->begin < gap->end)
                         sidecar_append_fact(&capture->batch.sidecar, &fact, NULL);
         }
-        return r ?: import_capture_finish(capture, &dump->losses);
+        return r ?: import_capture_finish(capture, &dump->meta.losses);
 }
 
 static int import_dump(struct import *import, struct bytes file)
@@ -141,14 +142,14 @@ static int import_dump(struct import *import, struct bytes file)
         int r = history_open_dump(import->source, &dump);
         if (r < 0)
                 return log_errno(r, "cannot read %s: %s", import->name, history_strerror(r));
-        if (dump->loads == 0 && dump->n_omissions > 0)
+        if (dump->loads == 0 && dump->scan.n_omissions > 0)
                 return log_errno(-EBADMSG, "%s has no whole function; at offset %" PRIu64 ": %s",
-                                 import->name, dump->omissions[0].offset,
-                                 dump->omissions[0].reason);
+                                 import->name, dump->scan.omissions[0].offset,
+                                 dump->scan.omissions[0].reason);
 
         import->loads = dump->loads;
-        for (size_t i = 0; i < dump->n_omissions; i++)
-                drop(import, dump->omissions[i], 0);
+        for (size_t i = 0; i < dump->scan.n_omissions; i++)
+                drop(import, dump->scan.omissions[i], 0);
         r = copy_dump(import, dump);
         return r < 0 ? store_failure(import, r) : 0;
 }

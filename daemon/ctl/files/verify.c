@@ -21,11 +21,11 @@ static int verify_file(const char *path, struct verification *verification)
 
 static void check_sidecar(const struct history *history, struct flaws *flaws)
 {
-        struct bytes entries = history->entries;
+        struct bytes entries = history->files.entries;
 
         for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);) {
                 struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
-                struct bytes dump = { history->dump.data, history->dump.size }, records;
+                struct bytes dump = mapped_file_bytes(&history->files.dump), records;
                 struct function function;
 
                 if ((entry.type == SIDECAR_LOAD || entry.type == SIDECAR_RESTATED) &&
@@ -50,8 +50,9 @@ static int verify_capture(const char *capture, struct verification *verification
                 return log_errno(-ENOENT, "%s has no jitdump to verify", history->path);
 
         /* A daemon may be writing past the last commit just now. */
-        struct bytes dump = { history->dump.data,
-                              history->running ? history->dump_size : history->dump.size };
+        struct bytes dump = { history->files.dump.data, history->running
+                                                                ? history->meta.dump_size
+                                                                : history->files.dump.size };
         check_sidecar(history, &verification->flaws);
         r = verify_dump(dump, verification);
         return r < 0 ? log_errno(r, "cannot read %s: %m", history->path) : 0;

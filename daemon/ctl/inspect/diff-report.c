@@ -23,9 +23,10 @@ static bool can_disassemble(const struct history *history)
 
 static const char *why_sizes_only(const struct history *a, const struct history *b)
 {
-        if (a->imported == IMPORT_PERF_MAP || b->imported == IMPORT_PERF_MAP)
+        if (a->provenance.imported == IMPORT_PERF_MAP || b->provenance.imported == IMPORT_PERF_MAP)
                 return "a capture made from a perf map has no code bytes";
-        if (a->timeline.n_versions > 0 && b->timeline.n_versions > 0 && a->machine != b->machine)
+        if (a->timeline.n_versions > 0 && b->timeline.n_versions > 0 &&
+            a->meta.machine != b->meta.machine)
                 return "the captures are of different machine architectures";
         if (!can_disassemble(a) || !can_disassemble(b))
                 return "there is no disassembler for this machine architecture";

@@ -176,7 +176,7 @@ static int disasm(char **operands, bool json)
         int r = capture_open(operands[0], &job.history);
         if (r != 0)
                 return r;
-        if (arg.thumb && job.history->machine != EM_ARM)
+        if (arg.thumb && job.history->meta.machine != EM_ARM)
                 return log_errno(-EINVAL, "--thumb is for 32-bit Arm, which %s is not",
                                  job.history->path);
 

@@ -67,7 +67,7 @@ int method_row_init(struct method_row *row, const struct method *method,
                         cells[column_of[which]] =
                                 (struct cell){ true, .number = statistics->values[which] };
 
-        if (history->imported != IMPORT_PERF_MAP) {
+        if (history->provenance.imported != IMPORT_PERF_MAP) {
                 struct cell *load = &cells[COLUMN_LOAD_TIME], *life = &cells[COLUMN_LIFETIME];
 
                 /* A load may be dated before the capture began. */

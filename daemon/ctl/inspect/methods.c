@@ -123,7 +123,7 @@ static int print_methods(const struct history *history, uint64_t time, bool for_
         for (size_t i = 0; i < list.n_methods && r == 0 && wants_more(printer); i++) {
                 const struct method *method = &list.methods[i];
 
-                if (time != TIME_NEVER && !was_there(method, history->end, time))
+                if (time != TIME_NEVER && !was_there(method, history->meta.end, time))
                         continue;
                 r = method_row_init(&row, method, history);
                 if (r < 0 || !takes(&row))

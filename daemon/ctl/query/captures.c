@@ -58,9 +58,9 @@ uint64_t capture_date(const struct history *history)
 {
         enum clock_kind timeline = history->identity.timeline;
 
-        if (!clock_map_relates(&history->clocks, timeline, CLOCK_KIND_REALTIME))
+        if (!clock_map_relates(&history->meta.clocks, timeline, CLOCK_KIND_REALTIME))
                 return 0;
-        return clock_map_convert(&history->clocks, history->identity.begin, timeline,
+        return clock_map_convert(&history->meta.clocks, history->identity.begin, timeline,
                                  CLOCK_KIND_REALTIME);
 }
 
@@ -76,7 +76,7 @@ static int open_path(const struct captures *captures, const char *path,
         json_object *unwritten = json_member(captures->status, "unwritten");
         struct losses more = control_losses(json_member(unwritten, history->identity.id));
 
-        losses_add(&history->losses, &more);
+        losses_add(&history->meta.losses, &more);
         return 0;
 }
 
@@ -141,7 +141,7 @@ int captures_walk_running(const struct captures *captures, uint32_t pid, capture
 static bool is_newer(const struct history *a, const struct history *b)
 {
         return (compare_u64(capture_date(a), capture_date(b))
-                        ?: compare_u64(a->import_date, b->import_date)) > 0;
+                        ?: compare_u64(a->provenance.import_date, b->provenance.import_date)) > 0;
 }
 
 static int keep_newest(struct history **history, void *userdata)

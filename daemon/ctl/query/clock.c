@@ -147,7 +147,7 @@ static int output_capture(struct output *output, const char *capture, const stru
         anchor_set(&then, from, time);
         complete_anchor(&then, map, from);
         if (from != CLOCK_KIND_PERF && anchor_get(&then, timeline) != 0)
-                complete_anchor(&then, &history->perf_clock, timeline);
+                complete_anchor(&then, &history->meta.perf_clock, timeline);
 
         output_stored_counter(output, history->identity.counter_hz);
         output_readings(output, &then);

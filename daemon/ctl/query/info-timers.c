@@ -40,7 +40,7 @@ static struct compilation sum_methods(const struct history *history)
         struct compilation sum = { 0 };
 
         /* Statistics are in the sidecar. */
-        if (history->entries.size == 0 || method_list_init(&list, history) < 0)
+        if (history->files.entries.size == 0 || method_list_init(&list, history) < 0)
                 return sum;
 
         for (size_t i = 0; i < list.n_methods; i++) {
@@ -102,7 +102,7 @@ void info_output_timers(const struct history *history, struct output *output)
 {
         CLEANUP(timer_list_deinit) struct timer_list list = { 0 };
 
-        exit_unless_allocated(timer_list_init(&list, history->entries) == 0);
+        exit_unless_allocated(timer_list_init(&list, history->files.entries) == 0);
         output_compilation(history, &list, output);
         output_begin_table(output, "timers");
         for (size_t i = 0; i < list.count; i++)

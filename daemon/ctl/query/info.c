@@ -24,7 +24,8 @@ static void output_span(const struct history *history, struct output *output)
 {
         uint64_t end = max_u64(history_latest(history), history->identity.begin), ns;
 
-        OUTPUT_IF(history->imported != IMPORT_PERF_MAP && instant_elapsed(history, end, &ns),
+        OUTPUT_IF(history->provenance.imported != IMPORT_PERF_MAP &&
+                          instant_elapsed(history, end, &ns),
                   output_seconds, output, "seconds", "Duration", ns);
 }
 
@@ -32,12 +33,12 @@ static void output_span(const struct history *history, struct output *output)
 static void output_origin(const struct history *history, struct output *output)
 {
         const struct identity *identity = &history->identity;
-        bool ended = history->end_reason != END_NONE;
+        bool ended = history->meta.end_reason != END_NONE;
         char boot_text[SD_ID128_STRING_MAX];
         sd_id128_t boot;
 
         output_text(output, "end_reason", ended ? "Ended by" : NULL,
-                    ended ? end_reason_name(history->end_reason) : NULL);
+                    ended ? end_reason_name(history->meta.end_reason) : NULL);
         output_count(output, "uid", "Uid", identity->uid);
         output_count(output, "gid", "Gid", identity->gid);
         output_flag(output, "private", NULL, identity->private);
@@ -47,24 +48,25 @@ static void output_origin(const struct history *history, struct output *output)
         if (!identity_is_of_this_boot(identity))
                 output_remark(output, " (not this one)");
 
-        output_text(output, "parent", "Parent", history->parent[0] ? history->parent : NULL);
+        output_text(output, "parent", "Parent",
+                    history->meta.parent[0] ? history->meta.parent : NULL);
         output_flag(output, "parent_missing", NULL, history->parent_missing);
         if (history->parent_missing)
                 output_remark(output, " (unreadable, so inherited code has no names)");
 
-        output_text(output, "socket", "Socket", history->socket);
+        output_text(output, "socket", "Socket", history->provenance.socket);
         output_count(output, "counter_hz", "Counter", identity->counter_hz);
         output_remark(output, " Hz");
-        output_bytes(output, "sidecar_bytes", "Sidecar size", history->sidecar_size);
-        output_count(output, "format_version", "Format", history->format_version);
+        output_bytes(output, "sidecar_bytes", "Sidecar size", history->files.sidecar_size);
+        output_count(output, "format_version", "Format", history->files.format_version);
 }
 
 static void output_import(const struct history *history, struct output *output)
 {
         output_begin_object(output, "import");
-        output_text(output, "source", "Source", history->source);
-        output_text(output, "format", "Its format", import_kind_name(history->imported));
-        output_date(output, "date", "Imported", history->import_date);
+        output_text(output, "source", "Source", history->provenance.source);
+        output_text(output, "format", "Its format", import_kind_name(history->provenance.imported));
+        output_date(output, "date", "Imported", history->provenance.import_date);
         output_end(output);
 }
 
@@ -106,12 +108,12 @@ static int info(char **operands, bool json)
                 return r;
 
         uint64_t time = summary_output(history, false, output);
-        output_text(output, "machine", "Machine", machine_name(history->machine));
-        output_bytes(output, "dump_bytes", "Dump size", history->dump_size);
-        if (history->n_omissions > 0 && history->losses.unknown)
+        output_text(output, "machine", "Machine", machine_name(history->meta.machine));
+        output_bytes(output, "dump_bytes", "Dump size", history->meta.dump_size);
+        if (history->scan.n_omissions > 0 && history->meta.losses.unknown)
                 output_remark(output, " (the file is torn or damaged: see 'jitdumpctl verify')");
         output_span(history, output);
-        if (history->imported)
+        if (history->provenance.imported)
                 output_import(history, output);
         else if (history->identity.id[0])
                 output_origin(history, output);

@@ -54,14 +54,14 @@ int instant_parse_option(const struct verb_option *option, const char *text)
 
 static uint64_t to_monotonic(const struct history *history, uint64_t time)
 {
-        return clock_map_convert(&history->clocks, time, history->identity.timeline,
+        return clock_map_convert(&history->meta.clocks, time, history->identity.timeline,
                                  CLOCK_KIND_MONOTONIC);
 }
 
 int instant_find_anchors(const struct history *history, enum clock_kind clock,
                          const struct clock_map **ret_map)
 {
-        *ret_map = clock == CLOCK_KIND_PERF ? &history->perf_clock : &history->clocks;
+        *ret_map = clock == CLOCK_KIND_PERF ? &history->meta.perf_clock : &history->meta.clocks;
         if (clock != CLOCK_KIND_PERF || (*ret_map)->n_anchors > 0)
                 return 0;
         return log_errno(-EDOM,
@@ -81,7 +81,7 @@ int instant_resolve(const struct instant *instant, const struct history *history
                 *ret_time = history_latest(history);
                 return 0;
         }
-        if (history->imported == IMPORT_PERF_MAP)
+        if (history->provenance.imported == IMPORT_PERF_MAP)
                 return log_errno(-EDOM, "%s was made from a perf map, which has no times",
                                  history->path);
 
@@ -111,8 +111,8 @@ bool instant_elapsed(const struct history *history, uint64_t time, uint64_t *ret
 {
         uint64_t begin = history->identity.begin;
 
-        if (time < begin ||
-            !clock_map_relates(&history->clocks, history->identity.timeline, CLOCK_KIND_MONOTONIC))
+        if (time < begin || !clock_map_relates(&history->meta.clocks, history->identity.timeline,
+                                               CLOCK_KIND_MONOTONIC))
                 return false;
         *ret_ns = to_monotonic(history, time) - to_monotonic(history, begin);
         return true;
@@ -126,8 +126,8 @@ uint64_t instant_snap(const struct instant *instant, const struct history *histo
 {
         struct function function;
 
-        if (instant->kind == INSTANT_READING && instant->clock == history->dump_clock &&
-            history->dump_clock != history->identity.timeline && version->begin > time &&
+        if (instant->kind == INSTANT_READING && instant->clock == history->meta.dump_clock &&
+            history->meta.dump_clock != history->identity.timeline && version->begin > time &&
             version->begin - time < CONVERSION_SLACK &&
             history_read_without_lines(history, version, &function) == 0 &&
             function.dump_time == instant->value)

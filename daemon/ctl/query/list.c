@@ -9,7 +9,7 @@
 
 static int add_row(struct history **history, void *output)
 {
-        uint64_t date = capture_date(*history) ?: (*history)->import_date;
+        uint64_t date = capture_date(*history) ?: (*history)->provenance.import_date;
 
         output_begin_row(output);
         output_sort_key(output, TEXT_PRINT(32 + CAPTURE_ID_SIZE, "%020" PRIu64 " %s", date,

@@ -46,7 +46,7 @@ static void explain_neighbours(const struct history *history, struct answer answ
         if (before && history_read_without_lines(history, before, &function) == 0)
                 log_info("%s was there until %s, when %s", (const char *)function.name.data,
                          instant_text(history, before->end).text,
-                         before->end == history->end
+                         before->end == history->meta.end
                                  ? "the capture ended"
                                  : "it was unloaded, moved, overwritten or unmapped");
         if (after && history_read_without_lines(history, after, &function) == 0)
@@ -59,7 +59,7 @@ static void explain_absence(const struct history *history, uint64_t address, uin
 {
         const struct region *last = NULL;
 
-        if (history->imported == IMPORT_PERF_MAP) {
+        if (history->provenance.imported == IMPORT_PERF_MAP) {
                 log_error("no function at 0x%" PRIx64, address);
         } else {
                 log_error("no function at 0x%" PRIx64 " at %s", address,
@@ -76,13 +76,13 @@ static void explain_absence(const struct history *history, uint64_t address, uin
         }
         if (last && region_is_live(last, time))
                 log_info("it is JIT memory, for which the runtime had given no name");
-        else if (last && last->end != history->end)
+        else if (last && last->end != history->meta.end)
                 log_info("it was JIT memory until %s", instant_text(history, last->end).text);
 
-        if (losses_any(&history->losses))
+        if (losses_any(&history->meta.losses))
                 log_info("records were lost, or may have been; see 'jitdumpctl info'");
         if (history->parent_missing)
-                log_info("the code inherited from %s is unreadable", history->parent);
+                log_info("the code inherited from %s is unreadable", history->meta.parent);
 }
 
 static void output_source(const struct function *function, uint64_t offset, struct output *output)
@@ -108,7 +108,7 @@ static void output_time(const struct history *history, const char *key, const ch
 {
         uint64_t ns;
 
-        if (history->imported == IMPORT_PERF_MAP)
+        if (history->provenance.imported == IMPORT_PERF_MAP)
                 time = TIME_NEVER;
         output_text(output, key, label,
                     time == TIME_NEVER ? NULL : instant_text(history, time).text);

@@ -94,7 +94,7 @@ void method_list_deinit(struct method_list *list)
 
 void method_warn_of_losses(const struct history *history)
 {
-        if (losses_any(&history->losses))
+        if (losses_any(&history->meta.losses))
                 log_warning(
                         "%s has lost or torn records, so it may lack methods that were compiled",
                         history->path);
@@ -135,8 +135,9 @@ int method_read(const struct method *method, const struct history *history,
 
 bool method_lifetime(const struct method *method, const struct history *history, uint64_t *ret_ns)
 {
-        uint64_t end = min_u64(method->last->end,
-                               history->end_reason == END_UNSEEN ? TIME_NEVER : history->end);
+        uint64_t end =
+                min_u64(method->last->end,
+                        history->meta.end_reason == END_UNSEEN ? TIME_NEVER : history->meta.end);
         uint64_t from, to;
 
         if (end == TIME_NEVER ||

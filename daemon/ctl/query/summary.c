@@ -11,13 +11,13 @@ static const char *state_name(const struct history *history)
 {
         if (!history->identity.id[0])
                 return NULL;
-        if (history->imported)
+        if (history->provenance.imported)
                 return "imported";
         if (history->running)
                 return "running";
-        if (history->end_reason == END_EXEC || history->end_reason == END_CREDENTIALS)
+        if (history->meta.end_reason == END_EXEC || history->meta.end_reason == END_CREDENTIALS)
                 return "replaced";
-        return history->end_reason == END_SHUTDOWN ? "detached" : "exited";
+        return history->meta.end_reason == END_SHUTDOWN ? "detached" : "exited";
 }
 
 /* Returns what would capture a stock runtime that reports nothing, or NULL. */
@@ -26,7 +26,7 @@ static char *recognize(const struct history *history, struct recognition *recogn
         pid_t pid = (pid_t)history->identity.pid;
 
         if (!history->running || recognize_process(pid, recognition) < 0) {
-                recognize_command(history->command, recognition);
+                recognize_command(history->provenance.command, recognition);
                 pid = 0;
         }
         if (history->dump_path || history->timeline.n_versions > 0 || !recognition->runtime->name ||
@@ -60,11 +60,11 @@ static void output_process(const struct history *history, const char *recognized
         if (identity->inner_pid != identity->pid)
                 output_remark(output, row ? "/%u" : " (%u in its namespace)", identity->inner_pid);
 
-        output_text(output, "runtime", row ? NULL : "Runtime", history->runtime);
-        output_text(output, "command", row ? NULL : "Command", history->command);
+        output_text(output, "runtime", row ? NULL : "Runtime", history->provenance.runtime);
+        output_text(output, "command", row ? NULL : "Command", history->provenance.command);
         output_text(output, "recognized", NULL, recognized);
         if (row)
-                output_text(output, NULL, "RUNTIME", history->runtime ?: recognized ?: history->command);
+                output_text(output, NULL, "RUNTIME", history->provenance.runtime ?: recognized ?: history->provenance.command);
         output_text(output, "state", row ? "STATE" : "State", state_name(history));
         output_date(output, "began", row ? NULL : "Began", capture_date(history));
 }
@@ -76,19 +76,19 @@ static void output_code(const struct history *history, struct coverage coverage,
 
         output_count(output, "functions", row ? "FUNCTIONS" : "Functions", coverage.functions);
         output_count(output, "loads", row ? "LOADS" : "Loads", history->loads);
-        output_count(output, "lost", row ? "LOST" : "Lost", losses_total(&history->losses));
-        summary_output_losses(&history->losses, !row, output);
-        output_flag(output, "lost_unknown", NULL, history->losses.unknown);
-        if (history->losses.unknown)
+        output_count(output, "lost", row ? "LOST" : "Lost", losses_total(&history->meta.losses));
+        summary_output_losses(&history->meta.losses, !row, output);
+        output_flag(output, "lost_unknown", NULL, history->meta.losses.unknown);
+        if (history->meta.losses.unknown)
                 output_remark(output, row ? "+" : ", and perhaps more that nobody could count");
 
         output_bytes(output, "named_bytes", row ? "NAMED" : "Named", coverage.named_bytes);
         output_bytes(output, "unknown", row ? "UNKNOWN" : "Unknown", coverage.unknown_bytes);
         output_want_column(output, "UNKNOWN", coverage.unknown_bytes > 0);
-        output_bytes(output, "mapped_bytes", history->tracked ? mapped_label : NULL,
+        output_bytes(output, "mapped_bytes", history->meta.tracked ? mapped_label : NULL,
                      coverage.mapped_bytes);
-        output_flag(output, "tracked", NULL, history->tracked);
-        if (!history->tracked)
+        output_flag(output, "tracked", NULL, history->meta.tracked);
+        if (!history->meta.tracked)
                 output_unknown(output, NULL, mapped_label);
 }
 
@@ -102,12 +102,13 @@ uint64_t summary_output(const struct history *history, bool row, struct output *
         output_process(history, recognition.runtime->name, row, output);
         output_code(history, timeline_coverage(&history->timeline, time), row, output);
 
-        output_text(output, "cgroup", row ? "CGROUP" : "Cgroup", history->cgroup);
+        output_text(output, "cgroup", row ? "CGROUP" : "Cgroup", history->provenance.cgroup);
         output_want_column(output, "CGROUP", history->identity.inner_pid != history->identity.pid);
         output_text(output, "remedy", row ? "TO CAPTURE" : remedy ? "To capture" : NULL, remedy);
         output_want_column(output, "TO CAPTURE", remedy != NULL);
         output_text(output, "path", row ? NULL : "Path", history->path);
         output_text(output, "dump", row ? NULL : "Dump", history->dump_path);
-        output_text(output, "clock", row ? NULL : "Clock", clock_kind_name(history->dump_clock));
+        output_text(output, "clock", row ? NULL : "Clock",
+                    clock_kind_name(history->meta.dump_clock));
         return time;
 }

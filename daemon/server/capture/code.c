@@ -88,7 +88,7 @@ static int restore_version(struct code *code, const struct history *history,
 int code_restore(struct code *code, const struct history *history)
 {
         const struct timeline *timeline = &history->timeline;
-        struct bytes entries = history->entries;
+        struct bytes entries = history->files.entries;
         struct fact fact;
         int r = 0;
 
@@ -103,7 +103,7 @@ int code_restore(struct code *code, const struct history *history)
         /* The history leaves inherited copies out until they are complete. */
         for (struct sidecar_entry entry;
              r == 0 && history->ancestor && sidecar_take_entry(&entries, &entry);) {
-                code->locator = sidecar_entry_offset(&entry, history->sidecar.data);
+                code->locator = sidecar_entry_offset(&entry, history->files.sidecar.data);
                 if (entry.type == SIDECAR_LOAD && entry.detail == ORIGIN_INHERITED &&
                     sidecar_take_fact(&entry, &fact))
                         r = model_apply(&code->model, &fact);

@@ -173,7 +173,7 @@ static int copy_version(struct inheritance *inheritance, const struct version *v
         struct capture *capture = inheritance->capture;
         struct fact fact = { version->begin, version->address, .size = version->size,
                              .type = FACT_LOAD, .detail = ORIGIN_INHERITED };
-        bool live = version->end >= inheritance->history->end;
+        bool live = version->end >= inheritance->history->meta.end;
         struct function function;
 
         if (!history_is_borrowed(version) || version->revision != 0 || live != live_pass)
@@ -203,7 +203,7 @@ static void copy_gaps(struct inheritance *inheritance)
                 struct fact fact = fact_gap(gap->address, gap->size, gap->begin, gap->begin);
 
                 if (gap->begin < gap->end &&
-                    (gap->begin == history->identity.begin || gap->end >= history->end))
+                    (gap->begin == history->identity.begin || gap->end >= history->meta.end))
                         code_lose(code, &fact);
         }
 }

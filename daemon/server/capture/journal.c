@@ -41,14 +41,14 @@ int journal_create(struct journal *journal, struct identity *identity)
 
 static void restore_table(struct journal *journal, const struct history *history)
 {
-        struct bytes entries = history->entries;
+        struct bytes entries = history->files.entries;
         struct fact gap;
 
         for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);) {
                 if (entry.type != SIDECAR_GAPS || entry.detail != SIDECAR_GAPS_TABLE ||
                     entry.body.size != TABLE_GAPS * sizeof(struct sidecar_gap))
                         continue;
-                journal->table.offset = (uint64_t)(entry.body.data - history->sidecar.data);
+                journal->table.offset = (uint64_t)(entry.body.data - history->files.sidecar.data);
                 while (sidecar_take_fact(&entry, &gap))
                         journal_keep_gap(journal, &gap);
                 return;
@@ -59,7 +59,7 @@ int journal_resume(struct journal *journal, const struct history *history)
 {
         uint32_t version = SIDECAR_VERSION;
 
-        journal->dump_clock = history->dump_clock;
+        journal->dump_clock = history->meta.dump_clock;
         journal->latest = history_latest(history);
         journal->path = strdup(history->path);
         if (!journal->path)

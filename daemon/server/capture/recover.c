@@ -49,7 +49,7 @@ static int restore_entry(struct capture *capture, const struct sidecar_entry *en
 
 static int restore(struct capture *capture, const struct history *history)
 {
-        struct bytes entries = history->entries;
+        struct bytes entries = history->files.entries;
         struct stream *stream;
         int r = 0;
 
@@ -76,7 +76,7 @@ static void find_process(const struct identity *identity, struct process *proces
 static int take_up(struct captures *captures, const struct history *history)
 {
         CLEANUP(process_deinit) struct process process;
-        const struct clock_map *clocks = &history->clocks;
+        const struct clock_map *clocks = &history->meta.clocks;
         struct capture *capture;
 
         find_process(&history->identity, &process);
@@ -136,9 +136,10 @@ static int recover_one(struct captures *captures, const char *path)
 
         if (!identity_is_of_this_boot(&history->identity))
                 return seal(captures, history);
-        if (!history->socket || strcmp(history->socket, socket) != 0)
+        if (!history->provenance.socket || strcmp(history->provenance.socket, socket) != 0)
                 return 0;
-        return history->end != TIME_NEVER ? seal(captures, history) : take_up(captures, history);
+        return history->meta.end != TIME_NEVER ? seal(captures, history)
+                                               : take_up(captures, history);
 }
 
 static int visit(const char *path, const char *id, void *userdata)

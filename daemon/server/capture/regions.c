@@ -33,7 +33,7 @@ int regions_restore(struct regions *regions, const struct history *history)
 {
         int r = 0;
 
-        regions->tracked = history->tracked;
+        regions->tracked = history->meta.tracked;
         regions->time = history_latest(history);
         regions->unwatched = history_last_commit(history);
         for (size_t i = 0; r == 0 && i < history->timeline.n_regions; i++) {

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/dumpscan.h"
+
+#include "base/cleanup.h"
+#include "base/macro.h"
+#include "store/v8lines.h"
+
+struct scan {
+        struct dump_scan *result;
+        struct timeline *timeline;
+        uint64_t file_size;
+        uint64_t start, end; /* of the item at hand */
+        uint64_t time;       /* of the latest item that had one */
+};
+
+static int omit(struct scan *scan, const char *reason)
+{
+        struct dump_scan *result = scan->result;
+
+        return ARRAY_APPEND(result->omissions, result->n_omissions,
+                            (struct omission){ scan->start, scan->end - scan->start, reason });
+}
+
+static int add_fact(struct scan *scan, const struct fact *fact)
+{
+        scan->time = fact->time;
+        return timeline_add(scan->timeline, fact);
+}
+
+static int scan_damage(struct scan *scan, struct fact gap)
+{
+        static const char damaged[] = "a torn or malformed record, up to the next whole one";
+        struct dump_scan *result = scan->result;
+
+        /* The search for a record may stop at what only looks like one. */
+        if (result->n_omissions > 0) {
+                const struct omission *last = &result->omissions[result->n_omissions - 1];
+
+                if (last->reason == damaged && last->offset + last->size == scan->start) {
+                        scan->start = last->offset;
+                        result->n_omissions--;
+                        result->losses.counts[LOSS_INVALID]--;
+                }
+        }
+
+        result->losses.unknown = true;
+
+        /* Damage before a record that we had is part of a buffer that was written twice. */
+        bool is_new = result->loads > 0 && (gap.time > 0 || gap.until > scan->time);
+        gap.time = gap.until = gap.time ?: scan->time + 1;
+        if (is_new && timeline_add(scan->timeline, &gap) < 0)
+                return -ENOMEM;
+        if (scan->end == scan->file_size)
+                return omit(scan, "the file ends in an unfinished or malformed record");
+        result->losses.counts[LOSS_INVALID]++;
+        return omit(scan, damaged);
+}
+
+static int scan_function(struct scan *scan, const struct foreign_item *item)
+{
+        const struct function *function = &item->function;
+        struct dump_scan *result = scan->result;
+
+        if (function->code.size == 0)
+                return omit(scan, "a function without code");
+        if (function->address > UINT64_MAX - function->code.size) {
+                result->losses.counts[LOSS_INVALID]++;
+                return omit(scan, "a function that runs past the last address");
+        }
+
+        if (strcmp((const char *)function->name.data, DUMP_PLACEHOLDER) == 0) {
+                struct fact gap =
+                        fact_gap(function->address, function->code.size, item->time, item->time);
+
+                return add_fact(scan, &gap);
+        }
+
+        /* Some writers put the wall clock in the header, so the first function sets the start. */
+        if (result->loads++ == 0 || item->time < result->begin)
+                result->begin = item->time;
+        return add_fact(scan,
+                        &(struct fact){ item->time, function->address, .size = function->code.size,
+                                        .locator = scan->start, .type = FACT_LOAD });
+}
+
+static int compare_omissions(const void *a, const void *b)
+{
+        return compare_u64(((const struct omission *)a)->offset,
+                           ((const struct omission *)b)->offset);
+}
+
+static int omit_unmatched(struct scan *scan)
+{
+        struct dump_scan *result = scan->result;
+        int r = 0;
+
+        for (size_t i = 0; r == 0 && i < scan->timeline->n_unmatched; i++) {
+                scan->start = scan->timeline->unmatched[i];
+                scan->end = scan->start + sizeof(struct dump_record) + sizeof(struct dump_move);
+                result->losses.counts[LOSS_UNMATCHED]++;
+                r = omit(scan, "a move of code that was not loaded, or past the last address");
+        }
+        if (result->omissions)
+                qsort(result->omissions, result->n_omissions, sizeof(struct omission),
+                      compare_omissions);
+        return r;
+}
+
+int dump_scan(struct bytes file, struct timeline *timeline, struct dump_scan *result)
+{
+        struct bytes rest = file;
+
+        int r = dump_take_header(&rest, &result->header);
+        if (r < 0)
+                return r;
+
+        struct scan scan = { result, timeline, file.size, .end = file.size - rest.size };
+        result->whole_size = scan.end;
+        while (r == 0 && rest.size > 0) {
+                struct foreign_item item;
+                enum foreign_kind kind = foreign_take(&result->header, &rest, true, &item);
+
+                scan.start = scan.end;
+                scan.end = file.size - rest.size;
+                if (kind == FOREIGN_FUNCTION)
+                        r = scan_function(&scan, &item);
+                if (kind == FOREIGN_MOVE)
+                        r = add_fact(&scan,
+                                     &(struct fact){ item.time, item.function.address,
+                                                     .target = item.target, .locator = scan.start,
+                                                     .type = FACT_MOVE });
+                if (kind == FOREIGN_DAMAGE)
+                        r = scan_damage(&scan, item.gap);
+                else
+                        result->whole_size = scan.end;
+        }
+        return r ?: timeline_settle(timeline, TIME_NEVER) ?: omit_unmatched(&scan);
+}
+
+int dump_scan_read(struct bytes file, uint64_t locator, struct buffer *line_storage,
+                   struct foreign_item *ret_item)
+{
+        struct dump_header header;
+
+        bytes_read_padded(file, &header, sizeof(header));
+        if (!bytes_skip(&file, locator) ||
+            foreign_take(&header, &file, true, ret_item) != FOREIGN_FUNCTION)
+                return -EBADMSG;
+        if (line_storage)
+                v8_mend_lines(ret_item, line_storage);
+        return line_storage && line_storage->failed ? -ENOMEM : 0;
+}
