@@ -45,8 +45,9 @@ static __always_inline void note_loss(struct tracker_watch *watch,
         struct tracker_loss *loss = watch->losses;
         __u64 least = -1;
 
-        for (struct tracker_loss *other = loss; other < watch->losses + TRACKER_LOSSES_MAX;
-             other++) {
+#pragma unroll
+        for (int i = 0; i < TRACKER_LOSSES_MAX; i++) {
+                struct tracker_loss *other = &watch->losses[i];
                 __u64 distance = other->last == 0            ? LOSS_REACH
                                  : other->start > event->end ? other->start - event->end
                                  : event->start > other->end ? event->start - other->end
@@ -86,8 +87,10 @@ static __always_inline void send_losses(struct tracker_watch *watch, __u32 pid)
 {
         struct tracker_event event = { .pid = pid, .type = TRACKER_MAYBE_UNMAPPED };
 
-        for (struct tracker_loss *loss = watch->losses; loss < watch->losses + TRACKER_LOSSES_MAX;
-             loss++) {
+#pragma unroll
+        for (int i = 0; i < TRACKER_LOSSES_MAX; i++) {
+                struct tracker_loss *loss = &watch->losses[i];
+
                 event.time = __sync_fetch_and_or(&loss->last, 0);
                 event.start = loss->start;
                 event.end = loss->end;

@@ -60,6 +60,28 @@ def test_unmapping_ends_names(guest, service):
     client.finish()
 
 
+MAYMOVE_FIXED, RWX, PRIVATE_FIXED, MMAP = 3, 7, 0x12, 9
+
+
+@pytest.mark.parametrize("call, succeeds", [
+    ("map {page} {code}", True),
+    ("remap {data} {page} {page} {flags} {code}", True),
+    ("remap {code} {page} {page} {flags} {data}", True),
+    ("remap {page} {page} {page} {flags} {code}", False),
+    ("unmap {code} 4611686018427387904", False),
+    (f"syscall {MMAP} {{code}} {{page}} {RWX} {PRIVATE_FIXED} 0 0", False),
+])
+def test_the_outcome_of_a_call_is_read_off_this_kernel(guest, service, call, succeeds):
+    client = Client(guest, ALICE)
+    client.load("f", 1)
+    order = call.format(code=client.memory, data=client.memory + PAGE, page=PAGE,
+                        flags=MAYMOVE_FIXED)
+    assert (client(order) != -1) == succeeds
+    capture = service.capture(client.pid)
+    assert (capture["functions"], capture["unknown"]) == (not succeeds, 0)
+    client.finish()
+
+
 def check_shares(guest, recording):
     report = guest.run(f"perf report -i {recording} --stdio --quiet --sort symbol")
     one, three = (sum(map(float, re.findall(rf"([\d.]+)% +\[\.\] {name}\b", report)))
