@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "drops.h"
 #include "handshake.h"
 
 #define RETRY_AFTER_REFUSAL NS_PER_S
@@ -39,6 +40,8 @@ static int add_ring(struct jitdump *handle)
                 return r;
         session->ring = &session->rings[session->n_rings++];
         handle->link.ring_file = session->ring->file;
+        if (atomic_exchange(&handle->had_ring, true) && session->n_rings == 1)
+                drops_copy(session->ring->shared, &session->early);
         return 0;
 }
 

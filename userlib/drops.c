@@ -9,7 +9,7 @@
 _Atomic uint64_t drops_largest_function;
 
 struct drop {
-        uint64_t start, end, time;
+        uint64_t start, end, first, last;
         uint8_t type, clock;
 };
 
@@ -64,7 +64,7 @@ static bool try_to_note(struct wire_ring *ring, const struct drop *drop)
                 store_relaxed(&entry->type, drop->type);
                 store_relaxed(&entry->clock, drop->clock);
                 widen(&entry->start, &entry->end, drop->start, drop->end, state == 0);
-                widen(&entry->first, &entry->last, drop->time, drop->time, state == 0);
+                widen(&entry->first, &entry->last, drop->first, drop->last, state == 0);
         }
         atomic_store(&entry->state, state + 2 ?: 2);
         atomic_fetch_add(&ring->drops_noted, 1);
@@ -84,14 +84,32 @@ static void note_range(struct wire_ring *ring, struct drop drop, uint64_t start,
         atomic_fetch_and(&ring->flags, ~WIRE_RING_DROPS);
 }
 
+static void note(struct wire_ring *ring, struct drop drop)
+{
+        bool is_move = drop.type == WIRE_DROP_MOVE;
+
+        if (is_move && try_to_note(ring, &drop))
+                return;
+        note_range(ring, drop, drop.start, is_move ? 1 : drop.end - drop.start);
+        if (is_move)
+                note_range(ring, drop, drop.end, load_relaxed(&drops_largest_function) ?: 1);
+}
+
 void drops_note(struct wire_ring *ring, const struct wire_record *header, uint64_t extent)
 {
-        struct drop drop = { header->address, extent, header->time, WIRE_DROP_MOVE, header->clock };
         bool is_move = header->type == WIRE_RECORD_MOVE;
 
-        if (header->type == WIRE_RECORD_TIMERS || (is_move && try_to_note(ring, &drop)))
-                return;
-        note_range(ring, drop, header->address, is_move ? 1 : extent);
-        if (is_move)
-                note_range(ring, drop, extent, load_relaxed(&drops_largest_function) ?: 1);
+        if (header->type != WIRE_RECORD_TIMERS)
+                note(ring,
+                     (struct drop){ header->address, extent + (is_move ? 0 : header->address),
+                                    header->time, header->time,
+                                    is_move ? WIRE_DROP_MOVE : WIRE_DROP_RANGE, header->clock });
+}
+
+void drops_copy(struct wire_ring *ring, const struct wire_ring *from)
+{
+        for (const struct wire_drop *it = from->drops; it < from->drops + WIRE_DROPS_MAX; it++)
+                if (it->state > 1)
+                        note(ring, (struct drop){ it->start, it->end, it->first, it->last, it->type,
+                                                  it->clock });
 }

@@ -12,3 +12,6 @@ extern _Atomic uint64_t drops_largest_function;
 
 /* `extent` is the size of a load or patch, or the target of a move. `header` has its time. */
 void drops_note(struct wire_ring *ring, const struct wire_record *header, uint64_t extent);
+
+/* Leaves out a drop that another thread is noting just then. */
+void drops_copy(struct wire_ring *ring, const struct wire_ring *from);

@@ -42,6 +42,9 @@ struct session {
         _Atomic uint64_t stops_reported;
         _Atomic uint64_t next_report; /* on the coarse clock */
         _Atomic unsigned report_doublings;
+
+        /* What a child dropped before it had a ring, which may have replaced inherited code. */
+        struct wire_ring early;
 };
 
 /* What a forked child needs to know of its parent's session. */
@@ -56,6 +59,7 @@ struct jitdump {
         struct session *session;
         _Atomic uint8_t stamp_clock;
         _Atomic bool must_resend;
+        _Atomic bool had_ring;     /* in this process, or in one that it was forked from */
         _Atomic bool takes_timers; /* by the latest welcome, which may be the parent's */
         uint64_t wait;
 

@@ -15,15 +15,19 @@ int record_begin(struct record *record, struct jitdump *handle, struct wire_reco
 
 int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error)
 {
-        struct ring *ring = handle ? handle->session->ring : NULL;
-
-        if (!ring)
+        if (!handle || !handle->had_ring)
                 return error;
         if (!header.clock) {
                 header.clock = load_relaxed(&handle->stamp_clock);
                 header.time = stamp_now(header.clock);
         }
-        drops_note(ring->shared, &header, extent);
+
+        /* A thread that makes the ring copies these afterwards, so one of us tells the daemon. */
+        struct session *session = handle->session;
+        if (!session->ring)
+                drops_note(&session->early, &header, extent);
+        if (session->ring)
+                drops_note(session->ring->shared, &header, extent);
         return error;
 }
 

@@ -75,7 +75,7 @@ static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdu
         if (unlikely(!record->ring)) {
                 int r = record_find_ring(record);
                 if (r < 0)
-                        return handle->session->ring ? record_drop(handle, header, extent, r) : r;
+                        return handle->had_ring ? record_drop(handle, header, extent, r) : r;
         }
 
         struct ring *ring = record->ring;
