@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/sched.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -104,6 +105,39 @@ static int load_code(void)
         return r;
 }
 
+static pthread_barrier_t start_together;
+
+static void *load_one(void *index)
+{
+        int64_t i = (intptr_t)index;
+        char name[128];
+
+        snprintf(name, sizeof(name), "%s%" PRId64, words[1], i);
+        pthread_barrier_wait(&start_together);
+        return (void *)(intptr_t)jitdump_load(*handle, name, (char *)pointer(2) + i * number(3),
+                                              (size_t)number(3));
+}
+
+/* As load_many, with a thread for each function. Returns a bit for each that was accepted. */
+static int64_t load_together(void)
+{
+        pthread_t threads[32];
+        int64_t accepted = 0;
+
+        pthread_barrier_init(&start_together, NULL, (unsigned)number(4));
+        for (intptr_t i = 0; i < number(4); i++)
+                if (pthread_create(&threads[i], NULL, load_one, (void *)i) != 0)
+                        abort();
+        for (int64_t i = 0; i < number(4); i++) {
+                void *error;
+
+                pthread_join(threads[i], &error);
+                accepted |= (int64_t)!error << i;
+        }
+        pthread_barrier_destroy(&start_together);
+        return accepted;
+}
+
 /* NAME ADDRESS SIZE, and the fields of the statistics in their order. */
 static int load_statistics(void)
 {
@@ -137,6 +171,8 @@ static bool call_library(int64_t *result)
                 *result = load_statistics();
         else if (is("load_many"))
                 *result = load_many();
+        else if (is("load_together"))
+                *result = load_together();
         else if (is("move"))
                 *result = jitdump_move(*handle, pointer(1), pointer(2));
         else if (is("patch"))

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Drives tests/programs/puppet.c: puppet("load", name, address, size) returns the call's result."""
 import collections
+import errno
 import os
 import select
 import socket
 import urllib.parse
 
 PAGE = 4096
+NO_WAIT = -1
 CAPTURING, NO_DAEMON, WAITING, REFUSED, NO_MARKER = range(5)
 
 Status = collections.namedtuple("Status", "state error lost capture message")
@@ -60,6 +62,24 @@ class Puppet:
         address = self("map", PAGE)
         assert self("load", name, address, self("make_loop", address)) == 0
         return address
+
+    def fill_ring(self, address):
+        """Loads at these two pages until no record fits. Three records are dropped."""
+        for order in ("load", "filler", address, 2 * PAGE), ("load", "filler", address, 500), \
+                     ("unload", address):
+            while (result := self(*order)) == 0:
+                pass
+            assert result == -errno.ENOBUFS
+
+    def memfd(self, size):
+        """Returns the descriptor."""
+        fd = self("syscall", 319, self("map", PAGE), 0)
+        assert self("syscall", 77, fd, size) == 0
+        return fd
+
+    def map_file(self, fd, address, offset=0):
+        """One page, shared and executable, in place of what is there."""
+        return self("syscall", 9, address, PAGE, 7, 0x11, fd, offset)
 
     def flush(self):
         assert self("flush", 60_000) == 0

@@ -14,7 +14,7 @@ import time
 
 import pytest
 
-from .dump import Dump
+from .dump import PLACEHOLDER, Dump
 from .puppet import Puppet
 
 BUILD = pathlib.Path(os.environ.get("JITDUMP_BUILD", pathlib.Path(__file__).parents[3] / "build"))
@@ -23,6 +23,7 @@ SANITIZED = bool(os.environ.get("JITDUMP_SANITIZE"))
 PLAIN_BUILD = BUILD.parent if SANITIZED else BUILD
 NOBODY = 65534
 TIMEOUT = 120
+UNKNOWN = PLACEHOLDER
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -123,6 +124,15 @@ class Site:
     def start_daemon(self, *flags, wrapper=()):
         return Daemon(self, flags, wrapper)
 
+    def start_tracking(self, *flags, **options):
+        """A daemon with BPF. The test is skipped where the kernel refuses that."""
+        daemon = self.start_daemon("--track", "clients", *flags, **options)
+        tracker = self.json("status")["tracker"]
+        if "not permitted" in (tracker.get("reason") or ""):
+            pytest.skip(tracker["reason"])
+        assert tracker["active"], tracker
+        return daemon
+
     def spawn(self, *command, env=None, **options):
         """It is killed at the end of the test. In `env`, None removes a variable."""
         env = {name: value for name, value in {**self.env, **(env or {})}.items()
@@ -168,6 +178,18 @@ class Site:
 
     def dump(self, pid):
         return Dump(self.capture(pid)["dump"])
+
+    def lookup(self, capture, address, *options, **settings):
+        """The function's name, or None, or UNKNOWN."""
+        process = self.start_ctl("lookup", "--json", capture, f"{address:#x}", *options,
+                                 stderr=subprocess.PIPE, **settings)
+        stdout, stderr = process.communicate(timeout=TIMEOUT)
+        if not stdout:
+            assert process.returncode == 1 and "no function at" in stderr, stderr
+            return None
+        answer = json.loads(stdout)
+        assert process.returncode == answer["unknown"] == (answer["name"] is None)
+        return UNKNOWN if answer["unknown"] else answer["name"]
 
     def puppet(self, wrapper=(), env=None):
         return Puppet.start(self, self.spawn(*wrapper, self.program("puppet"), env=env))

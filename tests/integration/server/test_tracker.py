@@ -19,18 +19,9 @@ DAEMON_USER = 54321
 pytestmark = needs_root
 
 
-def start_tracking(site, **options):
-    daemon = site.start_daemon("--track", "clients", **options)
-    tracker = site.json("status")["tracker"]
-    if "not permitted" in (tracker.get("reason") or ""):
-        pytest.skip(tracker["reason"])
-    assert tracker["active"], tracker
-    return daemon
-
-
 @pytest.fixture
 def daemon(site):
-    return start_tracking(site)
+    return site.start_tracking()
 
 
 def regions(site, capture):
@@ -299,8 +290,8 @@ def test_two_capabilities_are_enough(site):
         directory.mkdir()
         os.chown(directory, DAEMON_USER, DAEMON_USER)
     capabilities = "-all,+bpf,+perfmon"
-    start_tracking(site, wrapper=[*as_user(DAEMON_USER), f"--inh-caps={capabilities}",
-                                  f"--ambient-caps={capabilities}"])
+    site.start_tracking(wrapper=[*as_user(DAEMON_USER), f"--inh-caps={capabilities}",
+                                 f"--ambient-caps={capabilities}"])
 
     jit = Mapper(site)
     jit.map(2)
