@@ -64,8 +64,8 @@ int naming_inject(struct inject_options options, struct inject_report *ret_repor
                 const char *path = sources->all[i]->history->path;
 
                 if (json_member(json_member(captures.status, "unwritten"), basename(path)))
-                        log_warning("%s is losing records for lack of room, so code may lack its "
-                                    "name or keep an old one",
+                        log_warning("%s is losing records for lack of room, so some of its "
+                                    "code is unknown",
                                     path);
         }
         return 0;
