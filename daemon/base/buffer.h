@@ -2,6 +2,8 @@
 /* Growing memory: bytes, and arrays. A zeroed buffer is empty. */
 #pragma once
 
+#include <stdlib.h>
+
 #include "base/bytes.h"
 
 /* After an allocation fails, appending does nothing, so `failed` can be checked once at the end. */
@@ -46,3 +48,7 @@ int array_grow(void *array_pointer, size_t count, size_t element_size);
                         (array)[(count)++] = __VA_ARGS__;                                          \
                 r_;                                                                                \
         })
+
+/* Unlike qsort(), this takes the NULL of an array that nothing was appended to. */
+#define ARRAY_SORT(array, count, compare)                                                          \
+        ((array) ? qsort(array, count, sizeof(*(array)), compare) : (void)0)

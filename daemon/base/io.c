@@ -62,7 +62,7 @@ bool io_is_plain_memfd(int fd)
                file_system.f_type == TMPFS_MAGIC;
 }
 
-int io_make_directories(const char *path, unsigned mode)
+int io_make_parents(const char *path)
 {
         CLEANUP(freep) char *copy = strdup(path);
 
@@ -71,14 +71,21 @@ int io_make_directories(const char *path, unsigned mode)
 
         for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
                 *slash = '\0';
-                if (mkdir(copy, mode) < 0 && errno != EEXIST)
+                if (mkdir(copy, 0755) < 0 && errno != EEXIST)
                         return negative_errno();
                 *slash = '/';
         }
-        return mkdir(path, mode) < 0 && errno != EEXIST ? negative_errno() : 0;
+        return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+int io_make_directories(const char *path)
+{
+        int r = io_make_parents(path);
+
+        return r == 0 && mkdir(path, 0755) < 0 && errno != EEXIST ? negative_errno() : r;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
 {
         return remove(path) < 0 && errno != ENOENT ? -1 : 0;
 }
@@ -97,6 +104,25 @@ int io_socket_address(const char *path, struct sockaddr_un *ret_address)
                 return -ENAMETOOLONG;
         memcpy(ret_address->sun_path, path, strlen(path));
         return 0;
+}
+
+int io_send(int fd, const void *message, size_t size, const int *fds, size_t n_fds)
+{
+        _Alignas(struct cmsghdr) char control[CMSG_SPACE(IO_FDS_MAX * sizeof(int))] = { 0 };
+        struct msghdr header = { .msg_iov = &(struct iovec){ (void *)message, size },
+                                 .msg_iovlen = 1 };
+
+        if (n_fds > 0) {
+                header.msg_control = control;
+                header.msg_controllen = CMSG_SPACE(n_fds * sizeof(int));
+                *(struct cmsghdr *)control = (struct cmsghdr){
+                        .cmsg_len = CMSG_LEN(n_fds * sizeof(int)),
+                        .cmsg_level = SOL_SOCKET,
+                        .cmsg_type = SCM_RIGHTS,
+                };
+                memcpy(control + CMSG_LEN(0), fds, n_fds * sizeof(int));
+        }
+        return sendmsg(fd, &header, MSG_NOSIGNAL) < 0 ? negative_errno() : 0;
 }
 
 static int map_file(struct mapped_file *file, int dir_fd, const char *path, bool copy)

@@ -19,12 +19,19 @@ int io_read_text(int dir_fd, const char *path, char *text, size_t size);
 /* Whether it is a file in ordinary memory, not in huge pages. This waits for no file system. */
 bool io_is_plain_memfd(int fd);
 
-int io_make_directories(const char *path, unsigned mode);
+/* Like mkdir -p. The second makes only those above `path`. */
+int io_make_directories(const char *path);
+int io_make_parents(const char *path);
 
 /* Follows no symbolic link, and stays on one file system. */
 int io_remove_tree(const char *path);
 
 int io_socket_address(const char *path, struct sockaddr_un *ret_address);
+
+#define IO_FDS_MAX 3
+
+/* One message with up to so many descriptors. It raises no SIGPIPE. */
+int io_send(int fd, const void *message, size_t size, const int *fds, size_t n_fds);
 
 /* A regular file, mapped read-only as it was when opened. A zeroed one is empty. */
 struct mapped_file {

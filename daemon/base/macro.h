@@ -55,6 +55,13 @@ static inline int compare_u64(uint64_t a, uint64_t b)
         return (a > b) - (a < b);
 }
 
+/* Defines a comparison for qsort() and its kin, of two of `type` by one unsigned member. */
+#define DEFINE_COMPARE(name, type, member)                                                         \
+        static int name(const void *a, const void *b)                                              \
+        {                                                                                          \
+                return compare_u64(((const type *)a)->member, ((const type *)b)->member);          \
+        }
+
 /* `alignment` is a power of two. */
 static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 {

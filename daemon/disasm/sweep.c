@@ -168,11 +168,7 @@ static void claim_undecodable(struct sweep *sweep, size_t offset)
         claim_data(sweep, offset, min_u64(size, limit));
 }
 
-static int compare_instructions(const void *left, const void *right)
-{
-        return compare_u64(((const struct instruction *)left)->offset,
-                           ((const struct instruction *)right)->offset);
-}
+DEFINE_COMPARE(compare_instructions, struct instruction, offset)
 
 int sweep_code(enum isa isa, uint64_t address, struct bytes code,
                struct instruction **ret_instructions, size_t *ret_count)
@@ -203,9 +199,7 @@ int sweep_code(enum isa isa, uint64_t address, struct bytes code,
                         claim_undecodable(&sweep, offset);
         }
 
-        if (sweep.instructions)
-                qsort(sweep.instructions, sweep.n_instructions, sizeof(struct instruction),
-                      compare_instructions);
+        ARRAY_SORT(sweep.instructions, sweep.n_instructions, compare_instructions);
         *ret_instructions = sweep.instructions;
         *ret_count = sweep.n_instructions;
         return sweep.error;

@@ -353,9 +353,7 @@ int plan_apply(struct plan *plan, struct recording *recording, int fd)
         int r = rewriter_new(recording, fd, &rewriter);
         if (r < 0)
                 return r;
-        if (plan->additions)
-                qsort(plan->additions, plan->n_additions, sizeof(struct addition),
-                      compare_additions);
+        ARRAY_SORT(plan->additions, plan->n_additions, compare_additions);
 
         struct pass pass = { .plan = plan, .rewriter = rewriter };
         r = recording_walk(recording, write_event, &pass);

@@ -217,10 +217,7 @@ struct step {
         uint64_t bytes; /* added modulo 2^64 */
 };
 
-static int compare_steps(const void *left, const void *right)
-{
-        return compare_u64(((const struct step *)left)->time, ((const struct step *)right)->time);
-}
+DEFINE_COMPARE(compare_steps, struct step, time)
 
 int timeline_peak_time(const struct timeline *timeline, uint64_t limit, uint64_t *ret_time)
 {

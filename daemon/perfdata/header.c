@@ -51,10 +51,7 @@ static int add_attribute(struct header *header, uint64_t offset, struct bytes de
         return 0;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-        return compare_u64(((const struct event_id *)a)->id, ((const struct event_id *)b)->id);
-}
+DEFINE_COMPARE(compare_ids, struct event_id, id)
 
 const struct attribute *header_find_attribute(struct header *header, uint64_t id)
 {

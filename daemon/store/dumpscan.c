@@ -83,11 +83,7 @@ static int scan_function(struct scan *scan, const struct foreign_item *item)
                                         .locator = scan->start, .type = FACT_LOAD });
 }
 
-static int compare_omissions(const void *a, const void *b)
-{
-        return compare_u64(((const struct omission *)a)->offset,
-                           ((const struct omission *)b)->offset);
-}
+DEFINE_COMPARE(compare_omissions, struct omission, offset)
 
 static int omit_unmatched(struct scan *scan)
 {
@@ -100,9 +96,7 @@ static int omit_unmatched(struct scan *scan)
                 result->losses.counts[LOSS_UNMATCHED]++;
                 r = omit(scan, "a move of code that was not loaded, or past the last address");
         }
-        if (result->omissions)
-                qsort(result->omissions, result->n_omissions, sizeof(struct omission),
-                      compare_omissions);
+        ARRAY_SORT(result->omissions, result->n_omissions, compare_omissions);
         return r;
 }
 

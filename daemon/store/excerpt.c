@@ -7,13 +7,7 @@
 #include "base/text.h"
 #include "store/dumpwrite.h"
 
-/* What a dump calls the addresses of a function that ended, once a gap has them. */
-static int compare_addresses(const void *left, const void *right)
-{
-        const struct version *a = left, *b = right;
-
-        return compare_u64(a->address, b->address);
-}
+DEFINE_COMPARE(compare_addresses, struct version, address)
 
 static int compare_beginnings(const void *left, const void *right)
 {
@@ -22,10 +16,7 @@ static int compare_beginnings(const void *left, const void *right)
         return compare_u64(a->begin, b->begin) ?: compare_addresses(a, b);
 }
 
-static int compare_gaps(const void *left, const void *right)
-{
-        return compare_u64(((const struct gap *)left)->begin, ((const struct gap *)right)->begin);
-}
+DEFINE_COMPARE(compare_gaps, struct gap, begin)
 
 /* A sorted copy of those that were live at some instant from `from` to `to`, or NULL. */
 static struct version *select_versions(const struct timeline *timeline, uint64_t from, uint64_t to,
@@ -62,8 +53,8 @@ static bool vacate(struct rangemap *written, uint64_t start, uint64_t end, uint6
         return true;
 }
 
-int excerpt_place(struct rangemap *written, const struct version *version,
-                  const struct function *function, bool *ret_unwinding)
+int excerpt_reserve(struct rangemap *written, const struct version *version,
+                    const struct function *function, bool *ret_unwinding)
 {
         struct range code = { version->address, version->address + version->size,
                               .time = version->end };
@@ -84,7 +75,7 @@ struct excerpt {
         struct buffer pending;
         uint64_t n_loads;
 
-        struct rangemap written; /* for excerpt_place() */
+        struct rangemap written; /* for excerpt_reserve() */
         struct rangemap named;   /* where a reader of the dump finds a function's name by now */
 };
 
@@ -132,7 +123,7 @@ static int write_version(struct excerpt *excerpt, const struct version *version)
         bool unwinding;
 
         return history_read(excerpt->history, version, &function)
-                ?: excerpt_place(&excerpt->written, version, &function, &unwinding)
+                ?: excerpt_reserve(&excerpt->written, version, &function, &unwinding)
                 ?: rangemap_assign(&excerpt->named, range)
                 ?: write_load(excerpt, &function, version->begin, unwinding);
 }

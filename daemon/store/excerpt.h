@@ -9,8 +9,8 @@
  * For writing versions in the order of their beginnings: adds this one to `written`, which starts
  * empty, and tells whether its unwind table may go into the dump.
  */
-int excerpt_place(struct rangemap *written, const struct version *version,
-                  const struct function *function, bool *ret_unwinding);
+int excerpt_reserve(struct rangemap *written, const struct version *version,
+                    const struct function *function, bool *ret_unwinding);
 
 /*
  * A jitdump of the versions that were live at some instant from `from` to `to`, both included, each

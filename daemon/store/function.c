@@ -48,7 +48,6 @@ int function_sort_lines(const struct function *function, struct line **ret_lines
                     ARRAY_APPEND(*ret_lines, *ret_count, line) < 0)
                         return -ENOMEM;
         }
-        if (*ret_lines)
-                qsort(*ret_lines, *ret_count, sizeof(struct line), compare_lines);
+        ARRAY_SORT(*ret_lines, *ret_count, compare_lines);
         return 0;
 }

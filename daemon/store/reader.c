@@ -11,18 +11,13 @@
 int reader_init(struct reader *reader, const char *directory, struct identity *ret_identity,
                 char **ret_dump_path)
 {
-        CLEANUP(closep) int dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-        if (dir_fd < 0)
-                return negative_errno();
-
-        int r = mapped_file_init_copy(&reader->sidecar, dir_fd, STATEDIR_SIDECAR);
+        int r = mapped_file_init_copy(&reader->sidecar, AT_FDCWD, STATEDIR_SIDECAR_PATH(directory));
         if (r == -ENOENT)
                 return statedir_id_pid(basename(directory)) ? -ENODATA : -EBADMSG;
         if (r < 0)
                 return r;
 
-        struct bytes sidecar = { reader->sidecar.data, reader->sidecar.size };
+        struct bytes sidecar = mapped_file_bytes(&reader->sidecar);
         r = sidecar_read_identity(sidecar, ret_identity);
         if (r < 0)
                 return r;
@@ -75,7 +70,7 @@ bool reader_find_restated(const struct reader *reader, const struct revision *re
 
 int reader_read(const struct reader *reader, uint64_t locator, struct function *ret_function)
 {
-        struct bytes dump = { reader->dump.data, reader->dump.size }, records, rest;
+        struct bytes dump = mapped_file_bytes(&reader->dump), records, rest;
         struct sidecar_entry entry;
 
         if (!take_entry_at(reader, locator, &entry, &rest))

@@ -108,27 +108,22 @@ int statedir_find(const char *state_dir, const char *id, char **ret_path)
 int statedir_read_head(const char *path, struct identity *ret_identity, uint64_t *ret_image)
 {
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
-        CLEANUP(freep) char *sidecar = NULL;
 
-        if (asprintf(&sidecar, "%s/" STATEDIR_SIDECAR, path) < 0)
-                return -ENOMEM;
-
-        int r = mapped_file_init(&file, AT_FDCWD, sidecar);
+        int r = mapped_file_init(&file, AT_FDCWD, STATEDIR_SIDECAR_PATH(path));
         if (r < 0)
                 return r;
 
-        struct bytes bytes = { file.data, file.size };
+        struct bytes bytes = mapped_file_bytes(&file);
         *ret_image = sidecar_find_image(bytes);
         return sidecar_read_identity(bytes, ret_identity);
 }
 
 bool statedir_is_finished(const char *path)
 {
-        char sidecar[PATH_MAX];
         struct stat status;
 
-        snprintf(sidecar, sizeof(sidecar), "%s/" STATEDIR_SIDECAR, path);
-        return stat(sidecar, &status) == 0 && (status.st_mode & 0777) == STATEDIR_FINISHED_MODE;
+        return stat(STATEDIR_SIDECAR_PATH(path), &status) == 0 &&
+               (status.st_mode & 0777) == STATEDIR_FINISHED_MODE;
 }
 
 int statedir_remove(const char *path)
@@ -140,37 +135,27 @@ int statedir_remove(const char *path)
         return io_remove_tree(rename(path, hidden) == 0 ? hidden : path);
 }
 
-static bool is_removed(const char *name)
+static bool is_left_over(const char *name)
 {
-        return fnmatch("[0-9]*-*" REMOVED_SUFFIX, name, 0) == 0;
+        return fnmatch("[0-9]*-*" REMOVED_SUFFIX, name, 0) == 0 ||
+               fnmatch("[0-9]*-*" STATEDIR_STAGING_SUFFIX, name, 0) == 0;
 }
 
 static int sweep_capture(const char *path, const char *name, void *userdata)
 {
-        io_remove_tree(path);
-        return 0;
-}
-
-static bool is_staging(const char *name)
-{
-        return fnmatch("[0-9]*-*" STATEDIR_STAGING_SUFFIX, name, 0) == 0;
-}
-
-static int sweep_staging(const char *path, const char *name, void *userdata)
-{
         CLEANUP(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-        /* Until it has a sidecar, its maker may only be about to lock it. */
-        if (fd >= 0 && faccessat(fd, STATEDIR_SIDECAR, F_OK, 0) == 0 &&
-            flock(fd, LOCK_EX | LOCK_NB) == 0)
+        /* Until an import has a sidecar, its maker may only be about to lock it. */
+        if (strcmp(strrchr(name, '.'), REMOVED_SUFFIX) == 0 ||
+            (fd >= 0 && faccessat(fd, STATEDIR_SIDECAR, F_OK, 0) == 0 &&
+             flock(fd, LOCK_EX | LOCK_NB) == 0))
                 io_remove_tree(path);
         return 0;
 }
 
 static int sweep_owner(const char *path, const char *name, void *userdata)
 {
-        walk(path, is_removed, sweep_capture, NULL);
-        walk(path, is_staging, sweep_staging, NULL);
+        walk(path, is_left_over, sweep_capture, NULL);
         return 0;
 }
 

@@ -5,9 +5,13 @@
  */
 #pragma once
 
+#include <limits.h>
+
+#include "base/text.h"
 #include "store/capture-types.h"
 
 #define STATEDIR_SIDECAR "sidecar"
+#define STATEDIR_SIDECAR_PATH(capture) TEXT_PRINT(PATH_MAX, "%s/" STATEDIR_SIDECAR, capture)
 #define STATEDIR_DUMP_FORMAT "jit-%u.dump"
 #define STATEDIR_PRIVATE "private"
 #define STATEDIR_USER_FORMAT "user-%u"

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/macro.h"
+#include "base/text.h"
 #include "store/dumpwrite.h"
 #include "store/statedir.h"
 
@@ -16,17 +17,7 @@
 /* Tells a reader of the dump which loads the process did not report as such. */
 #define RESTATED_INDEX_BASE (UINT64_C(1) << 48)
 
-struct dump_name {
-        char text[32];
-};
-
-static struct dump_name dump_name(uint32_t pid)
-{
-        struct dump_name name;
-
-        snprintf(name.text, sizeof(name.text), STATEDIR_DUMP_FORMAT, pid);
-        return name;
-}
+#define DUMP_NAME(pid) TEXT_PRINT(32, STATEDIR_DUMP_FORMAT, pid)
 
 static int open_directory(const char *path)
 {
@@ -98,7 +89,7 @@ int writer_resume(struct writer *writer, const struct history *history)
         if (writer->sidecar_fd < 0)
                 return writer->sidecar_fd;
         if (history->dump_path) {
-                writer->dump_fd = open_file(dir_fd, dump_name(writer->pid).text, 0);
+                writer->dump_fd = open_file(dir_fd, DUMP_NAME(writer->pid), 0);
                 if (writer->dump_fd < 0)
                         return writer->dump_fd;
         }
@@ -110,18 +101,18 @@ int writer_create_dump(struct writer *writer, const char *path, const struct ide
 {
         CLEANUP(buffer_deinit) struct buffer header = { 0 };
         CLEANUP(closep) int dir_fd = open_directory(path);
-        struct dump_name outer = dump_name(identity->pid), inner = dump_name(identity->inner_pid);
+        const char *outer = DUMP_NAME(identity->pid), *inner = DUMP_NAME(identity->inner_pid);
         uint32_t machine = writer->machine;
 
         if (dir_fd < 0)
                 return negative_errno();
 
         /* A file that is there already was never committed, and so never handed out. */
-        CLEANUP(closep) int fd = open_file(dir_fd, outer.text, O_CREAT | O_TRUNC);
+        CLEANUP(closep) int fd = open_file(dir_fd, outer, O_CREAT | O_TRUNC);
         if (fd < 0)
                 return fd;
-        if (identity->inner_pid != identity->pid &&
-            linkat(dir_fd, outer.text, dir_fd, inner.text, 0) < 0 && errno != EEXIST)
+        if (identity->inner_pid != identity->pid && linkat(dir_fd, outer, dir_fd, inner, 0) < 0 &&
+            errno != EEXIST)
                 return negative_errno();
 
         dump_append_header(&header, machine, identity->pid, clock, time);
@@ -220,11 +211,9 @@ int writer_read_function(const struct writer *writer, uint64_t locator, struct b
                 return -EBADMSG;
 
         r = fetch(writer->sidecar_fd, writer->sidecar_size, &batch->sidecar, locator + sizeof(head),
-                  head.header.size - sizeof(head), storage);
-        if (r < 0)
-                return r;
-        r = fetch(writer->dump_fd, writer->dump_size, &batch->dump, head.load.dump_offset,
-                  head.load.dump_size, storage);
+                  head.header.size - sizeof(head), storage)
+                    ?: fetch(writer->dump_fd, writer->dump_size, &batch->dump,
+                             head.load.dump_offset, head.load.dump_size, storage);
         if (r < 0)
                 return r;
 
@@ -273,10 +262,9 @@ static int write_batch(const struct writer *writer)
         if (dump->failed || sidecar->failed)
                 return -ENOMEM;
 
-        int r = io_write_at(writer->dump_fd, dump->data, dump->size, writer->dump_size);
-        if (r < 0)
-                return r;
-        return io_write_at(writer->sidecar_fd, sidecar->data, sidecar->size, writer->sidecar_size);
+        return io_write_at(writer->dump_fd, dump->data, dump->size, writer->dump_size)
+                       ?: io_write_at(writer->sidecar_fd, sidecar->data, sidecar->size,
+                                      writer->sidecar_size);
 }
 
 int writer_commit(struct writer *writer, const struct anchor *anchor)

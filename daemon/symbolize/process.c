@@ -193,10 +193,7 @@ static int visit(const struct event *event, void *userdata)
         return ARRAY_APPEND(processes->births, processes->n_births, birth);
 }
 
-static int compare_births(const void *a, const void *b)
-{
-        return compare_u64(((const struct birth *)a)->time, ((const struct birth *)b)->time);
-}
+DEFINE_COMPARE(compare_births, struct birth, time)
 
 int processes_init(struct processes *processes, struct recording *recording)
 {

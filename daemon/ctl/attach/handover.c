@@ -13,8 +13,10 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/now.h"
+#include "base/text.h"
 #include "ctl/attach/staging.h"
 #include "ctl/process/child.h"
 
@@ -106,12 +108,7 @@ static int reap_loader(struct exchange *exchange)
 static int make_offer(struct exchange *exchange, int listener)
 {
         CLEANUP(closep) int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = { 0 };
         struct handover_offer offer = { 0 };
-        struct msghdr message = { .msg_iov = &(struct iovec){ &offer, sizeof(offer) },
-                                  .msg_iovlen = 1,
-                                  .msg_control = control,
-                                  .msg_controllen = sizeof(control) };
         struct ucred peer;
 
         /* The offer is for the target alone. */
@@ -120,12 +117,9 @@ static int make_offer(struct exchange *exchange, int listener)
             peer.pid != exchange->target->pid)
                 return 0;
 
-        *(struct cmsghdr *)control = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int)),
-                                                       .cmsg_level = SOL_SOCKET,
-                                                       .cmsg_type = SCM_RIGHTS };
-        memcpy(control + CMSG_LEN(0), &exchange->daemon_fd, sizeof(int));
-        if (sendmsg(fd, &message, MSG_NOSIGNAL) < 0)
-                return log_errno(negative_errno(), "the agent in process %d hung up: %m", peer.pid);
+        int r = io_send(fd, &offer, sizeof(offer), &exchange->daemon_fd, 1);
+        if (r < 0)
+                return log_errno(r, "the agent in process %d hung up: %m", peer.pid);
 
         exchange->agent_fd = steal_fd(&fd);
         exchange->deadline = now_ns(CLOCK_MONOTONIC) + TIMEOUT_S * NS_PER_S;
@@ -192,14 +186,12 @@ static int reopen_read_only(int fd)
         CLEANUP(closep)
         int tree = open_tree(fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
         struct mount_attr change = { .attr_set = MOUNT_ATTR_RDONLY };
-        char path[32];
 
         if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0)
                 return -1;
 
         /* Closing `tree` unmounts it, and then nobody can make it writable again. */
-        snprintf(path, sizeof(path), "/proc/self/fd/%d", tree);
-        return open(path, O_PATH | O_CLOEXEC);
+        return open(TEXT_PRINT(32, "/proc/self/fd/%d", tree), O_PATH | O_CLOEXEC);
 }
 
 /* Never a directory, which would be a way out of a container. */

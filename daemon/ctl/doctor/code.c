@@ -50,12 +50,7 @@ struct span {
         bool mapped; /* a region; else a function */
 };
 
-static int compare_spans(const void *left, const void *right)
-{
-        const struct span *a = left, *b = right;
-
-        return compare_u64(a->begin, b->begin);
-}
+DEFINE_COMPARE(compare_spans, struct span, begin)
 
 /* Code heaps are mostly empty, so only stretches of JIT memory without any function count. */
 static uint64_t sum_unnamed(struct span *spans, size_t n_spans)

@@ -98,7 +98,7 @@ static int pack_recording(struct tar *tar, const char *path, const struct binari
         int r = mapped_file_init(&file, AT_FDCWD, path);
         if (r < 0)
                 return log_errno(r, "cannot read %s: %m", path);
-        r = tar_add(tar, "", RECORDING_NAME, (struct bytes){ file.data, file.size });
+        r = tar_add(tar, "", RECORDING_NAME, mapped_file_bytes(&file));
         if (r < 0)
                 return r;
         r = symfs_pack(tar, binaries, &has_kallsyms);

@@ -133,8 +133,7 @@ static void output_reports(const struct flaws *flaws, bool notes, struct output 
 
 void flaws_output(struct flaws *flaws, struct output *output)
 {
-        if (flaws->reports)
-                qsort(flaws->reports, flaws->n_reports, sizeof(*flaws->reports), compare_reports);
+        ARRAY_SORT(flaws->reports, flaws->n_reports, compare_reports);
 
         output_count(output, "problem_count", "Problems", flaws_count_problems(flaws));
         output_reports(flaws, false, output);

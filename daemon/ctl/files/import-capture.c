@@ -88,7 +88,7 @@ int import_capture_begin(struct import_capture *capture, const char *state_dir,
 
         /* The owner's directory alone decides who may read. */
         umask(022);
-        int r = io_make_directories(state_dir, 0755);
+        int r = io_make_directories(state_dir);
         if (r < 0)
                 return r;
         statedir_sweep(state_dir);

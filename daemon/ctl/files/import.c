@@ -89,7 +89,7 @@ static int copy_version(struct import *import, const struct history *dump,
         }
         function->address = version->address;
 
-        r = excerpt_place(written, version, function, &unwinding);
+        r = excerpt_reserve(written, version, function, &unwinding);
         if (r < 0)
                 return r;
         writer_add_function(writer, function,
@@ -232,7 +232,7 @@ static int import_file(struct import *import)
         if (!import->state_dir)
                 return log_errno(-ENOENT, PATHS_NO_STATE_DIR);
 
-        struct bytes file = { mapped.data, mapped.size };
+        struct bytes file = mapped_file_bytes(&mapped);
         bytes_read_padded(file, &magic, sizeof(magic));
         if (magic == DUMP_MAGIC_BIG_ENDIAN)
                 return log_errno(-ENOTSUP,

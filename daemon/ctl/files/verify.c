@@ -15,7 +15,7 @@ static int verify_file(const char *path, struct verification *verification)
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
 
         int r = mapped_file_init(&file, AT_FDCWD, path)
-                        ?: verify_dump((struct bytes){ file.data, file.size }, verification);
+                        ?: verify_dump(mapped_file_bytes(&file), verification);
         return r < 0 ? log_errno(r, "cannot read %s: %s", path, history_strerror(r)) : 0;
 }
 
@@ -25,13 +25,11 @@ static void check_sidecar(const struct history *history, struct flaws *flaws)
 
         for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);) {
                 struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
-                struct bytes dump = mapped_file_bytes(&history->files.dump), records;
+                uint64_t locator = sidecar_entry_offset(&entry, history->files.sidecar.data);
                 struct function function;
 
                 if ((entry.type == SIDECAR_LOAD || entry.type == SIDECAR_RESTATED) &&
-                    (!bytes_skip(&dump, load.dump_offset) ||
-                     !bytes_take(&dump, load.dump_size, &records) ||
-                     sidecar_read_function(&entry, records, &function) < 0 ||
+                    (reader_read(&history->files, locator, &function) < 0 ||
                      function.address != load.address))
                         flaws_add(flaws, FLAW_SIDECAR, load.dump_offset,
                                   "the sidecar has a function at 0x%" PRIx64 " that is not here",

@@ -26,12 +26,7 @@ static int list_loops(const struct diff_run *run, const struct compilation *comp
         return r;
 }
 
-static int compare_sizes(const void *left, const void *right)
-{
-        const struct loop *a = left, *b = right;
-
-        return compare_u64(a->size, b->size);
-}
+DEFINE_COMPARE(compare_sizes, struct loop, size)
 
 static bool size_is_unique(const struct listing *sorted, const struct loop *loop)
 {
@@ -120,8 +115,7 @@ static void output_pair(struct output *output, const char *label, uint64_t a, ui
 
 void shifted_loops_output(struct shifted_loops *found, struct output *output)
 {
-        if (found->n_loops > 0)
-                qsort(found->loops, found->n_loops, sizeof(*found->loops), compare_shifts);
+        ARRAY_SORT(found->loops, found->n_loops, compare_shifts);
 
         output_begin_table(output, "loops");
         for (size_t i = 0; i < found->n_loops; i++) {

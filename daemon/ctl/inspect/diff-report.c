@@ -297,8 +297,7 @@ int diff_report_print(struct diff_report *report, bool json, bool with_unchanged
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
         size_t next = 0;
 
-        if (report->n_rows > 0)
-                qsort(report->rows, report->n_rows, sizeof(*report->rows), compare_rows);
+        ARRAY_SORT(report->rows, report->n_rows, compare_rows);
 
         output_text(output, "compared", report->sizes_only ? "Compared" : NULL,
                     report->sizes_only ? "sizes" : "code");

@@ -38,10 +38,9 @@ static int open_process(struct target *target)
 {
         struct proc_credentials credentials;
         struct proc_status status;
-        char path[32];
 
-        snprintf(path, sizeof(path), "/proc/%d", target->pid);
-        target->proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        target->proc_fd =
+                open(TEXT_PRINT(32, "/proc/%d", target->pid), O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (target->proc_fd < 0)
                 return negative_errno();
 
@@ -141,10 +140,7 @@ int target_connect(const struct target *target, const char *path)
 
 static FILE *open_proc_file(const struct target *target, const char *name)
 {
-        char path[64];
-
-        snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", target->proc_fd, name);
-        return fopen(path, "re");
+        return fopen(TEXT_PRINT(64, "/proc/self/fd/%d/%s", target->proc_fd, name), "re");
 }
 
 char *target_find_mapping(const struct target *target, const char *pattern)

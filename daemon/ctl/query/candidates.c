@@ -9,20 +9,20 @@
 
 void candidates_offer(struct candidates *candidates, struct candidate candidate)
 {
-        size_t place = candidates->count;
+        size_t position = candidates->count;
 
-        while (place > 0 && candidate.distance < candidates->best[place - 1].distance)
-                place--;
-        if (place == CANDIDATES_MAX)
+        while (position > 0 && candidate.distance < candidates->best[position - 1].distance)
+                position--;
+        if (position == CANDIDATES_MAX)
                 return;
         for (size_t i = 0; i < candidates->count; i++)
                 if (strcmp(candidates->best[i].name, candidate.name) == 0)
                         return;
 
         candidates->count = min_u64(candidates->count + 1, CANDIDATES_MAX);
-        memmove(&candidates->best[place + 1], &candidates->best[place],
-                (candidates->count - 1 - place) * sizeof(candidate));
-        candidates->best[place] = candidate;
+        memmove(&candidates->best[position + 1], &candidates->best[position],
+                (candidates->count - 1 - position) * sizeof(candidate));
+        candidates->best[position] = candidate;
 }
 
 void candidates_log(const struct candidates *candidates)

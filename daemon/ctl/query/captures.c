@@ -171,7 +171,7 @@ static bool is_perf_map(const char *path)
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
 
         return mapped_file_init(&file, AT_FDCWD, path) == 0 &&
-               perf_map_recognize((struct bytes){ file.data, file.size });
+               perf_map_recognize(mapped_file_bytes(&file));
 }
 
 static int not_found(const char *what, const char *capture)

@@ -70,12 +70,7 @@ static void output_import(const struct history *history, struct output *output)
         output_end(output);
 }
 
-static int compare_address(const void *first, const void *second)
-{
-        const struct region *a = first, *b = second;
-
-        return compare_u64(a->address, b->address);
-}
+DEFINE_COMPARE(compare_address, struct region, address)
 
 static void output_regions(const struct timeline *timeline, uint64_t time, struct output *output)
 {

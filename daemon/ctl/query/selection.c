@@ -179,12 +179,6 @@ static int compare_by_age(const void *left, const void *right)
         return compare_u64(a->begin, b->begin) ?: (a > b) - (a < b);
 }
 
-static void sort_by_age(struct selection *selection)
-{
-        if (selection->versions)
-                qsort(selection->versions, selection->n_versions, sizeof(void *), compare_by_age);
-}
-
 void selection_init(struct selection *selection, const struct history *history, const char *text)
 {
         const struct timeline *timeline = &history->timeline;
@@ -206,7 +200,6 @@ void selection_init(struct selection *selection, const struct history *history, 
                 if (selection->n_versions > 0)
                         break;
         }
-        sort_by_age(selection);
 }
 
 void selection_deinit(struct selection *selection)
@@ -332,5 +325,6 @@ void selection_keep_last(struct selection *selection)
         if (selection->n_versions + n_explained < count)
                 log_info("showing %zu of %zu versions; see --all-versions and --time",
                          selection->n_versions, count);
-        sort_by_age(selection);
+        if (selection->versions)
+                qsort(selection->versions, selection->n_versions, sizeof(void *), compare_by_age);
 }

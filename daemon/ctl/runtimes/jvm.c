@@ -15,6 +15,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/now.h"
+#include "base/text.h"
 #include "ctl/runtimes/runtime.h"
 
 #define AGENT "libjitdump-jvm.so"
@@ -137,10 +138,7 @@ static bool expects_sigquit(const struct target *target)
 
 static int connect_listener(const struct target *target)
 {
-        char path[32];
-
-        snprintf(path, sizeof(path), "/tmp/.java_pid%d", target->inner_pid);
-        return target_connect(target, path);
+        return target_connect(target, TEXT_PRINT(32, "/tmp/.java_pid%d", target->inner_pid));
 }
 
 static int check_attach(const struct target *target)

@@ -45,10 +45,7 @@ static void consider_file(const char *name, struct recognition *found)
 
 static bool is_dump_of(const char *name, pid_t pid)
 {
-        char dump[32];
-
-        snprintf(dump, sizeof(dump), STATEDIR_DUMP_FORMAT, (unsigned)pid);
-        return strcmp(name, dump) == 0;
+        return strcmp(name, TEXT_PRINT(32, STATEDIR_DUMP_FORMAT, (unsigned)pid)) == 0;
 }
 
 /* A process keeps its capture's dump mapped after that capture has ended. */

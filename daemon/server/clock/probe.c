@@ -29,9 +29,7 @@ static char *saved_path(const char *control_path)
 
 static int write_saved(const char *path, const struct saved *saved)
 {
-        CLEANUP(freep) char *copy = strdup(path);
-
-        int r = copy ? io_make_directories(dirname(copy), 0755) : -ENOMEM;
+        int r = io_make_parents(path);
         if (r < 0)
                 return r;
 

@@ -116,18 +116,18 @@ const struct anchor *timekeeper_anchor(struct timekeeper *keeper)
 void timekeeper_adopt(struct timekeeper *keeper, const struct anchor *anchor)
 {
         struct anchor *anchors = keeper->anchors;
-        size_t place = 0;
+        size_t position = 0;
 
         if (keeper->map.n_anchors == TIMEKEEPER_ANCHORS_MAX)
                 thin_out(keeper);
-        while (place < keeper->map.n_anchors && follows(anchor, &anchors[place]))
-                place++;
-        if (place == keeper->map.n_anchors || !follows(&anchors[place], anchor))
+        while (position < keeper->map.n_anchors && follows(anchor, &anchors[position]))
+                position++;
+        if (position == keeper->map.n_anchors || !follows(&anchors[position], anchor))
                 return;
 
-        memmove(&anchors[place + 1], &anchors[place],
-                (keeper->map.n_anchors++ - place) * sizeof(*anchors));
-        anchors[place] = *anchor;
+        memmove(&anchors[position + 1], &anchors[position],
+                (keeper->map.n_anchors++ - position) * sizeof(*anchors));
+        anchors[position] = *anchor;
 }
 
 /* The clock's newest reading, which is a fresh one if `time` is past the last anchor. */

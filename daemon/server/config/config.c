@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/text.h"
 
 #define BLANKS " \t"
 
@@ -20,14 +21,8 @@ struct reading {
         bool awaits_setting; /* the line given to inih last is no comment, and has not come back */
 };
 
-PRINTF(2, 3) static void complain(struct reading *reading, const char *format, ...)
+static void complain(struct reading *reading, const char *cause)
 {
-        char cause[256];
-        va_list arguments;
-
-        va_start(arguments, format);
-        vsnprintf(cause, sizeof(cause), format, arguments);
-        va_end(arguments);
         log_error("%s:%u: %s", reading->path, reading->number, cause);
         reading->failed = true;
 }
@@ -69,7 +64,7 @@ static char *next_line(char *buffer, int size, void *userdata)
         text += strspn(text, BLANKS);
         cut_comment(text);
         if (snprintf(buffer, (size_t)size - 1, "%s", text) >= size - 1) {
-                complain(reading, "a line of more than %d bytes", size - 2);
+                complain(reading, TEXT_PRINT(64, "a line of more than %d bytes", size - 2));
                 buffer[0] = '\0';
         }
         reading->awaits_setting = buffer[0] != '\0';
@@ -89,13 +84,12 @@ static int on_setting(void *userdata, const char *section, const char *name, con
 {
         struct reading *reading = userdata;
         struct config *config = reading->config;
-        char origin[PATH_MAX];
 
         reading->awaits_setting = false;
         for (size_t i = 0; i < config->n_lines; i++) {
                 if (strcmp(config->lines[i].name, name) == 0) {
-                        complain(reading, "%s is already set on line %u", name,
-                                 config->lines[i].number);
+                        complain(reading, TEXT_PRINT(256, "%s is already set on line %u", name,
+                                                     config->lines[i].number));
                         return 1;
                 }
         }
@@ -108,8 +102,9 @@ static int on_setting(void *userdata, const char *section, const char *name, con
                 return 1;
         }
 
-        snprintf(origin, sizeof(origin), "%s:%u: ", reading->path, reading->number);
-        if (settings_set(&config->settings, origin, name, own_value) < 0)
+        if (settings_set(&config->settings,
+                         TEXT_PRINT(PATH_MAX, "%s:%u: ", reading->path, reading->number), name,
+                         own_value) < 0)
                 reading->failed = true;
         else
                 config->lines[config->n_lines++] =

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/control/control.h"
 
+#include "base/io.h"
 #include "base/now.h"
 #include "server/control/sync.h"
 
@@ -38,7 +39,7 @@ static void answer(struct control *control, json_object *reply)
                       : NULL;
 
         if (text)
-                peer_send(&control->peer, text, size, NULL, 0);
+                io_send(control->peer.fd, text, size, NULL, 0);
         json_object_put(reply);
         control_free(control);
 }

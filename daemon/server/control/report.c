@@ -119,17 +119,8 @@ static void put_disk(json_object *reply, struct disk *space, const struct peer *
         put_removals(disk, space->vacuum.removed);
 }
 
-PRINTF(2, 3) static void add_problem(json_object *problems, const char *format, ...)
-{
-        char text[1024];
-        va_list arguments;
-
-        va_start(arguments, format);
-        vsnprintf(text, sizeof(text), format, arguments);
-        va_end(arguments);
-        if (problems)
-                json_object_array_add(problems, new_text(text));
-}
+#define add_problem(problems, ...)                                                                 \
+        json_object_array_add(problems, new_text(TEXT_PRINT(1024, __VA_ARGS__)))
 
 static unsigned count_stopped(const struct captures *captures)
 {
@@ -164,6 +155,8 @@ static void put_problems(json_object *status, const struct daemon_status *daemon
         const struct timekeeper *keeper = captures->journals.timekeeper;
         unsigned n_stopped = count_stopped(captures);
 
+        if (!problems)
+                return;
         if (n_stopped > 0)
                 add_problem(problems,
                             "live captures stopped at a limit on disk use: %u; the daemon's log "

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/io.h"
 #include "base/now.h"
 #include "server/loop/closer.h"
 
@@ -50,9 +51,9 @@ static void dismiss(struct connection *connection, int error, const char *why)
 
         if (why) {
                 snprintf(goodbye.reason, sizeof(goodbye.reason), "%s", why);
-                peer_send(&client->peer, &goodbye,
-                          offsetof(struct wire_goodbye, reason) + strlen(goodbye.reason) + 1, NULL,
-                          0);
+                io_send(client->peer.fd, &goodbye,
+                        offsetof(struct wire_goodbye, reason) + strlen(goodbye.reason) + 1, NULL,
+                        0);
         }
         client_free(client);
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <systemd/sd-id128.h>
 
+#include "base/io.h"
 #include "server/capture/marker.h"
 #include "server/intake/admit.h"
 #include "server/intake/follower.h"
@@ -167,8 +168,8 @@ static int send_welcome(struct client *client, bool continues, bool return_ring)
         fds[n_markers] = stream->source->fd;
 
         /* One that has hung up may have left records all the same. */
-        int r = peer_send(&client->peer, &welcome, sizeof(welcome), fds,
-                          (size_t)n_markers + return_ring);
+        int r = io_send(client->peer.fd, &welcome, sizeof(welcome), fds,
+                        (size_t)n_markers + return_ring);
         while (n_markers > 0)
                 close(fds[--n_markers]);
         if (r < 0 && r != -EPIPE && r != -ECONNRESET)

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/io.h"
 #include "server/intake/deliver.h"
 
 struct socket_source {
@@ -138,7 +139,7 @@ static int on_flush(struct client *client)
         };
 
         /* One that has hung up may have sent more records after this. */
-        if (peer_send(&client->peer, &flushed, sizeof(flushed), NULL, 0) == -EAGAIN)
+        if (io_send(client->peer.fd, &flushed, sizeof(flushed), NULL, 0) == -EAGAIN)
                 return client_fail(client, -ENOBUFS, "it does not read the daemon's replies");
         return 0;
 }

@@ -2,7 +2,6 @@
 #include "server/loop/listener.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -63,16 +62,12 @@ static bool is_abandoned(const struct sockaddr_un *address)
 static int listen_at(const char *path)
 {
         CLEANUP(closep) int fd = new_socket();
-        struct sockaddr_un address, copy;
+        struct sockaddr_un address;
 
         if (fd < 0)
                 return negative_errno();
 
-        int r = *path ? io_socket_address(path, &address) : -ENOENT;
-        if (r < 0)
-                return r;
-        copy = address;
-        r = io_make_directories(dirname(copy.sun_path), 0755);
+        int r = *path ? io_socket_address(path, &address) ?: io_make_parents(path) : -ENOENT;
         if (r < 0)
                 return r;
 

@@ -94,22 +94,3 @@ size_t peer_input_size(const struct peer *peer)
 
         return ioctl(peer->fd, FIONREAD, &bytes) == 0 ? (size_t)bytes : 0;
 }
-
-int peer_send(struct peer *peer, const void *message, size_t size, const int *fds, size_t n_fds)
-{
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(PEER_FDS_MAX * sizeof(int))] = { 0 };
-        struct msghdr header = { .msg_iov = &(struct iovec){ (void *)message, size },
-                                 .msg_iovlen = 1 };
-
-        if (n_fds > 0) {
-                header.msg_control = control;
-                header.msg_controllen = CMSG_SPACE(n_fds * sizeof(int));
-                *(struct cmsghdr *)control = (struct cmsghdr){
-                        .cmsg_len = CMSG_LEN(n_fds * sizeof(int)),
-                        .cmsg_level = SOL_SOCKET,
-                        .cmsg_type = SCM_RIGHTS,
-                };
-                memcpy(control + CMSG_LEN(0), fds, n_fds * sizeof(int));
-        }
-        return sendmsg(peer->fd, &header, MSG_NOSIGNAL) < 0 ? negative_errno() : 0;
-}

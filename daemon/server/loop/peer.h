@@ -11,8 +11,6 @@
 #include "base/bytes.h"
 #include "server/loop/loop.h"
 
-#define PEER_FDS_MAX 3
-
 struct peer {
         struct loop *loop;
         int fd;
@@ -39,6 +37,3 @@ void peer_consume(struct peer *peer);
 
 /* Of all the messages that wait. */
 size_t peer_input_size(const struct peer *peer);
-
-/* Never waits. */
-int peer_send(struct peer *peer, const void *message, size_t size, const int *fds, size_t n_fds);

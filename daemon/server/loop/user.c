@@ -13,10 +13,7 @@ struct user {
         uint64_t held[RESOURCE_COUNT];
 };
 
-static int compare_users(const void *a, const void *b)
-{
-        return compare_u64(((const struct user *)a)->uid, ((const struct user *)b)->uid);
-}
+DEFINE_COMPARE(compare_users, struct user, uid)
 
 static struct user *user_new(struct users *users, uid_t uid)
 {

@@ -35,7 +35,7 @@ int directory_init(struct directory *directory, const char *path)
         *directory = (struct directory){ .has_group = group != NULL,
                                          .group = group ? group->gr_gid : 0 };
 
-        int r = io_make_directories(path, 0755);
+        int r = io_make_directories(path);
         if (r == 0 && (!(directory->path = realpath(path, NULL)) || eaccess(path, W_OK | X_OK) < 0))
                 r = negative_errno();
         if (r < 0)

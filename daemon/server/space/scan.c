@@ -74,15 +74,11 @@ static void find_needed_parent(struct bytes rest, struct scan_entry *found)
 static int read_sidecar(struct scan_entry *found, bool finished, struct identity *ret_identity)
 {
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
-        CLEANUP(closep) int dir_fd = open(found->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
         struct bytes rest;
 
-        if (dir_fd < 0)
-                return negative_errno();
-
-        int r = (finished ? mapped_file_init : mapped_file_init_copy)(&file, dir_fd,
-                                                                      STATEDIR_SIDECAR);
-        struct bytes bytes = { file.data, file.size };
+        int r = (finished ? mapped_file_init : mapped_file_init_copy)(
+                &file, AT_FDCWD, STATEDIR_SIDECAR_PATH(found->path));
+        struct bytes bytes = mapped_file_bytes(&file);
         if (r == 0)
                 r = sidecar_find_committed(bytes, UINT64_MAX, &rest);
         if (r < 0)
@@ -127,18 +123,13 @@ static int visit(const char *path, const char *id, void *userdata)
         return r;
 }
 
-static int compare_ends(const void *a, const void *b)
-{
-        return compare_u64(((const struct scan_entry *)a)->status.end,
-                           ((const struct scan_entry *)b)->status.end);
-}
+DEFINE_COMPARE(compare_ends, struct scan_entry, status.end)
 
 int scan_init(struct scan *scan, const char *state_dir)
 {
         int r = statedir_walk(state_dir, visit, scan);
 
-        if (scan->n_entries > 0)
-                qsort(scan->entries, scan->n_entries, sizeof(struct scan_entry), compare_ends);
+        ARRAY_SORT(scan->entries, scan->n_entries, compare_ends);
         return r;
 }
 
