@@ -20,6 +20,10 @@ static void begin_round(struct capture *capture, struct clients *clients)
 
         schedule->horizon = capture_now(capture);
 
+        /* The tracker lets events gather, but an unmap must not come after later records. */
+        if (capture->captures->tracker)
+                tracker_drain(capture->captures->tracker);
+
         /* A stream whose hello waits may have records from before any other's. */
         if (capture_has_ended(capture))
                 clients_admit_waiting(clients);
