@@ -161,8 +161,8 @@ bool quota_overdraw(struct quota *quota, uint64_t more)
 
 bool quota_allows_commit(struct quota *quota)
 {
-        /* A batch holds only what was admitted, or the end. */
-        return quota->writer->batch->sidecar.size > 0 || quota->overdraft < OVERDRAFT_MAX ||
+        /* A batch holds only what was admitted, or the end. Counts leave room for placeholders. */
+        return quota->writer->batch->sidecar.size > 0 || quota->overdraft < OVERDRAFT_MAX / 4 ||
                quota_check(quota, 0) == 0;
 }
 
