@@ -126,6 +126,7 @@ def seeds():
     unmap = (9, 0, struct.pack("<3Q", 9, ADDRESS, 0x1000))
     end = (15, 1, struct.pack("<Q", 10))
     own_parent = (5, 0, struct.pack("<32sQ", b"1-00000000", 3))
+    gaps = (23, 0, struct.pack("<8Q", 2, ADDRESS + 4, 1, 3, 1, 0, 2**64 - 1, 1))
     symbol = (19, 0, struct.pack("<Q2I8s", ADDRESS, 16, 0, b"name"))
     return {
         "record": [record[4:] for record in records()],
@@ -148,7 +149,7 @@ def seeds():
                        b'"Total Cycles"\n\0"T[a,b]:M(int)",7,1,20,900\n\0void [A] T[a,b]::M(int)'],
         "config": [b"clock = tsc # why\r\nmax-use=1.5G\nkeep-free = '10%'\nmax-age = 2w\n"],
         "capture": [part(dump) + with_entries(sidecar, *entries)
-                    for entries in ([], [region, unmap, end], [own_parent], [symbol])],
+                    for entries in ([], [region, unmap, end], [own_parent], [symbol], [gaps])],
     }
 
 

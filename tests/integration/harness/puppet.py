@@ -71,6 +71,13 @@ class Puppet:
                 pass
             assert result == -errno.ENOBUFS
 
+    def reach_cap(self, address):
+        """Loads at this megabyte until the capture is stopped. At most four records are lost."""
+        for size in 1 << 20, 1 << 16, 1 << 12, 1:
+            while (self("load", "ballast", address, size) or self("flush", 60_000)) == 0:
+                pass
+        assert self.status().state == REFUSED
+
     def memfd(self, size):
         """Returns the descriptor."""
         fd = self("syscall", 319, self("map", PAGE), 0)

@@ -13,7 +13,7 @@ import pytest
 from harness.dump import Dump
 from harness.puppet import NO_WAIT, PAGE
 from harness.reference import SPACE, DropList, Function, Reference, Step, bits
-from harness.site import UNKNOWN, needs_root, temporary_site
+from harness.site import UNKNOWN, needs_root, temporary_site, wait_until
 
 SEEDS = range(*map(int, os.environ.get("JITDUMP_SEEDS", "0:16").split(":")))
 
@@ -153,8 +153,8 @@ class Process:
     def flush(self):
         for handle in range(len(RING_SIZES)):
             self.puppet("use", handle)
-            if self.drops.entries:
-                self.puppet("poll")  # a child may have yet to connect
+            if self.drops.entries:  # a child may have yet to connect
+                wait_until(lambda: self.puppet.status().capture)
             result = self.puppet("flush", 60_000)
             assert result in (0, -errno.EDQUOT if self.table else 0)
 
@@ -222,9 +222,8 @@ class Program:
         self.settle()
         if not process.table:
             process.puppet("use", 0)
-            assert process.puppet("load", "ballast", process.puppet("map", CAP, BALLAST), CAP) == 0
-            assert process.puppet("flush", 60_000) == -errno.EDQUOT
-            process.table = DropList(TABLE_GAPS, entries=1)
+            process.puppet.reach_cap(process.puppet("map", 1 << 20, BALLAST))
+            process.table = DropList(TABLE_GAPS, entries=4)
         self.running()
 
     def restarted(self, how="stop"):
@@ -276,8 +275,10 @@ def check_instant(program, capture, reference, time):
     return unknown
 
 
-def check_dump(dump, reference, unknown):
+def check_dump(dump, reference, unknown, capped):
     for start, function in reference.functions.items():
+        if capped and start in unknown:
+            continue  # its placeholder may not have fitted
         for address in start, start + len(function.code) - 1:
             name = dump.name_at(ARENA + address)
             assert name == function.name or (start in unknown and name in (UNKNOWN, None)), start
@@ -293,7 +294,7 @@ def check(program, process):
         done = count
         unknown = check_instant(program, capture["id"], reference, time)
     if capture["dump"]:
-        check_dump(Dump(capture["dump"]), reference, unknown)
+        check_dump(Dump(capture["dump"]), reference, unknown, bool(process.table))
     for drops in reference.merged_lists:
         program.seen[f"more than {drops.exact} drops"] += 1
 
