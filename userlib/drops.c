@@ -49,7 +49,9 @@ static bool try_to_note(struct wire_ring *ring, const struct drop *drop)
                 uint32_t seen = atomic_load(&ring->drops[i].state);
                 uint64_t price = cost(&ring->drops[i], seen, i < EXACT_MAX, drop);
 
-                if (price < least) {
+                /* The last two are one for each clock, so that every drop finds a place. */
+                if (price < least &&
+                    (i + 2 < WIRE_DROPS_MAX || WIRE_DROPS_MAX - i == drop->clock)) {
                         least = price;
                         entry = &ring->drops[i];
                         state = seen;

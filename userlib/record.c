@@ -21,6 +21,9 @@ int record_drop(struct jitdump *handle, struct wire_record header, uint64_t exte
                 header.clock = load_relaxed(&handle->stamp_clock);
                 header.time = stamp_now(header.clock);
         }
+        /* A child inherits the gap with the code. */
+        uint8_t clock = load_relaxed(&handle->stamp_clock);
+        note_largest(&handle->latest[clock], stamp_now(clock));
 
         /* A thread that makes the ring copies these afterwards, so one of us tells the daemon. */
         struct session *session = handle->session;

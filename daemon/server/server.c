@@ -261,6 +261,8 @@ void server_free(struct server *server)
                 inherit_cancel(capture);
                 if (server->status.settings.transient)
                         finish_for_good(capture);
+                else
+                        capture_confirm(capture);
                 streams_free(capture);
                 capture_free(capture);
         }

@@ -12,8 +12,14 @@
 /* In a locator: the rest is the index of a version in the ancestor, and no offset. */
 #define BORROWED (UINT64_C(1) << 63)
 
+enum view {
+        VIEW_FINAL,  /* what a dead process left unread is lost */
+        VIEW_SO_FAR, /* a daemon may yet store it */
+        VIEW_BARE_DUMP,
+};
+
 /* `depth` counts the heirs that it is read for. */
-static int open_as(const char *path, bool bare, unsigned depth, struct history **ret_history);
+static int open_as(const char *path, enum view view, unsigned depth, struct history **ret_history);
 
 void history_free(struct history *history)
 {
@@ -86,7 +92,7 @@ static int inherit_by_reference(struct history *history, unsigned depth)
                 return -ENOMEM;
         if (depth == HISTORY_ANCESTORS_MAX ||
             statedir_find(state_dir, history->meta.parent, &path) < 0 ||
-            open_as(path, false, depth + 1, &history->ancestor) < 0) {
+            open_as(path, VIEW_SO_FAR, depth + 1, &history->ancestor) < 0) {
                 history->parent_missing = true;
                 return 0;
         }
@@ -98,7 +104,7 @@ static int inherit_by_reference(struct history *history, unsigned depth)
                       history->meta.fork_time);
 }
 
-static int load_capture(struct history *history, unsigned depth)
+static int load_capture(struct history *history, enum view view, unsigned depth)
 {
         struct sidecar_entry entry;
 
@@ -128,7 +134,8 @@ static int load_capture(struct history *history, unsigned depth)
                 /* No daemon has read what the process reported after the last commit. */
                 uint64_t time = history_last_commit(history) + 1;
                 struct fact gap = fact_gap_everywhere(time, time);
-                if (history->dump_path && timeline_add(&history->timeline, &gap) < 0)
+                if (view == VIEW_FINAL && history->dump_path &&
+                    timeline_add(&history->timeline, &gap) < 0)
                         return -ENOMEM;
         }
         /* To an heir, the code lives on past the end of its first owner. */
@@ -179,7 +186,7 @@ static bool shorten_to_capture(char *path)
         return true;
 }
 
-static int open_as(const char *path, bool bare, unsigned depth, struct history **ret_history)
+static int open_as(const char *path, enum view view, unsigned depth, struct history **ret_history)
 {
         CLEANUP(history_freep) struct history *history = calloc(1, sizeof(*history));
 
@@ -192,8 +199,9 @@ static int open_as(const char *path, bool bare, unsigned depth, struct history *
         if (!history->path || !history->cache)
                 return negative_errno();
 
-        int r = !bare && shorten_to_capture(history->path) ? load_capture(history, depth)
-                                                           : load_dump(history);
+        int r = view != VIEW_BARE_DUMP && shorten_to_capture(history->path)
+                        ? load_capture(history, view, depth)
+                        : load_dump(history);
         if (r < 0)
                 return r;
         *ret_history = STEAL(history);
@@ -202,12 +210,17 @@ static int open_as(const char *path, bool bare, unsigned depth, struct history *
 
 int history_open_dump(const char *path, struct history **ret_history)
 {
-        return open_as(path, true, 0, ret_history);
+        return open_as(path, VIEW_BARE_DUMP, 0, ret_history);
 }
 
 int history_open(const char *path, struct history **ret_history)
 {
-        return open_as(path, false, 0, ret_history);
+        return open_as(path, VIEW_FINAL, 0, ret_history);
+}
+
+int history_open_so_far(const char *path, struct history **ret_history)
+{
+        return open_as(path, VIEW_SO_FAR, 0, ret_history);
 }
 
 const char *history_strerror(int error)
@@ -333,7 +346,8 @@ uint64_t history_latest(const struct history *history)
 
         if (timeline->n_versions > 0)
                 latest = max_u64(latest, timeline->versions[timeline->n_versions - 1].begin);
-        if (timeline->n_gaps > 0)
+        /* A capture has its gaps committed, but for the one that follows its last commit. */
+        if (timeline->n_gaps > 0 && !history->files.sidecar.data)
                 latest = max_u64(latest, timeline->gaps[timeline->n_gaps - 1].begin);
         if (history->running) {
                 struct anchor now;

@@ -41,6 +41,9 @@ struct history {
  */
 int history_open(const char *path, struct history **ret_history);
 
+/* For the daemon, which may still have records of a process that is gone. */
+int history_open_so_far(const char *path, struct history **ret_history);
+
 /* As a bare dump, even if it lies in a capture. */
 int history_open_dump(const char *path, struct history **ret_history);
 

@@ -157,7 +157,8 @@ static int report_gap(const struct history *history, const struct gap *gap,
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, true);
 
         log_error("the code at 0x%" PRIx64
-                  " at %s is unknown, because records were lost; see 'jitdumpctl info'",
+                  " at %s is unknown, because records were lost; it gets a name when "
+                  "its runtime reports it again",
                   query->address, instant_text(history, time).text);
         if (!query->json)
                 return -ENOENT;

@@ -248,7 +248,8 @@ int selection_check_known(const struct selection *selection, uint64_t time)
 
         return log_errno(-ENODATA,
                          "the code at 0x%" PRIx64
-                         " from %s is unknown, because records were lost; see 'jitdumpctl info'",
+                         " from %s is unknown, because records were lost; it gets a name when "
+                         "its runtime reports it again",
                          address, instant_text(history, gap->begin).text);
 }
 

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/buffer.h"
 
@@ -15,36 +14,44 @@ void backlog_deinit(struct backlog *backlog)
         *backlog = (struct backlog){ 0 };
 }
 
+static bool precedes(const struct backlog_item *a, const struct backlog_item *b)
+{
+        return a->fact.time != b->fact.time ? a->fact.time < b->fact.time
+                                            : a->fact.order < b->fact.order;
+}
+
 int backlog_add(struct backlog *backlog, struct backlog_item item)
 {
-        /* Under a steady stream it may never run empty. */
-        if (backlog->n_taken > backlog->n_items / 2) {
-                backlog->n_items -= backlog->n_taken;
-                memmove(backlog->items, backlog->items + backlog->n_taken,
-                        backlog->n_items * sizeof(item));
-                backlog->n_taken = 0;
-        }
-
         size_t at = backlog->n_items;
+
+        item.fact.order = backlog->n_added++;
         int r = at == ITEMS_MAX ? -ENOBUFS : ARRAY_APPEND(backlog->items, backlog->n_items, item);
         if (r < 0)
                 return r;
-        for (; at > backlog->n_taken && backlog->items[at - 1].fact.time > item.fact.time; at--)
-                backlog->items[at] = backlog->items[at - 1];
+        for (; at > 0 && precedes(&item, &backlog->items[(at - 1) / 2]); at = (at - 1) / 2)
+                backlog->items[at] = backlog->items[(at - 1) / 2];
         backlog->items[at] = item;
         return 0;
 }
 
 uint64_t backlog_next_time(const struct backlog *backlog)
 {
-        return backlog->n_items > 0 ? backlog->items[backlog->n_taken].fact.time : TIME_NEVER;
+        return backlog->n_items > 0 ? backlog->items[0].fact.time : TIME_NEVER;
 }
 
 struct backlog_item backlog_take(struct backlog *backlog)
 {
-        struct backlog_item item = backlog->items[backlog->n_taken++];
+        struct backlog_item *items = backlog->items, first = items[0];
+        size_t last = --backlog->n_items, at = 0;
 
-        if (backlog->n_taken == backlog->n_items)
+        for (size_t child; (child = 2 * at + 1) < last; at = child) {
+                child += child + 1 < last && precedes(&items[child + 1], &items[child]);
+                if (!precedes(&items[child], &items[last]))
+                        break;
+                items[at] = items[child];
+        }
+        items[at] = items[last];
+        if (last == 0)
                 backlog_deinit(backlog);
-        return item;
+        return first;
 }

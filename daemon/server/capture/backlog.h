@@ -12,9 +12,9 @@ struct backlog_item {
 };
 
 struct backlog {
-        struct backlog_item *items;
+        struct backlog_item *items; /* a heap */
         size_t n_items;
-        size_t n_taken;
+        uint32_t n_added;
 };
 
 void backlog_deinit(struct backlog *backlog);

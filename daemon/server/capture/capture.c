@@ -364,6 +364,8 @@ int capture_commit(struct capture *capture)
         int r = 0;
 
         code_mask(&capture->code);
+        /* Before the cursors that pass over their records, and again if the commit adds to them. */
+        journal_save_gaps(&capture->journal);
         if (is_dirty(capture))
                 r = capture->journal.error = quota_allows_commit(&capture->journal.quota)
                                                      ? write_with_cursors(capture)
@@ -372,6 +374,24 @@ int capture_commit(struct capture *capture)
         TAILQ_FOREACH(stream, &capture->streams, link)
                 settle_stream(stream, r);
         return r;
+}
+
+bool capture_lacks_source(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->open && !stream->source)
+                        return true;
+        return false;
+}
+
+void capture_confirm(struct capture *capture)
+{
+        if (capture_has_dump(capture) && !capture->lineage.inheritance &&
+            !capture_has_work(capture) && !capture_lacks_source(capture) &&
+            quota_allows_commit(&capture->journal.quota))
+                write_with_cursors(capture);
 }
 
 void capture_end(struct capture *capture, enum end_reason reason, uint64_t time)

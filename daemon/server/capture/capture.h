@@ -149,6 +149,14 @@ bool capture_catch_up(struct capture *capture, uint64_t time);
 /* Writes what is pending, and tells the streams. Records that cannot be written count as lost. */
 int capture_commit(struct capture *capture);
 
+/* Whether a client that has not called since an earlier daemon died still has its ring to itself.
+ */
+bool capture_lacks_source(const struct capture *capture);
+
+/* Commits the time alone, if all is stored. Should the daemon die, only what follows is in doubt.
+ */
+void capture_confirm(struct capture *capture);
+
 /* `time` is on the capture's timeline. Only the first end counts. */
 void capture_end(struct capture *capture, enum end_reason reason, uint64_t time);
 

@@ -198,27 +198,32 @@ static int add(struct code *code, const struct fact *fact, const struct function
         return r ?: quota_admit_since(&journal->quota, mark);
 }
 
-/* The dump has a late load after the functions that replaced it, so they take their places back. */
-static void restate_later(struct code *code, const struct fact *load)
+/* The dump has a late function after those that replaced it, so they take their places back. */
+static void restate_later(struct code *code, uint64_t start, uint64_t end, uint64_t time)
 {
         const struct range *live;
 
-        for (uint64_t at = load->address;
-             (live = rangemap_first_in(&code->model.layers[LAYER_FUNCTIONS], at,
-                                       load->address + load->size));
-             at = live->end)
-                if (live->time > load->time && restate(code, live, load, NULL) < 0)
+        for (; (live = rangemap_first_in(&code->model.layers[LAYER_FUNCTIONS], start, end));
+             start = live->end)
+                if (live->time > time &&
+                    restate(code, live, &(struct fact){ .time = time }, NULL) < 0)
                         return;
 }
 
 static int apply(struct code *code, const struct fact *fact)
 {
-        bool late = fact->time < code->journal->latest;
+        bool is_move = fact->type == FACT_MOVE, late = fact->time < code->journal->latest;
+        uint64_t start = is_move ? fact->target : fact->address;
+        uint64_t end = sum_u64(start, is_move ? model_move_size(&code->model, fact) : fact->size);
 
         code->journal->latest = max_u64(code->journal->latest, fact->time);
         int r = model_apply(&code->model, fact);
-        if (late && fact->type == FACT_LOAD)
-                restate_later(code, fact);
+        if (is_move || fact->type == FACT_LOAD) {
+                if (late)
+                        restate_later(code, start, end, fact->time);
+                /* It may have come within a gap's window. */
+                note_unmasked(code, start, end);
+        }
         code_mask(code);
 
         /* Short of memory it is stored all the same, and only the dump may suffer. */

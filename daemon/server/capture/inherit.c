@@ -86,7 +86,7 @@ static void read_history(struct job *job)
 {
         struct inheritance *inheritance = (struct inheritance *)job;
 
-        inheritance->error = history_open(inheritance->path, &inheritance->history);
+        inheritance->error = history_open_so_far(inheritance->path, &inheritance->history);
 }
 
 static void on_history_read(struct job *job)
@@ -122,17 +122,6 @@ void inherit_start(struct capture *capture, uint64_t dump_time)
         capture_schedule(capture, 0);
 }
 
-/* A parent that has not called since an earlier daemon died still has its ring to itself. */
-static bool has_unreachable_ring(const struct capture *capture)
-{
-        const struct stream *stream;
-
-        TAILQ_FOREACH(stream, &capture->streams, link)
-                if (stream->open && !stream->source)
-                        return true;
-        return false;
-}
-
 static uint64_t start_reading(struct inheritance *inheritance)
 {
         struct capture *capture = inheritance->capture, *ancestor = capture;
@@ -149,7 +138,7 @@ static uint64_t start_reading(struct inheritance *inheritance)
                 bool behind = !capture_catch_up(ancestor, inheritance->began);
                 if (behind && patient)
                         return RETRY_INTERVAL;
-                inheritance->incomplete |= behind || has_unreachable_ring(ancestor);
+                inheritance->incomplete |= behind || capture_lacks_source(ancestor);
         }
         if (charge_init(&inheritance->charge, &capture->captures->loop->users,
                         capture->identity.uid, RESOURCE_INHERITANCES, 1, INHERITANCES_PER_USER) < 0)

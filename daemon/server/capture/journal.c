@@ -241,6 +241,7 @@ int journal_commit(struct journal *journal, bool last)
         uint64_t size = writer_pending(writer);
         int r = journal->error =
                 writer_commit(writer, timekeeper_anchor(journal->shared->timekeeper));
+        journal->committed = now_ns(CLOCK_MONOTONIC_COARSE);
         quota_update(&journal->quota);
         disk_note_failure(journal->shared->disk, r, size);
 

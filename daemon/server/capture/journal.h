@@ -35,6 +35,7 @@ struct journal {
         enum clock_kind dump_clock; /* none until the first client */
         int error;                  /* of the latest commit */
         uint64_t latest;            /* no fact but a gap is later */
+        uint64_t committed;         /* CLOCK_MONOTONIC_COARSE, of the latest attempt */
         uint64_t next_perf_anchor;
         uint64_t size_checked; /* the sidecar's, when it was last seen to exist */
         struct losses unwritten;

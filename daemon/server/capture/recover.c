@@ -130,7 +130,7 @@ static int recover_one(struct captures *captures, const char *path)
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(freep) char *socket = text_escape(captures->socket);
 
-        int r = socket ? history_open(path, &history) : -ENOMEM;
+        int r = socket ? history_open_so_far(path, &history) : -ENOMEM;
         if (r < 0)
                 return r;
 

@@ -174,6 +174,11 @@ void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t cou
 
 void stream_lose_track(struct stream *stream, uint64_t until)
 {
+        /* A lost record may have followed any that another stream has stored since. */
+        if (until == 0 && stream->capture->journal.latest > stream->latest &&
+            (TAILQ_FIRST(&stream->capture->streams) != stream || TAILQ_NEXT(stream, link)))
+                until = stream->capture->journal.latest + 1;
+
         uint64_t time = until > 0 ? min_u64(stream->latest + 1, until) : stream->latest + 1;
         struct fact gap = fact_gap_everywhere(time, max_u64(time, until));
 

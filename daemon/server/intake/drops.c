@@ -76,13 +76,18 @@ void drops_read(struct drops *drops, struct stream *stream, const struct wire_ri
 
                 capture_defer(stream->capture, &gap, false);
         }
-        if (noted != drops->noted)
+        if (noted != drops->noted) {
                 read_list(drops, stream, shared);
+                drops->latest = capture_now(stream->capture);
+        }
         drops->noted = noted;
 }
 
-void drops_release(struct drops *drops, struct wire_ring *shared)
+void drops_release(struct drops *drops, const struct stream *stream, struct wire_ring *shared)
 {
+        if (backlog_next_time(&stream->capture->schedule.backlog) <= drops->latest)
+                return;
+
         /* One that has changed since stays, and is read again. */
         for (size_t i = 0; drops->states && i < WIRE_DROPS_MAX; i++)
                 if (drops->states[i] > 0 && drops->states[i] % 2 == 0)

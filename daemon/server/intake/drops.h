@@ -9,6 +9,7 @@
 struct drops {
         uint32_t noted;   /* the header's, when the list was read last */
         uint32_t *states; /* of its entries then, until they are freed */
+        uint64_t latest;  /* of the gaps that those have left in the backlog */
         uint64_t looked;  /* when the counts were read last, on the timeline */
 };
 
@@ -19,5 +20,5 @@ bool drops_have_news(const struct drops *drops, const struct stream *stream,
 void drops_read(struct drops *drops, struct stream *stream, const struct wire_ring *shared,
                 uint64_t unread);
 
-/* Frees the entries that were read, once their gaps are stored. */
-void drops_release(struct drops *drops, struct wire_ring *shared);
+/* After a commit: frees the entries that were read, if their gaps are stored. */
+void drops_release(struct drops *drops, const struct stream *stream, struct wire_ring *shared);

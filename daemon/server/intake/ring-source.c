@@ -168,8 +168,7 @@ static uint64_t rest(struct stream *stream, uint64_t now, enum progress progress
         uint64_t delay = TIME_NEVER;
 
         buffer_deinit(&source->record);
-        if (progress != PROGRESS_PARTIAL)
-                drops_release(&source->drops, shared);
+        drops_release(&source->drops, stream, shared);
         if (progress == PROGRESS_LAST || (progress == PROGRESS_ROUND && is_closed(stream) &&
                                           ring_head(&source->ring) == stream->cursor.position &&
                                           !drops_have_news(&source->drops, stream, shared))) {

@@ -8,7 +8,7 @@
 
 struct socket_source {
         struct source source; /* its charge is for the partial record */
-        uint64_t backlog;     /* the bytes that the round has yet to read */
+        uint64_t unread;      /* the bytes that the round has yet to read */
         struct buffer partial;
         uint64_t partial_sequence;
 };
@@ -30,6 +30,24 @@ static uint64_t record_time(const struct stream *stream, struct bytes record)
 
         bytes_read_padded(record, &header, sizeof(header));
         return stream_date(stream, &header.time, header.clock) ? header.time : 0;
+}
+
+/* From its first fragment. If it is sent again after all, it ends the gap at the same instant. */
+static void lose_unfinished(struct stream *stream, struct bytes start)
+{
+        struct {
+                struct wire_record header;
+                struct wire_load load;
+        } head;
+
+        bytes_read_padded(start, &head, sizeof(head));
+        uint64_t time = record_time(stream, start) ?: stream->latest + 1;
+        uint64_t size = head.header.type == WIRE_RECORD_LOAD    ? head.load.code_size
+                        : head.header.type == WIRE_RECORD_PATCH ? head.header.size
+                                                                : 0;
+        struct fact gap = fact_gap(head.header.address, size ?: 1, time, time);
+
+        capture_defer(stream->capture, &gap, false);
 }
 
 static int store(struct client *client, uint64_t sequence, struct bytes record)
@@ -117,15 +135,17 @@ static int on_fragment(struct client *client, struct bytes message)
         struct bytes front = message;
         if (!bytes_read(&front, &header, sizeof(header)))
                 return client_fail(client, -EBADMSG, "a first fragment without a record's header");
-        if (header.size > WIRE_RECORD_MAX)
-                return client_fail(client, -EMSGSIZE,
-                                   "a record of %" PRIu32 " bytes, past the limit of 64 MiB",
-                                   header.size);
         if (header.size <= message.size)
                 return store(client, fragment.sequence, message);
 
-        int r = begin_partial(client, fragment.sequence, header.size);
-        return r < 0 ? r : add_to_partial(client, message);
+        int r = header.size > WIRE_RECORD_MAX
+                        ? client_fail(client, -EMSGSIZE,
+                                      "a record of %" PRIu32 " bytes, past the limit of 64 MiB",
+                                      header.size)
+                        : begin_partial(client, fragment.sequence, header.size);
+        if (r < 0)
+                lose_unfinished(client->stream, message);
+        return r ?: add_to_partial(client, message);
 }
 
 static int on_flush(struct client *client)
@@ -161,8 +181,8 @@ static bool begin(struct stream *stream, uint64_t now)
         /* Nothing more can be queued then. */
         if (capture_has_ended(stream->capture))
                 shutdown(peer->fd, SHUT_RD);
-        source_of(stream)->backlog = peer_input_size(peer);
-        return source_of(stream)->backlog > 0;
+        source_of(stream)->unread = peer_input_size(peer);
+        return source_of(stream)->unread > 0;
 }
 
 static uint64_t peek(struct stream *stream, uint64_t now)
@@ -172,7 +192,7 @@ static uint64_t peek(struct stream *stream, uint64_t now)
                 struct wire_record record;
         } head;
 
-        if (source_of(stream)->backlog == 0)
+        if (source_of(stream)->unread == 0)
                 return TIME_NEVER;
         if (recv(client_of(stream)->peer.fd, &head, sizeof(head), MSG_PEEK) <
                     (ssize_t)sizeof(head) ||
@@ -190,7 +210,7 @@ static uint64_t take(struct stream *stream)
                 client_end(client_of(stream), r);
                 return 0;
         }
-        source->backlog = r == 0 ? 0 : excess_u64(source->backlog, (uint64_t)r);
+        source->unread = r == 0 ? 0 : excess_u64(source->unread, (uint64_t)r);
         return (uint64_t)r;
 }
 
@@ -210,8 +230,10 @@ static void free_source(struct stream *stream, bool handed_over)
 {
         struct socket_source *source = source_of(stream);
 
-        stream->interrupted |=
-                source->partial.size > 0 && source->partial_sequence >= stream->cursor.position;
+        if (source->partial.size > 0 && source->partial_sequence >= stream->cursor.position) {
+                stream->interrupted = true;
+                lose_unfinished(stream, buffer_bytes(&source->partial));
+        }
         buffer_deinit(&source->partial);
         charge_deinit(&source->source.charge);
         free(source);

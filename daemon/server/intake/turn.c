@@ -11,6 +11,8 @@
 #define TURN_BYTES (256 * KIB)
 #define TURN_TIME (5 * NS_PER_MS)
 
+#define CONFIRM_INTERVAL (600 * NS_PER_S)
+
 static void begin_round(struct capture *capture, struct clients *clients)
 {
         struct schedule *schedule = &capture->schedule;
@@ -19,6 +21,8 @@ static void begin_round(struct capture *capture, struct clients *clients)
         bool has_records = false;
 
         schedule->horizon = capture_now(capture);
+        if (capture->captures->tracker)
+                tracker_drain(capture->captures->tracker);
 
         /* The tracker lets events gather, but an unmap must not come after later records. */
         if (capture->captures->tracker)
@@ -28,7 +32,7 @@ static void begin_round(struct capture *capture, struct clients *clients)
         if (capture_has_ended(capture))
                 clients_admit_waiting(clients);
         else
-                listener_accept_all(&clients->listener);
+                listener_accept_some(&clients->listener);
         schedule->round = now;
 
         /* In this order, no record from after a change of credentials gets into the old capture. */
@@ -149,6 +153,9 @@ void turn_tick(struct capture *capture)
                              capture->journal.path);
                 capture_end(capture, END_UNSEEN, capture_now(capture));
         }
+
+        if (now_ns(CLOCK_MONOTONIC_COARSE) - capture->journal.committed > CONFIRM_INTERVAL)
+                capture_confirm(capture);
 
         bool was_stopped = quota_is_stopped(&capture->journal.quota);
         quota_review(&capture->journal.quota);

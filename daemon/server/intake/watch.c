@@ -76,7 +76,8 @@ static void on_unmapped(void *userdata, pid_t pid, const struct unmap *unmap)
 
         fact.time = capture_time(capture, fact.time, CLOCK_KIND_MONOTONIC);
         fact.until = capture_time(capture, fact.until, CLOCK_KIND_MONOTONIC);
-        capture_defer(capture, &fact, !regions_may_have(&capture->regions, start, end));
+        capture_defer(capture, &fact,
+                      !unmap->unlisted && !regions_may_have(&capture->regions, start, end));
         if (fact.type == FACT_UNMAP)
                 regions_cut(&capture->regions, fact.time, start, end);
 }

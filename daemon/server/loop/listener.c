@@ -38,6 +38,12 @@ static int on_connection(sd_event_source *source, int fd, uint32_t events, void 
         return 0;
 }
 
+void listener_accept_some(struct listener *listener)
+{
+        if (sd_event_source_get_enabled(listener->source, NULL) > 0)
+                accept_some(listener, ACCEPTS_PER_TURN);
+}
+
 void listener_accept_all(struct listener *listener)
 {
         sd_event_source_set_enabled(listener->source, SD_EVENT_ON);

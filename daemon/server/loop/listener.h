@@ -21,5 +21,8 @@ int listener_init(struct listener *listener, sd_event *event, int passed_fd, con
                   void (*accepted)(void *userdata, int fd), void *userdata);
 void listener_deinit(struct listener *listener, struct jobs *jobs);
 
+/* Accepts the first few who wait now. */
+void listener_accept_some(struct listener *listener);
+
 /* Accepts whoever waits now. It also resumes a listener that had run out of descriptors. */
 void listener_accept_all(struct listener *listener);

@@ -96,6 +96,7 @@ static void take_hint(struct images *images, struct image *image, const struct t
         struct unmap unmap = {
                 fact_gap(event->start, event->end - event->start, event->since, event->time),
                 image->raced ? 0 : event->backing,
+                image->changed != 0,
         };
 
         /* Most calls are about data. A listing that is under way may hold JIT memory not yet known.

@@ -28,6 +28,7 @@ static inline bool mappings_have_jit_memory(const struct mapping *mappings, size
 struct unmap {
         struct fact fact; /* an unmap; or a gap, if that or its time is not known */
         uint64_t backing; /* of the shared file that is there now, or 0 */
+        bool unlisted;    /* there may be JIT memory that no snapshot has shown yet */
 };
 
 struct snapshot {
