@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: MIT
 """A record or a memory call means what it did at its own time, however late the daemon reads it."""
 import contextlib
+import os
+import struct
 
 import pytest
 
+from harness import wire
 from harness.mapper import ANONYMOUS, FIXED, PRIVATE, R, RWX, SYSCALLS
 from harness.puppet import NO_WAIT, PAGE
-from harness.site import needs_root
+from harness.site import needs_root, wait_until
 
 MAYMOVE_FIXED = 3
 SHM_EXEC = 0o100000
@@ -66,6 +69,22 @@ def test_move_on_one_handle_and_load_on_another(site, client, meanwhile):
     dump = site.dump(client.pid)
     assert perf_map(site, client) == {source: "new", target: "old"}
     assert (dump.name_at(source), dump.name_at(target)) == ("new", "old")
+
+
+def test_hello_that_waits_on_an_accepted_connection(site, daemon):
+    with wire.Connection(site.socket) as late, wire.Connection(site.socket) as early:
+        late_ring, early_ring = wire.Ring(late.stream), wire.Ring(early.stream)
+        early.greet([early_ring.file.fileno()], ring_size=early_ring.size)
+        early_ring.put(wire.load(b"other", 0x3000, b"\xc3"))
+        early.send(struct.pack("<I", wire.WAKE))
+        wait_until(early_ring.is_drained)
+        with daemon.paused():
+            late_ring.put(wire.load(b"f", 0x1000, b"\xc3"))
+            early_ring.put(wire.record(wire.MOVE, 0x1000, struct.pack("<Q", 0x2000)))
+            early.send(struct.pack("<I", wire.WAKE))
+            late.send(wire.hello(late.stream, ring_size=late_ring.size), [late_ring.file.fileno()])
+        assert site.capture(os.getpid())["lost"] == 0
+        assert site.dump(os.getpid()).name_at(0x2000) == "f"
 
 
 def test_patch_before_an_unmap(site, client, meanwhile):
@@ -167,7 +186,7 @@ def test_brk_ends_the_names_above_it(site, client):
 def test_grandchild_of_a_paused_daemon(site, daemon, reports):
     parent = site.client(wait_ms=NO_WAIT)
     first, second, third = (parent("map", PAGE) for _ in range(3))
-    parent.flush()
+    assert site.capture(parent.pid)["tracked"]
     with daemon.paused():
         parent.function("parent's", address=first)
         child = parent.fork()
@@ -180,3 +199,21 @@ def test_grandchild_of_a_paused_daemon(site, daemon, reports):
     expected = {first: "parent's", third: "own"} | ({second: "child's"} if reports else {})
     dump = site.dump(grandchild.pid)
     assert perf_map(site, grandchild) == expected == {it: dump.name_at(it) for it in expected}
+
+
+def test_rings_that_come_back_singly_after_a_restart(site, daemon, client):
+    source, middle, target = (client("map", PAGE) for _ in range(3))
+    client.function("f", address=source)
+    client("use", 1)
+    assert client("open", "second", 0, 10_000) == 0
+    site.ctl("status")
+    daemon.stop()
+    for handle, addresses in enumerate([(source, middle), (middle, target)]):
+        client("use", handle)
+        assert client("move", *addresses) == 0
+
+    site.start_tracking()
+    for handle in 1, 0:
+        client("use", handle)
+        client("flush", 60_000)
+    assert perf_map(site, client) == {target: "f"}

@@ -169,10 +169,10 @@ class Program:
         for handle, size in enumerate(RING_SIZES):
             puppet("use", handle)
             assert puppet("open", "puppet", size, NO_WAIT) == 0
-            puppet.flush()
         puppet("map", 2 * PAGE, FILLER)
         puppet.function("bystander", address=puppet("map", PAGE, BYSTANDER))
         self.processes = [Process(self, puppet)]
+        self.settle()  # the tracker watches a client from its hello on
 
     def new_name(self):
         self.n_names += 1
