@@ -44,14 +44,8 @@ static int on_began(void *userdata, enum layer layer, struct range *range, const
 
 static void on_ended(void *userdata, enum layer layer, const struct range *range, uint64_t time)
 {
-        struct code *code = userdata;
-
-        if (layer != LAYER_FUNCTIONS)
-                return;
-        note_stale(code, range->start, range->end);
-        /* It came late, or within a gap's window, and the dump now has it over the placeholder. */
-        if (rangemap_first_in(&code->model.layers[LAYER_GAPS], range->start, range->end))
-                note_unmasked(code, range->start, range->end);
+        if (layer == LAYER_FUNCTIONS)
+                note_stale(userdata, range->start, range->end);
 }
 
 void code_init(struct code *code, struct journal *journal)
