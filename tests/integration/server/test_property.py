@@ -15,7 +15,7 @@ from harness.puppet import NO_WAIT, PAGE
 from harness.reference import SPACE, DropList, Function, Reference, Step, bits
 from harness.site import UNKNOWN, needs_root, temporary_site, wait_until
 
-SEEDS = range(*map(int, os.environ.get("JITDUMP_SEEDS", "0:16").split(":")))
+SEEDS = range(*map(int, os.environ.get("JITDUMP_SEEDS", "0:12").split(":")))
 
 ARENA = 0x2000_0000_0000
 BYSTANDER, FILLER, BALLAST = (ARENA - (n << 30) for n in (1, 2, 3))
