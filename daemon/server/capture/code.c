@@ -148,14 +148,14 @@ static int restate(struct code *code, const struct range *live, const struct fac
         int r = quota_admit(&code->journal->quota, size + FUNCTION_OVERHEAD)
                         ?: writer_read_function(&code->journal->writer, live->value, &storage,
                                                 &function);
-        if (r < 0)
+        if (r != 0)
                 return r;
         if (function.code.size != size)
                 return -EBADMSG;
 
         if (fact->type == FACT_MOVE)
                 function.address = fact->target;
-        if (fact->type == FACT_PATCH)
+        if (fact->type == FACT_PATCH && patch)
                 buffer_set(&storage,
                            (size_t)(function.code.data - storage.data) + fact->address -
                                    live->start,

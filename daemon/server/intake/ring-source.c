@@ -243,7 +243,7 @@ int ring_source_attach(struct stream *stream, int *fd, uint32_t size)
 
         if (!source)
                 return -ENOMEM;
-        *source = (struct ring_source){ .source = { &ops, *fd, size },
+        *source = (struct ring_source){ .source = { &ops, *fd, .size = size },
                                         .discarded = stream->discarded };
 
         int r = stream_charge_source(stream, &source->source)
