@@ -11,7 +11,7 @@ import random
 import pytest
 
 from harness.dump import Dump
-from harness.puppet import NO_WAIT, PAGE
+from harness.puppet import CAPTURING, NO_WAIT, PAGE, REFUSED
 from harness.reference import SPACE, DropList, Function, Reference, Step, bits
 from harness.site import UNKNOWN, needs_root, temporary_site, wait_until
 
@@ -153,8 +153,9 @@ class Process:
     def flush(self):
         for handle in range(len(RING_SIZES)):
             self.puppet("use", handle)
-            if self.drops.entries:  # a child may have yet to connect
-                wait_until(lambda: self.puppet.status().capture)
+            # Drops are no reason for a flush to find a new daemon, or a child's first.
+            if self.drops.entries or self.table:
+                wait_until(lambda: self.puppet.status().state in (CAPTURING, REFUSED))
             result = self.puppet("flush", 60_000)
             assert result in (0, -errno.EDQUOT if self.table else 0)
 
