@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "ctl/cli/alloc.h"
 
 void csv_text(const char *text)
 {

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/cli/json.h"
 
 #define DEPTH_MAX 8

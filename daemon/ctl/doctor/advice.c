@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/doctor/advice.h"
 
-#include "ctl/cli/alloc.h"
+#include "base/alloc.h"
 #include "ctl/runtimes/recognize.h"
 
 bool advise_own_dump(struct findings *findings)

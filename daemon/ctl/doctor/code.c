@@ -2,7 +2,7 @@
 /* The checks of what a capture holds: its clock, its losses, and JIT memory without names. */
 #include <inttypes.h>
 
-#include "ctl/cli/alloc.h"
+#include "base/alloc.h"
 #include "ctl/doctor/advice.h"
 #include "ctl/doctor/checks.h"
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/doctor/findings.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
-#include "ctl/cli/alloc.h"
 
 void findings_init(struct findings *findings, bool one_process, bool json)
 {

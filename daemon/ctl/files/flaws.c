@@ -3,8 +3,8 @@
 
 #include <stdarg.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
-#include "ctl/cli/alloc.h"
 
 #define PROBLEMS_OF_A_KIND_MAX 1000
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/inspect/diff-loops.h"
 
-#include "ctl/cli/alloc.h"
+#include "base/alloc.h"
 #include "disasm/rows.h"
 
 /* HotSpot's stubs have a jump to itself where the target is still to be patched in. */

@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/inspect/diff-text.h"
 
 #define RETIMED_SHOWN 10

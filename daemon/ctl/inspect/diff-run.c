@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/inspect/diff-run.h"
 
+#include "base/alloc.h"
 #include "base/log.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/query/captures.h"
 #include "disasm/name.h"
 

@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "ctl/cli/alloc.h"
 
 /* It stays open through exec. */
 static int make_file(const struct buffer *content)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include <fnmatch.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/cli/verb.h"
 #include "ctl/inspect/method-columns.h"
 #include "ctl/query/captures.h"

@@ -5,10 +5,10 @@
 #include <libgen.h>
 
 #include "adapters/runtimes.h"
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/output.h"
 #include "ctl/runtimes/runtimes.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "ctl/cli/alloc.h"
+#include "base/alloc.h"
 #include "ctl/cli/verb.h"
 #include "ctl/profile/naming.h"
 #include "ctl/query/captures.h"

@@ -3,11 +3,11 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/attach/attach.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/verb.h"
 #include "ctl/launch/environment.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/query/info-timers.h"
 
-#include "ctl/cli/alloc.h"
+#include "base/alloc.h"
 #include "ctl/query/method.h"
 #include "store/timers.h"
 

@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <systemd/sd-id128.h>
 
-#include "ctl/cli/alloc.h"
+#include "base/alloc.h"
 #include "ctl/cli/verb.h"
 #include "ctl/query/captures.h"
 #include "ctl/query/info-timers.h"

@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/rangemap.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/query/instant.h"
 #include "ctl/runtimes/runtimes.h"
 

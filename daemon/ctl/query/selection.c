@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
-#include "ctl/cli/alloc.h"
 #include "ctl/query/candidates.h"
 #include "ctl/query/instant.h"
 #include "symbolize/symbols.h"

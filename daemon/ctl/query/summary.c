@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "ctl/cli/alloc.h"
+#include "base/alloc.h"
 #include "ctl/query/captures.h"
 #include "ctl/runtimes/recognize.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Allocation that exits when it fails. It is for code that only reads, and has nothing to undo. */
+/* Allocation that exits when it fails, for jitdumpctl. The daemon must not use it. */
 #pragma once
 
 #include <stdlib.h>
