@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define TIME_NEVER UINT64_MAX
+#define FUNCTION_SIZE_MAX (UINT64_C(64) << 20)
 
 /* The numbers of these two are stored. */
 

@@ -3,8 +3,6 @@
 
 #include "base/macro.h"
 
-#define FUNCTION_SIZE_MAX (64 * MIB)
-
 void model_deinit(struct model *model)
 {
         for (enum layer layer = 0; layer < LAYER_COUNT; layer++)

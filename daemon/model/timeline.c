@@ -185,6 +185,10 @@ static uint64_t count_unknown(const struct timeline *timeline, uint64_t time)
                 const struct gap *gap = &timeline->gaps[i];
                 uint64_t start = gap->address, end = start + gap->size;
 
+                /* With no regions to go by, one that is no larger than a function counts whole. */
+                if (gap_is_live(gap, time) && timeline->n_regions == 0 &&
+                    gap->size <= FUNCTION_SIZE_MAX)
+                        (void)rangemap_cover(&code, start, end);
                 for (; gap_is_live(gap, time) && (range = rangemap_first_in(&code, start, end));
                      start = range->end)
                         bytes += min_u64(end, range->end) - max_u64(start, range->start);

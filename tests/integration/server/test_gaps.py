@@ -22,6 +22,7 @@ LOOP_SIZE = 6
 CAP = 1 << 20
 FLAGS = "--clock", "monotonic"
 DROPPED_STALLED = 256  # its offset in a ring
+WAIT4 = 61
 
 
 def check_queries(site, pid, address, kept):
@@ -278,3 +279,54 @@ def test_torn_dump(site):
                       *(load(f"f{i}", 0x10000 * i) for i in range(1, 6)))
         assert runtime.losses == (0, True)
         check_all_older_code_is_unknown(site, lambda *function: runtime.write(load(*function)))
+
+
+def test_record_that_is_left_unfinished(site, daemon):
+    with wire.Connection(site.socket) as client:
+        client.greet()
+        client.send_record(function("old", 0x1000))
+        client.send_record(function("kept", 0x100000))
+        client.send(wire.fragments(client.sequence, wire.load(b"new", 0xF00, bytes(100_000)))[0])
+    check_queries(site, os.getpid(), 0x1000, {0x100000: "kept"})
+
+
+def test_lost_ring_may_have_replaced_what_another_reported_since(site, scene):
+    client = scene.client
+    scene.daemon.stop()
+    site.start_daemon(*FLAGS)
+    client("use", 1)
+    assert client("open", "second", 0, 10_000) == 0
+    address = client.function("later")
+    client.flush()
+    reported = client.now()
+    client.exit()
+    assert site.lookup(client.pid, address, f"--time=monotonic:{reported}") == UNKNOWN
+
+
+def test_child_inherits_a_gap_without_the_tracker(site):
+    scene = Scene(site, site.start_daemon(*FLAGS, "--track", "off"))
+    assert scene.client("load", "n" * 70_000, scene.old, LOOP_SIZE) == -errno.EMSGSIZE
+    scene.client = scene.client.fork()
+    scene.client.loop("own")
+    scene.client.flush()
+    scene.check_queries()
+
+
+# Where nothing was lost, nothing is unknown.
+
+def test_child_that_is_gone_before_its_code_is_copied(site, scene):
+    with scene.daemon.paused():
+        child = scene.client.fork()
+        child.function("own")
+        child.exit()
+        assert scene.client("syscall", WAIT4, child.pid, 0, 0, 0) in (child.pid, -1)
+    assert site.dump(child.pid).name_at(scene.old) == "old"
+    assert site.capture(child.pid)["unknown"] == 0
+
+
+def test_idle_time_before_the_daemon_stops_for_good(site, scene):
+    idle = scene.client.now()
+    scene.daemon.stop()
+    scene.client.exit()
+    site.processes[0].wait()
+    assert site.lookup(scene.client.pid, scene.old, f"--time=monotonic:{idle}") == "old"
