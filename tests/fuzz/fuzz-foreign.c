@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct bytes rest = { data, size };
         struct dump_header header;
 
-        assert(verify_dump(rest, &verification) == 0);
+        verify_dump(rest, &verification);
         for (size_t i = 0; i < verification.flaws.n_reports; i++)
                 assert(verification.flaws.reports[i].offset <= size);
 

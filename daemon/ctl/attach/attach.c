@@ -74,7 +74,7 @@ static int advise(pid_t pid, const struct recognition *found, int priority)
                             "process %d is %s, which cannot be attached to%s%s; start it again "
                             "with: %s",
                             pid, runtime->title, runtime->proviso ? "; " : "",
-                            runtime->proviso ?: "", remedy ?: "jitdumpctl run -- COMMAND");
+                            runtime->proviso ?: "", remedy);
         return -ENOTTY;
 }
 

@@ -63,6 +63,7 @@ static int become_target(const struct target *target)
 static _Noreturn void run_loader(const struct target *target, const struct runtime *runtime,
                                  const struct staging *staging)
 {
+        const char *agent = *staging->library ? staging->library : runtime->adapter;
         sigset_t stop;
 
         if (become_target(target) < 0)
@@ -73,10 +74,8 @@ static _Noreturn void run_loader(const struct target *target, const struct runti
         sigemptyset(&stop);
         sigaddset(&stop, SIGTERM);
         sigprocmask(SIG_UNBLOCK, &stop, NULL);
-        _exit(runtime->load_agent(target, staging->library ?: runtime->adapter, staging->argument) <
-                              0
-                      ? EXIT_FAILURE
-                      : EXIT_SUCCESS);
+        _exit(runtime->load_agent(target, agent, staging->argument) < 0 ? EXIT_FAILURE
+                                                                        : EXIT_SUCCESS);
 }
 
 static int start_loader(struct exchange *exchange, const struct runtime *runtime,

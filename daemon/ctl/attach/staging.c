@@ -11,7 +11,6 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/paths.h"
-#include "base/text.h"
 #include "ctl/process/child.h"
 
 #define SOCKET_NAME "socket"
@@ -74,8 +73,9 @@ static int copy_agent(struct staging *staging, const char *agent)
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
         CLEANUP(freep) char *source = paths_adapter(agent);
 
-        staging->library = text_format("%s/%s/%s", staging->parent, staging->name, agent);
-        if (!source || !staging->library)
+        snprintf(staging->library, sizeof(staging->library), "%s/%s/%s", staging->parent,
+                 staging->name, agent);
+        if (!source)
                 return log_errno(negative_errno(), "cannot look for %s: %m", agent);
 
         int r = mapped_file_init(&file, AT_FDCWD, source);
@@ -96,10 +96,10 @@ static int start_listening(struct staging *staging)
 
         snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME,
                  staging->fd);
-        staging->argument =
-                text_format(HANDOVER_OPTION "%s/%s/" SOCKET_NAME, staging->parent, staging->name);
+        snprintf(staging->argument, sizeof(staging->argument), HANDOVER_OPTION "%s/%s/" SOCKET_NAME,
+                 staging->parent, staging->name);
         staging->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        if (!staging->argument || staging->listener < 0 ||
+        if (staging->listener < 0 ||
             bind(staging->listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
             listen(staging->listener, 1) < 0)
                 return log_errno(negative_errno(), "cannot listen in the %s of process %d: %m",
@@ -123,7 +123,7 @@ static void remove_files(const struct staging *staging)
 {
         AS_TARGET(staging->target);
 
-        if (staging->library)
+        if (*staging->library)
                 unlinkat(staging->fd, basename(staging->library), 0);
         unlinkat(staging->fd, SOCKET_NAME, 0);
         unlinkat(staging->parent_fd, staging->name, AT_REMOVEDIR);
@@ -138,6 +138,4 @@ void staging_deinit(struct staging *staging)
         closep(&staging->listener);
         closep(&staging->fd);
         closep(&staging->parent_fd);
-        free(staging->library);
-        free(staging->argument);
 }

@@ -18,8 +18,8 @@ struct staging {
         int listener;
         char name[sizeof(STAGING_TEMPLATE)];
         const char *parent; /* the path of `parent_fd` */
-        char *library;      /* as the target sees it; NULL without a copy */
-        char *argument;     /* tells the agent where the socket is */
+        char library[96];   /* as the target sees it; empty without a copy */
+        char argument[128]; /* tells the agent where the socket is */
 };
 
 /* `agent` is the name of the adapter to copy, or NULL. Holds signals, as child.h describes. */

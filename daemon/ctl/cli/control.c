@@ -44,10 +44,10 @@ int control_request(const char *request, json_object **ret_reply)
 
 int control_request_within(const char *request, int seconds, json_object **ret_reply)
 {
-        CLEANUP(freep) char *text = calloc(1, REPLY_SIZE_MAX + 1);
+        char text[REPLY_SIZE_MAX + 1] = "";
         const char *path = paths_control();
 
-        int r = text ? exchange(path, request, seconds, text) : -ENOMEM;
+        int r = exchange(path, request, seconds, text);
         if (r == -ENOENT || r == -ECONNREFUSED)
                 return -ESRCH;
         if (r == -EAGAIN)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/doctor/advice.h"
 
-#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "ctl/runtimes/recognize.h"
 
 bool advise_own_dump(struct findings *findings)
@@ -46,6 +46,6 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
         else
                 findings_add(findings, level, id, "%s", sentence);
 
-        CLEANUP(freep) char *remedy = allocated(recognize_remedy((pid_t)findings->pid, &found));
+        CLEANUP(freep) char *remedy = recognize_remedy((pid_t)findings->pid, &found);
         findings_mend_runtime(findings, runtime->name, "%s", remedy);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+#include <argz.h>
 #include <fcntl.h>
 
-#include "base/buffer.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/cli/verb.h"
@@ -22,8 +22,8 @@ struct packing {
         struct tar tar;
         char *scratch; /* a directory beside the output */
         struct inject_report report;
-        char **captures; /* the paths of those that are in the archive */
-        size_t n_captures;
+        char *captures; /* the paths of those that are in the archive, as an argz vector */
+        size_t captures_size;
 };
 
 static void packing_deinit(struct packing *packing)
@@ -33,15 +33,14 @@ static void packing_deinit(struct packing *packing)
                 (void)io_remove_tree(packing->scratch);
         free(packing->scratch);
         inject_report_deinit(&packing->report);
-        for (size_t i = 0; i < packing->n_captures; i++)
-                free(packing->captures[i]);
         free(packing->captures);
 }
 
 static bool is_packed(const struct packing *packing, const char *path)
 {
-        for (size_t i = 0; i < packing->n_captures; i++)
-                if (strcmp(packing->captures[i], path) == 0)
+        for (const char *packed = NULL;
+             (packed = argz_next(packing->captures, packing->captures_size, packed));)
+                if (strcmp(packed, path) == 0)
                         return true;
         return false;
 }
@@ -56,11 +55,8 @@ static int pack_history(struct tar *tar, const struct history *history)
         if (!sidecar.data)
                 return tar_add(tar, "dumps", history->path, dump);
 
-        CLEANUP(freep)
-        char *folder = text_format("state/" STATEDIR_USER_FORMAT "/%s", history->identity.uid,
-                                   history->identity.id);
-        if (!folder)
-                return log_errno(-ENOMEM, "cannot pack %s: %m", history->path);
+        const char *folder = TEXT_PRINT(32 + CAPTURE_ID_SIZE, "state/" STATEDIR_USER_FORMAT "/%s",
+                                        history->identity.uid, history->identity.id);
 
         int r = tar_add(tar, folder, STATEDIR_SIDECAR, sidecar);
         if (r == 0 && history->dump_path)
@@ -79,12 +75,8 @@ static int pack_source(struct packing *packing, const char *path)
         for (const struct history *at = source; r == 0 && at; at = at->ancestor) {
                 if (is_packed(packing, at->path))
                         continue;
-
-                char *copy = strdup(at->path);
-                if (!copy || ARRAY_APPEND(packing->captures, packing->n_captures, copy) < 0) {
-                        free(copy);
+                if (argz_add(&packing->captures, &packing->captures_size, at->path) != 0)
                         return log_errno(-ENOMEM, "cannot pack %s: %m", path);
-                }
                 r = pack_history(&packing->tar, at);
         }
         return r;

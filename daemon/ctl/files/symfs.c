@@ -32,7 +32,7 @@ static void image_deinit(struct image *image)
         *image = (struct image){ 0 };
 }
 
-/* Researched what the image held. */
+/* Releases what the image held. */
 static int image_load(struct image *image, const char *path)
 {
         GElf_Word checksum;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/rangemap.h"
 #include "base/text.h"
 #include "store/foreign.h"
@@ -35,11 +36,6 @@ struct check {
 #define FLAW_AT(check, offset, flaw, ...)                                                          \
         flaws_add(&(check)->result->flaws, flaw, offset, __VA_ARGS__)
 #define FLAW(check, flaw, ...) FLAW_AT(check, (check)->offset, flaw, __VA_ARGS__)
-
-void verification_deinit(struct verification *verification)
-{
-        flaws_deinit(&verification->flaws);
-}
 
 static void check_deinit(struct check *check)
 {
@@ -136,7 +132,13 @@ static void check_unwinding_info(struct check *check, struct bytes body)
                       (struct table){ check->offset, .mapped_size = info.mapped_size });
 }
 
-static int check_index(struct check *check, const struct dump_load *load)
+static void remember(struct rangemap *map, const struct range *range)
+{
+        if (range->start < range->end)
+                exit_unless_allocated(rangemap_insert(map, range) == 0);
+}
+
+static void check_index(struct check *check, const struct dump_load *load)
 {
         struct range index = { load->index, load->index + 1, load->pid, check->offset };
         const struct range *earlier = rangemap_first_in(&check->indexes, index.start, index.end);
@@ -147,10 +149,10 @@ static int check_index(struct check *check, const struct dump_load *load)
                      earlier->value);
         if (earlier)
                 rangemap_remove(&check->indexes, index.start);
-        return index.start < index.end ? rangemap_insert(&check->indexes, &index) : 0;
+        remember(&check->indexes, &index);
 }
 
-static int check_neighbours(struct check *check, const struct dump_load *load)
+static void check_neighbours(struct check *check, const struct dump_load *load)
 {
         struct range code = { load->address, load->address + load->code_size,
                               .value = check->offset };
@@ -165,36 +167,37 @@ static int check_neighbours(struct check *check, const struct dump_load *load)
                 FLAW_AT(check, check->unwinding.offset, FLAW_UNWIND_TAIL,
                         "an unwind table that reaches the function loaded at offset %" PRIu64,
                         other->value);
-        return code.start < code.end ? rangemap_insert(&check->code, &code) : 0;
+        remember(&check->code, &code);
 }
 
 static void check_name(struct check *check, struct bytes name)
 {
         check->scratch.size = 0;
         text_append_escaped(&check->scratch, (const char *)name.data, name.size);
+        exit_unless_allocated(!check->scratch.failed);
         if (name.size == 0 || check->scratch.size != name.size)
                 FLAW(check, FLAW_NAME,
                      "a name that is empty, or has control characters or malformed UTF-8");
 }
 
-static int check_load(struct check *check, struct bytes body)
+static void check_load(struct check *check, struct bytes body)
 {
         struct dump_load load;
         struct bytes name;
 
         if (!bytes_read(&body, &load, sizeof(load)) || !bytes_take_string(&body, &name)) {
                 FLAW(check, FLAW_MALFORMED, "a load that ends before its name does");
-                return 0;
+                return;
         }
         if (load.code_size > body.size) {
                 FLAW(check, FLAW_MALFORMED,
                      "a load that claims %" PRIu64 " bytes of code, and holds %zu", load.code_size,
                      body.size);
-                return 0;
+                return;
         }
         if (load.address > UINT64_MAX - load.code_size) {
                 FLAW(check, FLAW_MALFORMED, "a load that runs past the last address");
-                return 0;
+                return;
         }
 
         check->result->loads++;
@@ -211,7 +214,8 @@ static int check_load(struct check *check, struct bytes body)
                      check->header.pid);
         if (check->lines.offset != 0)
                 check_lines(check, &load);
-        return check_index(check, &load) ?: check_neighbours(check, &load);
+        check_index(check, &load);
+        check_neighbours(check, &load);
 }
 
 static void check_move(struct check *check, struct bytes body)
@@ -227,11 +231,9 @@ static void check_move(struct check *check, struct bytes body)
                 FLAW(check, FLAW_MOVE, "a move");
 }
 
-static int check_record(struct check *check, const struct dump_record *record, struct bytes body,
-                        bool last)
+static void check_record(struct check *check, const struct dump_record *record, struct bytes body,
+                         bool last)
 {
-        int r = 0;
-
         if (record->type == DUMP_LOAD || record->type == DUMP_MOVE) {
                 if (record->time < check->last_time)
                         FLAW(check, FLAW_OUT_OF_ORDER, "a record dated before the one ahead of it");
@@ -239,12 +241,12 @@ static int check_record(struct check *check, const struct dump_record *record, s
         }
         if (body.size == 0 && !last && record->type != DUMP_CLOSE) {
                 FLAW(check, FLAW_EARLY_END, "a record of type %u without a body", record->type);
-                return 0;
+                return;
         }
 
         switch (record->type) {
         case DUMP_LOAD:
-                r = check_load(check, body);
+                check_load(check, body);
                 check->lines = check->unwinding = (struct table){ 0 };
                 break;
         case DUMP_MOVE:
@@ -265,7 +267,6 @@ static int check_record(struct check *check, const struct dump_record *record, s
         default:
                 FLAW(check, FLAW_UNKNOWN_RECORD, "a record of the unknown type %u", record->type);
         }
-        return r;
 }
 
 static bool begins_with_record(struct bytes bytes)
@@ -312,17 +313,16 @@ static void check_damage(struct check *check, struct bytes *rest, size_t least)
         check->lines = check->unwinding = (struct table){ 0 };
 }
 
-static int check_records(struct check *check, struct bytes rest)
+static void check_records(struct check *check, struct bytes rest)
 {
         struct bytes content = rest;
-        int r = 0;
 
         /* Code may end in zeros too, so these count as a tail only between records. */
         while (content.size > 0 && content.data[content.size - 1] == 0)
                 content.size--;
         size_t n_zeros = rest.size - content.size;
 
-        while (r == 0 && rest.size > n_zeros) {
+        while (rest.size > n_zeros) {
                 struct bytes after = rest, body;
                 struct dump_record record;
 
@@ -339,7 +339,7 @@ static int check_records(struct check *check, struct bytes rest)
                         continue;
                 }
                 rest = after;
-                r = check_record(check, &record, body, rest.size <= n_zeros);
+                check_record(check, &record, body, rest.size <= n_zeros);
         }
 
         check->offset = check->file.size - rest.size;
@@ -349,7 +349,6 @@ static int check_records(struct check *check, struct bytes rest)
                 check_damage(check, &rest, 1);
         replace_table(check, &check->lines, (struct table){ 0 });
         replace_table(check, &check->unwinding, (struct table){ 0 });
-        return r;
 }
 
 static const char *describe_other_file(struct bytes file)
@@ -394,10 +393,10 @@ static bool check_header(struct check *check, struct bytes *rest)
         return true;
 }
 
-int verify_dump(struct bytes file, struct verification *verification)
+void verify_dump(struct bytes file, struct verification *verification)
 {
         CLEANUP(check_deinit) struct check check = { .result = verification, .file = file };
 
-        int r = check_header(&check, &file) ? check_records(&check, file) : 0;
-        return check.scratch.failed ? -ENOMEM : r;
+        if (check_header(&check, &file))
+                check_records(&check, file);
 }

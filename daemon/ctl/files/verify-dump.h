@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Checks a jitdump in one pass, and goes on past damage. Nothing here logs. */
+/* Checks a jitdump in one pass, and goes on past damage. */
 #pragma once
 
 #include "ctl/files/flaws.h"
@@ -12,7 +12,9 @@ struct verification {
         struct flaws flaws;
 };
 
-void verification_deinit(struct verification *verification);
+static inline void verification_deinit(struct verification *verification)
+{
+        flaws_deinit(&verification->flaws);
+}
 
-/* Fails only with -ENOMEM. */
-int verify_dump(struct bytes file, struct verification *verification);
+void verify_dump(struct bytes file, struct verification *verification);

@@ -14,9 +14,11 @@ static int verify_file(const char *path, struct verification *verification)
 {
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
 
-        int r = mapped_file_init(&file, AT_FDCWD, path)
-                        ?: verify_dump(mapped_file_bytes(&file), verification);
-        return r < 0 ? log_errno(r, "cannot read %s: %s", path, history_strerror(r)) : 0;
+        int r = mapped_file_init(&file, AT_FDCWD, path);
+        if (r < 0)
+                return log_errno(r, "cannot read %s: %s", path, history_strerror(r));
+        verify_dump(mapped_file_bytes(&file), verification);
+        return 0;
 }
 
 static void check_sidecar(const struct history *history, struct flaws *flaws)
@@ -52,8 +54,8 @@ static int verify_capture(const char *capture, struct verification *verification
                                                                 ? history->meta.dump_size
                                                                 : history->files.dump.size };
         check_sidecar(history, &verification->flaws);
-        r = verify_dump(dump, verification);
-        return r < 0 ? log_errno(r, "cannot read %s: %m", history->path) : 0;
+        verify_dump(dump, verification);
+        return 0;
 }
 
 static bool is_file(const char *name)

@@ -17,9 +17,8 @@ int diff_run_init(struct diff_run *run, const char *capture)
         if (r != 0)
                 return r;
 
-        run->compilations = calloc(list.n_methods + 1, sizeof(*run->compilations));
-        if (!run->compilations || symbols_init(&run->symbols, run->history) < 0)
-                return log_errno(-ENOMEM, "%m");
+        run->compilations = xcalloc(list.n_methods, sizeof(*run->compilations));
+        exit_unless_allocated(symbols_init(&run->symbols, run->history) == 0);
 
         for (size_t i = 0; i < list.n_methods; i++) {
                 r = method_read(&list.methods[i], run->history, &facts);
@@ -69,14 +68,13 @@ static int walk_diffable(const struct diff_run *run, const struct compilation *c
 static void append_line(struct bytes line, void *text)
 {
         buffer_append(text, line.data, line.size);
+        exit_unless_allocated(!((struct buffer *)text)->failed);
 }
 
 int diff_run_text(const struct diff_run *run, const struct compilation *compilation,
                   struct buffer *text)
 {
-        int r = walk_diffable(run, compilation, append_line, text);
-
-        return r == 0 && text->failed ? log_errno(-ENOMEM, "%m") : r;
+        return walk_diffable(run, compilation, append_line, text);
 }
 
 static void hash_line(struct bytes line, void *userdata)

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "ctl/cli/output.h"
 #include "ctl/cli/verb.h"
-#include "ctl/inspect/disasm-json.h"
 #include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "ctl/query/method.h"
@@ -105,8 +107,7 @@ static int print_listing(const struct job *job, const struct listing *listing)
 
         name_append(&name, listing->function.name, SIZE_MAX, arg.diffable);
         buffer_append(&name, "", 1);
-        if (name.failed)
-                return -ENOMEM;
+        exit_unless_allocated(!name.failed);
         printf("%s; %s\n", job->n_shown > 0 ? "\n" : "", (const char *)name.data);
         if (arg.diffable)
                 return formatter_walk_diffable(listing, &job->symbols, job->time, print_line,
@@ -119,6 +120,80 @@ static int print_listing(const struct job *job, const struct listing *listing)
         putchar('\n');
         return rows_init(&rows, listing, &job->symbols, job->time, false)
                        ?: rows_print(&rows, stdout);
+}
+
+static void output_label(const char *key, size_t block, struct output *output)
+{
+        output_text(output, key, NULL, TEXT_PRINT(24, "L%zu", block));
+}
+
+static void output_loop(const struct loop *loop, struct output *output)
+{
+        output_begin_row(output);
+        output_label("block", loop->block, output);
+        output_address(output, "address", NULL, loop->address);
+        output_count(output, "offset", NULL, loop->offset);
+        output_count(output, "size", NULL, loop->size);
+        output_count(output, "start_mod_32", NULL, loop->address % CHUNK_SMALL);
+        output_count(output, "start_mod_64", NULL, loop->address % CHUNK_LARGE);
+        output_count(output, "chunks_32", NULL, loop_chunks(loop, CHUNK_SMALL));
+        output_count(output, "chunks_64", NULL, loop_chunks(loop, CHUNK_LARGE));
+        output_end(output);
+}
+
+static void output_place(const struct row *row, struct output *output)
+{
+        static const char *const placements[] = {
+                [JUMP_CROSSES] = "crosses",
+                [JUMP_ENDS_ON] = "ends",
+        };
+        const struct instruction *instruction = row->instruction;
+        char hex[2 * UINT8_MAX + 1] = "";
+
+        for (size_t i = 0; i < row->bytes.size; i++)
+                snprintf(hex + 2 * i, 3, "%02x", row->bytes.data[i]);
+
+        output_address(output, "address", NULL, row->address);
+        output_count(output, "offset", NULL, instruction->offset);
+        output_text(output, "bytes", NULL, hex);
+        OUTPUT_IF(instruction->has_target && instruction->read_size == 0, output_address, output,
+                  "target", NULL, instruction->target);
+        output_text(output, "jump_boundary", NULL, placements[row->placement]);
+        output_text(output, "file", NULL, row->source ? row->source->file : NULL);
+        OUTPUT_IF(row->source, output_count, output, "line", NULL, row->source->line);
+}
+
+/* Diffable rows omit all that tells of a place. */
+static int output_rows(struct rows *rows, struct output *output)
+{
+        static const char *const kinds[] = {
+                [FLOW_NEXT] = "plain", [FLOW_CALL] = "call", [FLOW_BRANCH] = "branch",
+                [FLOW_JUMP] = "jump",  [FLOW_TRAP] = "trap", [FLOW_DATA] = "data",
+        };
+        const struct listing *listing = rows->formatter.listing;
+        struct row row;
+        int r;
+
+        if (!rows->formatter.diffable) {
+                output_begin_table(output, "loops");
+                for (size_t i = 0; i < listing->n_loops; i++)
+                        output_loop(&listing->loops[i], output);
+                output_end(output);
+        }
+
+        output_begin_table(output, "instructions");
+        while ((r = rows_next(rows, &row)) > 0) {
+                output_begin_row(output);
+                output_label("block", row.block, output);
+                output_text(output, "kind", NULL, kinds[row.instruction->flow]);
+                output_text(output, "text", NULL, row.formatted.text);
+                output_text(output, "function", NULL, row.formatted.function);
+                if (!rows->formatter.diffable)
+                        output_place(&row, output);
+                output_end(output);
+        }
+        output_end(output);
+        return r;
 }
 
 static int output_listing(const struct job *job, const struct listing *listing)
@@ -144,7 +219,7 @@ static int output_listing(const struct job *job, const struct listing *listing)
                                     ? NULL
                                     : instant_text(job->history, version->end).text);
         }
-        r = disasm_output_rows(&rows, output);
+        r = output_rows(&rows, output);
         output_end(output);
         return r;
 }
@@ -186,9 +261,7 @@ static int disasm(char **operands, bool json)
                 return r;
         if (json)
                 job.output = output_new(OUTPUT_TABLE, true);
-        r = symbols_init(&job.symbols, job.history);
-        if (r < 0)
-                return log_errno(r, "%m");
+        exit_unless_allocated(symbols_init(&job.symbols, job.history) == 0);
 
         for (size_t i = 0; i < job.selection.n_versions && r == 0; i++)
                 r = show(&job, job.selection.versions[i]);

@@ -29,12 +29,11 @@ enum clock_kind environment_clock(void)
 static int set_absolute(const char *variable, const char *path)
 {
         CLEANUP(freep) char *here = path[0] == '/' ? NULL : get_current_dir_name();
-        struct setup setup = { 0 };
 
         if (path[0] != '/' && !here)
                 return log_errno(negative_errno(), "cannot find the current directory: %m");
-        setup_set(&setup, variable, "%s%s%s", here ?: "", here ? "/" : "", path);
-        return setup.error;
+        setup_set(variable, "%s%s%s", here ?: "", here ? "/" : "", path);
+        return 0;
 }
 
 int environment_set_paths(const json_object *status)
@@ -47,9 +46,9 @@ int environment_set_paths(const json_object *status)
 /* It switches on, from inside the process, the runtimes that write a dump of their own. */
 static void preload(struct setup *setup)
 {
-        CLEANUP(freep) char *adapter = setup_find_adapter(setup, PRELOAD_ADAPTER);
+        CLEANUP(freep) char *adapter = setup_find_adapter(PRELOAD_ADAPTER);
 
-        if (!adapter || eaccess(adapter, R_OK) < 0)
+        if (eaccess(adapter, R_OK) < 0)
                 return;
 
         /* ld.so splits the list at the first two, expands the third, and has no way to quote. */
@@ -61,39 +60,38 @@ static void preload(struct setup *setup)
         }
         setup_need_file(setup, adapter);
         if (!setup_has("LD_PRELOAD", PRELOAD_ADAPTER))
-                setup_append(setup, "LD_PRELOAD", ":", adapter);
+                setup_append("LD_PRELOAD", ":", adapter);
 
         /* A program with ASan refuses to start if any library comes before ASan's. */
-        setup_prepend(setup, "ASAN_OPTIONS", ":", "verify_asan_link_order=0");
+        setup_prepend("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
 }
 
-static int switch_on(struct setup *setup)
+static void switch_on(struct setup *setup)
 {
         if (setup->clock != CLOCK_KIND_NONE)
-                setup_set(setup, CLOCK_VARIABLE, "%d", setup->clock == CLOCK_KIND_COUNTER);
+                setup_set(CLOCK_VARIABLE, "%d", setup->clock == CLOCK_KIND_COUNTER);
         if (setup->statistics)
-                setup_set(setup, STATISTICS_VARIABLE, "1");
+                setup_set(STATISTICS_VARIABLE, "1");
         preload(setup);
 
-        for (const struct runtime *const *it = runtimes; *it && setup->error == 0; it++) {
-                CLEANUP(freep)
-                char *adapter = (*it)->adapter ? setup_find_adapter(setup, (*it)->adapter) : NULL;
+        for (const struct runtime *const *it = runtimes; *it; it++) {
+                if (!(*it)->switch_on)
+                        continue;
 
-                if ((*it)->switch_on && setup->error == 0)
-                        (*it)->switch_on(setup, adapter);
+                CLEANUP(freep) char *adapter = setup_find_adapter((*it)->adapter);
+                (*it)->switch_on(setup, adapter);
         }
-        return setup->error;
 }
 
-int environment_switch_on(struct setup wanted)
+void environment_switch_on(struct setup wanted)
 {
         CLEANUP(setup_deinit) struct setup setup = wanted;
 
-        return switch_on(&setup);
+        switch_on(&setup);
 }
 
 /* Those that a launch may set, as an argz vector. */
-static int list_variables(char **names, size_t *size)
+static void list_variables(char **names, size_t *size)
 {
         int error =
                 argz_create_sep("JITDUMP_SOCKET JITDUMP_CONTROL JITDUMP_STATE_DIR " CLOCK_VARIABLE
@@ -103,16 +101,16 @@ static int list_variables(char **names, size_t *size)
         for (const struct runtime *const *it = runtimes; *it; it++)
                 for (const char *const *name = (*it)->variables; *name; name++)
                         error = error ?: argz_add(names, size, *name);
-        return error ? log_errno(-error, "%m") : 0;
+        exit_unless_allocated(error == 0);
 }
 
 /* Docker takes a value as it stands. systemd trims it, unquotes it, and reads backslashes. */
 static bool is_read_alike(const char *value)
 {
-        CLEANUP(freep) char *escaped = text_escape(value);
+        CLEANUP(freep) char *escaped = allocated(text_escape(value));
         size_t length = strlen(value);
 
-        if (!escaped || strchr(escaped, '\\'))
+        if (strchr(escaped, '\\'))
                 return false;
         return length == 0 || (!strchr(" \"'", value[0]) && value[length - 1] != ' ');
 }
@@ -168,11 +166,14 @@ int environment_print(struct setup wanted, bool json)
                 log_warning("no daemon answers at %s; nothing is captured until one does",
                             paths_control());
 
-        int r = environment_set_paths(status) ?: list_variables(&names, &size);
+        int r = environment_set_paths(status);
         if (r < 0)
                 return r;
 
+        list_variables(&names, &size);
+
         /* A mount of the socket itself goes stale when the daemon makes it anew. */
         setup_need_file(&setup, dirname(strdupa(paths_socket())));
-        return switch_on(&setup) ?: (json ? print_json : print_lines)(&setup, names, size);
+        switch_on(&setup);
+        return (json ? print_json : print_lines)(&setup, names, size);
 }

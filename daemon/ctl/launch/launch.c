@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "ctl/cli/control.h"
 #include "ctl/launch/environment.h"
+#include "ctl/launch/private-daemon.h"
 
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
@@ -30,7 +31,7 @@ int launch_init(struct launch *launch)
              i++)
                 log_warning("%s", problem);
         if (r == -ESRCH)
-                r = private_daemon_start(&launch->daemon)
+                r = private_daemon_start()
                             ?: expect_answer(control_request("status", &launch->status));
         return r < 0 ? r : environment_set_paths(launch->status);
 }
@@ -38,16 +39,14 @@ int launch_init(struct launch *launch)
 void launch_deinit(struct launch *launch)
 {
         child_deinit(&launch->command);
-        private_daemon_stop(&launch->daemon);
+        private_daemon_stop();
         json_object_put(STEAL(launch->status));
 }
 
 int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
 {
         setup.command = launch->name = argv[0];
-        int r = environment_switch_on(setup);
-        if (r < 0)
-                return r;
+        environment_switch_on(setup);
 
         /* Clients are captured even if this fails. */
         if (json_flag(json_member(launch->status, "tracker"), "active"))

@@ -3,12 +3,11 @@
 #pragma once
 
 #include "ctl/cli/json.h"
-#include "ctl/launch/private-daemon.h"
+#include "ctl/process/child.h"
 #include "ctl/runtimes/setup.h"
 
 /* A zeroed one has not begun. */
 struct launch {
-        struct private_daemon daemon;
         json_object *status; /* the daemon's, from before the command */
         struct child command;
         const char *name; /* of the command */

@@ -7,16 +7,22 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "ctl/process/child.h"
 
 #define SERVICE_CONFIG "/etc/jitdumpd.conf"
 
 /* Not $TMPDIR, which may be too long for a socket, or closed to a command that changes its uid. */
 #define DIRECTORY_TEMPLATE "/tmp/jitdumpctl-XXXXXX"
+
+static struct child child;
+static char directory[] = DIRECTORY_TEMPLATE; /* of its sockets */
+static bool started;
 
 static int open_notify_socket(const char *path)
 {
@@ -29,9 +35,9 @@ static int open_notify_socket(const char *path)
         return steal_fd(&fd);
 }
 
-static int await_ready(struct private_daemon *daemon, int notify_fd)
+static int await_ready(int notify_fd)
 {
-        while (child_await(&daemon->child, notify_fd)) {
+        while (child_await(&child, notify_fd)) {
                 char lines[4096] = "\n";
 
                 if (recv(notify_fd, lines + 1, sizeof(lines) - 2, 0) > 0 &&
@@ -40,22 +46,21 @@ static int await_ready(struct private_daemon *daemon, int notify_fd)
         }
 
         /* A daemon that fails says why. */
-        int status = child_stop(&daemon->child);
+        int status = child_stop(&child);
         if (!WIFEXITED(status) || status == 0)
                 log_error("the private jitdumpd hung or crashed while starting");
         return -ECHILD;
 }
 
-static int launch(struct private_daemon *daemon, const char *state_dir)
+static int launch(const char *state_dir)
 {
         CLEANUP(freep) char *program = paths_program("jitdumpd");
-        CLEANUP(freep) char *socket = text_format("%s/socket", daemon->directory);
-        CLEANUP(freep) char *control = text_format("%s/control", daemon->directory);
-        CLEANUP(freep) char *notify = text_format("NOTIFY_SOCKET=%s/notify", daemon->directory);
+        char *socket = TEXT_PRINT(64, "%s/socket", directory);
+        char *control = TEXT_PRINT(64, "%s/control", directory);
+        char *notify = TEXT_PRINT(64, "NOTIFY_SOCKET=%s/notify", directory);
         CLEANUP(closep) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-        if (!program || !socket || !control || !notify || null_fd < 0 ||
-            setenv("JITDUMP_CONTROL", control, true) < 0)
+        if (!program || null_fd < 0 || setenv("JITDUMP_CONTROL", control, true) < 0)
                 return log_errno(negative_errno(), "cannot start a private jitdumpd: %m");
 
         CLEANUP(closep) int notify_fd = open_notify_socket(strchr(notify, '/'));
@@ -70,47 +75,47 @@ static int launch(struct private_daemon *daemon, const char *state_dir)
         if (strcmp(state_dir, PATHS_DEFAULT_STATE_DIR) == 0 && eaccess(SERVICE_CONFIG, R_OK) == 0)
                 argv[N_ELEMENTS(argv) - 2] = "--config=" SERVICE_CONFIG;
 
-        int r = child_fork(&daemon->child, &(struct child_options){ .argv = (char *const *)argv,
-                                                                    .helper = true,
-                                                                    .stdio_fd = null_fd,
-                                                                    .variable = notify });
+        int r = child_fork(&child, &(struct child_options){ .argv = (char *const *)argv,
+                                                            .helper = true,
+                                                            .stdio_fd = null_fd,
+                                                            .variable = notify });
         if (r < 0)
                 return r;
-        r = child_release(&daemon->child);
+        r = child_release(&child);
         if (r < 0)
                 return log_errno(r, "cannot run %s: %m; install it beside jitdumpctl", program);
-        return await_ready(daemon, notify_fd);
+        return await_ready(notify_fd);
 }
 
-int private_daemon_start(struct private_daemon *daemon)
+int private_daemon_start(void)
 {
         CLEANUP(freep) char *state_dir = paths_writable_state_dir();
-        CLEANUP(freep) char *directory = strdup(DIRECTORY_TEMPLATE);
 
         if (!state_dir)
                 return log_errno(-ENOENT, PATHS_NO_STATE_DIR);
 
         child_hold_signals();
-        if (!directory || !mkdtemp(directory))
+        if (!mkdtemp(directory))
                 return log_errno(negative_errno(), "cannot create " DIRECTORY_TEMPLATE ": %m");
-        daemon->directory = STEAL(directory);
+        started = true;
+        exit_unless_allocated(atexit(private_daemon_stop) == 0);
 
-        int r = launch(daemon, state_dir);
+        int r = launch(state_dir);
         if (r < 0)
                 return r;
 
         /* Only now, so that no other user could speak for the daemon. */
-        if (chmod(daemon->directory, 0711) < 0)
-                return log_errno(negative_errno(), "cannot open up %s: %m", daemon->directory);
+        if (chmod(directory, 0711) < 0)
+                return log_errno(negative_errno(), "cannot open up %s: %m", directory);
         return 0;
 }
 
-void private_daemon_stop(struct private_daemon *daemon)
+void private_daemon_stop(void)
 {
-        if (daemon->child.pid > 0 && child_stop(&daemon->child) != 0)
+        if (child.pid > 0 && child_stop(&child) != 0)
                 log_warning("the private jitdumpd did not end cleanly; 'jitdumpctl list' marks "
                             "the captures that may be incomplete");
-        if (daemon->directory)
-                io_remove_tree(daemon->directory);
-        free(STEAL(daemon->directory));
+        if (started)
+                io_remove_tree(directory);
+        started = false;
 }

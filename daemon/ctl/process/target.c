@@ -160,22 +160,19 @@ char *target_find_mapping(const struct target *target, const char *pattern)
 
 bool target_maps(const struct target *target, const char *name)
 {
-        CLEANUP(freep) char *pattern = text_format("*/%s", name);
-        CLEANUP(freep) char *path = pattern ? target_find_mapping(target, pattern) : NULL;
+        CLEANUP(freep) char *path = target_find_mapping(target, TEXT_PRINT(64, "*/%s", name));
 
         return path != NULL;
 }
 
-int target_read(const struct target *target, const char *file, struct buffer *buffer)
+void target_read(const struct target *target, const char *file, struct buffer *buffer)
 {
         CLEANUP(fclosep) FILE *stream = open_proc_file(target, file);
         char chunk[4096];
 
-        if (!stream)
-                return negative_errno();
-        for (size_t n; buffer->size < READ_MAX && (n = fread(chunk, 1, sizeof(chunk), stream));)
+        for (size_t n;
+             stream && buffer->size < READ_MAX && (n = fread(chunk, 1, sizeof(chunk), stream));)
                 buffer_append(buffer, chunk, n);
-        return ferror(stream) ? -EIO : buffer->failed ? -ENOMEM : 0;
 }
 
 /* The rest of the first entry that starts with `prefix`. */
@@ -201,9 +198,7 @@ char *target_status(const struct target *target, const char *key)
 
 char *target_getenv(const struct target *target, const char *name)
 {
-        CLEANUP(freep) char *prefix = text_format("%s=", name);
-
-        return prefix ? find_entry(target, "environ", '\0', prefix) : NULL;
+        return find_entry(target, "environ", '\0', TEXT_PRINT(64, "%s=", name));
 }
 
 bool target_has_thread(const struct target *target, const char *name)

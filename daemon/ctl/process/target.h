@@ -51,8 +51,8 @@ bool target_maps(const struct target *target, const char *name);
 /* The first mapped path that an fnmatch() pattern fits, as a new string; or NULL. */
 char *target_find_mapping(const struct target *target, const char *pattern);
 
-/* Appends a file of /proc/PID. */
-int target_read(const struct target *target, const char *file, struct buffer *buffer);
+/* Appends as much as it can of a file of /proc/PID. */
+void target_read(const struct target *target, const char *file, struct buffer *buffer);
 
 /* What follows `key`, such as "State:", in its status file, as a new string; or NULL. */
 char *target_status(const struct target *target, const char *key);

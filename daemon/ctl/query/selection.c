@@ -5,12 +5,87 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "ctl/query/candidates.h"
+#include "base/macro.h"
 #include "ctl/query/instant.h"
 #include "symbolize/symbols.h"
+
+#define CANDIDATES_MAX 10
+
+/* What to suggest when a name selects no function, or too many: the best few, best first. */
+struct candidates {
+        struct candidate {
+                const char *name;
+                uint64_t address;
+                uint64_t distance;
+        } best[CANDIDATES_MAX];
+        size_t count;
+};
+
+static void candidates_offer(struct candidates *candidates, struct candidate candidate)
+{
+        size_t position = candidates->count;
+
+        while (position > 0 && candidate.distance < candidates->best[position - 1].distance)
+                position--;
+        if (position == CANDIDATES_MAX)
+                return;
+        for (size_t i = 0; i < candidates->count; i++)
+                if (strcmp(candidates->best[i].name, candidate.name) == 0)
+                        return;
+
+        candidates->count = min_u64(candidates->count + 1, CANDIDATES_MAX);
+        memmove(&candidates->best[position + 1], &candidates->best[position],
+                (candidates->count - 1 - position) * sizeof(candidate));
+        candidates->best[position] = candidate;
+}
+
+static void candidates_log(const struct candidates *candidates)
+{
+        if (candidates->count > 0)
+                log_info("the nearest are:");
+        for (size_t i = 0; i < candidates->count; i++)
+                log_info("  0x%" PRIx64 "  %s", candidates->best[i].address,
+                         candidates->best[i].name);
+}
+
+/* Two neighbouring characters, whatever their case. */
+static uint16_t pair_at(const char *text)
+{
+        uint16_t pair;
+
+        memcpy(&pair, text, sizeof(pair));
+        return pair | 0x2020;
+}
+
+/* Nearest is the name with the most of the wanted pairs, and then the shortest: one cheap pass. */
+static void candidates_offer_similar(struct candidates *candidates, const struct timeline *timeline,
+                                     const char *const *names, const char *text)
+{
+        uint8_t numbers[UINT16_MAX + 1] = { 0 }; /* of the wanted pairs, from 1 */
+        size_t n_pairs = 0;
+
+        for (const char *c = text; c[0] && c[1] && n_pairs < UINT8_MAX; c++)
+                if (numbers[pair_at(c)] == 0)
+                        numbers[pair_at(c)] = (uint8_t)++n_pairs;
+
+        for (size_t i = 0; i < timeline->n_versions; i++) {
+                const char *name = names[i];
+                size_t size = strlen(name), missing = n_pairs;
+                uint8_t seen[UINT8_MAX + 1] = { 0 };
+
+                for (size_t j = 0; j + 1 < size; j++)
+                        seen[numbers[pair_at(name + j)]] = 1;
+                for (size_t number = 1; number <= n_pairs; number++)
+                        missing -= seen[number];
+                candidates_offer(candidates,
+                                 (struct candidate){ name, timeline->versions[i].address,
+                                                     (uint64_t)missing << 32 | (uint32_t)size });
+        }
+}
 
 #define GLOB_CHARACTERS "*?[\\"
 

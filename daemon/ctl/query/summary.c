@@ -32,7 +32,7 @@ static char *recognize(const struct history *history, struct recognition *recogn
         if (history->dump_path || history->timeline.n_versions > 0 || !recognition->runtime->name ||
             recognition->obstacle || recognition->maps_own_dump)
                 return NULL;
-        return allocated(recognize_remedy(pid, recognition));
+        return recognize_remedy(pid, recognition);
 }
 
 void summary_output_losses(const struct losses *losses, bool remark, struct output *output)

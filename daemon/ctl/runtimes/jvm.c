@@ -54,11 +54,11 @@ static void switch_on(struct setup *setup, const char *agent)
         }
         setup_need_file(setup, agent);
         if (setup->call_stacks)
-                setup_prepend(setup, OPTIONS_VARIABLE, " ", "-XX:+PreserveFramePointer");
+                setup_prepend(OPTIONS_VARIABLE, " ", "-XX:+PreserveFramePointer");
 
         const char *others = getenv(OPTIONS_VARIABLE) ?: "";
         if (!strstr(others, AGENT))
-                setup_set(setup, OPTIONS_VARIABLE, "%s-agentpath:%s%s%s%s", quote, agent, quote,
+                setup_set(OPTIONS_VARIABLE, "%s-agentpath:%s%s%s%s", quote, agent, quote,
                           *others ? " " : "", others);
 }
 
@@ -90,7 +90,7 @@ static void read_settings(const struct target *target, struct buffer *settings)
 {
         append_variable(target, OPTIONS_VARIABLE, settings);
         append_variable(target, "JDK_JAVA_OPTIONS", settings);
-        (void)target_read(target, "cmdline", settings);
+        target_read(target, "cmdline", settings);
         append_variable(target, "_JAVA_OPTIONS", settings);
         append_counters(target, settings);
 }

@@ -27,10 +27,7 @@ static const char *find_problem(const char *collector, const char *ini)
 
 static void switch_on(struct setup *setup, const char *collector)
 {
-        CLEANUP(freep) char *ini = setup_find_adapter(setup, "php/jitdump.ini");
-        if (!ini)
-                return;
-
+        CLEANUP(freep) char *ini = setup_find_adapter("php/jitdump.ini");
         const char *problem = find_problem(collector, ini);
         if (problem) {
                 if (setup_may_run(setup, "php*"))
@@ -39,16 +36,16 @@ static void switch_on(struct setup *setup, const char *collector)
         }
         setup_need_file(setup, collector);
         setup_need_file(setup, ini);
-        setup_set(setup, COLLECTOR_VARIABLE, "%s", collector);
+        setup_set(COLLECTOR_VARIABLE, "%s", collector);
 
         /*
          * Last, so that the ini file sees the user's own bits. An empty element stands for the
          * default directory, whereas an empty list means none.
          */
         if (getenv(SCAN_VARIABLE))
-                setup_append(setup, SCAN_VARIABLE, ":", dirname(ini));
+                setup_append(SCAN_VARIABLE, ":", dirname(ini));
         else
-                setup_set(setup, SCAN_VARIABLE, ":%s", dirname(ini));
+                setup_set(SCAN_VARIABLE, ":%s", dirname(ini));
 }
 
 const struct runtime runtime_php = {

@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/proc.h"
 #include "base/text.h"
@@ -110,7 +111,7 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
         if (recognition->obstacle)
                 return NULL;
         if (pid != 0 && recognition->runtime->load_agent)
-                return text_format("jitdumpctl attach %d", pid);
+                return allocated(text_format("jitdumpctl attach %d", pid));
 
         CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
         CLEANUP(buffer_deinit) struct buffer command = { 0 };
@@ -119,11 +120,12 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
 
         if (!file || getdelim(&word, &size, '\0', file) <= 0 ||
             !can_be_repeated(recognition->runtime, word))
-                return strdup(RUN " COMMAND");
+                return allocated(strdup(RUN " COMMAND"));
 
         do {
                 buffer_append(&command, " ", 1);
                 text_append_shell_word(&command, word);
         } while (getdelim(&word, &size, '\0', file) > 0);
-        return command.failed ? NULL : text_format(RUN "%.*s", (int)command.size, command.data);
+        exit_unless_allocated(!command.failed);
+        return allocated(text_format(RUN "%.*s", (int)command.size, command.data));
 }

@@ -21,7 +21,6 @@ void recognize_command(const char *command, struct recognition *ret_recognition)
 
 /*
  * The shell command that would capture it, as a new string. It says COMMAND where the process no
- * longer shows how it was started. `pid` is 0 for one that has gone. NULL if there is an obstacle,
- * or no memory.
+ * longer shows how it was started. `pid` is 0 for one that has gone. NULL if there is an obstacle.
  */
 char *recognize_remedy(pid_t pid, const struct recognition *recognition);

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Switching runtimes on through this process's environment, so that wrappers and children work too.
- * A failure is logged, and kept in `error`.
- */
+/* Switching runtimes on through our own environment, so that wrappers and children work too. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,7 +17,6 @@ struct setup {
         /* The files that the environment now refers to, as an argz vector. */
         char *files;
         size_t files_size;
-        int error;
 };
 
 void setup_deinit(struct setup *setup);
@@ -28,17 +24,15 @@ void setup_deinit(struct setup *setup);
 /* Whether the command may be of this name, so that a missing adapter is worth a warning. */
 bool setup_may_run(const struct setup *setup, const char *pattern);
 
-/* Returns a new string, or NULL. The file may not exist. */
-char *setup_find_adapter(struct setup *setup, const char *name);
+/* Returns a new string, or exits. The file may not exist. */
+char *setup_find_adapter(const char *name);
 void setup_need_file(struct setup *setup, const char *path);
 
 /* Whether the variable has this text anywhere, as from an outer `run`. */
 bool setup_has(const char *variable, const char *text);
 
-void setup_set(struct setup *setup, const char *variable, const char *format, ...) PRINTF(3, 4);
+void setup_set(const char *variable, const char *format, ...) PRINTF(2, 3);
 
 /* These keep the user's part of a list, and add nothing twice. */
-void setup_prepend(struct setup *setup, const char *variable, const char *separator,
-                   const char *item);
-void setup_append(struct setup *setup, const char *variable, const char *separator,
-                  const char *item);
+void setup_prepend(const char *variable, const char *separator, const char *item);
+void setup_append(const char *variable, const char *separator, const char *item);

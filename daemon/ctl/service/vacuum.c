@@ -9,18 +9,18 @@
 
 static int vacuum(char **operands, bool json)
 {
-        CLEANUP(private_daemon_stop) struct private_daemon daemon = { 0 };
         CLEANUP(json_object_putp) json_object *reply = NULL;
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
 
         int r = control_request_within("vacuum", VACUUM_TIMEOUT_S, &reply);
-        if (r == -ESRCH && (r = private_daemon_start(&daemon)) == 0)
+        bool own_daemon = r == -ESRCH;
+        if (own_daemon && (r = private_daemon_start()) == 0)
                 r = control_request_within("vacuum", VACUUM_TIMEOUT_S, &reply);
         if (r < 0)
                 return r;
 
         /* A daemon of our own began before it was asked. */
-        json_object *disk = json_member(reply, "disk"), *removed = daemon.directory ? disk : reply;
+        json_object *disk = json_member(reply, "disk"), *removed = own_daemon ? disk : reply;
 
         output_count(output, "removed_captures", "Captures removed",
                      json_count(removed, "removed_captures"));
