@@ -18,7 +18,7 @@ struct search {
         char *capture;
 };
 
-static int note_capture(struct history **history, void *userdata)
+static void note_capture(struct history **history, void *userdata)
 {
         const struct history *capture = *history;
         const struct search *search = userdata;
@@ -26,12 +26,11 @@ static int note_capture(struct history **history, void *userdata)
         /* A private daemon takes its socket with it. */
         if (!capture->dump_path || !capture->provenance.socket ||
             access(capture->provenance.socket, F_OK) < 0)
-                return 0;
+                return;
         /* Another engine in the same process says nothing of a runtime that we could reach. */
         if (!search->runtime->load_agent ||
             strstr(capture->provenance.runtime ?: "", search->runtime->name))
                 memcpy(search->capture, capture->identity.id, CAPTURE_ID_SIZE);
-        return 0;
 }
 
 static int find_capture(pid_t pid, const struct runtime *runtime, char ret_capture[CAPTURE_ID_SIZE])

@@ -8,6 +8,9 @@
 #include "ctl/doctor/findings.h"
 #include "store/history.h"
 
+#define START_ANEW "jitdumpctl run -- COMMAND"
+/* The remedy for whatever only stock `perf inject` needs. */
+#define USE_INJECT "jitdumpctl inject -i perf.data -o named.data"
 #define RAISE_LIMIT                                                                                \
         "sudo journalctl -u jitdumpd -g max- && sudoedit /etc/jitdumpd.conf && "                   \
         "sudo systemctl reload jitdumpd"
@@ -20,6 +23,13 @@ void check_perf(struct findings *findings);
 /* These are about findings->pid. The first takes NULL for no capture, and for no daemon. */
 void check_process(struct findings *findings, const struct history *history, const char *socket);
 void check_code(struct findings *findings, const struct history *history, bool tsc_unconvertible);
+
+/* Adds a finding, and returns true, if the process writes a dump of its own. */
+bool advise_own_dump(struct findings *findings);
+
+/* Adds a whole finding: the sentence, what runtime the process is, and what would capture it. */
+void advise_capture(struct findings *findings, enum finding_level level, const char *id,
+                    const char *sentence);
 
 /* Whether `path` leads to that file. */
 static inline bool is_file_at(const struct stat *file, const char *path)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "ctl/doctor/advice.h"
+#include "base/text.h"
 #include "ctl/doctor/checks.h"
 
 static const struct {
@@ -103,14 +103,12 @@ static void check_names(struct findings *findings, const struct history *history
 
         uint64_t unnamed = measure_unnamed(&history->timeline, now);
         if (unnamed > 0 && coverage.functions == 0) {
-                char sentence[160];
-
-                snprintf(sentence, sizeof(sentence),
-                         "Process %u has %" PRIu64 " bytes of JIT memory and no names: its "
-                         "runtime needs an adapter, or to call libjitdump.",
-                         pid, unnamed);
                 advise_capture(findings, findings_unnamed_level(findings), "memory-unnamed",
-                               sentence);
+                               TEXT_PRINT(160,
+                                          "Process %u has %" PRIu64
+                                          " bytes of JIT memory and no names: its "
+                                          "runtime needs an adapter, or to call libjitdump.",
+                                          pid, unnamed));
         } else if (unnamed > 0) {
                 findings_add(findings, FINDING_WARNING, "memory-partly-unnamed",
                              "Process %u has %" PRIu64 " bytes of JIT memory in regions without "

@@ -33,13 +33,12 @@ static void check_one(const struct round *round, uint32_t pid, const struct hist
         round->findings->pid = 0;
 }
 
-static int check_capture(struct history **history, void *userdata)
+static void check_capture(struct history **history, void *userdata)
 {
         struct round *round = userdata;
 
         round->n_captures++;
         check_one(round, (*history)->identity.pid, *history);
-        return 0;
 }
 
 /* Captures that cannot be read are logged, and the check of the state directory tells why. */
@@ -56,7 +55,7 @@ static void examine(struct findings *findings, uint32_t pid)
         check_perf(findings);
         if (pid != 0) {
                 /* A daemon that was killed leaves its capture running, so there may be several. */
-                (void)captures_open_running(&captures, pid, &newest);
+                newest = captures_open_running(&captures, pid);
                 check_one(&round, pid, newest);
         } else if (captures_walk_running(&captures, 0, check_capture, &round) == 0) {
                 findings_add(findings, FINDING_OK, "captures",

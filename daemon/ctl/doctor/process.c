@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* The checks of a running process: what it maps, and what its mount namespace shows. */
+/* The checks of a running process: what it is and maps, and what its mount namespace shows. */
 #include <fcntl.h>
 #include <libgen.h>
 #include <sys/statvfs.h>
 
+#include "base/cleanup.h"
 #include "base/paths.h"
 #include "base/proc.h"
-#include "ctl/doctor/advice.h"
+#include "base/text.h"
 #include "ctl/doctor/checks.h"
 #include "ctl/runtimes/recognize.h"
 #include "store/statedir.h"
@@ -115,11 +116,56 @@ static void check_state_dir(struct findings *findings, const struct target *targ
         mend_with_volume(findings, dirname(dirname(strdupa(history->path))));
 }
 
+bool advise_own_dump(struct findings *findings)
+{
+        struct recognition found;
+
+        if (recognize_process((pid_t)findings->pid, &found) < 0 || !found.maps_own_dump)
+                return false;
+
+        findings_add(
+                findings, FINDING_WARNING, "dump-own",
+                "Process %u has a jitdump outside the captures, such as a runtime writes itself. "
+                "inject uses it for as long as the file is there.",
+                findings->pid);
+        findings_mend_runtime(findings, found.runtime->name, USE_INJECT);
+        return true;
+}
+
+void advise_capture(struct findings *findings, enum finding_level level, const char *id,
+                    const char *sentence)
+{
+        struct recognition found;
+
+        (void)recognize_process((pid_t)findings->pid, &found);
+        const struct runtime *runtime = found.runtime;
+
+        if (found.obstacle) {
+                findings_add(findings, level, id, "%s It is %s, which cannot be captured: %s.",
+                             sentence, runtime->title, found.obstacle);
+                findings_mend_runtime(findings, runtime->name, "ps -fp %u", findings->pid);
+                return;
+        }
+
+        const char *when = runtime->load_agent ? "can be captured as it runs"
+                                               : "is captured only from its start";
+        if (runtime->proviso)
+                findings_add(findings, level, id, "%s It is %s, which %s. Also, %s.", sentence,
+                             runtime->title, when, runtime->proviso);
+        else if (runtime->title)
+                findings_add(findings, level, id, "%s It is %s, which %s.", sentence,
+                             runtime->title, when);
+        else
+                findings_add(findings, level, id, "%s", sentence);
+
+        CLEANUP(freep) char *remedy = recognize_remedy((pid_t)findings->pid, &found);
+        findings_mend_runtime(findings, runtime->name, "%s", remedy);
+}
+
 void check_process(struct findings *findings, const struct history *history, const char *socket)
 {
         CLEANUP(target_deinit) struct target target = { 0 };
         uint32_t pid = findings->pid;
-        char sentence[128];
 
         int r = target_init(&target, (pid_t)pid);
         if (r == -EACCES) {
@@ -136,13 +182,13 @@ void check_process(struct findings *findings, const struct history *history, con
         if (r < 0)
                 return;
 
-        if (!history && !advise_own_dump(findings)) {
-                snprintf(sentence, sizeof(sentence),
-                         "Process %u has no running capture: no daemon hears from it or watches "
-                         "its JIT memory.",
-                         pid);
-                advise_capture(findings, FINDING_PROBLEM, "capture-missing", sentence);
-        }
+        if (!history && !advise_own_dump(findings))
+                advise_capture(findings, FINDING_PROBLEM, "capture-missing",
+                               TEXT_PRINT(128,
+                                          "Process %u has no running capture: no daemon hears from "
+                                          "it or watches "
+                                          "its JIT memory.",
+                                          pid));
         if (history && history->dump_path) {
                 check_marker(findings, &history->identity);
                 check_state_dir(findings, &target, history);

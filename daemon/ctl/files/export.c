@@ -9,52 +9,50 @@
 #include "store/statedir.h"
 
 /* An instant that was not given is INSTANT_LATEST. */
-struct request {
-        const char *capture;
+static struct {
         const char *output; /* NULL for standard output */
         bool perf_map;
         bool live;
         enum clock_kind clock;
         struct instant from, to, time;
-};
+} arg;
 
 static bool is_given(const struct instant *instant)
 {
         return instant->kind != INSTANT_LATEST;
 }
 
-static int resolve_window(const struct request *request, const struct history *history,
-                          uint64_t *ret_from, uint64_t *ret_to)
+static int resolve_window(const struct history *history, uint64_t *ret_from, uint64_t *ret_to)
 {
         int r = 0;
 
         *ret_from = 0;
         *ret_to = TIME_NEVER;
-        if (request->live) {
-                if (is_given(&request->time))
-                        r = instant_resolve(&request->time, history, ret_from);
+        if (arg.live) {
+                if (is_given(&arg.time))
+                        r = instant_resolve(&arg.time, history, ret_from);
                 else if (history_coverage_time(history, ret_from) < 0)
                         r = log_errno(-ENOMEM, "cannot read %s: %m", history->path);
                 *ret_to = *ret_from;
                 return r;
         }
 
-        if (is_given(&request->from))
-                r = instant_resolve(&request->from, history, ret_from);
-        if (r == 0 && is_given(&request->to))
-                r = instant_resolve(&request->to, history, ret_to);
+        if (is_given(&arg.from))
+                r = instant_resolve(&arg.from, history, ret_from);
+        if (r == 0 && is_given(&arg.to))
+                r = instant_resolve(&arg.to, history, ret_to);
         if (r == 0 && *ret_from > *ret_to)
                 return log_errno(-EINVAL, "--from is later than --to");
         return r;
 }
 
-static int write_excerpt(const struct request *request, const struct history *history, FILE *stream)
+static int write_excerpt(const struct history *history, FILE *stream)
 {
         enum clock_kind timeline = history->identity.timeline;
-        enum clock_kind clock = request->clock ?: history->meta.dump_clock ?: timeline;
+        enum clock_kind clock = arg.clock ?: history->meta.dump_clock ?: timeline;
         uint64_t from, to;
 
-        if (history->provenance.imported == IMPORT_PERF_MAP && !request->perf_map)
+        if (history->provenance.imported == IMPORT_PERF_MAP && !arg.perf_map)
                 return log_errno(-ENODATA,
                                  "%s was made from a perf map, and lacks the code and the times "
                                  "that a jitdump needs; use --format perf-map",
@@ -63,15 +61,15 @@ static int write_excerpt(const struct request *request, const struct history *hi
                 return log_errno(-EDOM, "%s does not tell how %s relates to its clock, %s",
                                  history->path, clock_kind_name(clock), clock_kind_name(timeline));
 
-        int r = resolve_window(request, history, &from, &to);
+        int r = resolve_window(history, &from, &to);
         if (r < 0)
                 return r;
 
-        r = request->perf_map ? excerpt_write_perf_map(history, from, stream)
-                              : excerpt_write_dump(history, from, to, clock, stream);
+        r = arg.perf_map ? excerpt_write_perf_map(history, from, stream)
+                         : excerpt_write_dump(history, from, to, clock, stream);
         if (r < 0)
                 return log_errno(r, "cannot export %s to %s: %m", history->path,
-                                 request->output ?: "standard output");
+                                 arg.output ?: "standard output");
         return 0;
 }
 
@@ -83,12 +81,12 @@ static bool would_replace_capture(const char *output, const struct history *hist
                (sidecar && new_file_would_replace(output, sidecar));
 }
 
-static int export_capture(const struct request *request)
+static int export_capture(const char *capture)
 {
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(new_file_deinit) struct new_file file = { 0 };
 
-        int r = capture_open(request->capture, &history);
+        int r = capture_open(capture, &history);
         if (r != 0)
                 return r;
         if (losses_any(&history->meta.losses))
@@ -96,26 +94,25 @@ static int export_capture(const struct request *request)
         if (history->parent_missing)
                 log_warning("the code inherited from %s is unreadable", history->meta.parent);
 
-        if (!request->output)
-                return write_excerpt(request, history, stdout);
-        if (would_replace_capture(request->output, history))
-                return log_errno(-EINVAL, "will not replace %s, which is the input",
-                                 request->output);
+        if (!arg.output)
+                return write_excerpt(history, stdout);
+        if (would_replace_capture(arg.output, history))
+                return log_errno(-EINVAL, "will not replace %s, which is the input", arg.output);
 
-        r = new_file_init_output(&file, request->output);
+        r = new_file_init_output(&file, arg.output);
         if (r == 0)
-                r = write_excerpt(request, history, file.stream);
+                r = write_excerpt(history, file.stream);
         return r < 0 ? r : new_file_commit_output(&file);
 }
 
-static const char *find_conflict(const struct request *request)
+static const char *find_conflict(void)
 {
-        if (request->live && (is_given(&request->from) || is_given(&request->to)))
+        if (arg.live && (is_given(&arg.from) || is_given(&arg.to)))
                 return "--from and --to give a window, but --live, --time and a perf map are for "
                        "one instant";
-        if (request->perf_map && request->clock)
+        if (arg.perf_map && arg.clock)
                 return "a perf map has no times, so --clock does not apply";
-        if (!request->perf_map && !request->output && isatty(STDOUT_FILENO))
+        if (!arg.perf_map && !arg.output && isatty(STDOUT_FILENO))
                 return "will not write a jitdump to a terminal; use -o FILE";
         return NULL;
 }
@@ -129,8 +126,6 @@ static int parse_format(const struct verb_option *option, const char *text)
                 return verb_bad_value(option, text, "jitdump or perf-map");
         return 0;
 }
-
-static struct request arg;
 
 static const struct verb_option options[] = {
         { "output", 'o', "FILE", "write there, and not to standard output", .text = &arg.output },
@@ -150,13 +145,12 @@ static const struct verb_option options[] = {
 
 static int export_main(char **operands, bool json)
 {
-        arg.capture = operands[0];
         arg.live |= arg.perf_map || is_given(&arg.time);
         if (arg.output && strcmp(arg.output, "-") == 0)
                 arg.output = NULL;
 
-        const char *conflict = find_conflict(&arg);
-        return conflict ? verb_usage_error("%s", conflict) : export_capture(&arg);
+        const char *conflict = find_conflict();
+        return conflict ? verb_usage_error("%s", conflict) : export_capture(operands[0]);
 }
 
 const struct verb verb_export = {

@@ -27,14 +27,4 @@ struct diff_report {
         struct shifted_loops loops;
 };
 
-/* Opens the captures and pairs their compilations. The report has no rows yet. */
-int diff_report_init(struct diff_report *report, const char *capture_a, const char *capture_b);
-void diff_report_deinit(struct diff_report *report);
-
-/* Takes two partners, or a compilation that has none and NULL. */
-int diff_report_add(struct diff_report *report, struct compilation *a, struct compilation *b);
-
-/* Gives each row that is not unchanged its `unified`. */
-int diff_report_compare_code(struct diff_report *report);
-
 int diff_report_print(struct diff_report *report, bool json, bool with_unchanged);

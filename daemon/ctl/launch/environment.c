@@ -66,7 +66,7 @@ static void preload(struct setup *setup)
         setup_prepend("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
 }
 
-static void switch_on(struct setup *setup)
+void environment_switch_on(struct setup *setup)
 {
         if (setup->clock != CLOCK_KIND_NONE)
                 setup_set(CLOCK_VARIABLE, "%d", setup->clock == CLOCK_KIND_COUNTER);
@@ -81,13 +81,6 @@ static void switch_on(struct setup *setup)
                 CLEANUP(freep) char *adapter = setup_find_adapter((*it)->adapter);
                 (*it)->switch_on(setup, adapter);
         }
-}
-
-void environment_switch_on(struct setup wanted)
-{
-        CLEANUP(setup_deinit) struct setup setup = wanted;
-
-        switch_on(&setup);
 }
 
 /* Those that a launch may set, as an argz vector. */
@@ -174,6 +167,6 @@ int environment_print(struct setup wanted, bool json)
 
         /* A mount of the socket itself goes stale when the daemon makes it anew. */
         setup_need_file(&setup, dirname(strdupa(paths_socket())));
-        switch_on(&setup);
+        environment_switch_on(&setup);
         return (json ? print_json : print_lines)(&setup, names, size);
 }

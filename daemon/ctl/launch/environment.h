@@ -9,7 +9,7 @@
 int environment_set_paths(const json_object *status);
 
 /* Switches every runtime on. */
-void environment_switch_on(struct setup wanted);
+void environment_switch_on(struct setup *setup);
 
 /* Both, for a command that something else starts. After a failure it has printed nothing. */
 int environment_print(struct setup wanted, bool json);

@@ -46,7 +46,8 @@ void launch_deinit(struct launch *launch)
 int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
 {
         setup.command = launch->name = argv[0];
-        environment_switch_on(setup);
+        environment_switch_on(&setup);
+        setup_deinit(&setup);
 
         /* Clients are captured even if this fails. */
         if (json_flag(json_member(launch->status, "tracker"), "active"))

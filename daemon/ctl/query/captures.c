@@ -86,7 +86,6 @@ struct walk {
         captures_visitor visit;
         void *userdata;
         bool running_only;
-        int result;
 };
 
 static int walk_capture(const char *path, const char *id, void *userdata)
@@ -103,38 +102,38 @@ static int walk_capture(const char *path, const char *id, void *userdata)
         if (r == 0 && walk->running_only && !history->running)
                 return 0;
         if (r == 0)
-                walk->result = walk->visit(&history, walk->userdata);
+                walk->visit(&history, walk->userdata);
         else if (r != -ENODATA && r != -ENOENT) /* being created or removed just now */
                 log_warning("skipping %s: %s", path, history_strerror(r));
-        return walk->result;
+        return 0;
 }
 
 static int walk_state_dirs(struct walk walk)
 {
         const struct captures *captures = walk.captures;
 
-        for (size_t i = 0; i < captures->n_state_dirs && walk.result == 0; i++) {
+        for (size_t i = 0; i < captures->n_state_dirs; i++) {
                 int r = statedir_walk(captures->state_dirs[i], walk_capture, &walk);
 
-                if (r == 0 || walk.result < 0)
+                if (r == 0)
                         continue;
                 log_errno(r, "cannot read %s: %m", captures->state_dirs[i]);
                 if (paths_chosen_state_dir())
                         return r;
         }
-        return walk.result;
+        return 0;
 }
 
 int captures_walk(const struct captures *captures, uint32_t pid, captures_visitor visit,
                   void *userdata)
 {
-        return walk_state_dirs((struct walk){ captures, pid, visit, userdata, false, 0 });
+        return walk_state_dirs((struct walk){ captures, pid, visit, userdata, false });
 }
 
 int captures_walk_running(const struct captures *captures, uint32_t pid, captures_visitor visit,
                           void *userdata)
 {
-        return walk_state_dirs((struct walk){ captures, pid, visit, userdata, true, 0 });
+        return walk_state_dirs((struct walk){ captures, pid, visit, userdata, true });
 }
 
 /* An import has no date, so it never hides a process of this machine that had its pid. */
@@ -144,7 +143,7 @@ static bool is_newer(const struct history *a, const struct history *b)
                         ?: compare_u64(a->provenance.import_date, b->provenance.import_date)) > 0;
 }
 
-static int keep_newest(struct history **history, void *userdata)
+static void keep_newest(struct history **history, void *userdata)
 {
         struct history **newest = userdata;
 
@@ -152,18 +151,14 @@ static int keep_newest(struct history **history, void *userdata)
                 history_free(*newest);
                 *newest = STEAL(*history);
         }
-        return 0;
 }
 
-int captures_open_running(const struct captures *captures, uint32_t pid,
-                          struct history **ret_history)
+struct history *captures_open_running(const struct captures *captures, uint32_t pid)
 {
-        CLEANUP(history_freep) struct history *newest = NULL;
+        struct history *newest = NULL;
 
-        int r = captures_walk_running(captures, pid, keep_newest, &newest);
-        if (r == 0)
-                *ret_history = STEAL(newest);
-        return r;
+        (void)captures_walk_running(captures, pid, keep_newest, &newest);
+        return newest;
 }
 
 static bool is_perf_map(const char *path)

@@ -16,8 +16,8 @@ struct captures {
 int captures_init(struct captures *captures);
 void captures_deinit(struct captures *captures);
 
-/* A visitor may STEAL() the history. It logs its own failure, which ends the walk. */
-typedef int (*captures_visitor)(struct history **history, void *userdata);
+/* A visitor may STEAL() the history. */
+typedef void (*captures_visitor)(struct history **history, void *userdata);
 
 /* Visits all captures, or those of a nonzero `pid`, in no order. Warns of the unreadable. */
 int captures_walk(const struct captures *captures, uint32_t pid, captures_visitor visit,
@@ -28,8 +28,7 @@ int captures_walk_running(const struct captures *captures, uint32_t pid, capture
                           void *userdata);
 
 /* The newest running capture of a nonzero `pid`, or NULL. */
-int captures_open_running(const struct captures *captures, uint32_t pid,
-                          struct history **ret_history);
+struct history *captures_open_running(const struct captures *captures, uint32_t pid);
 
 /* `capture` is an id, a pid for its newest capture, or the path of a capture or a jitdump. */
 int capture_open(const char *capture, struct history **ret_history);

@@ -7,7 +7,7 @@
 #include "ctl/query/captures.h"
 #include "ctl/query/summary.h"
 
-static int add_row(struct history **history, void *output)
+static void add_row(struct history **history, void *output)
 {
         uint64_t date = capture_date(*history) ?: (*history)->provenance.import_date;
 
@@ -16,7 +16,6 @@ static int add_row(struct history **history, void *output)
                                            (*history)->identity.id));
         summary_output(*history, true, output);
         output_end(output);
-        return 0;
 }
 
 static int list(char **operands, bool json)

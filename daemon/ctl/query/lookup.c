@@ -11,29 +11,26 @@
 
 #define BYTES_SHOWN 16
 
-struct query {
-        const char *capture;
+static struct {
         uint64_t address;
         struct instant instant;
-        bool json;
-};
+} arg;
 
 static bool covers(uint64_t start, uint64_t size, uint64_t address)
 {
         return address >= start && address - start < size;
 }
 
-static uint64_t snap_to_stamp(const struct history *history, const struct query *query,
-                              uint64_t time)
+static uint64_t snap_to_stamp(const struct history *history, uint64_t time)
 {
         uint64_t snapped = time;
 
         for (size_t i = 0; i < history->timeline.n_versions; i++) {
                 const struct version *version = &history->timeline.versions[i];
 
-                if (covers(code_address(history, version->address), version->size, query->address))
+                if (covers(code_address(history, version->address), version->size, arg.address))
                         snapped = max_u64(snapped,
-                                          instant_snap(&query->instant, history, version, time));
+                                          instant_snap(&arg.instant, history, version, time));
         }
         return snapped;
 }
@@ -126,11 +123,10 @@ static void output_code(const struct function *function, uint64_t offset, struct
         output_text(output, "bytes", "Bytes", function->code_unknown ? NULL : hex);
 }
 
-static int report(const struct history *history, const struct version *version,
-                  const struct query *query)
+static int report(const struct history *history, const struct version *version, bool json)
 {
-        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, query->json);
-        uint64_t offset = query->address - code_address(history, version->address);
+        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
+        uint64_t offset = arg.address - code_address(history, version->address);
         struct function function;
 
         int r = history_read(history, version, &function);
@@ -151,16 +147,16 @@ static int report(const struct history *history, const struct version *version,
         return output_print(output);
 }
 
-static int report_gap(const struct history *history, const struct gap *gap,
-                      const struct query *query, uint64_t time)
+static int report_gap(const struct history *history, const struct gap *gap, uint64_t time,
+                      bool json)
 {
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, true);
 
         log_error("the code at 0x%" PRIx64
                   " at %s is unknown, because records were lost; it gets a name when "
                   "its runtime reports it again",
-                  query->address, instant_text(history, time).text);
-        if (!query->json)
+                  arg.address, instant_text(history, time).text);
+        if (!json)
                 return -ENOENT;
 
         output_unknown(output, "name", NULL);
@@ -170,48 +166,40 @@ static int report_gap(const struct history *history, const struct gap *gap,
         return output_print(output) ?: -ENOENT;
 }
 
-static int lookup(const struct query *query)
+static int lookup(char **operands, bool json)
 {
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(symbols_deinit) struct symbols symbols = { 0 };
         uint64_t time;
 
-        int r = capture_open(query->capture, &history);
+        if (!selection_parse_address(operands[1], &arg.address))
+                return verb_usage_error("'%s' is not a hexadecimal address", operands[1]);
+
+        int r = capture_open(operands[0], &history);
         if (r == 0)
-                r = instant_resolve(&query->instant, history, &time);
+                r = instant_resolve(&arg.instant, history, &time);
         if (r != 0)
                 return r;
 
-        time = snap_to_stamp(history, query, time);
-        r = symbols_init_range(&symbols, history, query->address, query->address);
+        time = snap_to_stamp(history, time);
+        r = symbols_init_range(&symbols, history, arg.address, arg.address);
         if (r < 0)
                 return log_errno(r, "%m");
 
-        struct answer answer = symbols_find(&symbols, query->address, time);
+        struct answer answer = symbols_find(&symbols, arg.address, time);
         if (answer.version)
-                return report(history, answer.version, query);
+                return report(history, answer.version, json);
         if (answer.gap)
-                return report_gap(history, answer.gap, query, time);
-        explain_absence(history, query->address, time, answer);
+                return report_gap(history, answer.gap, time, json);
+        explain_absence(history, arg.address, time, answer);
         return -ENOENT;
 }
-
-static struct query arg;
 
 static const struct verb_option options[] = {
         { "time", 0, "T", "when; by default now, or the capture's last instant",
           .parse = instant_parse_option, .to = &arg.instant },
         { 0 },
 };
-
-static int lookup_main(char **operands, bool json)
-{
-        if (!selection_parse_address(operands[1], &arg.address))
-                return verb_usage_error("'%s' is not a hexadecimal address", operands[1]);
-        arg.capture = operands[0];
-        arg.json = json;
-        return lookup(&arg);
-}
 
 const struct verb verb_lookup = {
         .name = "lookup",
@@ -224,5 +212,5 @@ const struct verb verb_lookup = {
         .json = true,
         .min_operands = 2,
         .max_operands = 2,
-        .run = lookup_main,
+        .run = lookup,
 };

@@ -109,7 +109,7 @@ static void print_losses(FILE *file, const json_object *status)
                         loss_reason_name(reason), losses.counts[reason]);
 }
 
-static int add_capture(struct history **history, void *userdata)
+static void add_capture(struct history **history, void *userdata)
 {
         struct coverage now = timeline_coverage(&(*history)->timeline, history_latest(*history));
         struct totals *totals = userdata;
@@ -120,7 +120,6 @@ static int add_capture(struct history **history, void *userdata)
         totals->mapped_bytes += now.mapped_bytes;
         totals->unnamed_processes +=
                 now.mapped_bytes > 0 && now.functions == 0 && now.unknown_bytes == 0;
-        return 0;
 }
 
 /* Sums of captures that cannot be read would pass for zero, so they are left out. */
