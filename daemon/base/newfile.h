@@ -20,6 +20,12 @@ int new_file_init(struct new_file *file, const char *path, unsigned mode);
 int new_file_commit(struct new_file *file);
 void new_file_deinit(struct new_file *file);
 
+/* For ON_OUT_OF_MEMORY(). */
+static inline void new_file_abandon(void *file)
+{
+        new_file_deinit(file);
+}
+
 /* The same for a file that the user named: with a stream, for its owner alone, and logging. */
 int new_file_init_output(struct new_file *file, const char *path);
 int new_file_commit_output(struct new_file *file);

@@ -2,6 +2,7 @@
 /* arm64, Arm and Thumb by Capstone. */
 #include <capstone/capstone.h>
 
+#include "base/alloc.h"
 #include "base/macro.h"
 #include "disasm/arm-parts.h"
 
@@ -191,18 +192,14 @@ static void arm_destroy(struct decoder *decoder)
 {
         struct arm_decoder *arm = (struct arm_decoder *)decoder;
 
-        if (arm->insn)
-                cs_free(arm->insn, 1);
+        cs_free(arm->insn, 1);
         cs_close(&arm->handle);
         free(arm);
 }
 
-int decoder_new_arm(enum isa isa, struct decoder **ret_decoder)
+struct decoder *decoder_new_arm(enum isa isa)
 {
-        struct arm_decoder *arm = calloc(1, sizeof(*arm));
-
-        if (!arm)
-                return -ENOMEM;
+        struct arm_decoder *arm = xcalloc(1, sizeof(*arm));
 
         arm->decoder = (struct decoder){ arm_decode, arm_spell, arm_restart, arm_destroy };
         arm->isa = isa;
@@ -210,10 +207,6 @@ int decoder_new_arm(enum isa isa, struct decoder **ret_decoder)
                     isa == ISA_THUMB ? CS_MODE_THUMB : CS_MODE_ARM, &arm->handle) == CS_ERR_OK &&
             cs_option(arm->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK)
                 arm->insn = cs_malloc(arm->handle);
-        if (!arm->insn) {
-                arm_destroy(&arm->decoder);
-                return -ENOMEM;
-        }
-        *ret_decoder = &arm->decoder;
-        return 0;
+        exit_unless_allocated(arm->insn != NULL);
+        return &arm->decoder;
 }

@@ -3,6 +3,7 @@
 #include <Zydis/Zydis.h>
 #include <stdio.h>
 
+#include "base/alloc.h"
 #include "base/macro.h"
 #include "disasm/decoder.h"
 
@@ -211,7 +212,7 @@ static void x86_destroy(struct decoder *decoder)
         free(decoder);
 }
 
-int decoder_new_x86(enum isa isa, struct decoder **ret_decoder)
+struct decoder *decoder_new_x86(enum isa isa)
 {
         static const struct {
                 ZydisFormatterProperty property;
@@ -223,11 +224,8 @@ int decoder_new_x86(enum isa isa, struct decoder **ret_decoder)
                 { ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED },
                 { ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED },
         };
-        struct x86_decoder *x86 = calloc(1, sizeof(*x86));
+        struct x86_decoder *x86 = xcalloc(1, sizeof(*x86));
         bool wide = isa == ISA_X86_64;
-
-        if (!x86)
-                return -ENOMEM;
 
         x86->decoder = (struct decoder){ x86_decode, x86_spell, x86_restart, x86_destroy };
         x86->address_mask = wide ? UINT64_MAX : UINT32_MAX;
@@ -238,6 +236,5 @@ int decoder_new_x86(enum isa isa, struct decoder **ret_decoder)
         for (size_t i = 0; i < N_ELEMENTS(style); i++)
                 ZydisFormatterSetProperty(&x86->formatter, style[i].property, style[i].value);
 
-        *ret_decoder = &x86->decoder;
-        return 0;
+        return &x86->decoder;
 }

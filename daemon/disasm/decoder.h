@@ -75,5 +75,5 @@ static inline void decoder_free(struct decoder *decoder)
                 decoder->destroy(decoder);
 }
 
-int decoder_new_x86(enum isa isa, struct decoder **ret_decoder);
-int decoder_new_arm(enum isa isa, struct decoder **ret_decoder);
+struct decoder *decoder_new_x86(enum isa isa);
+struct decoder *decoder_new_arm(enum isa isa);

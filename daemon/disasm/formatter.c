@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "disasm/name.h"
 
@@ -11,13 +12,11 @@
 /* A name is repeated at each call, so a long one would multiply the size of the text. */
 #define CALLEE_BYTES_MAX 1024
 
-int formatter_init(struct formatter *formatter, const struct listing *listing,
-                   const struct symbols *symbols, uint64_t time, bool diffable)
+struct formatter formatter_make(const struct listing *listing, const struct symbols *symbols,
+                                uint64_t time, bool diffable)
 {
-        *formatter = (struct formatter){
-                .listing = listing, .symbols = symbols, .time = time, .diffable = diffable
-        };
-        return isa_traits(listing->isa)->decoder_new(listing->isa, &formatter->decoder);
+        return (struct formatter){ listing, symbols, time, diffable,
+                                   .decoder = isa_traits(listing->isa)->decoder_new(listing->isa) };
 }
 
 void formatter_deinit(struct formatter *formatter)
@@ -155,8 +154,7 @@ static void append_data(struct formatter *formatter, const uint8_t *data, size_t
         append_operand(formatter, &word, TEXT_PRINT(24, "0x%0*" PRIx64, 2 * (int)size, word.value));
 }
 
-int formatter_next(struct formatter *formatter, const struct instruction *instruction,
-                   struct formatted *ret_formatted)
+struct formatted formatter_next(struct formatter *formatter, const struct instruction *instruction)
 {
         struct bytes code = listing_code_from(formatter->listing, instruction->offset);
         struct decoder *decoder = formatter->decoder;
@@ -174,26 +172,21 @@ int formatter_next(struct formatter *formatter, const struct instruction *instru
 
         buffer_append(&formatter->text, "", 1);
         buffer_append(&formatter->callee, "", 1);
-        if (formatter->text.failed || formatter->callee.failed)
-                return -ENOMEM;
-
-        ret_formatted->text = (const char *)formatter->text.data;
-        ret_formatted->function =
-                formatter->callee.size > 1 ? (const char *)formatter->callee.data : NULL;
-        return 0;
+        exit_unless_allocated(!formatter->text.failed && !formatter->callee.failed);
+        return (struct formatted){
+                .text = (const char *)formatter->text.data,
+                .function =
+                        formatter->callee.size > 1 ? (const char *)formatter->callee.data : NULL,
+        };
 }
 
-int formatter_walk_diffable(const struct listing *listing, const struct symbols *symbols,
-                            uint64_t time, void (*take)(struct bytes line, void *userdata),
-                            void *userdata)
+void formatter_walk_diffable(const struct listing *listing, const struct symbols *symbols,
+                             uint64_t time, void (*take)(struct bytes line, void *userdata),
+                             void *userdata)
 {
-        CLEANUP(formatter_deinit) struct formatter formatter = { 0 };
+        CLEANUP(formatter_deinit)
+        struct formatter formatter = formatter_make(listing, symbols, time, true);
         CLEANUP(buffer_deinit) struct buffer line = { 0 };
-        struct formatted formatted;
-
-        int r = formatter_init(&formatter, listing, symbols, time, true);
-        if (r < 0)
-                return r;
 
         for (size_t i = 0; i < listing->n_blocks; i++) {
                 const struct block *block = &listing->blocks[i];
@@ -201,19 +194,15 @@ int formatter_walk_diffable(const struct listing *listing, const struct symbols 
 
                 take((struct bytes){ (const uint8_t *)label, strlen(label) }, userdata);
                 for (size_t j = 0; j < block->count; j++) {
-                        r = formatter_next(&formatter, &listing->instructions[block->first + j],
-                                           &formatted);
-                        if (r < 0)
-                                return r;
+                        struct formatted formatted = formatter_next(
+                                &formatter, &listing->instructions[block->first + j]);
 
                         line.size = 0;
                         append(&line, "    ");
                         append(&line, formatted.text);
                         append(&line, "\n");
-                        if (line.failed)
-                                return -ENOMEM;
+                        exit_unless_allocated(!line.failed);
                         take(buffer_bytes(&line), userdata);
                 }
         }
-        return 0;
 }

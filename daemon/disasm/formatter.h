@@ -20,8 +20,8 @@ struct formatter {
         struct buffer callee;
 };
 
-int formatter_init(struct formatter *formatter, const struct listing *listing,
-                   const struct symbols *symbols, uint64_t time, bool diffable);
+struct formatter formatter_make(const struct listing *listing, const struct symbols *symbols,
+                                uint64_t time, bool diffable);
 void formatter_deinit(struct formatter *formatter);
 
 /* Safe text, which lasts until the next call. */
@@ -31,13 +31,12 @@ struct formatted {
 };
 
 /* Takes all of the listing's instructions, in order. */
-int formatter_next(struct formatter *formatter, const struct instruction *instruction,
-                   struct formatted *ret_formatted);
+struct formatted formatter_next(struct formatter *formatter, const struct instruction *instruction);
 
 /*
  * Labels and instructions alone, as --diffable prints them below its heading. Each line is safe
  * text with its newline, and lasts for the call of `take`.
  */
-int formatter_walk_diffable(const struct listing *listing, const struct symbols *symbols,
-                            uint64_t time, void (*take)(struct bytes line, void *userdata),
-                            void *userdata);
+void formatter_walk_diffable(const struct listing *listing, const struct symbols *symbols,
+                             uint64_t time, void (*take)(struct bytes line, void *userdata),
+                             void *userdata);

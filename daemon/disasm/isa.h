@@ -9,7 +9,7 @@ struct isa_traits {
         uint8_t pointer_size;
         uint8_t unit; /* instructions are multiples of it */
         uint8_t longest;
-        int (*decoder_new)(enum isa isa, struct decoder **ret_decoder);
+        struct decoder *(*decoder_new)(enum isa isa);
 };
 
 const struct isa_traits *isa_traits(enum isa isa);

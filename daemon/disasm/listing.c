@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "disasm/listing.h"
 
-#include "base/buffer.h"
+#include "base/alloc.h"
 #include "disasm/sweep.h"
 #include "symbolize/symbols.h"
 
@@ -31,13 +31,10 @@ static bool find_reference(const struct listing *listing, const struct instructi
         return true;
 }
 
-static int find_blocks(struct listing *listing)
+static void find_blocks(struct listing *listing)
 {
-        CLEANUP(freep) bool *referenced = calloc(listing->function.code.size, sizeof(bool));
+        CLEANUP(freep) bool *referenced = xcalloc(listing->function.code.size, sizeof(bool));
         uint64_t address;
-
-        if (!referenced)
-                return -ENOMEM;
 
         for (size_t i = 0; i < listing->n_instructions; i++)
                 if (find_reference(listing, &listing->instructions[i], &address) &&
@@ -48,14 +45,12 @@ static int find_blocks(struct listing *listing)
                 const struct instruction *instruction = &listing->instructions[i];
                 struct block block = { .offset = instruction->offset, .first = i };
 
-                if ((i == 0 || referenced[block.offset] ||
-                     starts_block(instruction - 1, instruction)) &&
-                    ARRAY_APPEND(listing->blocks, listing->n_blocks, block) < 0)
-                        return -ENOMEM;
+                if (i == 0 || referenced[block.offset] ||
+                    starts_block(instruction - 1, instruction))
+                        XAPPEND(listing->blocks, listing->n_blocks, block);
                 listing->blocks[listing->n_blocks - 1].size += instruction->size;
                 listing->blocks[listing->n_blocks - 1].count++;
         }
-        return 0;
 }
 
 static int compare_offset_to_block(const void *key, const void *element)
@@ -128,12 +123,9 @@ static bool leads_to_latch(struct node *nodes, uint32_t top, uint32_t latch)
         return false;
 }
 
-static int find_loops(struct listing *listing)
+static void find_loops(struct listing *listing)
 {
-        CLEANUP(freep) struct node *nodes = calloc(listing->n_blocks, sizeof(*nodes));
-
-        if (!nodes)
-                return -ENOMEM;
+        CLEANUP(freep) struct node *nodes = xcalloc(listing->n_blocks, sizeof(*nodes));
 
         for (uint32_t i = 0; i < listing->n_blocks; i++) {
                 nodes[i] = make_node(listing, i);
@@ -150,10 +142,8 @@ static int find_loops(struct listing *listing)
                 struct loop loop = { listing->address + top->offset, top->offset,
                                      latch->offset + latch->size - top->offset, i };
 
-                if (ARRAY_APPEND(listing->loops, listing->n_loops, loop) < 0)
-                        return -ENOMEM;
+                XAPPEND(listing->loops, listing->n_loops, loop);
         }
-        return 0;
 }
 
 static int choose_isa(uint32_t machine, bool thumb, enum isa *ret_isa)
@@ -195,7 +185,12 @@ int listing_init(struct listing *listing, const struct history *history,
                        &listing->isa);
         if (r < 0 || listing->function.code.size == 0)
                 return r;
-        return sweep_code(listing->isa, listing->address, listing->function.code, &listing->instructions, &listing->n_instructions) ?: find_blocks(listing) ?: find_loops(listing);
+
+        listing->instructions = sweep_code(listing->isa, listing->address, listing->function.code,
+                                           &listing->n_instructions);
+        find_blocks(listing);
+        find_loops(listing);
+        return 0;
 }
 
 void listing_deinit(struct listing *listing)

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 /* Longer instructions, which are rare, push their text to the right. */
@@ -18,14 +19,11 @@ static void print_loop(const struct loop *loop, FILE *file)
                 loop_chunks(loop, CHUNK_LARGE), CHUNK_LARGE);
 }
 
-static int print_source(const struct line *source, FILE *file)
+static void print_source(const struct line *source, FILE *file)
 {
-        CLEANUP(freep) char *name = text_escape(source->file);
+        CLEANUP(freep) char *name = allocated(text_escape(source->file));
 
-        if (!name)
-                return -ENOMEM;
         fprintf(file, "; %s:%" PRIu32 "\n", name, source->line);
-        return 0;
 }
 
 static void print_instruction(const struct row *row, const struct isa_traits *traits, FILE *file)
@@ -55,23 +53,20 @@ static void print_boundary(const struct row *row, FILE *file)
         fputc('\n', file);
 }
 
-int rows_print(struct rows *rows, FILE *file)
+void rows_print(struct rows *rows, FILE *file)
 {
         const struct isa_traits *traits = isa_traits(rows->formatter.listing->isa);
-        struct row row;
-        int r;
 
-        while ((r = rows_next(rows, &row)) > 0) {
+        for (struct row row; rows_next(rows, &row);) {
                 if (row.starts_block)
                         fprintf(file, "L%zu:  ; offset 0x%" PRIx32 "\n", row.block,
                                 row.instruction->offset);
                 if (row.loop)
                         print_loop(row.loop, file);
-                if (row.starts_source && print_source(row.source, file) < 0)
-                        return -ENOMEM;
+                if (row.starts_source)
+                        print_source(row.source, file);
                 print_instruction(&row, traits, file);
                 if (row.boundary)
                         print_boundary(&row, file);
         }
-        return r;
 }

@@ -7,4 +7,4 @@
 #include "disasm/rows.h"
 
 /* Prints all the rows, each with its address and bytes, and with the remarks between them. */
-int rows_print(struct rows *rows, FILE *file);
+void rows_print(struct rows *rows, FILE *file);

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 #include "disasm/rows.h"
 
-int rows_init(struct rows *rows, const struct listing *listing, const struct symbols *symbols,
-              uint64_t time, bool diffable)
+#include "base/alloc.h"
+
+struct rows rows_make(const struct listing *listing, const struct symbols *symbols, uint64_t time,
+                      bool diffable)
 {
-        *rows = (struct rows){ 0 };
-        return function_sort_lines(&listing->function, &rows->lines, &rows->n_lines)
-                       ?: formatter_init(&rows->formatter, listing, symbols, time, diffable);
+        struct rows rows = { .formatter = formatter_make(listing, symbols, time, diffable) };
+
+        int r = function_sort_lines(&listing->function, &rows.lines, &rows.n_lines);
+        exit_unless_allocated(r == 0);
+        return rows;
 }
 
 void rows_deinit(struct rows *rows)
@@ -42,18 +46,19 @@ static void find_boundary(struct row *row)
                 row->placement = past > 0 ? JUMP_CROSSES : JUMP_ENDS_ON;
 }
 
-int rows_next(struct rows *rows, struct row *ret_row)
+bool rows_next(struct rows *rows, struct row *ret_row)
 {
         const struct listing *listing = rows->formatter.listing;
 
         if (rows->next_instruction == listing->n_instructions)
-                return 0;
+                return false;
 
         const struct instruction *instruction = &listing->instructions[rows->next_instruction++];
         struct row row = {
                 .instruction = instruction,
                 .address = listing->address + instruction->offset,
                 .bytes = { listing->function.code.data + instruction->offset, instruction->size },
+                .formatted = formatter_next(&rows->formatter, instruction),
                 .starts_block = rows->next_block < listing->n_blocks &&
                                 listing->blocks[rows->next_block].offset == instruction->offset,
         };
@@ -65,8 +70,6 @@ int rows_next(struct rows *rows, struct row *ret_row)
                 row.loop = &listing->loops[rows->next_loop++];
         find_source(rows, &row);
         find_boundary(&row);
-
-        int r = formatter_next(&rows->formatter, instruction, &row.formatted);
         *ret_row = row;
-        return r < 0 ? r : 1;
+        return true;
 }

@@ -40,10 +40,10 @@ struct rows {
         size_t next_instruction, next_block, next_loop, next_line;
 };
 
-/* The arguments are those of formatter_init(). */
-int rows_init(struct rows *rows, const struct listing *listing, const struct symbols *symbols,
-              uint64_t time, bool diffable);
+/* The arguments are those of formatter_make(). */
+struct rows rows_make(const struct listing *listing, const struct symbols *symbols, uint64_t time,
+                      bool diffable);
 void rows_deinit(struct rows *rows);
 
-/* 1 with a row, which lasts until the next call, and 0 at the end. */
-int rows_next(struct rows *rows, struct row *ret_row);
+/* False at the end. The row lasts until the next call. */
+bool rows_next(struct rows *rows, struct row *ret_row);

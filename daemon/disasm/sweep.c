@@ -6,7 +6,7 @@
  */
 #include "disasm/sweep.h"
 
-#include "base/buffer.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 
 /* Of bytes that nothing is known about. */
@@ -29,7 +29,6 @@ struct sweep {
         bool *claimed; /* by offset */
         struct offsets targets;
         struct offsets returns;
-        int error;
 };
 
 static void sweep_deinit(struct sweep *sweep)
@@ -42,9 +41,8 @@ static void sweep_deinit(struct sweep *sweep)
 
 static void push(struct sweep *sweep, struct offsets *offsets, uint64_t offset)
 {
-        if (offset < sweep->size && offset % sweep->traits->unit == 0 && !sweep->claimed[offset] &&
-            ARRAY_APPEND(offsets->items, offsets->count, (uint32_t)offset) < 0)
-                sweep->error = -ENOMEM;
+        if (offset < sweep->size && offset % sweep->traits->unit == 0 && !sweep->claimed[offset])
+                XAPPEND(offsets->items, offsets->count, (uint32_t)offset);
 }
 
 static size_t count_unclaimed(const struct sweep *sweep, uint64_t offset, size_t limit)
@@ -60,8 +58,7 @@ static void claim(struct sweep *sweep, size_t offset, struct instruction instruc
 {
         instruction.offset = (uint32_t)offset;
         memset(sweep->claimed + offset, true, instruction.size);
-        if (ARRAY_APPEND(sweep->instructions, sweep->n_instructions, instruction) < 0)
-                sweep->error = -ENOMEM;
+        XAPPEND(sweep->instructions, sweep->n_instructions, instruction);
 }
 
 static void claim_data(struct sweep *sweep, size_t offset, size_t size)
@@ -170,21 +167,17 @@ static void claim_undecodable(struct sweep *sweep, size_t offset)
 
 DEFINE_COMPARE(compare_instructions, struct instruction, offset)
 
-int sweep_code(enum isa isa, uint64_t address, struct bytes code,
-               struct instruction **ret_instructions, size_t *ret_count)
+struct instruction *sweep_code(enum isa isa, uint64_t address, struct bytes code, size_t *ret_count)
 {
         CLEANUP(sweep_deinit)
         struct sweep sweep = {
                 .traits = isa_traits(isa),
+                .decoder = isa_traits(isa)->decoder_new(isa),
                 .address = address,
                 .code = code.data,
                 .size = code.size,
-                .claimed = calloc(code.size, sizeof(bool)),
+                .claimed = xcalloc(code.size, sizeof(bool)),
         };
-
-        int r = sweep.claimed ? sweep.traits->decoder_new(isa, &sweep.decoder) : -ENOMEM;
-        if (r < 0)
-                return r;
 
         claim_long_tables(&sweep);
         follow(&sweep, 0);
@@ -200,7 +193,6 @@ int sweep_code(enum isa isa, uint64_t address, struct bytes code,
         }
 
         ARRAY_SORT(sweep.instructions, sweep.n_instructions, compare_instructions);
-        *ret_instructions = sweep.instructions;
         *ret_count = sweep.n_instructions;
-        return sweep.error;
+        return sweep.instructions;
 }

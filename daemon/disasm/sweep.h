@@ -3,7 +3,6 @@
 
 #include "disasm/isa.h"
 
-/* Instructions and data that cover the code, by offset. They are the caller's even after a failure.
- */
-int sweep_code(enum isa isa, uint64_t address, struct bytes code,
-               struct instruction **ret_instructions, size_t *ret_count);
+/* A new array of instructions and data that cover the code, by offset. */
+struct instruction *sweep_code(enum isa isa, uint64_t address, struct bytes code,
+                               size_t *ret_count);

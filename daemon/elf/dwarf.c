@@ -3,6 +3,7 @@
 
 #include <dwarf.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 
@@ -177,7 +178,7 @@ void dwarf_append_lines(const struct dwarf_lines *sections, const struct placeme
         CLEANUP(freep) struct line *rows = NULL;
         size_t n_rows;
 
-        sections->line->failed |= function_sort_lines(&placement->function, &rows, &n_rows) < 0;
+        exit_unless_allocated(function_sort_lines(&placement->function, &rows, &n_rows) == 0);
         if (n_rows == 0)
                 return;
 

@@ -4,6 +4,7 @@
 #include <gelf.h>
 #include <nettle/sha1.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -83,9 +84,9 @@ static bool is_32_bit(uint32_t machine)
         return false;
 }
 
-static bool has_tables(const struct image *image)
+static bool is_present(const struct image *image, enum section section)
 {
-        return image->file->head.size > 0;
+        return section == TEXT || section >= SYMTAB || image->contents[section].size > 0;
 }
 
 static uint16_t index_of(const struct image *image, enum section section)
@@ -93,13 +94,8 @@ static uint16_t index_of(const struct image *image, enum section section)
         uint16_t index = 1;
 
         for (enum section before = 0; before < section; before++)
-                index += before == TEXT || before >= SYMTAB || image->contents[before].size > 0;
+                index += is_present(image, before);
         return index;
-}
-
-static bool is_present(const struct image *image, enum section section)
-{
-        return index_of(image, section + 1) > index_of(image, section);
 }
 
 static void fill_tables(struct image *image)
@@ -184,15 +180,14 @@ static int fill_contents(struct image *image)
         };
 
         buffer_append(&image->contents[NOTE], &note, sizeof(note));
-        if (has_tables(image))
+        if (image->file->head.size > 0)
                 fill_tables(image);
         fill_lines(image);
         fill_symbols(image);
         fill_section_names(image);
 
         for (size_t i = 0; i < N_SECTIONS; i++) {
-                if (image->contents[i].failed)
-                        return -ENOMEM;
+                exit_unless_allocated(!image->contents[i].failed);
                 if (image->contents[i].size > INT32_MAX)
                         return -EFBIG;
         }
@@ -293,7 +288,7 @@ static bool add_segments(Elf *elf, const struct image *image)
                 segment(PT_GNU_EH_FRAME, PF_R, headers[EH_FRAME_HDR].sh_offset,
                         &headers[EH_FRAME_HDR]),
         };
-        size_t n_segments = N_ELEMENTS(segments) - !has_tables(image);
+        size_t n_segments = N_ELEMENTS(segments) - (image->file->head.size == 0);
         bool ok = gelf_newphdr(elf, n_segments);
 
         for (size_t i = 0; ok && i < n_segments; i++)
@@ -353,7 +348,8 @@ static int write_code(int fd, const struct layout_file *file)
                         continue;
                 }
 
-                int r = run.failed ? -ENOMEM : io_write_at(fd, run.data, run.size, end - run.size);
+                exit_unless_allocated(!run.failed);
+                int r = io_write_at(fd, run.data, run.size, end - run.size);
                 if (r < 0)
                         return r;
                 run.size = 0;

@@ -6,7 +6,7 @@
  */
 #include "elf/layout.h"
 
-#include "base/buffer.h"
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "store/ehframe.h"
 
@@ -30,12 +30,9 @@ static uint64_t end_of(const struct placement *placement)
 
 static struct layout_file *add_file(struct layout *layout, size_t capacity)
 {
-        struct layout_file file = { .members = calloc(capacity, sizeof(struct placement *)) };
+        struct layout_file file = { .members = xcalloc(capacity, sizeof(struct placement *)) };
 
-        if (!file.members || ARRAY_APPEND(layout->files, layout->n_files, file) < 0) {
-                free(file.members);
-                return NULL;
-        }
+        XAPPEND(layout->files, layout->n_files, file);
         return &layout->files[layout->n_files - 1];
 }
 
@@ -82,8 +79,8 @@ static bool find_room(const struct layout *layout, const struct rangemap *occupi
 }
 
 /* Without room for the tables, the functions are left to be packed. */
-static int add_mirror(struct layout *layout, const struct rangemap *occupied,
-                      struct placement **members, size_t n_members)
+static void add_mirror(struct layout *layout, const struct rangemap *occupied,
+                       struct placement **members, size_t n_members)
 {
         struct object_mapping head = { .size = LAYOUT_HEADERS_SIZE };
 
@@ -94,15 +91,12 @@ static int add_mirror(struct layout *layout, const struct rangemap *occupied,
         }
         head.size = align_up(head.size, LAYOUT_PAGE);
         if (!find_room(layout, occupied, start_of(members[0]), head.size, &head.address))
-                return 0;
+                return;
 
         struct layout_file *file = add_file(layout, n_members);
-        if (!file)
-                return -ENOMEM;
         file->head = head;
         for (size_t i = 0; i < n_members; i++)
                 place(layout, file, members[i], start_of(members[i]) - head.address);
-        return 0;
 }
 
 /* A gap that is full of other code would only come back as the distance to the next file's head. */
@@ -117,19 +111,16 @@ static bool is_parted(const struct rangemap *occupied, const struct placement *f
 }
 
 /* The members are by address, and do not overlap. */
-static int mirror_generation(struct layout *layout, const struct rangemap *occupied,
-                             struct placement **members, size_t n_members)
+static void mirror_generation(struct layout *layout, const struct rangemap *occupied,
+                              struct placement **members, size_t n_members)
 {
-        int r = 0;
-
-        for (size_t first = 0, i = 1; r == 0 && i <= n_members; i++) {
+        for (size_t first = 0, i = 1; i <= n_members; i++) {
                 if (i == n_members ||
                     is_parted(occupied, members[first], members[i - 1], members[i])) {
-                        r = add_mirror(layout, occupied, members + first, i - first);
+                        add_mirror(layout, occupied, members + first, i - first);
                         first = i;
                 }
         }
-        return r;
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -140,17 +131,15 @@ static int compare_addresses(const void *left, const void *right)
         return compare_u64(start_of(a), start_of(b)) ?: (a > b) - (a < b);
 }
 
-static int add_mirrors(struct layout *layout, const struct rangemap *occupied,
-                       struct placement *placements, size_t n_placements)
+static void add_mirrors(struct layout *layout, const struct rangemap *occupied,
+                        struct placement *placements, size_t n_placements)
 {
-        CLEANUP(freep) struct placement **sorted = calloc(n_placements, sizeof(struct placement *));
         CLEANUP(freep)
-        struct placement **members = calloc(n_placements, sizeof(struct placement *));
+        struct placement **sorted = xcalloc(n_placements, sizeof(struct placement *));
+        CLEANUP(freep)
+        struct placement **members = xcalloc(n_placements, sizeof(struct placement *));
         size_t n_sorted = 0;
-        int r = 0;
 
-        if (!sorted || !members)
-                return -ENOMEM;
         for (struct placement *p = placements; p < placements + n_placements; p++)
                 if (p->function.eh_frame.size > 0 && start_of(p) < end_of(p) &&
                     p->function.code.size <= MIRROR_SPAN_MAX)
@@ -159,7 +148,7 @@ static int add_mirrors(struct layout *layout, const struct rangemap *occupied,
 
         /* Each generation takes what fits of the rest. What overlaps them all is left to be packed.
          */
-        for (int generation = 0; r == 0 && generation < LAYOUT_GENERATIONS_MAX; generation++) {
+        for (int generation = 0; generation < LAYOUT_GENERATIONS_MAX; generation++) {
                 size_t n_members = 0, n_left = 0;
 
                 for (size_t i = 0; i < n_sorted; i++)
@@ -168,9 +157,8 @@ static int add_mirrors(struct layout *layout, const struct rangemap *occupied,
                         else
                                 sorted[n_left++] = sorted[i];
                 n_sorted = n_left;
-                r = mirror_generation(layout, occupied, members, n_members);
+                mirror_generation(layout, occupied, members, n_members);
         }
-        return r;
 }
 
 /* Orders functions by their addresses modulo the page, and then by their positions. */
@@ -179,7 +167,7 @@ static uint64_t queue_key(uint64_t address, uint32_t position)
         return address % LAYOUT_PAGE << 32 | position;
 }
 
-static int pack_the_rest(struct layout *layout, struct placement *placements, size_t n_placements)
+static void pack_the_rest(struct layout *layout, struct placement *placements, size_t n_placements)
 {
         CLEANUP(rangemap_deinit) struct rangemap queue = { 0 };
         size_t n_queued = 0;
@@ -189,16 +177,13 @@ static int pack_the_rest(struct layout *layout, struct placement *placements, si
 
                 if (placements[i].object != UNPLACED)
                         continue;
-                if (rangemap_insert(&queue, &(struct range){ key, key + 1, .value = i }) < 0)
-                        return -ENOMEM;
+                xrangemap_insert(&queue, &(struct range){ key, key + 1, .value = i });
                 n_queued++;
         }
         if (n_queued == 0)
-                return 0;
+                return;
 
         struct layout_file *file = add_file(layout, n_queued);
-        if (!file)
-                return -ENOMEM;
         for (uint64_t offset = LAYOUT_HEADERS_SIZE; n_queued > 0; n_queued--) {
                 const struct range *soonest =
                         rangemap_next(&queue, queue_key(offset, 0)) ?: rangemap_next(&queue, 0);
@@ -210,20 +195,18 @@ static int pack_the_rest(struct layout *layout, struct placement *placements, si
                 /* perf keeps one symbol for each address. */
                 offset += max_u64(placement->function.code.size, 1);
         }
-        return 0;
 }
 
-int layout_init(struct layout *layout, const struct rangemap *occupied,
-                struct placement *placements, size_t n_placements)
+struct layout layout_make(const struct rangemap *occupied, struct placement *placements,
+                          size_t n_placements)
 {
-        *layout = (struct layout){ 0 };
-        if (n_placements == 0)
-                return 0;
+        struct layout layout = { 0 };
+
         for (size_t i = 0; i < n_placements; i++)
                 placements[i].object = UNPLACED;
-
-        return add_mirrors(layout, occupied, placements, n_placements)
-                       ?: pack_the_rest(layout, placements, n_placements);
+        add_mirrors(&layout, occupied, placements, n_placements);
+        pack_the_rest(&layout, placements, n_placements);
+        return layout;
 }
 
 void layout_deinit(struct layout *layout)
@@ -231,5 +214,4 @@ void layout_deinit(struct layout *layout)
         for (size_t i = 0; i < layout->n_files; i++)
                 free(layout->files[i].members);
         free(layout->files);
-        *layout = (struct layout){ 0 };
 }

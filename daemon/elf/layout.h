@@ -37,16 +37,12 @@ struct layout_file {
         struct object_mapping head;
 };
 
-/* A zeroed layout is empty. */
 struct layout {
         struct layout_file *files;
         size_t n_files;
 };
 
-/*
- * Fills in the placements. No file's head is put at an address that is `occupied`. It needs
- * layout_deinit() even after a failure.
- */
-int layout_init(struct layout *layout, const struct rangemap *occupied,
-                struct placement *placements, size_t n_placements);
+/* Fills in the placements. No file's head is put at an address that is `occupied`. */
+struct layout layout_make(const struct rangemap *occupied, struct placement *placements,
+                          size_t n_placements);
 void layout_deinit(struct layout *layout);

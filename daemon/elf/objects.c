@@ -1,35 +1,29 @@
 /* SPDX-License-Identifier: MIT */
 #include "elf/objects.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/newfile.h"
 #include "base/text.h"
 #include "elf/elffile.h"
 
-/* Not "jitted-", by which perf and samply know stock inject's files and assume their layout. */
-static char *path_of(const char *directory, const uint8_t build_id[BUILD_ID_SIZE])
-{
-        return text_format("%s/jit-%s.so", directory,
-                           build_id_from_bytes(build_id, BUILD_ID_SIZE).text);
-}
-
 static int write_object(struct object *object, const struct objects_request *request,
                         const struct layout_file *file)
 {
-        CLEANUP(freep) char *provisional = text_format("%s/.jit", request->directory);
+        CLEANUP(freep) char *provisional = allocated(text_format("%s/.jit", request->directory));
         CLEANUP(new_file_deinit) struct new_file output = { .fd = -1 };
-
-        if (!provisional)
-                return -ENOMEM;
+        ON_OUT_OF_MEMORY(new_file_abandon, &output);
 
         int r = new_file_init(&output, provisional, 0600)
                         ?: elf_file_write(output.fd, request->machine, file, object->build_id);
         if (r < 0)
                 return r;
 
-        output.path = object->path = path_of(request->directory, object->build_id);
-        if (!object->path)
-                return -ENOMEM;
+        /* Not "jitted-", by which perf and samply know stock inject's files and assume their
+         * layout. */
+        output.path = object->path =
+                allocated(text_format("%s/jit-%s.so", request->directory,
+                                      build_id_from_bytes(object->build_id, BUILD_ID_SIZE).text));
         if (fchown(output.fd, request->owner, request->group) < 0)
                 return negative_errno();
 
@@ -40,15 +34,14 @@ static int write_object(struct object *object, const struct objects_request *req
 int objects_init(struct objects *objects, const struct objects_request *request,
                  struct placement *placements, size_t n_placements, struct error *error)
 {
-        CLEANUP(layout_deinit) struct layout layout = { 0 };
-        int r = layout_init(&layout, request->occupied, placements, n_placements);
+        CLEANUP(layout_deinit)
+        struct layout layout = layout_make(request->occupied, placements, n_placements);
+        int r = 0;
 
-        *objects = (struct objects){ 0 };
-        for (size_t i = 0; r == 0 && i < layout.n_files; i++) {
-                r = ARRAY_APPEND(objects->files, objects->n_files, (struct object){ 0 });
-                if (r == 0)
-                        r = write_object(&objects->files[i], request, &layout.files[i]);
-        }
+        *objects =
+                (struct objects){ xcalloc(layout.n_files, sizeof(struct object)), layout.n_files };
+        for (size_t i = 0; r == 0 && i < layout.n_files; i++)
+                r = write_object(&objects->files[i], request, &layout.files[i]);
         if (r == 0)
                 return 0;
         objects_deinit(objects);

@@ -3,6 +3,8 @@
 
 #include <sys/stat.h>
 
+#include "base/alloc.h"
+
 void code_deinit(struct code *code)
 {
         objects_deinit(&code->objects);
@@ -25,9 +27,7 @@ static int place(struct code *code, const struct hit *hit, struct error *error)
         const struct history *history = hit->image->source->history;
         struct placement placement = { 0 };
 
-        code->numbers = code->numbers ?: calloc(history->timeline.n_versions, sizeof(uint32_t));
-        if (!code->numbers)
-                return -ENOMEM;
+        code->numbers = code->numbers ?: xcalloc(history->timeline.n_versions, sizeof(uint32_t));
         if (*number_of(code, hit) != 0)
                 return 0;
 
@@ -37,7 +37,8 @@ static int place(struct code *code, const struct hit *hit, struct error *error)
 
         placement.function.address = code_address(history, placement.function.address);
         *number_of(code, hit) = (uint32_t)code->n_placements + 1;
-        return ARRAY_APPEND(code->placements, code->n_placements, placement);
+        XAPPEND(code->placements, code->n_placements, placement);
+        return 0;
 }
 
 /* Returns whether there are any. */
@@ -55,28 +56,25 @@ static int place_all(struct code *code, const struct processes *processes, const
 }
 
 /* Of all processes together, since a child shares its parent's files. */
-static int find_occupied(const struct symbolizer *symbolizer, const struct hits *hits,
-                         struct rangemap *occupied)
+static void find_occupied(const struct symbolizer *symbolizer, const struct hits *hits,
+                          struct rangemap *occupied)
 {
-        int r = 0;
-
         for (size_t i = 0; i < symbolizer->processes.count; i++) {
-                for (size_t j = 0; r == 0 && j < hits[i].n_mappings; j++) {
+                for (size_t j = 0; j < hits[i].n_mappings; j++) {
                         const struct recorded_mapping *mapping = &hits[i].mappings[j];
 
                         /* The unwinder reads the data of files, but never anonymous data. */
                         if (mapping->executable || mapping->backing != 0)
-                                r = rangemap_cover(occupied, mapping->start, mapping->end);
+                                xrangemap_cover(occupied, mapping->start, mapping->end);
                 }
         }
         for (size_t i = 0; i < symbolizer->sources.n_all; i++) {
                 const struct rangemap *span = &symbolizer->sources.all[i]->span;
 
-                for (const struct range *code = rangemap_next(span, 0); r == 0 && code;
+                for (const struct range *code = rangemap_next(span, 0); code;
                      code = rangemap_next(span, code->end))
-                        r = rangemap_cover(occupied, code->start, code->end);
+                        xrangemap_cover(occupied, code->start, code->end);
         }
-        return r;
 }
 
 int code_write(struct code *code, const struct symbolizer *symbolizer, const struct hits *hits,
@@ -98,8 +96,8 @@ int code_write(struct code *code, const struct symbolizer *symbolizer, const str
         request.directory = absolute;
         request.occupied = &occupied;
 
-        r = find_occupied(symbolizer, hits, &occupied);
-        for (size_t i = 0; r == 0 && i < symbolizer->sources.n_all; i++) {
+        find_occupied(symbolizer, hits, &occupied);
+        for (size_t i = 0; r >= 0 && i < symbolizer->sources.n_all; i++) {
                 request.machine = symbolizer->sources.all[i]->history->meta.machine;
                 r = objects_init(&code[i].objects, &request, code[i].placements,
                                  code[i].n_placements, error);

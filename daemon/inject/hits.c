@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "inject/hits.h"
 
-struct pass {
-        struct hits *hits;
-        const struct processes *processes;
-};
+#include "base/alloc.h"
 
 void hits_deinit(struct hits *hits)
 {
@@ -27,8 +24,8 @@ bool hits_next(const struct hits *hits, const struct process *process, uint64_t 
         return true;
 }
 
-static int add(struct hits *hits, const struct process *process, const struct image *image,
-               const struct version *version, uint64_t begin)
+static void add(struct hits *hits, const struct process *process, const struct image *image,
+                const struct version *version, uint64_t begin)
 {
         uint64_t key = (uint64_t)(image - process->images) << 32 |
                        (uint64_t)(version - image->source->history->timeline.versions);
@@ -36,41 +33,38 @@ static int add(struct hits *hits, const struct process *process, const struct im
 
         begin = max_u64(begin, image->from);
         if (known && known->time <= begin)
-                return 0;
-        return rangemap_insert(
+                return;
+        xrangemap_insert(
                 &hits->versions,
                 &(struct range){ key, key + 1, begin, version_end_in(process, image, version) });
 }
 
 /* At a fork perf copies the parent's mappings, and so any name that the parent could have there. */
-static int hide_inherited(struct hits *hits, const struct process *process,
-                          const struct image *image, uint64_t address)
+static void hide_inherited(struct hits *hits, const struct process *process,
+                           const struct image *image, uint64_t address)
 {
         struct answer answer = symbols_find(&image->source->symbols, address, image->frozen);
         const struct range *file = process_file_at(process, address, image->from);
 
         if (answer.version && (!file || file->time <= answer.version->begin))
-                return add(hits, process, image, answer.version, TIME_NEVER);
-        if (answer.after && answer.after->begin - image->frozen <= LATENESS_MAX && !file &&
-            process_has_jit_memory(process, address))
-                return add(hits, process, image, answer.after, TIME_NEVER);
-        return 0;
+                add(hits, process, image, answer.version, TIME_NEVER);
+        else if (answer.after && answer.after->begin - image->frozen <= LATENESS_MAX && !file &&
+                 process_has_jit_memory(process, address))
+                add(hits, process, image, answer.after, TIME_NEVER);
 }
 
-static int touch(struct hits *hits, const struct process *process, uint64_t time, uint64_t address,
-                 struct frame *ret_frame)
+static struct frame touch(struct hits *hits, const struct process *process, uint64_t time,
+                          uint64_t address)
 {
-        struct frame frame = *ret_frame = symbolize(process, time, address);
-        int r = 0;
+        struct frame frame = symbolize(process, time, address);
 
         if (frame.version)
-                return add(hits, process, frame.image, frame.version,
-                           min_u64(time, frame.version->begin));
-
-        for (size_t i = 0; r == 0 && i < process->n_images; i++)
-                if (process->images[i].frozen && process->images[i].from <= time)
-                        r = hide_inherited(hits, process, &process->images[i], address);
-        return r;
+                add(hits, process, frame.image, frame.version, min_u64(time, frame.version->begin));
+        else
+                for (size_t i = 0; i < process->n_images; i++)
+                        if (process->images[i].frozen && process->images[i].from <= time)
+                                hide_inherited(hits, process, &process->images[i], address);
+        return frame;
 }
 
 static bool is_near_code(const struct process *process, uint64_t word)
@@ -87,37 +81,34 @@ static bool is_near_code(const struct process *process, uint64_t word)
 }
 
 /* Any word may be an address. As a return address, it can lie just past its function. */
-static int touch_words(struct hits *hits, const struct process *process, uint64_t time,
-                       struct bytes words)
+static void touch_words(struct hits *hits, const struct process *process, uint64_t time,
+                        struct bytes words)
 {
-        struct frame frame;
-        int r = 0;
-
-        for (uint64_t word; r == 0 && bytes_read(&words, &word, sizeof(word));)
-                if (is_near_code(process, word))
-                        r = touch(hits, process, time, word, &frame)
-                                    ?: touch(hits, process, time, word - 1, &frame);
-        return r;
+        for (uint64_t word; bytes_read(&words, &word, sizeof(word));) {
+                if (is_near_code(process, word)) {
+                        touch(hits, process, time, word);
+                        touch(hits, process, time, word - 1);
+                }
+        }
 }
 
-static int on_sample(struct hits *hits, const struct process *process, const struct event *event)
+static void on_sample(struct hits *hits, const struct process *process, const struct event *event)
 {
         const struct bytes lists[] = { event->sample.chain, event->sample.branches,
                                        event->sample.registers, event->sample.stack };
         struct frame frame = { .outcome = OUTCOME_NATIVE };
-        int r = event->sample.in_user ? touch(hits, process, event->time, event->sample.ip, &frame)
-                                      : 0;
 
+        if (event->sample.in_user)
+                frame = touch(hits, process, event->time, event->sample.ip);
         if (frame.outcome != OUTCOME_NATIVE)
                 hits->counts.samples[frame.outcome]++;
         hits->counts.uncertain += frame.uncertain;
 
-        for (size_t i = 0; r == 0 && i < N_ELEMENTS(lists) && process->n_images > 0; i++)
-                r = touch_words(hits, process, event->time, lists[i]);
-        return r;
+        for (size_t i = 0; i < N_ELEMENTS(lists) && process->n_images > 0; i++)
+                touch_words(hits, process, event->time, lists[i]);
 }
 
-static int on_mapping(struct hits *hits, const struct event *event)
+static void on_mapping(struct hits *hits, const struct event *event)
 {
         struct recorded_mapping mapping = {
                 .number = event->number,
@@ -128,35 +119,21 @@ static int on_mapping(struct hits *hits, const struct event *event)
                 .executable = event->mapping.executable,
         };
 
-        return ARRAY_APPEND(hits->mappings, hits->n_mappings, mapping);
+        XAPPEND(hits->mappings, hits->n_mappings, mapping);
 }
 
-static int visit(const struct event *event, void *userdata)
-{
-        const struct pass *pass = userdata;
-        const struct process *process = processes_find(pass->processes, event->pid);
-
-        if (process && event->kind == EVENT_SAMPLE)
-                return on_sample(&pass->hits[process->number], process, event);
-        if (process && event->kind == EVENT_MAPPING && process->n_images > 0)
-                return on_mapping(&pass->hits[process->number], event);
-        return 0;
-}
-
-static int add_all(struct hits *hits, const struct process *process, const struct image *image,
-                   uint64_t first, uint64_t last)
+static void add_all(struct hits *hits, const struct process *process, const struct image *image,
+                    uint64_t first, uint64_t last)
 {
         const struct timeline *timeline = &image->source->history->timeline;
-        int r = 0;
 
-        for (size_t i = 0; r == 0 && i < timeline->n_versions; i++) {
+        for (size_t i = 0; i < timeline->n_versions; i++) {
                 const struct version *version = &timeline->versions[i];
 
                 if (version->size > 0 && version->begin <= (image->frozen ?: last) &&
                     version->end > (image->frozen ?: first))
-                        r = add(hits, process, image, version, version->begin);
+                        add(hits, process, image, version, version->begin);
         }
-        return r;
 }
 
 int hits_gather(struct hits *hits, const struct processes *processes, struct recording *recording,
@@ -166,11 +143,20 @@ int hits_gather(struct hits *hits, const struct processes *processes, struct rec
         bool traced = recording->header.info.has_trace;
         uint64_t first = traced ? 0 : processes->first;
         uint64_t last = traced ? TIME_NEVER : processes->last;
-        int r = 0;
+        struct event event;
+        int r;
 
         for (struct process *process = NULL; (process = processes_next(processes, process));)
-                for (size_t i = 0; r == 0 && i < process->n_images && (all || traced); i++)
-                        r = add_all(&hits[process->number], process, &process->images[i], first,
-                                    last);
-        return r ?: recording_walk(recording, visit, &(struct pass){ hits, processes });
+                for (size_t i = 0; i < process->n_images && (all || traced); i++)
+                        add_all(&hits[process->number], process, &process->images[i], first, last);
+
+        for (recording_rewind(recording); (r = recording_next(recording, &event)) > 0;) {
+                const struct process *process = processes_find(processes, event.pid);
+
+                if (process && event.kind == EVENT_SAMPLE)
+                        on_sample(&hits[process->number], process, &event);
+                if (process && event.kind == EVENT_MAPPING && process->n_images > 0)
+                        on_mapping(&hits[process->number], &event);
+        }
+        return r;
 }

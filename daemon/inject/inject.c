@@ -4,19 +4,19 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/newfile.h"
 #include "base/text.h"
 #include "inject/plan.h"
 
 /* For the processes, for the hits, and to write the output. */
-#define N_WALKS 3
+#define N_PASSES 3
 
 /* What the steps have made, for its release. */
 struct results {
         struct symbolizer symbolizer;
         struct hits *hits; /* by process number */
         struct code *code; /* by source number */
-        struct plan plan;
 };
 
 static void results_deinit(struct results *results)
@@ -27,7 +27,6 @@ static void results_deinit(struct results *results)
                 code_deinit(&results->code[i]);
         free(results->hits);
         free(results->code);
-        plan_deinit(&results->plan);
         symbolizer_deinit(&results->symbolizer);
 }
 
@@ -35,7 +34,6 @@ void inject_report_deinit(struct inject_report *report)
 {
         sources_deinit(&report->sources);
         free(report->processes);
-        *report = (struct inject_report){ 0 };
 }
 
 static int check_output(const struct inject_options *options, struct error *error)
@@ -59,27 +57,20 @@ static int write_output(const struct inject_options *options, struct recording *
                         struct results *results, struct error *error)
 {
         CLEANUP(new_file_deinit) struct new_file file = { .fd = -1 };
-        CLEANUP(freep) char *directory = text_format("%s.jit", options->output);
+        ON_OUT_OF_MEMORY(new_file_abandon, &file);
+        CLEANUP(freep) char *directory = allocated(text_format("%s.jit", options->output));
         struct objects_request request = { directory, .owner = options->owner,
                                            .group = options->group };
-        const struct processes *processes = &results->symbolizer.processes;
 
-        int r = directory ? new_file_init(&file, options->output, 0600) : -ENOMEM;
+        int r = new_file_init(&file, options->output, 0600);
         if (r == 0 && fchown(file.fd, options->owner, options->group) < 0)
                 r = negative_errno();
         if (r < 0)
                 return error_set(error, r, "cannot write %s: %m", options->output);
 
-        r = code_write(results->code, &results->symbolizer, results->hits, request, error);
-        for (struct process *process = NULL;
-             r == 0 && (process = processes_next(processes, process));)
-                if (process->n_images > 0)
-                        r = plan_add_process(&results->plan, process,
-                                             &results->hits[process->number], results->code,
-                                             recording->header.info.has_trace ? TIME_NEVER
-                                                                              : process->last);
-        if (r == 0)
-                r = plan_apply(&results->plan, recording, file.fd);
+        r = code_write(results->code, &results->symbolizer, results->hits, request, error)
+                    ?: plan_write(recording, &results->symbolizer.processes, results->hits,
+                                  results->code, file.fd);
         if (r < 0)
                 return r;
 
@@ -87,13 +78,10 @@ static int write_output(const struct inject_options *options, struct recording *
         return r < 0 ? error_set(error, r, "cannot write %s: %m", options->output) : 0;
 }
 
-static int report_processes(struct inject_report *report, const struct processes *processes,
-                            const struct hits *hits)
+static void report_processes(struct inject_report *report, const struct processes *processes,
+                             const struct hits *hits)
 {
-        int r = 0;
-
-        for (struct process *process = NULL;
-             r == 0 && (process = processes_next(processes, process));) {
+        for (struct process *process = NULL; (process = processes_next(processes, process));) {
                 struct sample_counts counts = hits[process->number].counts;
                 bool listed = process->n_images > 0 && !process->images[0].frozen;
 
@@ -101,9 +89,8 @@ static int report_processes(struct inject_report *report, const struct processes
                 for (size_t i = 0; i < N_ELEMENTS(counts.samples); i++)
                         listed |= counts.samples[i] > 0;
                 if (listed)
-                        r = ARRAY_APPEND(report->processes, report->n_processes, counts);
+                        XAPPEND(report->processes, report->n_processes, counts);
         }
-        return r;
 }
 
 /* The report takes the sources over. */
@@ -126,42 +113,37 @@ static int run(const struct inject_options *options, struct recording *recording
         struct symbolizer *symbolizer = &results.symbolizer;
 
         recording->progress = options->progress;
-        recording->n_walks = N_WALKS;
+        recording->n_passes = N_PASSES;
         int r = symbolizer_init(symbolizer, recording, &options->paths);
         if (r < 0)
                 return r;
 
-        results.hits = calloc(symbolizer->processes.count + 1, sizeof(*results.hits));
-        results.code = calloc(symbolizer->sources.n_all + 1, sizeof(*results.code));
-        if (!results.hits || !results.code)
-                return -ENOMEM;
-
+        results.hits = xcalloc(symbolizer->processes.count, sizeof(*results.hits));
+        results.code = xcalloc(symbolizer->sources.n_all, sizeof(*results.code));
         r = hits_gather(results.hits, &symbolizer->processes, recording, options->all)
-                ?: report_processes(report, &symbolizer->processes, results.hits)
-                ?: write_output(options, recording, &results, error);
-        if (r == 0)
-                report_sources(report, &symbolizer->sources, results.code);
-        return r;
+                    ?: write_output(options, recording, &results, error);
+        if (r < 0)
+                return r;
+
+        report_processes(report, &symbolizer->processes, results.hits);
+        report_sources(report, &symbolizer->sources, results.code);
+        return 0;
 }
 
 int inject(const struct inject_options *options, struct inject_report *ret_report,
            struct error *error)
 {
         CLEANUP(recording_freep) struct recording *recording = NULL;
-        CLEANUP(freep) char *output = strdup(options->output);
+        CLEANUP(freep) char *output = allocated(strdup(options->output));
 
         *ret_report = (struct inject_report){ 0 };
         error->message[0] = '\0';
 
-        int r = output ? check_output(options, error) : -ENOMEM;
-        if (r == 0)
-                r = recording_open(options->input, dirname(output), error, &recording);
+        int r = check_output(options, error)
+                        ?: recording_open(options->input, dirname(output), error, &recording);
         if (r == 0)
                 r = run(options, recording, ret_report, error);
-
         if (r < 0 && !error->message[0])
                 error_set(error, r, "%m");
-        if (r < 0)
-                inject_report_deinit(ret_report);
         return r;
 }

@@ -5,6 +5,7 @@
  */
 #include "inject/plan.h"
 
+#include "base/alloc.h"
 #include "base/proc.h"
 #include "perfdata/rewriter.h"
 
@@ -16,6 +17,12 @@ struct addition {
         uint32_t pid;
         const struct object *object; /* NULL for memory without a name */
         struct object_mapping mapping;
+};
+
+struct plan {
+        struct addition *additions;
+        size_t n_additions, n_written;
+        struct rangemap omissions; /* the numbers of events */
 };
 
 /* At one instant, in this order. */
@@ -39,6 +46,8 @@ struct replay {
         const struct hits *hits;
         const struct code *code;
         bool has_own_mounts;
+        struct step *steps;
+        size_t n_steps;
 
         /* What perf has mapped by now. */
         struct rangemap shown;  /* our functions, with the keys of their hits as values */
@@ -46,7 +55,7 @@ struct replay {
         struct rangemap mapped; /* by the recording, with the backings as values */
 };
 
-void plan_deinit(struct plan *plan)
+static void plan_deinit(struct plan *plan)
 {
         free(plan->additions);
         rangemap_deinit(&plan->omissions);
@@ -59,16 +68,16 @@ static void replay_reset(struct replay *replay)
         rangemap_deinit(&replay->mapped);
 }
 
-static int add(struct replay *replay, uint64_t time, const struct object *object,
-               struct object_mapping mapping)
+static void add(struct replay *replay, uint64_t time, const struct object *object,
+                struct object_mapping mapping)
 {
         struct plan *plan = replay->plan;
         struct addition addition = { time, (uint32_t)plan->n_additions, replay->process->pid,
                                      object, mapping };
 
-        int r = ARRAY_APPEND(plan->additions, plan->n_additions, addition);
-        if (r < 0 || !object || !replay->has_own_mounts)
-                return r;
+        XAPPEND(plan->additions, plan->n_additions, addition);
+        if (!object || !replay->has_own_mounts)
+                return;
 
         /*
          * perf opens a file in the mount namespace of the process that mapped it last, if that
@@ -77,42 +86,39 @@ static int add(struct replay *replay, uint64_t time, const struct object *object
          */
         addition.order++;
         addition.pid = IMPOSSIBLE_PID;
-        return ARRAY_APPEND(plan->additions, plan->n_additions, addition);
+        XAPPEND(plan->additions, plan->n_additions, addition);
 }
 
 /* After something else was mapped in this range. */
-static int restore_heads(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
+static void restore_heads(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
 {
-        int r = 0;
-
-        for (const struct range *head;
-             r == 0 && (head = rangemap_first_in(&replay->heads, start, end)); start = head->end) {
+        for (const struct range *head; (head = rangemap_first_in(&replay->heads, start, end));
+             start = head->end) {
                 const struct object *object = (const struct object *)(uintptr_t)head->value;
 
-                r = add(replay, time + 1, object, object->head);
+                add(replay, time + 1, object, object->head);
         }
-        return r;
 }
 
-static int add_nameless(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
+static void add_nameless(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
 {
         /* For anonymous memory the kernel gives the address as the offset. */
-        return add(replay, max_u64(time, 1), NULL,
-                   (struct object_mapping){ start, end - start, start })
-                       ?: restore_heads(replay, time, start, end);
+        add(replay, max_u64(time, 1), NULL, (struct object_mapping){ start, end - start, start });
+        restore_heads(replay, time, start, end);
 }
 
 /* Once for each file in each life of a process. */
-static int add_head(struct replay *replay, uint64_t time, const struct object *object)
+static void add_head(struct replay *replay, uint64_t time, const struct object *object)
 {
         struct range head = { object->head.address, object->head.address + object->head.size,
                               .value = (uintptr_t)object };
         const struct range *known = rangemap_at(&replay->heads, head.start);
 
         if (object->head.size == 0 || (known && known->value == head.value))
-                return 0;
+                return;
         rangemap_remove_all_in(&replay->heads, head.start, head.end);
-        return rangemap_insert(&replay->heads, &head) ?: add(replay, time, object, object->head);
+        xrangemap_insert(&replay->heads, &head);
+        add(replay, time, object, object->head);
 }
 
 static struct hit hit_of(const struct replay *replay, uint64_t key)
@@ -131,7 +137,7 @@ static struct range range_of(const struct replay *replay, uint64_t key)
         return (struct range){ address, sum_u64(address, hit.version->size), .value = key };
 }
 
-static int add_function(struct replay *replay, uint64_t time, struct range shown)
+static void add_function(struct replay *replay, uint64_t time, struct range shown)
 {
         struct hit hit = hit_of(replay, shown.value);
         const struct code *code = &replay->code[hit.image->source->number];
@@ -139,39 +145,38 @@ static int add_function(struct replay *replay, uint64_t time, struct range shown
         const struct object *object = &code->objects.files[placement->object];
         struct object_mapping mapping = { shown.start, shown.end - shown.start, placement->offset };
 
-        return add_head(replay, time, object) ?: add(replay, time, object, mapping);
+        add_head(replay, time, object);
+        add(replay, time, object, mapping);
 }
 
 /* A name ends whole: perf would keep it for whatever part nothing else is mapped over. */
-static int end_function(struct replay *replay, uint64_t time, struct range shown)
+static void end_function(struct replay *replay, uint64_t time, struct range shown)
 {
         rangemap_remove(&replay->shown, shown.start);
-        return add_nameless(replay, time, shown.start, shown.end);
+        add_nameless(replay, time, shown.start, shown.end);
 }
 
-static int on_begin(struct replay *replay, uint64_t time, struct range range)
+static void on_begin(struct replay *replay, uint64_t time, struct range range)
 {
-        int r = 0;
-
         for (const struct range *old;
-             r == 0 && (old = rangemap_first_in(&replay->shown, range.start, range.end));)
-                r = end_function(replay, time, *old);
-        return r ?: rangemap_insert(&replay->shown, &range) ?: add_function(replay, time, range);
+             (old = rangemap_first_in(&replay->shown, range.start, range.end));)
+                end_function(replay, time, *old);
+        xrangemap_insert(&replay->shown, &range);
+        add_function(replay, time, range);
 }
 
-static int on_end(struct replay *replay, uint64_t time, struct range range)
+static void on_end(struct replay *replay, uint64_t time, struct range range)
 {
         const struct range *shown = rangemap_at(&replay->shown, range.start);
 
-        return shown && shown->value == range.value ? end_function(replay, time, range) : 0;
+        if (shown && shown->value == range.value)
+                end_function(replay, time, range);
 }
 
 /* Adds nameless memory over parts that are neither such already nor under a function of ours. */
-static int add_new_parts(struct replay *replay, const struct recorded_mapping *mapping)
+static void add_new_parts(struct replay *replay, const struct recorded_mapping *mapping)
 {
-        int r = 0;
-
-        for (uint64_t start = mapping->start, end; r == 0 && start < mapping->end; start = end) {
+        for (uint64_t start = mapping->start, end; start < mapping->end; start = end) {
                 const struct range *old = rangemap_first_in(&replay->mapped, start, mapping->end);
                 bool inside = old && old->start <= start;
 
@@ -182,88 +187,91 @@ static int add_new_parts(struct replay *replay, const struct recorded_mapping *m
 
                 const struct range *shown = rangemap_first_in(&replay->shown, start, end);
                 if (!shown || shown->start > start)
-                        r = add_nameless(replay, mapping->time, start, shown ? shown->start : end);
+                        add_nameless(replay, mapping->time, start, shown ? shown->start : end);
                 if (shown)
                         end = shown->end;
         }
-        return r;
 }
 
 /* A file over a function is an mprotect() if the same file was there; else the function is gone. */
-static int restore_over_file(struct replay *replay, const struct recorded_mapping *mapping)
+static void restore_over_file(struct replay *replay, const struct recorded_mapping *mapping)
 {
         const struct range *shown;
-        int r = 0;
 
         for (uint64_t start = mapping->start;
-             r == 0 && (shown = rangemap_first_in(&replay->shown, start, mapping->end));) {
+             (shown = rangemap_first_in(&replay->shown, start, mapping->end));) {
                 const struct range *old =
                         rangemap_first_in(&replay->mapped, shown->start, shown->end);
 
                 start = shown->end;
-                r = old && old->value == mapping->backing
-                            ? add_function(replay, mapping->time + 1, *shown)
-                            : end_function(replay, mapping->time, *shown);
+                if (old && old->value == mapping->backing)
+                        add_function(replay, mapping->time + 1, *shown);
+                else
+                        end_function(replay, mapping->time, *shown);
         }
-        return r;
 }
 
-static int on_mapping(struct replay *replay, const struct recorded_mapping *mapping)
+static void on_mapping(struct replay *replay, const struct recorded_mapping *mapping)
 {
         struct range range = { mapping->start, mapping->end, .value = mapping->backing };
-        int r;
 
         /* The capture says whether the code is still there; perf cannot tell mprotect() apart. */
-        if (mapping->backing == 0 && rangemap_first_in(&replay->shown, range.start, range.end))
-                r = rangemap_cover(&replay->plan->omissions, mapping->number, mapping->number + 1)
-                            ?: add_new_parts(replay, mapping);
-        else
-                r = restore_over_file(replay, mapping)
-                            ?: restore_heads(replay, mapping->time, range.start, range.end);
-        return r ?: rangemap_assign(&replay->mapped, range);
+        if (mapping->backing == 0 && rangemap_first_in(&replay->shown, range.start, range.end)) {
+                xrangemap_cover(&replay->plan->omissions, mapping->number, mapping->number + 1);
+                add_new_parts(replay, mapping);
+        } else {
+                restore_over_file(replay, mapping);
+                restore_heads(replay, mapping->time, range.start, range.end);
+        }
+        xrangemap_assign(&replay->mapped, range);
 }
 
-static int take_step(struct replay *replay, const struct step *step)
+static void take_step(struct replay *replay, const struct step *step)
 {
         struct range range;
 
         switch (step->kind) {
         case STEP_END:
-                return on_end(replay, step->time, range_of(replay, step->subject));
+                on_end(replay, step->time, range_of(replay, step->subject));
+                break;
         case STEP_BIRTH:
                 replay_reset(replay);
-                return 0;
+                break;
         case STEP_HIDE:
                 range = range_of(replay, step->subject);
-                return add_nameless(replay, step->time, range.start, range.end);
+                add_nameless(replay, step->time, range.start, range.end);
+                break;
         case STEP_MAPPING:
-                return on_mapping(replay, &replay->hits->mappings[step->subject]);
+                on_mapping(replay, &replay->hits->mappings[step->subject]);
+                break;
         case STEP_BEGIN:
-                return on_begin(replay, step->time, range_of(replay, step->subject));
+                on_begin(replay, step->time, range_of(replay, step->subject));
+                break;
         }
-        return -EINVAL;
 }
 
-static void add_step(struct buffer *steps, uint64_t time, enum step_kind kind, uint64_t subject)
+static void add_step(struct replay *replay, uint64_t time, enum step_kind kind, uint64_t subject)
 {
-        buffer_append(steps, &(struct step){ time, kind, subject }, sizeof(struct step));
+        XAPPEND(replay->steps, replay->n_steps, (struct step){ time, kind, subject });
 }
 
-static void gather_steps(struct buffer *steps, const struct process *process,
-                         const struct hits *hits, uint64_t last)
+static void gather_steps(struct replay *replay, uint64_t last)
 {
+        const struct process *process = replay->process;
+        const struct hits *hits = replay->hits;
+
         for (size_t i = 0; i < process->n_births; i++)
-                add_step(steps, process->births[i].time, STEP_BIRTH, i);
+                add_step(replay, process->births[i].time, STEP_BIRTH, i);
         for (size_t i = 0; i < hits->n_mappings; i++)
-                add_step(steps, hits->mappings[i].time, STEP_MAPPING, i);
+                add_step(replay, hits->mappings[i].time, STEP_MAPPING, i);
 
         for (struct hit hit = { 0 }; hits_next(hits, process, hit.key, &hit); hit.key++) {
                 if (hit.begin < hit.end) {
-                        add_step(steps, hit.begin, STEP_BEGIN, hit.key);
+                        add_step(replay, hit.begin, STEP_BEGIN, hit.key);
                         if (hit.end <= last && hit.end != TIME_NEVER)
-                                add_step(steps, hit.end, STEP_END, hit.key);
+                                add_step(replay, hit.end, STEP_END, hit.key);
                 } else if (hit.image->frozen) {
-                        add_step(steps, hit.image->from, STEP_HIDE, hit.key);
+                        add_step(replay, hit.image->from, STEP_HIDE, hit.key);
                 }
         }
 }
@@ -277,42 +285,28 @@ static int compare_steps(const void *left, const void *right)
                ?: compare_u64(b->subject >> 32, a->subject >> 32) ?: compare_u64(a->subject, b->subject);
 }
 
-int plan_add_process(struct plan *plan, const struct process *process, const struct hits *hits,
-                     const struct code *code, uint64_t last)
+/* Names that end after `last` are left mapped. */
+static void plan_process(struct plan *plan, const struct process *process, const struct hits *hits,
+                         const struct code *code, uint64_t last)
 {
         CLEANUP(replay_reset) struct replay replay = { plan, process, hits, .code = code };
-        CLEANUP(buffer_deinit) struct buffer gathered = { 0 };
 
-        gather_steps(&gathered, process, hits, last);
-        int r = gathered.failed ? -ENOMEM : 0;
-        if (r < 0 || gathered.size == 0)
-                return r;
-
-        struct step *steps = (struct step *)gathered.data;
-        size_t n_steps = gathered.size / sizeof(*steps);
-        qsort(steps, n_steps, sizeof(*steps), compare_steps);
-
-        replay.has_own_mounts = proc_may_have_own_mounts((pid_t)process->pid);
-        for (size_t i = 0; r == 0 && i < n_steps; i++)
-                r = take_step(&replay, &steps[i]);
-        return r;
+        gather_steps(&replay, last);
+        ARRAY_SORT(replay.steps, replay.n_steps, compare_steps);
+        replay.has_own_mounts = replay.n_steps > 0 && proc_may_have_own_mounts((pid_t)process->pid);
+        for (size_t i = 0; i < replay.n_steps; i++)
+                take_step(&replay, &replay.steps[i]);
+        free(replay.steps);
 }
 
-struct pass {
-        const struct plan *plan;
-        struct rewriter *rewriter;
-        size_t n_added;
-};
-
 /* perf sorts records only within rounds, so ours go just before the first that is as late. */
-static int write_additions(struct pass *pass, uint64_t until)
+static int write_additions(struct plan *plan, struct rewriter *rewriter, uint64_t until)
 {
-        const struct plan *plan = pass->plan;
         int r = 0;
 
-        while (r == 0 && pass->n_added < plan->n_additions &&
-               plan->additions[pass->n_added].time <= until) {
-                const struct addition *next = &plan->additions[pass->n_added++];
+        while (r == 0 && plan->n_written < plan->n_additions &&
+               plan->additions[plan->n_written].time <= until) {
+                const struct addition *next = &plan->additions[plan->n_written++];
                 struct added_mapping mapping = {
                         .pid = next->pid,
                         .time = next->time,
@@ -323,20 +317,9 @@ static int write_additions(struct pass *pass, uint64_t until)
                         .build_id = next->object ? next->object->build_id : NULL,
                 };
 
-                r = rewriter_add_mapping(pass->rewriter, &mapping);
+                r = rewriter_add_mapping(rewriter, &mapping);
         }
         return r;
-}
-
-static int write_event(const struct event *event, void *userdata)
-{
-        struct pass *pass = userdata;
-
-        int r = write_additions(pass, event->time);
-        if (r < 0 ||
-            (event->kind == EVENT_MAPPING && rangemap_at(&pass->plan->omissions, event->number)))
-                return r;
-        return rewriter_copy(pass->rewriter, event);
 }
 
 static int compare_additions(const void *left, const void *right)
@@ -346,18 +329,29 @@ static int compare_additions(const void *left, const void *right)
         return compare_u64(a->time, b->time) ?: compare_u64(a->order, b->order);
 }
 
-int plan_apply(struct plan *plan, struct recording *recording, int fd)
+int plan_write(struct recording *recording, const struct processes *processes,
+               const struct hits *hits, const struct code *code, int fd)
 {
+        CLEANUP(plan_deinit) struct plan plan = { 0 };
         CLEANUP(rewriter_freep) struct rewriter *rewriter = NULL;
+        bool traced = recording->header.info.has_trace;
+        struct event event;
+
+        for (struct process *process = NULL; (process = processes_next(processes, process));)
+                if (process->n_images > 0)
+                        plan_process(&plan, process, &hits[process->number], code,
+                                     traced ? TIME_NEVER : process->last);
+        ARRAY_SORT(plan.additions, plan.n_additions, compare_additions);
 
         int r = rewriter_new(recording, fd, &rewriter);
-        if (r < 0)
-                return r;
-        ARRAY_SORT(plan->additions, plan->n_additions, compare_additions);
-
-        struct pass pass = { .plan = plan, .rewriter = rewriter };
-        r = recording_walk(recording, write_event, &pass);
-        if (r == 0 && recording->header.info.has_trace)
-                r = write_additions(&pass, TIME_NEVER);
+        recording_rewind(recording);
+        while (r == 0 && (r = recording_next(recording, &event)) > 0) {
+                r = write_additions(&plan, rewriter, event.time);
+                if (r == 0 &&
+                    (event.kind != EVENT_MAPPING || !rangemap_at(&plan.omissions, event.number)))
+                        r = rewriter_copy(rewriter, &event);
+        }
+        if (r == 0 && traced)
+                r = write_additions(&plan, rewriter, TIME_NEVER);
         return r ?: rewriter_finish(rewriter);
 }

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
+#include "base/alloc.h"
+
 #define WORD sizeof(uint64_t)
 #define BRANCH_WORDS 3
 
@@ -211,6 +213,7 @@ static bool decode_deferred_chain(struct buffer *marked, struct bytes body, stru
         marked->size = 0;
         buffer_append(marked, &marker, sizeof(marker));
         buffer_append(marked, chain.data, chain.size);
+        exit_unless_allocated(!marked->failed);
         event->kind = EVENT_SAMPLE;
         event->sample.chain = buffer_bytes(marked);
         return true;
@@ -329,5 +332,5 @@ int event_decode(struct header *header, const struct record *record, struct buff
                 return input_damaged(header->input, record->offset,
                                      "%s of %u bytes is too short for its fields", what,
                                      record->header.size);
-        return scratch->failed ? input_out_of_memory(header->input) : 0;
+        return 0;
 }

@@ -4,6 +4,7 @@
 #include <byteswap.h>
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "perfdata/buildids.h"
 
@@ -41,13 +42,11 @@ static int add_attribute(struct header *header, uint64_t offset, struct bytes de
                 info->timed = false;
 
         struct event_id id = { .attribute = header->n_attributes };
-        if (ARRAY_APPEND(header->attributes, header->n_attributes, attribute) < 0)
-                return input_out_of_memory(header->input);
+        XAPPEND(header->attributes, header->n_attributes, attribute);
 
         header->ids_sorted = false;
         while (bytes_read(&ids, &id.id, sizeof(id.id)))
-                if (ARRAY_APPEND(header->ids, header->n_ids, id) < 0)
-                        return input_out_of_memory(header->input);
+                XAPPEND(header->ids, header->n_ids, id);
         return 0;
 }
 
@@ -172,7 +171,10 @@ static int learn_feature(struct header *header, const struct feature_reader *rea
 {
         if (reader && content.size > 0 && !reader->learn(header, content))
                 return input_damaged(header->input, offset, "%s is malformed", reader->what);
-        return header->build_ids.failed ? input_out_of_memory(header->input) : 0;
+        if (header->build_ids.failed)
+                return error_set(header->input->error, -ENOMEM,
+                                 "cannot read the build ids of %s: %m", header->input->name);
+        return 0;
 }
 
 static int learn_feature_record(struct header *header, uint64_t offset, struct bytes body)
@@ -232,8 +234,7 @@ int header_learn(struct header *header, const struct record *record)
                 return learn_conversion(header, record->offset, record->body);
         case RECORD_AUXTRACE:
                 header->info.has_trace = true;
-                if (ARRAY_APPEND(header->traces, header->n_traces, record->offset) < 0)
-                        return input_out_of_memory(header->input);
+                XAPPEND(header->traces, header->n_traces, record->offset);
                 return 0;
         default:
                 return 0;

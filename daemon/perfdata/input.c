@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -24,11 +25,6 @@ int input_damaged(const struct input *input, uint64_t offset, const char *format
         va_end(arguments);
         return error_set(input->error, -EBADMSG, "%s is damaged at offset %" PRIu64 ": %s",
                          input->name, offset, cause);
-}
-
-int input_out_of_memory(const struct input *input)
-{
-        return error_set(input->error, -ENOMEM, "cannot process %s: %m", input->name);
 }
 
 int input_check_section(const struct input *input, struct file_section section, const char *what)
@@ -66,19 +62,19 @@ int input_load(const struct input *input, struct file_section section, const cha
         buffer->size = 0;
         if (section.size == 0)
                 return 0;
+        /* The size is the file's word, so a failure is no reason to exit. */
         if (!buffer_extend(buffer, section.size))
-                return input_out_of_memory(input);
+                return error_set(input->error, -ENOMEM, "cannot read %s of %s: %m", what,
+                                 input->name);
         return input_read(input, buffer->data, section.size, section.offset);
 }
 
 /* Puts a file that can be read again in the place of a pipe. */
 static int spool(struct input *input, const char *scratch_dir)
 {
-        CLEANUP(freep) char *path = text_format("%s/.jitdump-XXXXXX", scratch_dir);
-        if (!path)
-                return input_out_of_memory(input);
-
+        CLEANUP(freep) char *path = allocated(text_format("%s/.jitdump-XXXXXX", scratch_dir));
         CLEANUP(closep) int fd = mkostemp(path, O_CLOEXEC);
+
         if (fd < 0 || unlink(path) < 0)
                 return error_set(input->error, negative_errno(), "cannot create a file in %s: %m",
                                  scratch_dir);

@@ -20,7 +20,6 @@ struct input {
 int input_init(struct input *input, const char *path, const char *scratch_dir, struct error *error);
 
 int input_damaged(const struct input *input, uint64_t offset, const char *format, ...) PRINTF(3, 4);
-int input_out_of_memory(const struct input *input);
 
 int input_check_section(const struct input *input, struct file_section section, const char *what);
 int input_read(const struct input *input, void *data, size_t size, uint64_t offset);

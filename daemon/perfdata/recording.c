@@ -1,22 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 #include "perfdata/recording.h"
 
+#include "base/alloc.h"
+
 #define EVENTS_PER_PROGRESS 16384
 
 int recording_open(const char *path, const char *scratch_dir, struct error *error,
                    struct recording **ret_recording)
 {
-        CLEANUP(recording_freep) struct recording *recording = calloc(1, sizeof(*recording));
-        if (!recording)
-                return error_set(error, -ENOMEM, "cannot open %s: %m", path);
-
+        CLEANUP(recording_freep) struct recording *recording = xcalloc(1, sizeof(*recording));
         struct input *input = &recording->input;
         struct header *header = &recording->header;
-        int r = input_init(input, path, scratch_dir, error) ?: header_init(header, input)
-                ?: records_init(&recording->records, input, header->file.data, header->is_pipe);
-        if (r == 0)
-                *ret_recording = STEAL(recording);
-        return r;
+
+        int r = input_init(input, path, scratch_dir, error) ?: header_init(header, input);
+        if (r < 0)
+                return r;
+        records_init(&recording->records, input, header->file.data, header->is_pipe);
+        *ret_recording = STEAL(recording);
+        return 0;
 }
 
 void recording_free(struct recording *recording)
@@ -49,6 +50,9 @@ int recording_next(struct recording *recording, struct event *ret_event)
                 return r;
 
         recording->n_learned = max_u64(recording->n_learned, recording->n_read);
+        if (recording->progress && recording->n_read % EVENTS_PER_PROGRESS == 0)
+                recording->progress((recording->n_rewinds - 1 + recording_progress(recording)) /
+                                    recording->n_passes);
         return 1;
 }
 
@@ -56,6 +60,7 @@ void recording_rewind(struct recording *recording)
 {
         records_seek(&recording->records, recording->header.file.data.offset);
         recording->n_read = 0;
+        recording->n_rewinds++;
 }
 
 double recording_progress(const struct recording *recording)
@@ -64,20 +69,4 @@ double recording_progress(const struct recording *recording)
 
         return data.size ? (double)(recording->records.position - data.offset) / (double)data.size
                          : 1;
-}
-
-int recording_walk(struct recording *recording,
-                   int (*visit)(const struct event *event, void *userdata), void *userdata)
-{
-        struct event event;
-        int r;
-
-        recording_rewind(recording);
-        while ((r = recording_next(recording, &event)) > 0 && (r = visit(&event, userdata)) >= 0)
-                if (recording->progress && recording->n_read % EVENTS_PER_PROGRESS == 0)
-                        recording->progress(
-                                (recording->n_walks_done + recording_progress(recording)) /
-                                recording->n_walks);
-        recording->n_walks_done++;
-        return r;
 }

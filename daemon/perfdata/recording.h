@@ -17,9 +17,9 @@ struct recording {
         uint64_t n_read;    /* records, in this pass */
         uint64_t n_learned; /* in the longest pass */
 
-        /* If set, recording_walk() tells it now and then how far `n_walks` of them have got. */
+        /* If set, it is told now and then how far `n_passes`, each after a rewind, have got. */
         void (*progress)(double fraction);
-        unsigned n_walks, n_walks_done;
+        unsigned n_passes, n_rewinds;
 };
 
 /* As for input_init(). All later failures go to `error` too. */
@@ -34,7 +34,3 @@ void recording_rewind(struct recording *recording);
 
 /* How far this pass has got, from 0 to 1. */
 double recording_progress(const struct recording *recording);
-
-/* One pass from the start. It ends at a failure of `visit`, and returns that. */
-int recording_walk(struct recording *recording,
-                   int (*visit)(const struct event *event, void *userdata), void *userdata);

@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/alloc.h"
+
 /* Room for several records of the largest size, and small enough to stay in the cache. */
 #define WINDOW_SIZE (256 * KIB)
 
@@ -26,21 +28,18 @@ static void window_compact(struct window *window)
         window->start = 0;
 }
 
-int records_init(struct records *records, const struct input *input, struct file_section data,
-                 bool is_pipe)
+void records_init(struct records *records, const struct input *input, struct file_section data,
+                  bool is_pipe)
 {
         *records = (struct records){
                 .input = input,
                 .is_pipe = is_pipe,
                 .end = data.offset + data.size,
-                .file.data = malloc(WINDOW_SIZE),
+                .file.data = allocated(malloc(WINDOW_SIZE)),
                 .position = data.offset,
-                .unpacker = ZSTD_createDCtx(),
-                .unpacked.data = malloc(WINDOW_SIZE),
+                .unpacker = allocated(ZSTD_createDCtx()),
+                .unpacked.data = allocated(malloc(WINDOW_SIZE)),
         };
-        return records->file.data && records->unpacked.data && records->unpacker
-                       ? 0
-                       : input_out_of_memory(input);
 }
 
 void records_deinit(struct records *records)

@@ -36,9 +36,8 @@ struct records {
         struct window unpacked;
 };
 
-/* It needs records_deinit() even after a failure. */
-int records_init(struct records *records, const struct input *input, struct file_section data,
-                 bool is_pipe);
+void records_init(struct records *records, const struct input *input, struct file_section data,
+                  bool is_pipe);
 void records_deinit(struct records *records);
 
 void records_seek(struct records *records, uint64_t position);

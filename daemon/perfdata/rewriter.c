@@ -5,6 +5,7 @@
 #include <search.h>
 #include <sys/mman.h>
 
+#include "base/alloc.h"
 #include "perfdata/buildids.h"
 
 #define CHUNK_SIZE (64 * KIB)
@@ -16,6 +17,7 @@ struct rewriter {
 
         FILE *output;
         char output_buffer[4 * CHUNK_SIZE];
+        int failure; /* the first, after which nothing more is written */
 
         /* In pipe mode, mappings must wait for the records that describe the events. */
         bool holding;
@@ -33,70 +35,66 @@ static uint64_t position(const struct rewriter *rewriter)
         return (uint64_t)ftello(rewriter->output);
 }
 
-static int write_failed(const struct rewriter *rewriter)
+static int write_failed(struct rewriter *rewriter)
 {
-        return error_set(rewriter->input->error, negative_errno(), "cannot write the output: %m");
+        return rewriter->failure = error_set(rewriter->input->error, negative_errno(),
+                                             "cannot write the output: %m");
 }
 
-static int seek(struct rewriter *rewriter, uint64_t offset)
+static void seek(struct rewriter *rewriter, uint64_t offset)
 {
-        return fseeko(rewriter->output, (off_t)offset, SEEK_SET) < 0 ? write_failed(rewriter) : 0;
+        if (!rewriter->failure && fseeko(rewriter->output, (off_t)offset, SEEK_SET) < 0)
+                write_failed(rewriter);
 }
 
-static int put(struct rewriter *rewriter, const void *data, size_t size)
+static void put(struct rewriter *rewriter, const void *data, size_t size)
 {
-        return size > 0 && fwrite_unlocked(data, size, 1, rewriter->output) != 1
-                       ? write_failed(rewriter)
-                       : 0;
+        if (!rewriter->failure && size > 0 && fwrite_unlocked(data, size, 1, rewriter->output) != 1)
+                write_failed(rewriter);
 }
 
-static int put_section(struct rewriter *rewriter, struct file_section section)
+static void put_section(struct rewriter *rewriter, struct file_section section)
 {
         uint8_t chunk[CHUNK_SIZE];
-        int r = 0;
 
-        for (uint64_t done = 0; r == 0 && done < section.size; done += sizeof(chunk)) {
+        for (uint64_t done = 0; !rewriter->failure && done < section.size; done += sizeof(chunk)) {
                 size_t size = min_u64(section.size - done, sizeof(chunk));
 
-                r = input_read(rewriter->input, chunk, size, section.offset + done)
-                            ?: put(rewriter, chunk, size);
+                rewriter->failure = input_read(rewriter->input, chunk, size, section.offset + done);
+                put(rewriter, chunk, size);
         }
-        return r;
 }
 
 /* They are laid out afresh, since perf inject may have put them after the data. */
-static int put_attributes(struct rewriter *rewriter)
+static void put_attributes(struct rewriter *rewriter)
 {
         struct file_header *header = &rewriter->header;
         CLEANUP(buffer_deinit) struct buffer table = {};
         struct file_section ids;
 
-        int r = input_load(rewriter->input, header->attrs, "the list of events", &table);
-        if (r < 0)
-                return r;
+        rewriter->failure =
+                input_load(rewriter->input, header->attrs, "the list of events", &table);
+        if (rewriter->failure)
+                return;
 
         for (size_t end = header->attr_size; end <= table.size; end += header->attr_size) {
                 uint64_t offset = position(rewriter);
 
                 memcpy(&ids, table.data + end - sizeof(ids), sizeof(ids));
-                r = put_section(rewriter, ids);
-                if (r < 0)
-                        return r;
+                put_section(rewriter, ids);
                 ids.offset = offset;
                 buffer_set(&table, end - sizeof(ids), &ids, sizeof(ids));
         }
 
         header->attrs.offset = position(rewriter);
-        return put(rewriter, table.data, table.size);
+        put(rewriter, table.data, table.size);
 }
 
 int rewriter_new(struct recording *recording, int fd, struct rewriter **ret_rewriter)
 {
-        CLEANUP(rewriter_freep) struct rewriter *rewriter = calloc(1, sizeof(*rewriter));
+        CLEANUP(rewriter_freep) struct rewriter *rewriter = xcalloc(1, sizeof(*rewriter));
         CLEANUP(closep) int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
-        if (!rewriter)
-                return input_out_of_memory(&recording->input);
         rewriter->input = &recording->input;
         rewriter->original = &recording->header;
         rewriter->header = recording->header.file;
@@ -109,11 +107,11 @@ int rewriter_new(struct recording *recording, int fd, struct rewriter **ret_rewr
         setbuffer(rewriter->output, rewriter->output_buffer, sizeof(rewriter->output_buffer));
 
         /* The header is written last, so that what is unfinished is no recording. */
-        int r = seek(rewriter, rewriter->header.size);
-        if (r == 0 && !recording->header.is_pipe)
-                r = put_attributes(rewriter);
-        if (r < 0)
-                return r;
+        seek(rewriter, rewriter->header.size);
+        if (!rewriter->failure && !recording->header.is_pipe)
+                put_attributes(rewriter);
+        if (rewriter->failure)
+                return rewriter->failure;
 
         rewriter->header.data.offset = position(rewriter);
         *ret_rewriter = STEAL(rewriter);
@@ -130,13 +128,13 @@ void rewriter_free(struct rewriter *rewriter)
         free(rewriter);
 }
 
-static int put_mappings(struct rewriter *rewriter)
+static void put_mappings(struct rewriter *rewriter)
 {
         struct bytes mappings = buffer_bytes(&rewriter->mappings);
 
         rewriter->holding = false;
         rewriter->mappings.size = 0;
-        return put(rewriter, mappings.data, mappings.size);
+        put(rewriter, mappings.data, mappings.size);
 }
 
 static bool announces_compression(uint32_t type, struct bytes raw)
@@ -150,20 +148,19 @@ static bool announces_compression(uint32_t type, struct bytes raw)
 int rewriter_copy(struct rewriter *rewriter, const struct event *event)
 {
         struct perf_event_header header;
-        int r = 0;
 
         memcpy(&header, event->raw.data, sizeof(header));
         if (announces_compression(header.type, event->raw))
                 return 0;
 
         if (header.type < RECORD_FIRST_OF_TOOL || header.type == RECORD_FINISHED_ROUND)
-                r = put_mappings(rewriter);
-        if (header.type == RECORD_AUXTRACE &&
-            ARRAY_APPEND(rewriter->traces, rewriter->n_traces, position(rewriter)) < 0)
-                return input_out_of_memory(rewriter->input);
-        if (r == 0)
-                r = put(rewriter, event->raw.data, event->raw.size);
-        return r < 0 || event->payload.size == 0 ? r : put_section(rewriter, event->payload);
+                put_mappings(rewriter);
+        if (header.type == RECORD_AUXTRACE)
+                XAPPEND(rewriter->traces, rewriter->n_traces, position(rewriter));
+        put(rewriter, event->raw.data, event->raw.size);
+        if (event->payload.size > 0)
+                put_section(rewriter, event->payload);
+        return rewriter->failure;
 }
 
 /* Ends the string and pads it, so that the record which began at `start` is of whole words. */
@@ -213,19 +210,15 @@ static int compare_paths(const void *a, const void *b)
         return strcmp(a, b);
 }
 
-static int note_build_id(struct rewriter *rewriter, const struct added_mapping *mapping)
+static void note_build_id(struct rewriter *rewriter, const struct added_mapping *mapping)
 {
         struct buffer *entries = &rewriter->added_build_ids;
         size_t start = entries->size;
 
         if (!mapping->build_id || tfind(mapping->path, &rewriter->added_paths, compare_paths))
-                return 0;
+                return;
 
-        char *path = strdup(mapping->path);
-        if (!path || !tsearch(path, &rewriter->added_paths, compare_paths)) {
-                free(path);
-                return -ENOMEM;
-        }
+        allocated(tsearch(allocated(strdup(mapping->path)), &rewriter->added_paths, compare_paths));
 
         struct build_id_entry entry = {
                 .header.misc = PERF_RECORD_MISC_USER | BUILD_ID_ENTRY_HAS_SIZE,
@@ -236,7 +229,6 @@ static int note_build_id(struct rewriter *rewriter, const struct added_mapping *
         buffer_append(entries, &entry, sizeof(entry));
         append_path(entries, start, mapping->path);
         set_record_size(entries, start);
-        return entries->failed ? -ENOMEM : 0;
 }
 
 int rewriter_add_mapping(struct rewriter *rewriter, const struct added_mapping *mapping)
@@ -250,56 +242,46 @@ int rewriter_add_mapping(struct rewriter *rewriter, const struct added_mapping *
                                  "cannot refer to %.200s...: %m", mapping->path);
 
         append_mapping(&rewriter->mappings, &rewriter->original->attributes[0].attr, mapping);
-        if (rewriter->mappings.failed || note_build_id(rewriter, mapping) < 0)
-                return input_out_of_memory(rewriter->input);
-        return rewriter->holding ? 0 : put_mappings(rewriter);
+        note_build_id(rewriter, mapping);
+        exit_unless_allocated(!rewriter->mappings.failed && !rewriter->added_build_ids.failed);
+        if (!rewriter->holding)
+                put_mappings(rewriter);
+        return rewriter->failure;
 }
 
 /* `perf buildid-list` reads only this table. What it said of the added files is replaced. */
-static int put_build_ids(struct rewriter *rewriter)
+static void put_build_ids(struct rewriter *rewriter)
 {
         struct bytes table = buffer_bytes(&rewriter->original->build_ids);
-        int r = 0;
 
-        for (struct recorded_build_id entry; r == 0 && build_ids_take(&table, &entry);)
+        for (struct recorded_build_id entry; build_ids_take(&table, &entry);)
                 if (!tfind(entry.path, &rewriter->added_paths, compare_paths))
-                        r = put(rewriter, entry.raw.data, entry.raw.size);
-        return r ?: put(rewriter, rewriter->added_build_ids.data, rewriter->added_build_ids.size);
+                        put(rewriter, entry.raw.data, entry.raw.size);
+        put(rewriter, rewriter->added_build_ids.data, rewriter->added_build_ids.size);
 }
 
-static int put_trace_index(struct rewriter *rewriter)
+static void put_trace_index(struct rewriter *rewriter)
 {
         const struct header *original = rewriter->original;
         const struct trace_index *index = (const struct trace_index *)original->trace_index.data;
-        int r = put(rewriter, index, sizeof(*index));
 
-        for (uint64_t i = 0; r == 0 && i < index->n_entries; i++) {
+        put(rewriter, index, sizeof(*index));
+        for (uint64_t i = 0; !rewriter->failure && i < index->n_entries; i++) {
                 struct file_section entry = index->entries[i];
                 const uint64_t *trace = header_find_trace(original, entry.offset);
 
-                if (!trace || rewriter->n_traces != original->n_traces)
-                        return error_set(rewriter->input->error, -EINVAL,
-                                         "not all trace data of %s was copied",
-                                         rewriter->input->name);
+                if (!trace || rewriter->n_traces != original->n_traces) {
+                        rewriter->failure = error_set(rewriter->input->error, -EINVAL,
+                                                      "not all trace data of %s was copied",
+                                                      rewriter->input->name);
+                        return;
+                }
                 entry.offset = rewriter->traces[trace - original->traces];
-                r = put(rewriter, &entry, sizeof(entry));
-        }
-        return r;
-}
-
-static int put_feature(struct rewriter *rewriter, unsigned feature)
-{
-        switch (feature) {
-        case FEATURE_BUILD_ID:
-                return put_build_ids(rewriter);
-        case FEATURE_AUXTRACE:
-                return put_trace_index(rewriter);
-        default:
-                return put_section(rewriter, rewriter->original->features[feature]);
+                put(rewriter, &entry, sizeof(entry));
         }
 }
 
-static int put_features(struct rewriter *rewriter)
+static void put_features(struct rewriter *rewriter)
 {
         struct file_header *header = &rewriter->header;
         struct file_section table[FEATURE_COUNT] = {}, *entry = table;
@@ -311,27 +293,35 @@ static int put_features(struct rewriter *rewriter)
                 if (file_header_has(header, feature))
                         table_size += sizeof(*entry);
 
-        int r = put(rewriter, table, table_size);
-        for (unsigned feature = 0; r >= 0 && feature < FEATURE_COUNT; feature++)
+        put(rewriter, table, table_size);
+        for (unsigned feature = 0; feature < FEATURE_COUNT; feature++)
                 if (file_header_has(header, feature)) {
                         uint64_t offset = position(rewriter);
 
-                        r = put_feature(rewriter, feature);
+                        if (feature == FEATURE_BUILD_ID)
+                                put_build_ids(rewriter);
+                        else if (feature == FEATURE_AUXTRACE)
+                                put_trace_index(rewriter);
+                        else
+                                put_section(rewriter, rewriter->original->features[feature]);
                         *entry++ = (struct file_section){ offset, position(rewriter) - offset };
                 }
-        return r ?: seek(rewriter, table_offset) ?: put(rewriter, table, table_size);
+        seek(rewriter, table_offset);
+        put(rewriter, table, table_size);
 }
 
 int rewriter_finish(struct rewriter *rewriter)
 {
         struct file_header *header = &rewriter->header;
-        int r = put_mappings(rewriter);
 
+        put_mappings(rewriter);
         header->data.size = position(rewriter) - header->data.offset;
         header->obsolete = (struct file_section){};
-        if (r == 0 && !rewriter->original->is_pipe)
-                r = put_features(rewriter);
-        if (r == 0)
-                r = seek(rewriter, 0) ?: put(rewriter, header, header->size);
-        return r == 0 && fflush(rewriter->output) != 0 ? write_failed(rewriter) : r;
+        if (!rewriter->original->is_pipe)
+                put_features(rewriter);
+        seek(rewriter, 0);
+        put(rewriter, header, header->size);
+        if (!rewriter->failure && fflush(rewriter->output) != 0)
+                write_failed(rewriter);
+        return rewriter->failure;
 }

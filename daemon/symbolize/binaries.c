@@ -5,6 +5,7 @@
 #include <search.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/rangemap.h"
 #include "perfdata/buildids.h"
 #include "perfdata/recording.h"
@@ -20,23 +21,24 @@ struct scan {
         bool everywhere; /* copied stacks and traces are decoded only by perf */
 };
 
-static int touch(struct scan *scan, uint64_t address)
+static void touch(struct scan *scan, uint64_t address)
 {
-        return rangemap_cover(&scan->pages, address >> PAGE_SHIFT, (address >> PAGE_SHIFT) + 1);
+        xrangemap_cover(&scan->pages, address >> PAGE_SHIFT, (address >> PAGE_SHIFT) + 1);
 }
 
-static int touch_sample(struct scan *scan, const struct event *event)
+static void touch_sample(struct scan *scan, const struct event *event)
 {
         struct bytes chain = event->sample.chain, branches = event->sample.branches;
-        int r = touch(scan, event->sample.ip);
 
+        touch(scan, event->sample.ip);
         scan->kernel |= !event->sample.in_user;
         scan->everywhere |= event->sample.stack.size > 0;
-        for (uint64_t address; r == 0 && bytes_read(&chain, &address, sizeof(address));)
-                r = touch(scan, address);
-        for (uint64_t branch[3]; r == 0 && bytes_read(&branches, branch, sizeof(branch));)
-                r = touch(scan, branch[0]) ?: touch(scan, branch[1]);
-        return r;
+        for (uint64_t address; bytes_read(&chain, &address, sizeof(address));)
+                touch(scan, address);
+        for (uint64_t branch[3]; bytes_read(&branches, branch, sizeof(branch));) {
+                touch(scan, branch[0]);
+                touch(scan, branch[1]);
+        }
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -62,29 +64,19 @@ static struct binary *find_or_add(struct binaries *binaries, const char *path)
         if (known)
                 return *known;
 
-        struct binary *binary = calloc(1, sizeof(*binary));
-        if (!binary)
-                return NULL;
-        binary->path = strdup(path);
-        if (!binary->path || !tsearch(binary, &binaries->by_path, compare_paths)) {
-                binary_free(binary);
-                return NULL;
-        }
-        if (array_grow(&binaries->all, binaries->n_all, sizeof(void *)) < 0)
-                return NULL;
-        return binaries->all[binaries->n_all++] = binary;
+        struct binary *binary = xcalloc(1, sizeof(*binary));
+        binary->path = allocated(strdup(path));
+        allocated(tsearch(binary, &binaries->by_path, compare_paths));
+        XAPPEND(binaries->all, binaries->n_all, binary);
+        return binary;
 }
 
-static int add_build_id(struct binaries *binaries, const struct recorded_build_id *entry)
+static void add_build_id(struct binaries *binaries, const struct recorded_build_id *entry)
 {
         /* The kernel's mapping has the name of a symbol appended. */
         bool kernel = strncmp(entry->path, BINARY_KERNEL, strlen(BINARY_KERNEL)) == 0;
-        struct binary *binary = find_or_add(binaries, kernel ? BINARY_KERNEL : entry->path);
 
-        if (!binary)
-                return -ENOMEM;
-        binary->id = entry->id;
-        return 0;
+        find_or_add(binaries, kernel ? BINARY_KERNEL : entry->path)->id = entry->id;
 }
 
 static bool is_injected(const char *path)
@@ -93,55 +85,43 @@ static bool is_injected(const char *path)
                fnmatch("*/jitted-[0-9]*-[0-9]*.so", path, 0) == 0;
 }
 
-static int visit_sample(const struct event *event, void *userdata)
+static void add_mapping(struct scan *scan, const struct event *event)
 {
-        struct scan *scan = userdata;
-        struct recorded_build_id entry;
-
-        if (event->kind == EVENT_SAMPLE)
-                return touch_sample(scan, event);
-        return build_id_of_record(event->raw, &entry) ? add_build_id(scan->binaries, &entry) : 0;
-}
-
-static int visit_mapping(const struct event *event, void *userdata)
-{
-        struct scan *scan = userdata;
-
-        if (event->kind != EVENT_MAPPING)
-                return 0;
-
         struct binary *binary = find_or_add(scan->binaries, event->mapping.path);
         uint64_t start = event->mapping.address, last = start + event->mapping.size - 1;
-
-        if (!binary)
-                return -ENOMEM;
-
         bool injected = is_injected(binary->path);
+
         scan->binaries->injected |= injected;
         binary->needed |=
                 injected || scan->everywhere ||
                 rangemap_first_in(&scan->pages, start >> PAGE_SHIFT, (last >> PAGE_SHIFT) + 1);
-        return 0;
 }
 
 static int scan_recording(struct scan *scan, struct recording *recording)
 {
-        struct bytes table = buffer_bytes(&recording->header.build_ids);
+        struct recorded_build_id entry;
+        struct event event;
+        int r;
 
-        int r = recording_walk(recording, visit_sample, scan);
+        while ((r = recording_next(recording, &event)) > 0)
+                if (event.kind == EVENT_SAMPLE)
+                        touch_sample(scan, &event);
+                else if (build_id_of_record(event.raw, &entry))
+                        add_build_id(scan->binaries, &entry);
         if (r < 0)
                 return r;
 
         struct binary *kernel = find_or_add(scan->binaries, BINARY_KERNEL);
-        if (!kernel)
-                return -ENOMEM;
         kernel->needed = scan->kernel || recording->header.info.has_trace;
         scan->everywhere |= recording->header.info.has_trace;
         scan->binaries->modified = recording->input.modified;
 
-        r = recording_walk(recording, visit_mapping, scan);
-        for (struct recorded_build_id entry; r == 0 && build_ids_take(&table, &entry);)
-                r = add_build_id(scan->binaries, &entry);
+        for (recording_rewind(recording); (r = recording_next(recording, &event)) > 0;)
+                if (event.kind == EVENT_MAPPING)
+                        add_mapping(scan, &event);
+        for (struct bytes table = buffer_bytes(&recording->header.build_ids);
+             build_ids_take(&table, &entry);)
+                add_build_id(scan->binaries, &entry);
         return r;
 }
 
@@ -157,7 +137,7 @@ int binaries_init(struct binaries *binaries, const char *path, struct error *err
 
         int r = recording_open(path, ".", error, &recording) ?: scan_recording(&scan, recording);
         rangemap_deinit(&scan.pages);
-        return r == -ENOMEM ? error_set(error, r, "cannot read %s: %m", path) : r;
+        return r;
 }
 
 void binaries_deinit(struct binaries *binaries)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "symbolize/process.h"
 
+#include "base/alloc.h"
+
 /* Pid reuse can make a circle of parents. */
 #define ANCESTORS_MAX 64
 
@@ -29,13 +31,10 @@ static struct process *find_or_add(struct processes *processes, uint32_t pid)
         if (process)
                 return process;
 
-        process = calloc(1, sizeof(*process));
-        struct range key = { pid, pid + UINT64_C(1), .value = (uintptr_t)process };
-        if (!process || rangemap_insert(&processes->by_pid, &key) < 0) {
-                free(process);
-                return NULL;
-        }
+        process = xcalloc(1, sizeof(*process));
         *process = (struct process){ .pid = pid, .number = processes->count++ };
+        xrangemap_insert(&processes->by_pid,
+                         &(struct range){ pid, pid + UINT64_C(1), .value = (uintptr_t)process });
         return process;
 }
 
@@ -116,98 +115,94 @@ static bool mapping_is_marker(const char *path)
                               strcmp(name + 5 + digits, ".dump (deleted)") == 0);
 }
 
-static int add_jit_memory(struct process *process, uint64_t time, uint64_t start, uint64_t end)
+static void add_jit_memory(struct process *process, uint64_t time, uint64_t start, uint64_t end)
 {
-        int r = rangemap_cover(&process->jit_memory, start, end);
+        xrangemap_cover(&process->jit_memory, start, end);
 
-        for (const struct range *file;
-             r == 0 && (file = rangemap_first_in(&process->files, start, end));) {
+        for (const struct range *file; (file = rangemap_first_in(&process->files, start, end));) {
                 struct range replaced = { max_u64(start, file->start), min_u64(end, file->end),
                                           file->time, file->value };
 
                 if (file->time <= time)
                         replaced.value = min_u64(replaced.value, time);
-                r = rangemap_assign(&process->files, replaced);
+                xrangemap_assign(&process->files, replaced);
                 start = replaced.end;
         }
-        return r;
 }
 
-static int add_marker(struct process *process, uint64_t time, const char *path)
+static void add_marker(struct process *process, uint64_t time, const char *path)
 {
         /* After an exec, a runtime writes its dump anew under the same name. */
         for (size_t i = 0; i < process->n_markers; i++) {
                 if (strcmp(process->markers[i].path, path) == 0) {
                         process->markers[i].time = max_u64(process->markers[i].time, time);
-                        return 0;
+                        return;
                 }
         }
-
-        CLEANUP(freep) char *copy = strdup(path);
-        return copy ? ARRAY_APPEND(process->markers, process->n_markers,
-                                   (struct marker){ STEAL(copy), time })
-                    : -ENOMEM;
+        XAPPEND(process->markers, process->n_markers,
+                (struct marker){ allocated(strdup(path)), time });
 }
 
-static int add_mapping(struct process *process, const struct event *event)
+static void add_mapping(struct process *process, const struct event *event)
 {
         uint64_t start = event->mapping.address, end = sum_u64(start, event->mapping.size);
 
         if (mapping_backing(event->mapping.path) == 0)
-                return add_jit_memory(process, event->time, start, end);
-        if (mapping_is_marker(event->mapping.path))
-                return add_marker(process, event->time, event->mapping.path);
-        return rangemap_assign(&process->files,
-                               (struct range){ start, end, event->time, UINT64_MAX });
+                add_jit_memory(process, event->time, start, end);
+        else if (mapping_is_marker(event->mapping.path))
+                add_marker(process, event->time, event->mapping.path);
+        else
+                xrangemap_assign(&process->files,
+                                 (struct range){ start, end, event->time, UINT64_MAX });
 }
 
-static int visit(const struct event *event, void *userdata)
+static void add_birth(struct processes *processes, struct process *process,
+                      const struct event *event)
 {
-        struct processes *processes = userdata;
+        struct birth birth = { .time = event->time, .process = process };
 
+        if (event->kind == EVENT_FORK) {
+                birth.parent = find_or_add(processes, event->parent_pid);
+                birth.parent->last = max_u64(birth.parent->last, event->time);
+                process->fork = birth;
+        }
+        XAPPEND(processes->births, processes->n_births, birth);
+}
+
+static void add_event(struct processes *processes, const struct event *event)
+{
         if (event->time != 0) {
                 processes->first = min_u64(processes->first, event->time);
                 processes->last = max_u64(processes->last, event->time);
         }
         if (event->kind == EVENT_OTHER)
-                return 0;
+                return;
 
         struct process *process = find_or_add(processes, event->pid);
-        if (!process)
-                return -ENOMEM;
-        if (event->kind == EVENT_MAPPING)
-                return event->mapping.executable ? add_mapping(process, event) : 0;
-        if (event->kind == EVENT_SAMPLE) {
+        if (event->kind == EVENT_SAMPLE)
                 process->last = max_u64(process->last, event->time);
-                return 0;
-        }
-
-        struct birth birth = { .time = event->time, .process = process };
-        if (event->kind == EVENT_FORK) {
-                birth.parent = find_or_add(processes, event->parent_pid);
-                if (!birth.parent)
-                        return -ENOMEM;
-                birth.parent->last = max_u64(birth.parent->last, event->time);
-                process->fork = birth;
-        }
-        return ARRAY_APPEND(processes->births, processes->n_births, birth);
+        else if (event->kind != EVENT_MAPPING)
+                add_birth(processes, process, event);
+        else if (event->mapping.executable)
+                add_mapping(process, event);
 }
 
 DEFINE_COMPARE(compare_births, struct birth, time)
 
 int processes_init(struct processes *processes, struct recording *recording)
 {
+        struct event event;
+        int r;
+
         *processes = (struct processes){ .first = UINT64_MAX };
+        for (recording_rewind(recording); (r = recording_next(recording, &event)) > 0;)
+                add_event(processes, &event);
 
-        int r = recording_walk(recording, visit, processes);
-        if (!processes->births)
-                return r;
-
-        qsort(processes->births, processes->n_births, sizeof(struct birth), compare_births);
-        for (size_t i = 0; r == 0 && i < processes->n_births; i++) {
+        ARRAY_SORT(processes->births, processes->n_births, compare_births);
+        for (size_t i = 0; i < processes->n_births; i++) {
                 struct process *process = processes->births[i].process;
 
-                r = ARRAY_APPEND(process->births, process->n_births, processes->births[i]);
+                XAPPEND(process->births, process->n_births, processes->births[i]);
         }
         return r;
 }

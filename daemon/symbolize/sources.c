@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 
+#include "base/alloc.h"
 #include "store/statedir.h"
 #include "symbolize/timebase.h"
 
@@ -55,7 +56,7 @@ void sources_deinit(struct sources *sources)
         free(sources->notes);
 }
 
-PRINTF(2, 3) static int note(struct search *search, const char *format, ...)
+PRINTF(2, 3) static void note(struct search *search, const char *format, ...)
 {
         struct sources *sources = search->sources;
         va_list arguments;
@@ -66,11 +67,8 @@ PRINTF(2, 3) static int note(struct search *search, const char *format, ...)
         va_end(arguments);
 
         /* A process in a container has two markers for one capture. */
-        if (sources->n_notes > 0 && strcmp(sources->notes[sources->n_notes - 1], text) == 0)
-                return 0;
-
-        CLEANUP(freep) char *copy = strdup(text);
-        return copy ? ARRAY_APPEND(sources->notes, sources->n_notes, STEAL(copy)) : -ENOMEM;
+        if (sources->n_notes == 0 || strcmp(sources->notes[sources->n_notes - 1], text) != 0)
+                XAPPEND(sources->notes, sources->n_notes, allocated(strdup(text)));
 }
 
 /* By how much the wall clock at that time was later than the capture would have it. */
@@ -130,7 +128,7 @@ static bool overlaps_recording(const struct search *search, const struct candida
                 end >= search->processes->first);
 }
 
-static int index_source(struct source *source, const struct timebase *timebase)
+static void index_source(struct source *source, const struct timebase *timebase)
 {
         struct timeline *timeline = &source->history->timeline;
 
@@ -144,39 +142,33 @@ static int index_source(struct source *source, const struct timebase *timebase)
 
                 version->begin = timebase_convert(timebase, version->begin);
                 version->end = timebase_convert(timebase, version->end);
-                if (rangemap_cover(&source->span, address, sum_u64(address, version->size)) < 0)
-                        return -ENOMEM;
+                xrangemap_cover(&source->span, address, sum_u64(address, version->size));
         }
-        return symbols_init(&source->symbols, source->history);
+        exit_unless_allocated(symbols_init(&source->symbols, source->history) == 0);
 }
 
-static int note_doubts(struct search *search, const struct history *history)
+static void note_doubts(struct search *search, const struct history *history)
 {
         uint64_t lost = losses_total(&history->meta.losses);
-        int r = 0;
 
         if (lost > 0)
-                r = note(search, "%s lost %ju records, so some of its code may be unknown",
-                         history->path, (uintmax_t)lost);
+                note(search, "%s lost %ju records, so some of its code may be unknown",
+                     history->path, (uintmax_t)lost);
         else if (history->meta.losses.unknown)
-                r = note(search, "%s may be incomplete", history->path);
-        if (r == 0 && history->parent_missing)
-                r = note(search, "%s inherited code from %s, which cannot be read", history->path,
-                         history->meta.parent);
-        return r;
+                note(search, "%s may be incomplete", history->path);
+        if (history->parent_missing)
+                note(search, "%s inherited code from %s, which cannot be read", history->path,
+                     history->meta.parent);
 }
 
-static int add_source(struct search *search, struct candidate *candidate)
+static void add_source(struct search *search, struct candidate *candidate)
 {
         struct process *process = candidate->process;
         struct sources *sources = search->sources;
-        struct source *source;
+        struct source *source = xcalloc(1, sizeof(*source));
 
-        if (array_grow(&sources->all, sources->n_all, sizeof(void *)) < 0 ||
-            !(source = calloc(1, sizeof(*source))))
-                return -ENOMEM;
         source->number = sources->n_all;
-        sources->all[sources->n_all++] = source;
+        XAPPEND(sources->all, sources->n_all, source);
         source->history = STEAL(candidate->history);
         source->clock_error = candidate->timebase.error;
 
@@ -186,9 +178,9 @@ static int add_source(struct search *search, struct candidate *candidate)
         image.source = source;
         image.until = min_u64(image.until, candidate->end);
 
-        return index_source(source, &candidate->timebase)
-                       ?: ARRAY_APPEND(process->images, process->n_images, image)
-                       ?: note_doubts(search, source->history);
+        index_source(source, &candidate->timebase);
+        XAPPEND(process->images, process->n_images, image);
+        note_doubts(search, source->history);
 }
 
 static bool is_known(const struct process *process, const struct history *history)
@@ -199,15 +191,7 @@ static bool is_known(const struct process *process, const struct history *histor
         return false;
 }
 
-static int note_if_later(struct search *search, const struct candidate *candidate)
-{
-        if (candidate->begin <= search->processes->last || !candidate->history->running)
-                return 0;
-        return note(search, "the capture of pid %u began only after the recording; record again",
-                    candidate->process->pid);
-}
-
-static int consider(struct search *search, struct candidate *candidate)
+static void consider(struct search *search, struct candidate *candidate)
 {
         const struct history *history = candidate->history;
         struct error reason;
@@ -215,66 +199,70 @@ static int consider(struct search *search, struct candidate *candidate)
         /* An import may be from any machine and any day, so its pid proves nothing. */
         if (is_known(candidate->process, history) ||
             (history->provenance.imported && !candidate->forced && !candidate->marker))
-                return 0;
+                return;
 
-        int r = timebase_init(&candidate->timebase, history, search->info, search->processes->first,
-                              search->processes->last, &reason);
-        if (r == -EDOM) {
+        if (timebase_init(&candidate->timebase, history, search->info, search->processes->first,
+                          search->processes->last, &reason) < 0) {
                 search->clock_refused |= candidate->marker || candidate->forced ||
                                          identity_is_of_this_boot(&history->identity);
-                return note(search, "%s is left out: %s", history->path, reason.message);
+                note(search, "%s is left out: %s", history->path, reason.message);
+                return;
         }
-        if (r < 0)
-                return r;
 
         candidate->begin = timebase_convert(&candidate->timebase, history->identity.begin);
         candidate->end = timebase_convert(&candidate->timebase, history->meta.end);
-        if (!overlaps_recording(search, candidate))
-                return note_if_later(search, candidate);
+        if (!overlaps_recording(search, candidate)) {
+                if (candidate->begin > search->processes->last && history->running)
+                        note(search,
+                             "the capture of pid %u began only after the recording; record again",
+                             candidate->process->pid);
+                return;
+        }
 
         /* A forked child inherits the mapping of its parent's dump, but not its later code. */
         uint32_t writer = history->identity.pid;
         if (candidate->marker && !history->identity.id[0] && writer != candidate->process->pid) {
                 if (processes_find(search->processes, writer))
-                        return 0;
-                r = note(search,
-                         "%s is used for pid %u, though pid %u wrote it: that is right "
-                         "in a container, but not for a forked child",
-                         history->path, candidate->process->pid, writer);
+                        return;
+                note(search,
+                     "%s is used for pid %u, though pid %u wrote it: that is right "
+                     "in a container, but not for a forked child",
+                     history->path, candidate->process->pid, writer);
         }
 
         enum belonging belonging = judge(search, candidate);
-        if (belonging == FOREIGN)
-                return note(search,
-                            "%s is left out, as it seems to be from another host or boot "
-                            "than the recording; --capture would use it regardless",
-                            history->path);
+        if (belonging == FOREIGN) {
+                note(search,
+                     "%s is left out, as it seems to be from another host or boot "
+                     "than the recording; --capture would use it regardless",
+                     history->path);
+                return;
+        }
         if (belonging == BELONGS_PROBABLY)
-                r = note(search,
-                         "%s is matched by its pid and time alone: its names are wrong if "
-                         "the recording is from an earlier boot",
-                         history->path);
-        return r < 0 ? r : add_source(search, candidate);
+                note(search,
+                     "%s is matched by its pid and time alone: its names are wrong if "
+                     "the recording is from an earlier boot",
+                     history->path);
+        add_source(search, candidate);
 }
 
-static int open_and_consider(struct search *search, struct process *process, const char *path,
-                             const struct marker *marker)
+static void open_and_consider(struct search *search, struct process *process, const char *path,
+                              const struct marker *marker)
 {
         CLEANUP(candidate_deinit)
         struct candidate candidate = { .process = process, .marker = marker };
 
         int r = history_open(path, &candidate.history);
-        if (r == -ENOMEM)
-                return r;
+        exit_unless_allocated(r != -ENOMEM);
         /* The user may have named its new place. */
         if (r == -ENOENT && search->paths->n_captures > 0 && process->n_images > 0)
-                return 0;
+                return;
         if (r < 0)
-                return note(
-                        search,
-                        "%s, of pid %u, is left out: %s; if it has moved, name it with --capture",
-                        path, process->pid, history_strerror(r));
-        return consider(search, &candidate);
+                note(search,
+                     "%s, of pid %u, is left out: %s; if it has moved, name it with --capture",
+                     path, process->pid, history_strerror(r));
+        else
+                consider(search, &candidate);
 }
 
 static int add_forced(struct search *search, const char *path)
@@ -299,11 +287,12 @@ static int add_forced(struct search *search, const char *path)
                 return error_set(search->error, -ESRCH,
                                  "%s is of pid %u, which is not in the recording", path,
                                  identity->pid);
-        return consider(search, &candidate);
+        consider(search, &candidate);
+        return 0;
 }
 
 /* A capture's marker has its id in the path, by which it is found even if it has been moved. */
-static int add_marked(struct search *search, struct process *process, const struct marker *marker)
+static void add_marked(struct search *search, struct process *process, const struct marker *marker)
 {
         CLEANUP(freep) char *found = NULL;
         char directory[PATH_MAX];
@@ -312,7 +301,7 @@ static int add_marked(struct search *search, struct process *process, const stru
                  (int)(strrchr(marker->path, '/') - marker->path), marker->path);
         for (size_t i = 0; i < search->paths->n_state_dirs && !found; i++)
                 statedir_find(search->paths->state_dirs[i], basename(directory), &found);
-        return open_and_consider(search, process, found ?: marker->path, marker);
+        open_and_consider(search, process, found ?: marker->path, marker);
 }
 
 static bool has_source_at(const struct process *process, const char *id)
@@ -331,9 +320,9 @@ static int visit_capture(const char *path, const char *id, void *userdata)
         struct search *search = userdata;
         struct process *process = processes_find(search->processes, statedir_id_pid(id));
 
-        return process && !has_source_at(process, id)
-                       ? open_and_consider(search, process, path, NULL)
-                       : 0;
+        if (process && !has_source_at(process, id))
+                open_and_consider(search, process, path, NULL);
+        return 0;
 }
 
 int sources_init(struct sources *sources, const struct source_paths *paths,
@@ -348,12 +337,13 @@ int sources_init(struct sources *sources, const struct source_paths *paths,
                 r = add_forced(&search, paths->captures[i]);
         for (struct process *process = NULL; (process = processes_next(processes, process));)
                 for (size_t i = 0; r == 0 && i < process->n_markers; i++)
-                        r = add_marked(&search, process, &process->markers[i]);
+                        add_marked(&search, process, &process->markers[i]);
         for (size_t i = 0; r == 0 && i < paths->n_state_dirs; i++) {
                 r = statedir_walk(paths->state_dirs[i], visit_capture, &search);
-                if (r == -EACCES)
-                        r = note(&search, "cannot search %s: %s", paths->state_dirs[i],
-                                 strerror(-r));
+                if (r == -EACCES) {
+                        note(&search, "cannot search %s: %s", paths->state_dirs[i], strerror(-r));
+                        r = 0;
+                }
         }
 
         /* To go on without any name would look like a success. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "symbolize/symbolizer.h"
 
+#include "base/alloc.h"
+
 /* When the child's own capture takes the parent's code in. */
 static uint64_t takeover_time(const struct process *child, struct image life)
 {
@@ -17,24 +19,22 @@ static uint64_t takeover_time(const struct process *child, struct image life)
 }
 
 /* An image that is over is passed on too, with no time left: perf may still have its mappings. */
-static int inherit(const struct birth *fork)
+static void inherit(const struct birth *fork)
 {
         struct process *child = fork->process;
         struct image life = process_life(child, fork->time, 0);
         uint64_t parent_from = process_life(fork->parent, fork->time, 0).from;
         uint64_t until = takeover_time(child, life);
-        int r = 0;
 
-        for (size_t i = 0; r == 0 && i < fork->parent->n_images; i++) {
+        for (size_t i = 0; i < fork->parent->n_images; i++) {
                 const struct image *theirs = &fork->parent->images[i];
                 struct image image = { theirs->source, life.from,
                                        fork->time < theirs->until ? until : 0,
                                        theirs->frozen ?: fork->time };
 
                 if (theirs->from <= fork->time && (theirs->from == parent_from || image.until != 0))
-                        r = ARRAY_APPEND(child->images, child->n_images, image);
+                        XAPPEND(child->images, child->n_images, image);
         }
-        return r;
 }
 
 int symbolizer_init(struct symbolizer *symbolizer, struct recording *recording,
@@ -58,7 +58,7 @@ int symbolizer_init(struct symbolizer *symbolizer, struct recording *recording,
                 const struct birth *birth = &processes->births[i];
 
                 if (birth->parent && birth->parent != birth->process)
-                        r = inherit(birth);
+                        inherit(birth);
         }
         return r;
 }

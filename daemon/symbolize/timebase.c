@@ -3,7 +3,7 @@
 
 #include <sys/utsname.h>
 
-#include "base/buffer.h"
+#include "base/alloc.h"
 #include "base/now.h"
 #include "store/counter.h"
 #include "store/perfclock.h"
@@ -102,27 +102,24 @@ static void borrow_present(struct timebase *timebase, uint64_t first)
                 timebase->error = UINT64_MAX;
 }
 
-static int gather_perf_anchors(struct timebase *timebase, const struct history *history)
+static void gather_perf_anchors(struct timebase *timebase, const struct history *history)
 {
         struct clock_map *map = &timebase->perf;
-        int r = 0;
 
         map->counter_hz = history->meta.clocks.counter_hz;
-        for (size_t i = 0; r == 0 && i < history->meta.perf_clock.n_anchors; i++)
-                r = ARRAY_APPEND(map->anchors, map->n_anchors, history->meta.perf_clock.anchors[i]);
+        for (size_t i = 0; i < history->meta.perf_clock.n_anchors; i++)
+                XAPPEND(map->anchors, map->n_anchors, history->meta.perf_clock.anchors[i]);
 
         /* A capture that ended with an anchor needs no later one. */
         bool closed = history->meta.end != TIME_NEVER && map->n_anchors > 1;
-        if (r < 0 || closed ||
-            (history->identity.id[0] && !history->provenance.imported &&
-             !identity_is_of_this_boot(&history->identity)))
-                return r;
+        if (closed || (history->identity.id[0] && !history->provenance.imported &&
+                       !identity_is_of_this_boot(&history->identity)))
+                return;
 
         const struct present *present = read_present();
         map->counter_hz = map->counter_hz ?: present->counter_hz;
-        if (anchor_get(&present->anchor, CLOCK_KIND_PERF) == 0)
-                return 0;
-        return ARRAY_APPEND(map->anchors, map->n_anchors, present->anchor);
+        if (anchor_get(&present->anchor, CLOCK_KIND_PERF) != 0)
+                XAPPEND(map->anchors, map->n_anchors, present->anchor);
 }
 
 /* Only the time that the recording and the history share matters. */
@@ -155,8 +152,8 @@ int timebase_init(struct timebase *timebase, const struct history *history,
                                  info->clock_id);
 
         bool needs_perf_anchors = timebase->to == CLOCK_KIND_PERF && !info->has_conversion;
-        if (needs_perf_anchors && gather_perf_anchors(timebase, history) < 0)
-                return error_set(error, -ENOMEM, "%m");
+        if (needs_perf_anchors)
+                gather_perf_anchors(timebase, history);
         if (needs_perf_anchors && timebase->perf.n_anchors == 0)
                 return error_set(error, -EDOM,
                                  "it has no reading of perf's default clock, and none "

@@ -59,12 +59,12 @@ static void check(const struct listing *listing, const struct symbols *symbols)
         for (size_t i = 0; i < listing->n_loops; i++)
                 assert(listing->loops[i].offset + listing->loops[i].size <= offset);
 
-        assert(formatter_walk_diffable(listing, symbols, TIME_OF_VERSION, check_line, &n_lines) ==
-               0);
+        formatter_walk_diffable(listing, symbols, TIME_OF_VERSION, check_line, &n_lines);
         assert(n_lines == listing->n_blocks + listing->n_instructions);
 
-        assert(nowhere && rows_init(&rows, listing, symbols, TIME_OF_VERSION, false) == 0);
-        assert(rows_print(&rows, nowhere) == 0);
+        assert(nowhere);
+        rows = rows_make(listing, symbols, TIME_OF_VERSION, false);
+        rows_print(&rows, nowhere);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,6 +2,7 @@
 #include <argz.h>
 #include <fcntl.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/cli/verb.h"
@@ -141,6 +142,11 @@ static const struct verb_option options[] = {
         { 0 },
 };
 
+static void abandon(void *packing)
+{
+        packing_deinit(packing);
+}
+
 static int archive(char **operands, bool json)
 {
         const char *input = operands[0], *output = arg_output;
@@ -149,6 +155,7 @@ static int archive(char **operands, bool json)
                 return verb_usage_error("name the tar file with -o");
 
         CLEANUP(packing_deinit) struct packing packing = { 0 };
+        ON_OUT_OF_MEMORY(abandon, &packing);
         CLEANUP(freep) char *scratch = text_format("%s.XXXXXX", output);
 
         if (new_file_would_replace(output, input))

@@ -61,8 +61,8 @@ static int walk_diffable(const struct diff_run *run, const struct compilation *c
         if (r < 0)
                 return r;
 
-        r = formatter_walk_diffable(&listing, &run->symbols, TIME_OF_VERSION, take, userdata);
-        return r < 0 ? log_errno(r, "%m") : 0;
+        formatter_walk_diffable(&listing, &run->symbols, TIME_OF_VERSION, take, userdata);
+        return 0;
 }
 
 static void append_line(struct bytes line, void *text)

@@ -98,10 +98,9 @@ static void print_line(struct bytes line, void *file)
         fwrite(line.data, 1, line.size, file);
 }
 
-static int print_listing(const struct job *job, const struct listing *listing)
+static void print_listing(const struct job *job, const struct listing *listing)
 {
         CLEANUP(buffer_deinit) struct buffer name = { 0 };
-        CLEANUP(rows_deinit) struct rows rows = { 0 };
         const struct isa_traits *traits = isa_traits(listing->isa);
         const struct version *version = listing->version;
 
@@ -109,17 +108,19 @@ static int print_listing(const struct job *job, const struct listing *listing)
         buffer_append(&name, "", 1);
         exit_unless_allocated(!name.failed);
         printf("%s; %s\n", job->n_shown > 0 ? "\n" : "", (const char *)name.data);
-        if (arg.diffable)
-                return formatter_walk_diffable(listing, &job->symbols, job->time, print_line,
-                                               stdout);
+        if (arg.diffable) {
+                formatter_walk_diffable(listing, &job->symbols, job->time, print_line, stdout);
+                return;
+        }
 
         printf("; %s, %" PRIu32 " bytes at 0x%0*" PRIx64 "\n; %s", traits->name, version->size,
                2 * traits->pointer_size, listing->address, version_origin_name(version) ?: "there");
         print_time(job->history, "at", version->begin);
         print_time(job->history, "until", version->end);
         putchar('\n');
-        return rows_init(&rows, listing, &job->symbols, job->time, false)
-                       ?: rows_print(&rows, stdout);
+
+        CLEANUP(rows_deinit) struct rows rows = rows_make(listing, &job->symbols, job->time, false);
+        rows_print(&rows, stdout);
 }
 
 static void output_label(const char *key, size_t block, struct output *output)
@@ -164,15 +165,13 @@ static void output_place(const struct row *row, struct output *output)
 }
 
 /* Diffable rows omit all that tells of a place. */
-static int output_rows(struct rows *rows, struct output *output)
+static void output_rows(struct rows *rows, struct output *output)
 {
         static const char *const kinds[] = {
                 [FLOW_NEXT] = "plain", [FLOW_CALL] = "call", [FLOW_BRANCH] = "branch",
                 [FLOW_JUMP] = "jump",  [FLOW_TRAP] = "trap", [FLOW_DATA] = "data",
         };
         const struct listing *listing = rows->formatter.listing;
-        struct row row;
-        int r;
 
         if (!rows->formatter.diffable) {
                 output_begin_table(output, "loops");
@@ -182,7 +181,7 @@ static int output_rows(struct rows *rows, struct output *output)
         }
 
         output_begin_table(output, "instructions");
-        while ((r = rows_next(rows, &row)) > 0) {
+        for (struct row row; rows_next(rows, &row);) {
                 output_begin_row(output);
                 output_label("block", row.block, output);
                 output_text(output, "kind", NULL, kinds[row.instruction->flow]);
@@ -193,18 +192,14 @@ static int output_rows(struct rows *rows, struct output *output)
                 output_end(output);
         }
         output_end(output);
-        return r;
 }
 
-static int output_listing(const struct job *job, const struct listing *listing)
+static void output_listing(const struct job *job, const struct listing *listing)
 {
-        CLEANUP(rows_deinit) struct rows rows = { 0 };
+        CLEANUP(rows_deinit)
+        struct rows rows = rows_make(listing, &job->symbols, job->time, arg.diffable);
         const struct version *version = listing->version;
         struct output *output = job->output;
-
-        int r = rows_init(&rows, listing, &job->symbols, job->time, arg.diffable);
-        if (r < 0)
-                return r;
 
         output_begin_row(output);
         output_text(output, "name", NULL, (const char *)listing->function.name.data);
@@ -219,9 +214,8 @@ static int output_listing(const struct job *job, const struct listing *listing)
                                     ? NULL
                                     : instant_text(job->history, version->end).text);
         }
-        r = output_rows(&rows, output);
+        output_rows(&rows, output);
         output_end(output);
-        return r;
 }
 
 static int show(struct job *job, const struct version *version)
@@ -229,14 +223,16 @@ static int show(struct job *job, const struct version *version)
         CLEANUP(listing_deinit) struct listing listing = { 0 };
 
         int r = listing_init(&listing, job->history, version, arg.thumb);
-        if (r == 0)
-                r = job->output ? output_listing(job, &listing) : print_listing(job, &listing);
         if (r < 0) {
                 log_error("cannot disassemble %s at 0x%" PRIx64 ": %s",
                           (const char *)listing.function.name.data ?: "the function",
                           version->address, listing_strerror(r));
                 return r;
         }
+        if (job->output)
+                output_listing(job, &listing);
+        else
+                print_listing(job, &listing);
         job->n_shown++;
         return job->output ? output_print_some(job->output) : 0;
 }

@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -156,12 +157,9 @@ int perf_start(struct perf *perf, const struct perf_options *options, bool monot
                const char *path)
 {
         CLEANUP(freep)
-        const char **argv = calloc(options->n_words + OWN_WORDS_MAX, sizeof(*argv));
+        const char **argv = xcalloc(options->n_words + OWN_WORDS_MAX, sizeof(*argv));
         const char **word = argv;
         char pid_text[16];
-
-        if (!argv)
-                return log_errno(-ENOMEM, "cannot start perf: %m");
 
         *word++ = "perf";
         *word++ = "record";

@@ -127,7 +127,7 @@ static const char *find_conflict(void)
 /* A directory beside the output, for perf's own file. Returns a new string, or NULL. */
 static char *make_workspace(const char *output)
 {
-        CLEANUP(freep) char *directory = text_format("%s.XXXXXX", output);
+        CLEANUP(freep) char *directory = allocated(text_format("%s.XXXXXX", output));
         struct stat status;
 
         if (stat(output, &status) == 0 && !S_ISREG(status.st_mode)) {
@@ -136,7 +136,7 @@ static char *make_workspace(const char *output)
         }
 
         child_hold_signals();
-        if (directory && mkdtemp(directory))
+        if (mkdtemp(directory))
                 return STEAL(directory);
         log_errno(negative_errno(), "cannot write %s: %m; choose another with -o", output);
         return NULL;
@@ -145,31 +145,34 @@ static char *make_workspace(const char *output)
 /* Like perf, keeps the previous recording as NAME.old. */
 static int set_aside(const char *name)
 {
-        CLEANUP(freep) char *old = text_format("%s.old", name);
-
-        if (!old || (rename(name, old) < 0 && errno != ENOENT))
+        if (rename(name, TEXT_PRINT(PATH_MAX + 8, "%s.old", name)) < 0 && errno != ENOENT)
                 return log_errno(negative_errno(), "cannot write %s: %m", name);
         return 0;
 }
 
-static int name_code(const char *recorded, const char *output)
+/* Allocates nothing, since the failure may be a lack of memory. */
+static void keep_raw(void *recorded)
+{
+        const char *raw = TEXT_PRINT(PATH_MAX + 8, "%s.raw", arg.output);
+
+        if (set_aside(raw) == 0 && rename(recorded, raw) == 0)
+                log_info("the recording is kept, without names for JIT code, as %s", raw);
+}
+
+static int name_code(char *recorded)
 {
         CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
+        struct inject_options injection = { .input = recorded, .output = arg.output };
+        ON_OUT_OF_MEMORY(keep_raw, recorded);
 
-        int r = set_aside(output)
-                        ?: naming_inject(
-                                   (struct inject_options){ .input = recorded, .output = output },
-                                   &report);
-        if (r == 0) {
-                naming_log(&report);
-                log_info("the recording is ready: perf report -i %s", output);
-                return 0;
+        int r = set_aside(arg.output) ?: naming_inject(injection, &report);
+        if (r < 0) {
+                keep_raw(recorded);
+                return r;
         }
-
-        CLEANUP(freep) char *raw = text_format("%s.raw", output);
-        if (raw && set_aside(raw) == 0 && rename(recorded, raw) == 0)
-                log_info("the recording is kept, without names for JIT code, as %s", raw);
-        return r;
+        naming_log(&report);
+        log_info("the recording is ready: perf report -i %s", arg.output);
+        return 0;
 }
 
 static enum clock_kind choose_clock(const json_object *status)
@@ -243,6 +246,11 @@ static int record_to(const char *path, bool converts_tsc, int *status)
         return r;
 }
 
+static void remove_workspace(void *workspace)
+{
+        io_remove_tree(workspace);
+}
+
 /* Returns a status as waitpid() gives it. */
 static int record(void)
 {
@@ -254,13 +262,12 @@ static int record(void)
         if (!workspace)
                 return W_EXITCODE(EXIT_FAILURE, 0);
 
+        ON_OUT_OF_MEMORY(remove_workspace, workspace);
+
         /* perf prints this name, and its --quiet would hide its warnings too. */
-        CLEANUP(freep) char *recorded = text_format("%s/temporary", workspace);
-        if (recorded)
-                r = record_to(recorded, converts_tsc, &status) ?: name_code(recorded, arg.output);
-        else
-                r = log_errno(-ENOMEM, "%m");
-        io_remove_tree(workspace);
+        CLEANUP(freep) char *recorded = allocated(text_format("%s/temporary", workspace));
+        r = record_to(recorded, converts_tsc, &status) ?: name_code(recorded);
+        remove_workspace(workspace);
         return r < 0 && status == 0 ? W_EXITCODE(EXIT_FAILURE, 0) : status;
 }
 
