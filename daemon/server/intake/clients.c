@@ -98,6 +98,16 @@ void clients_admit_waiting(struct clients *clients)
         listener_accept_all(&clients->listener);
 }
 
+void clients_admit_from(struct clients *clients, pid_t pid)
+{
+        struct client *client, *next;
+
+        TAILQ_FOREACH_SAFE(client, &clients->newcomers, link, next)
+                if (client->peer.credentials.pid == pid)
+                        read_message(client);
+        listener_accept_some(&clients->listener);
+}
+
 static struct stream *find_sourceless(struct captures *captures, pid_t pid, uint64_t id)
 {
         struct stream *found = NULL;

@@ -17,6 +17,9 @@ void clients_accept(void *userdata, int fd);
 /* Reads each hello that has been sent by now. Not to be called with a batch under way. */
 void clients_admit_waiting(struct clients *clients);
 
+/* The same for one process, with bounded work for others that have yet to be accepted. */
+void clients_admit_from(struct clients *clients, pid_t pid);
+
 /* Takes up the connections, rings and dumps that systemd kept, once the captures are back. */
 void clients_restore(struct clients *clients);
 

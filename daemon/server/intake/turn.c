@@ -21,8 +21,6 @@ static void begin_round(struct capture *capture, struct clients *clients)
         bool has_records = false;
 
         schedule->horizon = capture_now(capture);
-        if (capture->captures->tracker)
-                tracker_drain(capture->captures->tracker);
 
         /* The tracker lets events gather, but an unmap must not come after later records. */
         if (capture->captures->tracker)
@@ -32,7 +30,7 @@ static void begin_round(struct capture *capture, struct clients *clients)
         if (capture_has_ended(capture))
                 clients_admit_waiting(clients);
         else
-                listener_accept_some(&clients->listener);
+                clients_admit_from(clients, capture->process.pid);
         schedule->round = now;
 
         /* In this order, no record from after a change of credentials gets into the old capture. */
