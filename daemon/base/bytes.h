@@ -52,9 +52,13 @@ static inline bool bytes_take_string(struct bytes *bytes, struct bytes *ret_stri
 /* For a structure that grows over versions: what is absent reads as zeros, the excess is left. */
 static inline void bytes_read_padded(struct bytes bytes, void *value, size_t size)
 {
+        if (bytes.size >= size) {
+                memcpy(value, bytes.data, size);
+                return;
+        }
         memset(value, 0, size);
         if (bytes.size > 0)
-                memcpy(value, bytes.data, bytes.size < size ? bytes.size : size);
+                memcpy(value, bytes.data, bytes.size);
 }
 
 #define BYTES_HASH_START UINT64_C(0xcbf29ce484222325)

@@ -37,9 +37,10 @@ const struct range *rangemap_next(const struct rangemap *map, uint64_t address);
 static inline const struct range *rangemap_first_in(const struct rangemap *map, uint64_t start,
                                                     uint64_t end)
 {
-        const struct range *range = rangemap_next(map, start);
+        const struct range *range =
+                start < end && start < map->root.end ? rangemap_next(map, start) : NULL;
 
-        return range && range->start < end && start < end ? range : NULL;
+        return range && range->start < end ? range : NULL;
 }
 
 static inline const struct range *rangemap_at(const struct rangemap *map, uint64_t address)

@@ -44,8 +44,12 @@ static int on_began(void *userdata, enum layer layer, struct range *range, const
 
 static void on_ended(void *userdata, enum layer layer, const struct range *range, uint64_t time)
 {
-        if (layer == LAYER_FUNCTIONS)
-                note_stale(userdata, range->start, range->end);
+        struct code *code = userdata;
+
+        /* A name that is only replaced leaves nothing stale, and is by far the most common case. */
+        if (layer == LAYER_FUNCTIONS &&
+            (range->start != code->incoming.start || range->end != code->incoming.end))
+                note_stale(code, range->start, range->end);
 }
 
 void code_init(struct code *code, struct journal *journal)
@@ -211,14 +215,20 @@ static int apply(struct code *code, const struct fact *fact)
         uint64_t end = sum_u64(start, is_move ? model_move_size(&code->model, fact) : fact->size);
 
         code->journal->latest = max_u64(code->journal->latest, fact->time);
+        if (fact->type == FACT_LOAD && !late &&
+            !rangemap_first_in(&code->model.layers[LAYER_GAPS], start, end))
+                code->incoming = (struct range){ .start = start, .end = end };
         int r = model_apply(&code->model, fact);
+        code->incoming = (struct range){ 0 };
         if (is_move || fact->type == FACT_LOAD) {
                 if (late)
                         restate_later(code, start, end, fact->time);
                 /* It may have come within a gap's window. */
-                note_unmasked(code, start, end);
+                if (rangemap_first_in(&code->model.layers[LAYER_GAPS], start, end))
+                        note_unmasked(code, start, end);
         }
-        code_mask(code);
+        if (!code_is_masked(code))
+                code_mask(code);
 
         /* Short of memory it is stored all the same, and only the dump may suffer. */
         return r == -ENOENT ? r : 0;

@@ -12,10 +12,11 @@
 
 struct code {
         struct journal *journal;
-        struct model model; /* a function's value locates its latest records */
-        uint64_t dump_time; /* of what is written now. It only rises, as samply needs */
-        uint64_t locator;   /* for the function that is about to begin */
-        uint64_t largest;   /* of the functions so far */
+        struct model model;    /* a function's value locates its latest records */
+        uint64_t dump_time;    /* of what is written now. It only rises, as samply needs */
+        uint64_t locator;      /* for the function that is about to begin */
+        struct range incoming; /* its addresses, if it is sure to have them */
+        uint64_t largest;      /* of the functions so far */
 
         struct rangemap stale; /* covers the names that have ended, which the dump still has */
         struct range unmasked; /* covers the gaps that may lack a placeholder */

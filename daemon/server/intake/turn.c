@@ -56,7 +56,7 @@ static int merge(struct capture *capture, uint64_t now)
         TAILQ_FOREACH(stream, &capture->streams, link)
                 peek(stream, now);
 
-        for (uint64_t bytes_read = 0;;) {
+        for (uint64_t bytes_read = 0, n_taken = 0;; n_taken++) {
                 uint64_t time = backlog_next_time(&capture->schedule.backlog);
                 struct stream *earliest = NULL;
                 bool blind = false;
@@ -70,9 +70,12 @@ static int merge(struct capture *capture, uint64_t now)
                 }
                 if (time > horizon)
                         return 1;
+
+                /* The bytes bound a record from a memfd, so most need no look at the clock. */
+                bool bounded = earliest && stream_has_memfd(earliest) && n_taken % 64 != 0;
                 if (bytes_read >= TURN_BYTES ||
                     writer_pending(&capture->journal.writer) >= TURN_BYTES ||
-                    now_ns(CLOCK_MONOTONIC) - now > TURN_TIME)
+                    (!bounded && now_ns(CLOCK_MONOTONIC) - now > TURN_TIME))
                         return 0;
 
                 if (earliest) {
