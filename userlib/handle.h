@@ -61,6 +61,7 @@ struct jitdump {
         _Atomic bool must_resend;
         _Atomic bool had_ring;     /* in this process, or in one that it was forked from */
         _Atomic bool takes_timers; /* by the latest welcome, which may be the parent's */
+        _Atomic uint32_t largest;  /* spares most loads a look at drops_largest_function */
         uint64_t wait;
 
         /* The latest stamp on each clock. In a child, it dates the code that came with the fork. */

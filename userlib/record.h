@@ -60,14 +60,23 @@ static inline void note_largest(_Atomic uint64_t *largest, uint64_t value)
 int record_begin(struct record *record, struct jitdump *handle, struct wire_record header,
                  uint64_t extent);
 
+/* Passing the header itself to a slow path would keep it in memory on the fast one. */
+#define header_copy(header)                                                                        \
+        ((struct wire_record){ .type = (header).type,                                              \
+                               .clock = (header).clock,                                            \
+                               .time = (header).time,                                              \
+                               .address = (header).address })
+
 /* The same, for the call whose speed counts most. */
 static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdump *handle,
                                              struct wire_record header, uint64_t extent)
 {
         if (unlikely(!handle))
                 return -ENOTCONN;
-        if (header.type == WIRE_RECORD_LOAD)
+        if (header.type == WIRE_RECORD_LOAD && unlikely(extent > load_relaxed(&handle->largest))) {
                 note_largest(&drops_largest_function, extent);
+                store_relaxed(&handle->largest, (uint32_t)extent);
+        }
 
         record->handle = handle;
         record->patience = (struct patience){ .duration = handle->wait };
@@ -75,7 +84,9 @@ static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdu
         if (unlikely(!record->ring)) {
                 int r = record_find_ring(record);
                 if (r < 0)
-                        return handle->had_ring ? record_drop(handle, header, extent, r) : r;
+                        return handle->had_ring
+                                       ? record_drop(handle, header_copy(header), extent, r)
+                                       : r;
         }
 
         struct ring *ring = record->ring;
@@ -93,7 +104,7 @@ static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdu
                                 &record->position))) {
                 record->start = (uint8_t *)(ring_slot(ring, record->position) + 1);
         } else {
-                int r = record_find_room(record, header, extent);
+                int r = record_find_room(record, header_copy(header), extent);
                 if (r < 0)
                         return r;
         }
