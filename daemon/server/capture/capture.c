@@ -12,9 +12,6 @@
 
 #define TIMER_ACCURACY_US 500
 
-/* Most unmaps are of data, and none is in a hurry. */
-#define DEFERRED_DELAY (20 * NS_PER_MS)
-
 void capture_free(struct capture *capture)
 {
         assert(TAILQ_EMPTY(&capture->streams) && !capture->lineage.inheritance);
@@ -256,7 +253,7 @@ void capture_defer(struct capture *capture, const struct fact *fact, bool option
         if (backlog_add(&capture->schedule.backlog, (struct backlog_item){ *fact, optional }) < 0 &&
             !optional)
                 journal_keep_gap(&capture->journal, &gap);
-        capture_schedule(capture, DEFERRED_DELAY);
+        capture_schedule(capture, CAPTURE_DEFERRED_DELAY);
 }
 
 void capture_store_deferred(struct capture *capture, bool blind)

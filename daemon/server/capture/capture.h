@@ -14,6 +14,9 @@
 
 #define CAPTURES_PID_BUCKETS 1024
 
+/* Most unmaps are of data, and none is in a hurry. */
+#define CAPTURE_DEFERRED_DELAY (20 * NS_PER_MS)
+
 struct captures {
         struct loop *loop;
         struct journals journals;

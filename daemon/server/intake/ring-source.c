@@ -137,7 +137,7 @@ static uint64_t renew_lease(struct stream *stream, uint64_t now)
 
         /* A producer moves the head and then looks at wake_time; we do the reverse. */
         atomic_store(wake_time, 0);
-        return ring_head(&source->ring) != source->goal ||
+        return ring_head(&source->ring) != stream->cursor.position ||
                                drops_have_news(&source->drops, stream, source->ring.shared)
                        ? POLL_INTERVAL
                        : TIME_NEVER;
@@ -148,7 +148,7 @@ static uint64_t next_round(const struct stream *stream)
         const struct ring_source *source = source_of(stream);
         uint64_t unread = ring_head(&source->ring) - stream->cursor.position;
 
-        if (stream->cursor.position != source->goal || unread >= source->ring.size / 8 ||
+        if (unread >= source->ring.size / 8 ||
             (unread > 0 && atomic_load(&source->ring.shared->waiting)))
                 return 0;
         if (source->refill_time >= POLL_INTERVAL)

@@ -140,8 +140,10 @@ void turn_take(struct capture *capture, void *userdata)
 
         if (progress == PROGRESS_LAST)
                 finish(capture);
-        else if (r == 0 || (r > 0 && (capture_has_ended(capture) || schedule->backlog.n_items > 0)))
+        else if (r == 0 || (r > 0 && capture_has_ended(capture)))
                 capture_schedule(capture, 0);
+        else if (schedule->backlog.n_items > 0)
+                capture_schedule(capture, CAPTURE_DEFERRED_DELAY);
 }
 
 void turn_tick(struct capture *capture)
