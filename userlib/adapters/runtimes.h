@@ -24,10 +24,16 @@
 #define PYTHON_FIRST_MINOR_WITH_JITDUMP 13
 
 #define STATISTICS_VARIABLE "JITDUMP_STATISTICS"
+#define CALL_STACKS_VARIABLE "JITDUMP_CALL_STACKS"
+
+static inline bool variable_is_on(const char *name)
+{
+        const char *value = getenv(name);
+
+        return value && *value && strcmp(value, "0") != 0;
+}
 
 static inline bool statistics_are_wanted(void)
 {
-        const char *value = getenv(STATISTICS_VARIABLE);
-
-        return value && *value && strcmp(value, "0") != 0;
+        return variable_is_on(STATISTICS_VARIABLE);
 }

@@ -78,7 +78,8 @@ void environment_switch_on(struct setup *setup)
                 if (!(*it)->switch_on)
                         continue;
 
-                CLEANUP(freep) char *adapter = setup_find_adapter((*it)->adapter);
+                CLEANUP(freep)
+                char *adapter = (*it)->adapter ? setup_find_adapter((*it)->adapter) : NULL;
                 (*it)->switch_on(setup, adapter);
         }
 }

@@ -11,6 +11,8 @@ static bool print_env;
 static const struct verb_option options[] = {
         { "clock", 0, "tsc|monotonic", LAUNCH_HELP_CLOCK, .parse = verb_parse_clock,
           .to = &setup.clock },
+        { "call-stacks", .help = "switch on what whole call stacks need, as 'record -g' does",
+          .flag = &setup.call_stacks },
         { "statistics", .help = LAUNCH_HELP_STATISTICS, .flag = &setup.statistics },
         { "print-env", .help = "print the set-up, for a unit file or a container",
           .flag = &print_env },
@@ -43,7 +45,7 @@ static int run_main(char **command, bool json)
 
 const struct verb verb_run = {
         .name = "run",
-        .arguments = "[--clock CLOCK] [--statistics] {-- COMMAND... | --print-env [--json]}",
+        .arguments = "[OPTION...] {-- COMMAND... | --print-env [--json]}",
         .summary = "Run a command, and capture its JIT code and that of its children",
         .description = "Uses the daemon that is running, or starts one for the command. The exit\n"
                        "status is the command's.\n",

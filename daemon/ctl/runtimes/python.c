@@ -11,9 +11,21 @@ static const char *find_obstacle(const char *file)
         return NULL;
 }
 
+/* The preload adapter does the rest. */
+static void switch_on(struct setup *setup, const char *adapter)
+{
+        if (setup->call_stacks)
+                setup_set(CALL_STACKS_VARIABLE, "1");
+}
+
 const struct runtime runtime_python = {
         .name = "python",
         .title = "CPython",
         .files = { "?(lib)python[23].+([0-9])*([dmt])?(.so*)" },
         .find_obstacle = find_obstacle,
+        .proviso = "its functions show only in call stacks, which 'record -g' or "
+                   "'run --call-stacks' must ask for",
+        .only_call_stacks = true,
+        .switch_on = switch_on,
+        .variables = { CALL_STACKS_VARIABLE },
 };

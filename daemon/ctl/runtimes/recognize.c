@@ -10,8 +10,6 @@
 #include "ctl/runtimes/runtimes.h"
 #include "store/statedir.h"
 
-#define RUN "jitdumpctl run --"
-
 static const struct runtime unknown;
 
 /* The path in a line of /proc/PID/maps, if that maps a file as code. */
@@ -113,6 +111,8 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
         if (pid != 0 && recognition->runtime->load_agent)
                 return allocated(text_format("jitdumpctl attach %d", pid));
 
+        const char *run = recognition->runtime->only_call_stacks ? "jitdumpctl run --call-stacks --"
+                                                                 : "jitdumpctl run --";
         CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
         CLEANUP(buffer_deinit) struct buffer command = { 0 };
         CLEANUP(freep) char *word = NULL;
@@ -120,12 +120,12 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
 
         if (!file || getdelim(&word, &size, '\0', file) <= 0 ||
             !can_be_repeated(recognition->runtime, word))
-                return allocated(strdup(RUN " COMMAND"));
+                return allocated(text_format("%s COMMAND", run));
 
         do {
                 buffer_append(&command, " ", 1);
                 text_append_shell_word(&command, word);
         } while (getdelim(&word, &size, '\0', file) > 0);
         exit_unless_allocated(!command.failed);
-        return allocated(text_format(RUN "%.*s", (int)command.size, command.data));
+        return allocated(text_format("%s%.*s", run, (int)command.size, command.data));
 }

@@ -17,7 +17,8 @@ struct runtime {
         /* Advice, as clauses. The first tells from its file why nothing can capture it, or is NULL.
          */
         const char *(*find_obstacle)(const char *file);
-        const char *proviso; /* what else the user must see to */
+        const char *proviso;   /* what else the user must see to */
+        bool only_call_stacks; /* it is left alone unless those are wanted */
         enum {
                 ARGUMENTS_KEPT,
                 ARGUMENTS_MAY_BE_A_TITLE, /* a program may write over them */

@@ -26,6 +26,8 @@ class Runtime:
     listed: bool = True
     # What doctor must say of this runtime, and of no other.
     advice: Optional[str] = None
+    # What `run` needs to capture it.
+    flags: tuple = ()
 
     # It spends its time in a function whose name matches, and on these lines.
     hot: Optional[Callable] = None
@@ -86,7 +88,8 @@ RUNTIMES = {runtime.name: runtime for runtime in [
             idle=lambda: command("php", "-dopcache.enable_cli=1", "-dopcache.jit=tracing",
                                  "-dopcache.jit_buffer_size=16M",
                                  "-r", "echo PHP_EOL; fgets(STDIN);")),
-    Runtime("python", listed=False,
+    Runtime("python", listed=False, flags=("--call-stacks",), advice="--call-stacks",
+            remedy="jitdumpctl run --call-stacks -- {command}",
             idle=lambda: [str(new_python()), "-c", IDLE_PY],
             hot=lambda: [new_python(), STOCK / "hot.py"], hot_name="py::hot:",
             killed=lambda: [new_python(), "-c",

@@ -26,6 +26,11 @@ def site(site):
     return site
 
 
+@pytest.fixture
+def call_stacks(site):
+    site.env["JITDUMP_CALL_STACKS"] = "1"
+
+
 def hot(name):
     return RUNTIMES[name].hot()
 
@@ -74,7 +79,8 @@ def test_python_functions_are_in_the_call_chains(site):
 @each_runtime_with("hot")
 def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, runtime):
     wrapped = ["sh", "-c", '"$@"; exit 7', "wrapper", *runtime.hot()]
-    alone, captured = site.run(*wrapped, status=7), site.ctl("run", "--", *wrapped, status=7)
+    alone, captured = (site.run(*wrapped, status=7),
+                       site.ctl("run", *runtime.flags, "--", *wrapped, status=7))
     assert (captured.stdout, captured.stderr) == (alone.stdout, alone.stderr)
 
     (capture,) = dumps_of(site, runtime.name)
@@ -84,7 +90,7 @@ def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, runtime
 
 
 @each_runtime_with("hot")
-def test_without_a_daemon_nothing_is_switched_on(site, runtime):
+def test_without_a_daemon_nothing_is_switched_on(site, call_stacks, runtime):
     process = site.spawn(*runtime.hot(), env={"LD_PRELOAD": ADAPTER}, stdin=None)
     assert process.stdout.read() and process.wait() == 0
     assert strays(site, process.pid) == []
@@ -143,7 +149,7 @@ def test_a_runtime_that_drops_its_privileges_is_followed(site, daemon):
 
 @each_runtime_with("killed")
 def test_the_last_function_survives_a_signal(site, daemon, runtime):
-    site.ctl("run", "--", *runtime.killed(), status=-signal.SIGKILL)
+    site.ctl("run", *runtime.flags, "--", *runtime.killed(), status=-signal.SIGKILL)
 
     (capture,) = dumps_of(site, runtime.name)
     assert any(re.match(runtime.last_name, name) for name in site.dump(capture["pid"]).names)
@@ -163,7 +169,7 @@ def test_node_children_and_workers(site, daemon):
 
 
 @pytest.mark.parametrize("track", ["clients", "off"])
-def test_a_forked_python_has_its_own_code_and_its_parents(site, track):
+def test_a_forked_python_has_its_own_code_and_its_parents(site, call_stacks, track):
     site.start_daemon("--track", track)
     script = """
 import os
@@ -200,7 +206,7 @@ def test_the_users_node_options_and_log_are_kept(site, daemon):
     lambda: [hot("erlang")[0], "+JPperf", "map", "-noshell", "-eval",
              "io:put_chars(os:getpid()), halt()."],
 ], ids=["python", "erlang"])
-def test_the_users_perf_map_is_kept(site, daemon, command):
+def test_the_users_perf_map_is_kept(site, call_stacks, daemon, command):
     perf_map = pathlib.Path(f"/tmp/perf-{int(site.ctl('run', '--', *command()).stdout)}.map")
     size = perf_map.stat().st_size
     perf_map.unlink()
@@ -220,19 +226,19 @@ def test_each_engine_of_lli_is_captured_once(site, daemon, engine):
     lambda: [new_python(), "-c", "import os; os.execve('/usr/bin/env', ['env'], os.environ)"],
     lambda: ["sh", "-c", "env"],
 ], ids=["node", "python", "sh"])
-def test_children_inherit_no_switch(site, daemon, command):
+def test_children_inherit_no_switch(site, call_stacks, daemon, command):
     variables = site.ctl("run", "--", *command(), env={"NODE_OPTIONS": "--no-warnings"}).stdout
     assert re.findall(r"^(?:NODE_OPTIONS|PYTHON|DOTNET).*", variables, re.MULTILINE) == \
         ["NODE_OPTIONS=--no-warnings"]
 
 
-def test_a_scripts_arguments_are_not_the_runtimes(site, daemon):
+def test_a_scripts_arguments_are_not_the_runtimes(site, call_stacks, daemon):
     site.ctl("run", "--", *hot("node"), "--log-level=info", "--profile", "dev")
     site.ctl("run", "--", new_python(), "-Ic", "", "-X", "perf")
     assert dumps_of(site, "python") and strays(site, 0) == []
 
 
-def test_a_program_that_closes_all_descriptors_keeps_its_files_clean(site, daemon):
+def test_a_program_that_closes_all_descriptors_keeps_its_files_clean(site, call_stacks, daemon):
     script = """
 import os
 os.closerange(3, 1000)
@@ -245,7 +251,7 @@ later()
     assert "py::later:<string>" in site.dump(pid).names
 
 
-def test_a_dump_stops_growing_when_its_daemon_has_gone(site, daemon):
+def test_a_dump_stops_growing_when_its_daemon_has_gone(site, call_stacks, daemon):
     script = """
 import os
 print(flush=True)

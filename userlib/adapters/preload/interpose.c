@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The C library's functions that the adapter stands in for. Each passes its call on untouched,
- * unless it concerns a runtime's dump or log.
+ * unless it concerns a runtime's dump or log, or the stacks that its switch needs.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 
 #include "divert.h"
 #include "records.h"
+#include "stacks.h"
 #include "system.h"
 
 struct original {
@@ -32,6 +33,8 @@ typedef FILE *fopen_function(const char *, const char *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
 typedef ssize_t writev_function(int, const struct iovec *, int);
+typedef int create_function(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+typedef int getattr_function(pthread_t, pthread_attr_t *);
 
 STAND_IN(start_function, __libc_start_main);
 STAND_IN(open_function, open);
@@ -41,6 +44,8 @@ STAND_IN(fopen_function, fopen64);
 STAND_IN(fdopen_function, fdopen);
 STAND_IN(setvbuf_function, setvbuf);
 STAND_IN(writev_function, writev);
+STAND_IN(create_function, pthread_create);
+STAND_IN(getattr_function, pthread_getattr_np);
 
 static void *original(struct original *which)
 {
@@ -50,16 +55,22 @@ static void *original(struct original *which)
 }
 
 static main_function *program_main;
+static struct command program_command;
+
+static int call_main(void)
+{
+        return program_main(program_command.argc, program_command.argv, environ);
+}
 
 /* Unlike a constructor, this can give the program other arguments. */
 static int enter_main(int argc, char **argv, char **environment)
 {
-        /* Static, so that the last call can be a jump and keep us out of the program's stacks. */
-        static struct command command;
+        program_command = (struct command){ argc, argv };
+        runtimes_switch_on(&program_command);
+        stacks_run_main(call_main);
 
-        command = (struct command){ argc, argv };
-        runtimes_switch_on(&command);
-        return program_main(command.argc, command.argv, environ);
+        /* As a jump, this keeps us out of the program's call stacks. */
+        return call_main();
 }
 
 int our___libc_start_main(main_function *main, int argc, char **argv, void *init, void *fini,
@@ -152,4 +163,24 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
         if (runtime && runtime->write_record)
                 return runtime->write_record(fd, parts, n_parts);
         return ((writev_function *)original(&libc_writev))(fd, parts, n_parts);
+}
+
+int our_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
+                       void *argument)
+{
+        create_function *create = original(&libc_pthread_create);
+        pthread_attr_t deep;
+
+        if (stacks_deepen_thread(attributes, &deep) && create(thread, &deep, start, argument) == 0)
+                return 0;
+        return create(thread, attributes, start, argument);
+}
+
+int our_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+        int error = ((getattr_function *)original(&libc_pthread_getattr_np))(thread, attributes);
+
+        if (error == 0)
+                stacks_describe(thread, attributes);
+        return error;
 }

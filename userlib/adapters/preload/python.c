@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "adapters/runtimes.h"
+#include "daemon.h"
 #include "loaded.h"
 #include "runtime.h"
+#include "stacks.h"
 
 #define FIRST_VERSION_WITH_JITDUMP (3UL << 24 | PYTHON_FIRST_MINOR_WITH_JITDUMP << 16)
 
@@ -25,17 +27,25 @@ static bool wants_map(const struct command *command)
         return command_variable("PYTHONPERFSUPPORT") != NULL;
 }
 
-/* By an argument, as os.environ is filled before a variable could be taken back. */
+/*
+ * The trampolines serve only call stacks, and make each Python call a C call, which takes time and
+ * stack. An argument asks for them, as os.environ is filled before a variable could be taken back.
+ */
 static void switch_on(struct command *command)
 {
         const unsigned long *version = loaded_symbol("Py_Version");
-        const char *jit = command_variable("PYTHON_JIT");
+
+        if (!variable_is_on(CALL_STACKS_VARIABLE) || *version < FIRST_VERSION_WITH_JITDUMP ||
+            !command_is(command, PATTERNS("python*")))
+                return;
 
         /* The dump would displace a perf map, or CPython's own JIT. */
-        if (version && *version >= FIRST_VERSION_WITH_JITDUMP &&
-            command_is(command, PATTERNS("python*")) && (!jit || strcmp(jit, "0") == 0) &&
-            !command_variable("PYTHON_PERF_JIT_SUPPORT") && !wants_map(command))
-                command_insert(command, "-X", "perf_jit");
+        if (variable_is_on("PYTHON_JIT") || command_variable("PYTHON_PERF_JIT_SUPPORT") ||
+            wants_map(command) || !daemon_is_there())
+                return;
+
+        command_insert(command, "-X", "perf_jit");
+        stacks_deepen();
 }
 
 const struct runtime preload_python = {
