@@ -303,6 +303,27 @@ static int read_feature(struct header *header, unsigned feature, struct file_sec
         return r ?: learn_feature(header, reader, section->offset, buffer_bytes(&content));
 }
 
+/* perf gives the size of the data last of all. What it wrote until it was killed is still good. */
+static void measure_unfinished(struct header *header)
+{
+        struct file_section *data = &header->file.data;
+        const struct input *input = header->input;
+        struct records records;
+        struct record record;
+
+        if (data->offset > input->size)
+                return;
+        records_init(&records, input,
+                     (struct file_section){ data->offset, input->size - data->offset }, false);
+        while (records_next(&records, &record) > 0)
+                data->size = records.position - data->offset;
+        records_deinit(&records);
+
+        input->error->message[0] = '\0';
+        memset(header->file.features, 0, sizeof(header->file.features));
+        header->info.unfinished = true;
+}
+
 static int read_sections(struct header *header)
 {
         const struct file_header *file = &header->file;
@@ -312,6 +333,8 @@ static int read_sections(struct header *header)
                                  "%s is one part of a recording made with perf record --threads; "
                                  "record again without that option",
                                  header->input->name);
+        if (file->data.size == 0)
+                measure_unfinished(header);
         if (file->data.size == 0)
                 return input_damaged(header->input, offsetof(struct file_header, data.size),
                                      "the size of its data is 0, so perf record is still "

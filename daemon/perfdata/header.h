@@ -23,6 +23,7 @@ struct recording_info {
         uint64_t modified;           /* as in struct input */
         char host[65];               /* "" if unknown */
         bool has_trace;              /* AUXTRACE: the samples do not tell what ran */
+        bool unfinished;             /* perf was killed, or still runs: there are no features */
 };
 
 struct attribute {

@@ -2,6 +2,7 @@
 #include "perfdata/recording.h"
 
 #include "base/alloc.h"
+#include "perfdata/preamble.h"
 
 #define EVENTS_PER_PROGRESS 16384
 
@@ -12,10 +13,12 @@ int recording_open(const char *path, const char *scratch_dir, struct error *erro
         struct input *input = &recording->input;
         struct header *header = &recording->header;
 
-        int r = input_init(input, path, scratch_dir, error) ?: header_init(header, input);
+        int r = input_init(input, path, scratch_dir, error) ?: header_init(header, input) ?: preamble_load(path, header, &recording->preamble);
         if (r < 0)
                 return r;
         records_init(&recording->records, input, header->file.data, header->is_pipe);
+        recording->records.unfinished = header->info.unfinished;
+        recording->unread_preamble = buffer_bytes(&recording->preamble);
         *ret_recording = STEAL(recording);
         return 0;
 }
@@ -26,6 +29,7 @@ void recording_free(struct recording *recording)
         header_deinit(&recording->header);
         records_deinit(&recording->records);
         buffer_deinit(&recording->scratch);
+        buffer_deinit(&recording->preamble);
         free(recording);
 }
 
@@ -33,7 +37,9 @@ int recording_next(struct recording *recording, struct event *ret_event)
 {
         struct record record;
 
-        int r = records_next(&recording->records, &record);
+        int r = recording->unread_preamble.size > 0
+                        ? preamble_take(&recording->unread_preamble, &record)
+                        : records_next(&recording->records, &record);
         if (r <= 0)
                 return r ?: header_check(&recording->header);
 
@@ -59,6 +65,7 @@ int recording_next(struct recording *recording, struct event *ret_event)
 void recording_rewind(struct recording *recording)
 {
         records_seek(&recording->records, recording->header.file.data.offset);
+        recording->unread_preamble = buffer_bytes(&recording->preamble);
         recording->n_read = 0;
         recording->n_rewinds++;
 }

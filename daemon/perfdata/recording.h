@@ -13,6 +13,8 @@ struct recording {
         struct header header;
         struct records records;
         struct buffer scratch;
+        struct buffer preamble;
+        struct bytes unread_preamble;
 
         uint64_t n_read;    /* records, in this pass */
         uint64_t n_learned; /* in the longest pass */

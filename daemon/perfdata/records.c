@@ -224,7 +224,8 @@ static int next_unpacked(struct records *records, struct record *ret_record)
 static int check_end(struct records *records)
 {
         /* What does not fit its last compressed record, perf record never writes. */
-        if (window_bytes(&records->unpacked).size == 0 || records->overflowed)
+        if (window_bytes(&records->unpacked).size == 0 || records->overflowed ||
+            records->unfinished)
                 return 0;
         return input_damaged(records->input, records->position,
                              "the compressed data ends within a record");

@@ -23,7 +23,8 @@ struct window {
 struct records {
         const struct input *input;
         bool is_pipe;
-        uint64_t end; /* of the data */
+        bool unfinished; /* so the compressed data may end anywhere */
+        uint64_t end;    /* of the data */
 
         struct window file;
         uint64_t position; /* in the file, of the window's start */

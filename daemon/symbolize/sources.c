@@ -333,6 +333,9 @@ int sources_init(struct sources *sources, const struct source_paths *paths,
         int r = 0;
 
         *sources = (struct sources){ 0 };
+        if (info->unfinished)
+                note(&search,
+                     "perf did not finish the recording, so its last samples may be missing");
         for (size_t i = 0; r == 0 && i < paths->n_captures; i++)
                 r = add_forced(&search, paths->captures[i]);
         for (struct process *process = NULL; (process = processes_next(processes, process));)

@@ -170,6 +170,11 @@ int child_wait(struct child *child)
         return reap(child);
 }
 
+int child_wait_undisturbed(struct child *child)
+{
+        return reap(child);
+}
+
 bool child_await(const struct child *child, int fd)
 {
         CLEANUP(closep) int pidfd = pidfd_open(child->pid, 0);

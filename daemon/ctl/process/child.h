@@ -42,6 +42,9 @@ int child_release(struct child *child);
 /* Returns a status as waitpid() gives it. */
 int child_wait(struct child *child);
 
+/* The same, but passes no signal on. */
+int child_wait_undisturbed(struct child *child);
+
 /* Sends SIGTERM, and SIGKILL if that does not do. Returns a status like child_wait(). */
 int child_stop(struct child *child);
 

@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/pidfd.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -16,6 +15,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/perfevent.h"
+#include "perfdata/preamble.h"
 #include "store/counter.h"
 
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
@@ -119,9 +119,32 @@ static bool any_has_ended(const glob_t *threads)
         return false;
 }
 
-/* perf gives up in silence if a thread that it has listed ends before the recording is on. */
-static int start_recorder(struct perf *perf, const char **argv, const struct perf_options *options,
-                          bool has_command)
+static int describe_processes(const struct perf_options *options, const char *path)
+{
+        int r = preamble_write(path, options->pids, options->n_pids);
+
+        return r < 0 ? log_errno(r, "cannot note the process's mappings beside %s: %m", path) : 0;
+}
+
+/* Ends perf's words, of which the last -o wins. */
+static void end_words(const char **word, bool describes_processes, const char *path)
+{
+        if (!describes_processes)
+                *word++ = "--synth=no";
+        *word++ = "-o";
+        *word++ = path;
+        *word++ = "--";
+        *word++ = "cat";
+        *word = NULL;
+}
+
+/*
+ * perf gives up in silence if a thread that it has listed ends before perf has described it. So
+ * from the second start on, we describe the processes. Such a thread may be too brief for us to
+ * see.
+ */
+static int start_recorder(struct perf *perf, const char **argv, const char **end,
+                          const struct perf_options *options, bool has_command, const char *path)
 {
         const char *cause = "";
 
@@ -129,16 +152,19 @@ static int start_recorder(struct perf *perf, const char **argv, const struct per
                 CLEANUP(globfree) glob_t threads = { 0 };
 
                 list_threads(options->pids, options->n_pids, &threads);
+                end_words(end, i == 0, path);
                 int r = spawn_recorder(perf, argv);
-                if (r != 0)
-                        return r < 0 ? r : 0;
+                if (r < 0)
+                        return r;
+                if (r > 0)
+                        return i == 0 ? 0 : describe_processes(options, path);
 
                 closep(&perf->lifeline);
                 bool gave_up = child_stop(&perf->child) == W_EXITCODE(PERF_GAVE_UP, 0);
                 cause = gave_up && any_has_ended(&threads)
                                 ? " while threads of the process kept ending"
                                 : "";
-                if (!*cause)
+                if (!*cause && !(gave_up && i == 0 && threads.gl_pathc > 0))
                         break;
         }
         return log_errno(-ECHILD, "perf did not start recording%s%s", cause,
@@ -177,13 +203,7 @@ int perf_start(struct perf *perf, const struct perf_options *options, bool monot
         }
         for (size_t i = 0; i < options->n_words; i++)
                 *word++ = options->words[i];
-
-        /* The last -o wins. */
-        *word++ = "-o";
-        *word++ = path;
-        *word++ = "--";
-        *word = "cat";
-        return start_recorder(perf, argv, options, pid != 0);
+        return start_recorder(perf, argv, word, options, pid != 0, path);
 }
 
 int perf_await(const struct perf *perf, uint64_t duration)
@@ -192,15 +212,10 @@ int perf_await(const struct perf *perf, uint64_t duration)
         CLEANUP(closep) int interrupts = child_watch_interrupts();
         struct pollfd events[] = { { pidfd, POLLIN, 0 }, { interrupts, POLLIN, 0 } };
         struct timespec timeout = { (time_t)(duration / NS_PER_S), (long)(duration % NS_PER_S) };
-        struct signalfd_siginfo taken;
 
         if (interrupts < 0)
                 return interrupts;
         ppoll(events, N_ELEMENTS(events), &timeout, NULL);
-
-        /* Left pending, they would be passed on to perf while it finishes. */
-        while (read(interrupts, &taken, sizeof(taken)) > 0)
-                continue;
         return 0;
 }
 
@@ -208,11 +223,16 @@ int perf_finish(struct perf *perf)
 {
         closep(&perf->lifeline);
 
-        /* If perf sees the command end first, it terminates cat, and then imitates its death. */
-        int status = child_wait(&perf->child);
-        if (status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM))
+        /*
+         * perf finishes its file before it dies of SIGINT or SIGTERM. It also imitates the death of
+         * cat, which it terminates if it sees the command end first.
+         */
+        int status = child_wait_undisturbed(&perf->child);
+        if (status == 0 ||
+            (WIFSIGNALED(status) && (WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT)))
                 return 0;
-        return log_errno(-ECHILD, "perf record failed, so there is no recording");
+        return log_errno(-ECHILD, "perf record %s, so the recording may end early",
+                         WIFSIGNALED(status) ? "was killed" : "failed");
 }
 
 void perf_deinit(struct perf *perf)

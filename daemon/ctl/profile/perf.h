@@ -50,6 +50,6 @@ int perf_start(struct perf *perf, const struct perf_options *options, bool monot
 /* Returns after `duration` nanoseconds; sooner if interrupted, or if perf's processes end. */
 int perf_await(const struct perf *perf, uint64_t duration);
 
-/* Succeeds if the recording is whole. */
+/* Succeeds if the recording is whole. No signal that we get reaches perf meanwhile. */
 int perf_finish(struct perf *perf);
 void perf_deinit(struct perf *perf);

@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/attach/attach.h"
@@ -15,6 +13,7 @@
 #include "ctl/process/target.h"
 #include "ctl/profile/naming.h"
 #include "ctl/profile/perf.h"
+#include "ctl/profile/workspace.h"
 
 #define DURATION_MIN_S 0.001
 #define DURATION_MAX_S 1e6
@@ -124,52 +123,30 @@ static const char *find_conflict(void)
         return NULL;
 }
 
-/* A directory beside the output, for perf's own file. Returns a new string, or NULL. */
-static char *make_workspace(const char *output)
-{
-        CLEANUP(freep) char *directory = allocated(text_format("%s.XXXXXX", output));
-        struct stat status;
-
-        if (stat(output, &status) == 0 && !S_ISREG(status.st_mode)) {
-                log_error("%s is not a regular file; choose another with -o", output);
-                return NULL;
-        }
-
-        child_hold_signals();
-        if (mkdtemp(directory))
-                return STEAL(directory);
-        log_errno(negative_errno(), "cannot write %s: %m; choose another with -o", output);
-        return NULL;
-}
-
-/* Like perf, keeps the previous recording as NAME.old. */
-static int set_aside(const char *name)
-{
-        if (rename(name, TEXT_PRINT(PATH_MAX + 8, "%s.old", name)) < 0 && errno != ENOENT)
-                return log_errno(negative_errno(), "cannot write %s: %m", name);
-        return 0;
-}
-
 /* Allocates nothing, since the failure may be a lack of memory. */
-static void keep_raw(void *recorded)
+static void keep_raw(void *userdata)
 {
+        const struct workspace *workspace = userdata;
         const char *raw = TEXT_PRINT(PATH_MAX + 8, "%s.raw", arg.output);
 
-        if (set_aside(raw) == 0 && rename(recorded, raw) == 0)
-                log_info("the recording is kept, without names for JIT code, as %s", raw);
+        if (access(workspace->recording, F_OK) < 0)
+                workspace_remove(workspace);
+        else
+                log_info("the recording is kept, without names for JIT code, as %s",
+                         workspace_move_out(workspace, raw) == 0 ? raw : workspace->recording);
 }
 
-static int name_code(char *recorded)
+static int name_code(struct workspace *workspace)
 {
         CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
-        struct inject_options injection = { .input = recorded, .output = arg.output };
-        ON_OUT_OF_MEMORY(keep_raw, recorded);
+        struct inject_options injection = { .input = workspace->recording, .output = arg.output };
 
-        int r = set_aside(arg.output) ?: naming_inject(injection, &report);
+        int r = workspace_set_aside(arg.output) ?: naming_inject(injection, &report);
         if (r < 0) {
-                keep_raw(recorded);
+                keep_raw(workspace);
                 return r;
         }
+        workspace_remove(workspace);
         naming_log(&report);
         log_info("the recording is ready: perf report -i %s", arg.output);
         return 0;
@@ -213,7 +190,10 @@ static int attach_all(const char *daemon_socket)
         return 0;
 }
 
-/* Sets `status` if a command was tried. When it returns, the dumps are whole. */
+/*
+ * Fails only if nothing was recorded. `status` is the command's, or else tells whether perf did
+ * well. When it returns, the dumps are whole.
+ */
 static int record_to(const char *path, bool converts_tsc, int *status)
 {
         CLEANUP(launch_deinit) struct launch launch = { 0 };
@@ -237,18 +217,19 @@ static int record_to(const char *path, bool converts_tsc, int *status)
                 r = perf_start(&perf, &arg.perf, monotonic, launch.command.pid, path);
         if (r < 0)
                 return r;
-        if (arg.command)
-                return launch_run(&launch, status) ? perf_finish(&perf) : -ENOEXEC;
+        if (arg.command && !launch_run(&launch, status))
+                return -ENOEXEC;
+        if (!arg.command) {
+                log_info("recording for %g s; Ctrl-C ends it early",
+                         (double)arg.duration / NS_PER_S);
+                r = perf_await(&perf, arg.duration);
+        }
 
-        log_info("recording for %g s; Ctrl-C ends it early", (double)arg.duration / NS_PER_S);
-        r = perf_await(&perf, arg.duration) ?: perf_finish(&perf);
-        (void)control_await_stored();
-        return r;
-}
-
-static void remove_workspace(void *workspace)
-{
-        io_remove_tree(workspace);
+        if ((perf_finish(&perf) < 0 || r < 0) && *status == 0)
+                *status = W_EXITCODE(EXIT_FAILURE, 0);
+        if (!arg.command)
+                (void)control_await_stored();
+        return 0;
 }
 
 /* Returns a status as waitpid() gives it. */
@@ -257,17 +238,19 @@ static int record(void)
         bool converts_tsc = false;
         int status = 0;
 
-        int r = perf_check(arg.perf.intel_pt, &converts_tsc);
-        CLEANUP(freep) char *workspace = r == 0 ? make_workspace(arg.output) : NULL;
-        if (!workspace)
+        CLEANUP(workspace_deinit) struct workspace workspace = { .lock = -1 };
+
+        int r = perf_check(arg.perf.intel_pt, &converts_tsc)
+                        ?: workspace_init(&workspace, arg.output);
+        if (r < 0)
                 return W_EXITCODE(EXIT_FAILURE, 0);
 
-        ON_OUT_OF_MEMORY(remove_workspace, workspace);
-
-        /* perf prints this name, and its --quiet would hide its warnings too. */
-        CLEANUP(freep) char *recorded = allocated(text_format("%s/temporary", workspace));
-        r = record_to(recorded, converts_tsc, &status) ?: name_code(recorded);
-        remove_workspace(workspace);
+        ON_OUT_OF_MEMORY(keep_raw, &workspace);
+        r = record_to(workspace.recording, converts_tsc, &status);
+        if (r < 0)
+                workspace_remove(&workspace);
+        else
+                r = name_code(&workspace);
         return r < 0 && status == 0 ? W_EXITCODE(EXIT_FAILURE, 0) : status;
 }
 

@@ -1,15 +1,21 @@
 # SPDX-License-Identifier: MIT
 """`jitdumpctl record`, with the real perf."""
 import os
+import pathlib
+import re
+import shlex
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 
 import pytest
 
-from harness.site import BUILD, NOBODY, UserSite, needs_root, temporary_site
+from harness.site import (BUILD, NOBODY, PLAIN_BUILD, TIMEOUT, UserSite, needs_root, temporary_site,
+                          wait_until)
 
+USERLIB = pathlib.Path(__file__).parents[3] / "userlib"
 WITNESS = ("--", "touch", "ran")
 
 # Each line of its input ends a thread.
@@ -28,6 +34,50 @@ threads=$(ls /proc/{pid}/task)
 echo >/proc/{pid}/fd/0
 while [ "$(ls /proc/{pid}/task)" = "$threads" ]; do :; done
 exit 255
+"""
+# Stands still once the real one has ended, until it is told how to end itself.
+SLOW_PERF = """#!/bin/sh
+{perf} "$@"
+touch finishing
+until [ -e ending ]; do sleep 0.01; done
+. ./ending
+"""
+# Hundreds of threads end each second, while the main one runs JIT code.
+CHURN = r"""
+#include <jitdump.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#ifdef __aarch64__
+static const unsigned code[] = { 0xf1000400, 0x54ffffe1, 0xd65f03c0 };
+#else
+static const unsigned char code[] = { 0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3 };
+#endif
+static void *nap(void *unused) { usleep(50000); return unused; }
+static void *respawn(void *unused) {
+    for (pthread_t thread; pthread_create(&thread, NULL, nap, NULL) == 0;)
+        pthread_join(thread, NULL);
+    return unused;
+}
+int main(void) {
+    char *page = mmap(NULL, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct jitdump *dump;
+    pthread_t thread;
+    memcpy(page, code, sizeof(code));
+    __builtin___clear_cache(page, page + sizeof(code));
+    if (jitdump_open(NULL, &dump) < 0 || jitdump_load(dump, "hot", page, sizeof(code)) < 0)
+        return 1;
+    for (int i = 0; i < 20; i++, usleep(2500))
+        pthread_create(&thread, NULL, respawn, NULL);
+    puts("ready");
+    fflush(stdout);
+    for (;; usleep(1000)) {
+        ((void (*)(long))page)(2000000);
+        for (volatile int i = 0; i < 500000; i++);
+    }
+}
 """
 
 
@@ -119,6 +169,76 @@ def test_perf_is_started_again_if_a_thread_ends(site, failures, starts, status, 
     assert words in site.ctl("record", "-p", process.pid, "--duration", "0.01", status=status,
                              env={"PATH": f"{site.root}:{site.env['PATH']}"}).stderr
     assert (site.work / "starts").read_text() == "\n" * starts
+
+
+def test_process_whose_threads_come_and_go(site):
+    (site.root / "churn.c").write_text(CHURN)
+    site.run("cc", "-pthread", "-I", USERLIB, "-o", site.root / "churn",
+             site.root / "churn.c", f"-L{PLAIN_BUILD}/lib", f"-Wl,-rpath,{PLAIN_BUILD}/lib",
+             "-ljitdump")
+    with site.private_daemon() as env:
+        process = site.spawn(site.root / "churn", env=env)
+        assert process.stdout.readline() == "ready\n"
+        site.ctl("record", "-g", "-p", process.pid, "--duration", "0.5", env=env)
+        process.kill()
+    samples = perf(site, "script", "-G", "-F", "comm,ip,sym").splitlines()
+    assert {("churn", "hot"), ("churn", "main")} <= {
+        (line.split()[0], line.split()[-1]) for line in samples}
+    assert files(site) == {"perf.data", "perf.data.jit"}
+
+
+def start_finishing(site, *options):
+    """A `record` whose command has ended, and which waits for perf."""
+    script = site.root / "perf"
+    script.write_text(SLOW_PERF.format(perf=shutil.which("perf")))
+    script.chmod(0o755)
+    process = site.start_ctl("record", *options, "--", site.jit, stderr=subprocess.PIPE,
+                             env={"PATH": f"{site.root}:{site.env['PATH']}"})
+    wait_until((site.work / "finishing").exists)
+    return process
+
+
+def end_perf(site, how):
+    (site.work / "draft").write_text(how)
+    (site.work / "draft").rename(site.work / "ending")
+
+
+def test_signals_do_not_stop_the_finishing(site):
+    process = start_finishing(site)
+    for number in signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1:
+        process.send_signal(number)
+    end_perf(site, "exit 0")
+    assert "the recording is ready" in process.communicate(timeout=TIMEOUT)[1]
+    assert hottest(site) == "example::sum"
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]])
+def test_what_a_killed_perf_wrote_is_named(site, options):
+    process = start_finishing(site, *options)
+    with next(site.work.glob("perf.data.*/temporary")).open("r+b") as file:
+        offset, size = struct.unpack("<40xQQ", file.read(56))
+        file.seek(48)
+        file.write(bytes(8))
+        file.truncate(offset + size - 4)
+    end_perf(site, "kill -KILL $$")
+    assert "perf did not finish the recording" in process.communicate(timeout=TIMEOUT)[1]
+    assert process.returncode == 1
+    assert hottest(site) == "example::sum"
+
+
+def test_next_record_tells_how_to_finish_a_killed_one(site):
+    def advice():
+        return re.findall("to finish it: jitdumpctl (.*)", site.ctl("record", "--", "true").stderr)
+
+    process = start_finishing(site, "-o", "it's mine")
+    assert advice() == []
+    process.kill()
+    process.communicate(timeout=TIMEOUT)
+
+    [command] = map(shlex.split, advice())
+    site.ctl(*command)
+    assert hottest(site, command[-1]) == "example::sum"
+    assert advice() == []
 
 
 def test_wrong_option_is_not_blamed_on_threads(site):
