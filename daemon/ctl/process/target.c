@@ -8,15 +8,18 @@
 #include <glob.h>
 #include <grp.h>
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "base/proc.h"
 #include "base/text.h"
 
@@ -32,6 +35,18 @@ const char *target_parse_pid(const char *text, pid_t *ret_pid)
                 return NULL;
         *ret_pid = (pid_t)value;
         return end;
+}
+
+/* Those that it has in a user namespace of its own are worth nothing in ours. */
+static uint64_t read_capabilities(const struct target *target)
+{
+        CLEANUP(freep) char *effective = target_status(target, "CapEff:");
+        struct stat ours, theirs;
+
+        if (!effective || stat("/proc/self/ns/user", &ours) < 0 ||
+            fstatat(target->proc_fd, "ns/user", &theirs, 0) < 0 || ours.st_ino != theirs.st_ino)
+                return 0;
+        return strtoull(effective, NULL, 16);
 }
 
 static int open_process(struct target *target)
@@ -52,6 +67,7 @@ static int open_process(struct target *target)
         target->inner_pid = status.inner_pid;
         target->uid = credentials.uid;
         target->gid = credentials.gid;
+        target->capabilities = read_capabilities(target);
 
         /* It has a root only while it lives, and then all of this was about that one process. */
         if ((target->pidfd = pidfd_open(status.process, 0)) < 0 ||
@@ -77,8 +93,29 @@ void target_deinit(struct target *target)
         closep(&target->root_fd);
 }
 
-/* Only root can make this change, and only root has rights that the target lacks. */
-struct own_groups target_enter(const struct target *target)
+/* Leaves in effect those of `wanted` that are permitted, and returns those that were in effect. */
+static uint64_t use_capabilities(uint64_t wanted)
+{
+        struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+        struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+        long r = syscall(SYS_capget, &header, sets);
+        uint64_t before = (uint64_t)sets[1].effective << 32 | sets[0].effective;
+
+        sets[0].effective = sets[0].permitted & (uint32_t)wanted;
+        sets[1].effective = sets[1].permitted & (uint32_t)(wanted >> 32);
+
+        /* To go on would be to act for the target with rights that it lacks. */
+        if (r < 0 || (before != ((uint64_t)sets[1].effective << 32 | sets[0].effective) &&
+                      syscall(SYS_capset, &header, sets) < 0)) {
+                log_error("cannot change capabilities: %m");
+                exit(EXIT_FAILURE);
+        }
+        return before;
+}
+
+/* Only root can make these changes, and only root has rights that the target lacks. */
+struct own_rights target_enter(const struct target *target)
 {
         int count = getgroups(0, NULL);
         gid_t *ids = count > 0 ? calloc((size_t)count, sizeof(*ids)) : NULL;
@@ -87,16 +124,20 @@ struct own_groups target_enter(const struct target *target)
                 free(STEAL(ids));
         setfsgid(target->gid);
         setfsuid(target->uid);
-        return (struct own_groups){ ids, ids ? (size_t)count : 0 };
+
+        /* setfsuid() takes our power over files away only for another uid than 0. */
+        uint64_t capabilities = use_capabilities(target->capabilities);
+        return (struct own_rights){ ids, ids ? (size_t)count : 0, capabilities };
 }
 
-void target_leave(const struct own_groups *groups)
+void target_leave(const struct own_rights *rights)
 {
+        use_capabilities(rights->capabilities);
         setfsuid(geteuid());
         setfsgid(getegid());
-        if (groups->ids)
-                (void)setgroups(groups->count, groups->ids);
-        free(groups->ids);
+        if (rights->groups)
+                (void)setgroups(rights->n_groups, rights->groups);
+        free(rights->groups);
 }
 
 int target_open(const struct target *target, const char *path, int flags)
@@ -122,6 +163,7 @@ int target_open_as_caller(const struct target *target, const char *path, int fla
 int target_connect(const struct target *target, const char *path)
 {
         CLEANUP(closep) int file = target_open(target, path, O_PATH);
+        AS_TARGET(target);
         struct sockaddr_un address = { .sun_family = AF_UNIX };
         struct ucred peer;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Somebody else's process, held so that its pid cannot come to mean another. Nothing here logs. */
+/* Somebody else's process, held so that its pid cannot come to mean another. Callers log errors. */
 #pragma once
 
 #include <sys/types.h>
@@ -13,6 +13,7 @@ struct target {
         pid_t inner_pid; /* in its own pid namespace */
         uid_t uid;       /* effective, as we see them */
         gid_t gid;
+        uint64_t capabilities; /* effective, in our user namespace */
         uint64_t start_ticks;
         int pidfd;
         int proc_fd; /* /proc/PID */
@@ -26,17 +27,18 @@ const char *target_parse_pid(const char *text, pid_t *ret_pid);
 int target_init(struct target *target, pid_t pid);
 void target_deinit(struct target *target);
 
-struct own_groups {
-        gid_t *ids; /* NULL if they were not dropped */
-        size_t count;
+struct own_rights {
+        gid_t *groups; /* NULL if they were not dropped */
+        size_t n_groups;
+        uint64_t capabilities;
 };
 
-/* Until the end of the scope, files are reached and made with the target's uid and gid alone. */
+/* Until the end of the scope, files are used with the target's uid, gid and capabilities alone. */
 #define AS_TARGET(target)                                                                          \
-        __attribute__((cleanup(target_leave), unused)) struct own_groups as_target_ =              \
+        __attribute__((cleanup(target_leave), unused)) struct own_rights as_target_ =              \
                 target_enter(target)
-struct own_groups target_enter(const struct target *target);
-void target_leave(const struct own_groups *groups);
+struct own_rights target_enter(const struct target *target);
+void target_leave(const struct own_rights *rights);
 
 /* These return a descriptor. The path cannot lead out of its root. The first is done AS_TARGET. */
 int target_open(const struct target *target, const char *path, int flags);

@@ -184,6 +184,20 @@ static int signal_and_connect(const struct target *target)
                          target->pid, WAKE_TIMEOUT_S);
 }
 
+static int make_trigger(const struct target *target, int tmp, const char *name)
+{
+        AS_TARGET(target);
+
+        return mknodat(tmp, name, S_IFREG | 0600, 0) < 0 ? negative_errno() : 0;
+}
+
+static void remove_trigger(const struct target *target, int tmp, const char *name)
+{
+        AS_TARGET(target);
+
+        unlinkat(tmp, name, 0);
+}
+
 /* Without the trigger file, the signal would make the JVM print its threads. */
 static int wake_listener(const struct target *target)
 {
@@ -201,7 +215,7 @@ static int wake_listener(const struct target *target)
         sigfillset(&all);
         sigprocmask(SIG_BLOCK, &all, &before);
 
-        int r = tmp < 0 ? tmp : mknodat(tmp, trigger, S_IFREG | 0600, 0) < 0 ? negative_errno() : 0;
+        int r = tmp < 0 ? tmp : make_trigger(target, tmp, trigger);
         if (r < 0 && r != -EEXIST) {
                 log_errno(r,
                           "cannot write in the /tmp of process %d: %m; a JVM needs that to be "
@@ -213,7 +227,7 @@ static int wake_listener(const struct target *target)
 
                 r = signal_and_connect(target);
                 if (ours)
-                        unlinkat(tmp, trigger, 0);
+                        remove_trigger(target, tmp, trigger);
         }
         sigprocmask(SIG_SETMASK, &before, NULL);
         return r;

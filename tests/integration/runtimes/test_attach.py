@@ -39,6 +39,9 @@ umount -l old
 mount -o remount,ro /
 exec env -i "$@"
 """
+# Root needs a capability to write where this /tmp leads.
+CLOSED_TMP = (f"mkdir closed; mount -t tmpfs -o mode=755,uid={USER} closed closed; "
+              "rmdir tmp; ln -s /closed tmp")
 
 
 @pytest.fixture(scope="module")
@@ -106,12 +109,12 @@ def start(site, classes):
 
 @pytest.fixture
 def contain(site, classes):
-    def contain(mounts="mount -t tmpfs tmp tmp"):
+    def contain(mounts="mount -t tmpfs tmp tmp", wrapper=as_user(USER)):
         java = pathlib.Path(shutil.which("java")).resolve()
         (site.root / "root").mkdir()
         return Jvm(site.spawn("unshare", "--mount", "--pid", "--kill-child", "sh", "-ec", CONTAINER,
                               "sh", site.root / "root", java.parents[1], classes, mounts,
-                              *as_user(USER), java, *FLAGS, "-cp", "/app", "Resident"), True)
+                              *wrapper, java, *FLAGS, "-cp", "/app", "Resident"), True)
 
     return contain
 
@@ -372,6 +375,30 @@ def test_roots_groups_are_not_used(site, daemon, contain):
     jvm = contain(f"mount -t tmpfs -o mode=770,gid={USER + 1} tmp tmp")
     assert "has no place for the agent" in refusal(
         site, jvm.pid, wrapper=("setpriv", "--groups", str(USER + 1)))
+
+
+@needs_root
+@pytest.mark.parametrize("mounts, words", [
+    ("", "has no place for the agent"),
+    ("mount -t tmpfs tmp var/tmp", "cannot write in the /tmp of process"),
+])
+@pytest.mark.parametrize("wrapper", [("setpriv", "--bounding-set=-all"),
+                                     ("unshare", "--map-root-user")])
+def test_roots_capabilities_are_not_used(site, daemon, contain, wrapper, mounts, words):
+    jvm = contain(f"{CLOSED_TMP}; {mounts}", wrapper)
+    closed = jvm.proc("root/closed")
+    before = closed.stat().st_mtime_ns
+
+    assert words in refusal(site, jvm.pid)
+    assert closed.stat().st_mtime_ns == before
+    jvm.finish()
+
+
+@needs_root
+def test_capabilities_of_the_process_are_used(site, daemon, contain):
+    jvm = contain(CLOSED_TMP, ())
+    assert site.json("attach", jvm.pid)["attached"]
+    jvm.finish()
 
 
 def test_another_tools_trigger_stays(site, daemon, start):
