@@ -20,6 +20,7 @@
         PRELOADED(llvm)                                                                            \
         OTHER(luajit)
 
+#define JVM_AGENT "libjitdump-jvm.so"
 #define LLI_PROGRAMS "lli", "lli-[0-9]*"
 #define PYTHON_FIRST_MINOR_WITH_JITDUMP 13
 

@@ -43,7 +43,7 @@ int environment_set_paths(const json_object *status)
                        ?: set_absolute("JITDUMP_STATE_DIR", json_text(status, "state_dir") ?: paths_state_dir());
 }
 
-/* It switches on, from inside the process, the runtimes that write a dump of their own. */
+/* It switches on, from inside the process, the JVM and the runtimes that write their own dump. */
 static void preload(struct setup *setup)
 {
         CLEANUP(freep) char *adapter = setup_find_adapter(PRELOAD_ADAPTER);
@@ -53,7 +53,7 @@ static void preload(struct setup *setup)
 
         /* ld.so splits the list at the first two, expands the third, and has no way to quote. */
         if (strpbrk(adapter, " :$")) {
-                log_warning("runtimes that write their own dump will not be captured: %s has a "
+                log_warning("no stock runtime but PHP will be captured: %s has a "
                             "space, : or $ in its path, which ld.so misreads; install it elsewhere",
                             adapter);
                 return;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The JVM loads our JVMTI agent, at launch or through HotSpot's attach mechanism. It needs no flag
- * for exact lines: HotSpot turns DebugNonSafepoints on when an agent asks for compiled methods.
+ * The JVM gets our JVMTI agent from the preload adapter, or through HotSpot's attach mechanism. It
+ * needs no flag for exact lines: HotSpot records them while an agent asks for compiled methods.
  *
  * It opens its attach socket when it gets SIGQUIT and finds a trigger file. That signal ends any
  * process that does not expect it, so much of this file is about being sure.
@@ -12,13 +12,13 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "adapters/runtimes.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/now.h"
 #include "base/text.h"
 #include "ctl/runtimes/runtime.h"
 
-#define AGENT "libjitdump-jvm.so"
 #define OPTIONS_VARIABLE "JAVA_TOOL_OPTIONS"
 
 #define WAKE_TIMEOUT_S 10
@@ -31,35 +31,15 @@
         "sun.rt.jvmCapabilities\0"                                                                 \
         "0"
 
-/* A JVM that cannot load an agent refuses to start. */
-static const char *find_problem(const char *agent)
-{
-        if (eaccess(agent, R_OK) < 0)
-                return "cannot be read; install a JDK, then build and install jitdumpd again";
-        if (strpbrk(agent, "=\""))
-                return "has = or \" in its path, which the JVM misreads; install it elsewhere";
-        return NULL;
-}
-
-/* The user's options come last, where they win. */
+/* The preload adapter loads the agent, so there is only the file to see to. */
 static void switch_on(struct setup *setup, const char *agent)
 {
-        const char *problem = find_problem(agent);
-        const char *quote = strpbrk(agent, " \t\n\v\f\r'") ? "\"" : "";
-
-        if (problem) {
-                if (setup_may_run(setup, "java"))
-                        log_warning("Java methods will have no names: %s %s", agent, problem);
-                return;
-        }
-        setup_need_file(setup, agent);
-        if (setup->call_stacks)
-                setup_prepend(OPTIONS_VARIABLE, " ", "-XX:+PreserveFramePointer");
-
-        const char *others = getenv(OPTIONS_VARIABLE) ?: "";
-        if (!strstr(others, AGENT))
-                setup_set(OPTIONS_VARIABLE, "%s-agentpath:%s%s%s%s", quote, agent, quote,
-                          *others ? " " : "", others);
+        if (eaccess(agent, R_OK) == 0)
+                setup_need_file(setup, agent);
+        else if (setup_may_run(setup, "java"))
+                log_warning("Java methods will have no names: %s cannot be read; install a JDK, "
+                            "then build and install jitdumpd again",
+                            agent);
 }
 
 static void append_variable(const struct target *target, const char *name, struct buffer *settings)
@@ -270,7 +250,7 @@ static int load_agent(const struct target *target, const char *agent, const char
                 return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
 
         int r = judge_reply(target, reply);
-        if (r < 0 && strcmp(agent, AGENT) == 0)
+        if (r < 0 && strcmp(agent, JVM_AGENT) == 0)
                 log_info("it has an agent already, perhaps of a release that cannot be handed a "
                          "daemon; that one connects by itself, to the JITDUMP_SOCKET of the "
                          "process");
@@ -293,9 +273,9 @@ const struct runtime runtime_jvm = {
         .title = "a JVM",
         .files = { "libjvm.so" },
         .launcher = "java",
-        .adapter = AGENT,
+        .adapter = JVM_AGENT,
         .switch_on = switch_on,
-        .variables = { OPTIONS_VARIABLE },
+        .variables = { OPTIONS_VARIABLE }, /* only the user's own, for --print-env to pass on */
         .check_attach = check_attach,
         .load_agent = load_agent,
         .stays_loaded =

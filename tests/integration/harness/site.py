@@ -212,9 +212,11 @@ class Site:
 class UserSite(Site):
     """As a user meets jitdumpctl: installed apart from an empty home that anyone may write to."""
 
+    PREFIX_NAME = "my prefix"
+
     def __init__(self, root):
         super().__init__(root)
-        self.prefix = root / "my prefix"
+        self.prefix = root / self.PREFIX_NAME
         self.work = root / "work"
         self.state = self.work / "state"
         self.env.update(HOME=str(self.work), JITDUMP_STATE_DIR=str(self.state))
@@ -225,6 +227,12 @@ class UserSite(Site):
         shutil.copytree(BUILD / "bin", self.prefix / "bin")
         self.jit = self.program("example-jit")
         self.agent = self.prefix / "lib/jitdump/libjitdump-jvm.so"
+
+
+class PreloadSite(UserSite):
+    """Under a path that LD_PRELOAD can hold."""
+
+    PREFIX_NAME = "prefix"
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness.site import BUILD, NOBODY, UserSite, temporary_site
+from harness.site import BUILD, NOBODY, PreloadSite, temporary_site
 from harness.stock import SOURCE, output_of, require, require_perf
 
 pytestmark = pytest.mark.plain
@@ -18,7 +18,7 @@ LISTED = re.compile(r"^\S+ +\d+ +jvm +exited ", re.MULTILINE)
 @pytest.fixture
 def site():
     require("javac")
-    with temporary_site(UserSite) as site:
+    with temporary_site(PreloadSite) as site:
         site.install_adapters()
         yield site
 

@@ -94,10 +94,10 @@ def check_profiles_java(prefix):
         output_of("javac", "Hot.java", cwd=site.work)
 
         result = site.run(prefix / "bin/jitdumpctl", "record", "-e", "cpu-clock", "--",
-                          "java", "-cp", ".", "Hot")
+                          "sh", "-c", "printenv LD_PRELOAD; exec java -cp . Hot")
         report = output_of("perf", "report", "--stdio", "--quiet", "--sort", "symbol",
                            cwd=site.work, env=site.env)
-    assert f"-agentpath:{prefix}/lib/" in result.stderr
+    assert f"{prefix}/lib/" in result.stdout
     assert "Hot." in report.splitlines()[0], report
 
 

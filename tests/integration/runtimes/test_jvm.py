@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.site import PLAIN_BUILD, TIMEOUT, UserSite, temporary_site, wait_until
+from harness.site import PLAIN_BUILD, TIMEOUT, PreloadSite, temporary_site, wait_until
 from harness.stock import SOURCE, Perf, output_of, require
 
 PROGRAMS = SOURCE / "tests/programs"
@@ -28,7 +28,7 @@ def classes(tmp_path_factory):
 def site_with_agent():
     if not (PLAIN_BUILD / "lib/jitdump/libjitdump-jvm.so").exists():
         pytest.skip("the agent was not built")
-    with temporary_site(UserSite) as site:
+    with temporary_site(PreloadSite) as site:
         site.install_adapters()
         yield site
 

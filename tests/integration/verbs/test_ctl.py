@@ -283,7 +283,5 @@ def test_jvm_options(site):
     assert f"{site.agent.name} cannot be read" in site.ctl("run", "./java").stderr
 
     site.install_adapters()
-    agent = f'"-agentpath:{site.agent}"'
-    assert options("run") == f"{agent} -Xmx64m\n"
-    assert options("run", site.program("jitdumpctl"), "run") == f"{agent} -Xmx64m\n"
-    assert options("record", "-gF99") == f"{agent} -XX:+PreserveFramePointer -Xmx64m\n"
+    assert "cannot be read" not in site.ctl("run", "./java").stderr
+    assert options("run") == options("record", "-gF99") == "-Xmx64m\n"

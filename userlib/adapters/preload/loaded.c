@@ -75,24 +75,58 @@ static void store_pointer(const struct dl_phdr_info *object, uintptr_t offset, v
                 mprotect(page, page_size, PROT_READ);
 }
 
-/* The first object is the program. */
-static int redirect_in_first(struct dl_phdr_info *object, size_t size, void *userdata)
+static void redirect_in_table(const struct dl_phdr_info *object, long table, size_t first,
+                              size_t size, const struct redirection *redirection)
 {
-        const struct redirection *redirection = userdata;
-        const Elf64_Rela *imports = dynamic_table(object, DT_JMPREL);
+        const Elf64_Rela *imports = dynamic_table(object, table);
         const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
         const char *names = dynamic_table(object, DT_STRTAB);
 
-        if (sizeof(void *) != sizeof(Elf64_Addr) || dynamic_value(object, DT_PLTREL) != DT_RELA)
-                return 1;
-        for (size_t i = 0; i < dynamic_value(object, DT_PLTRELSZ) / sizeof(*imports); i++)
+        if (sizeof(void *) != sizeof(Elf64_Addr))
+                return;
+        for (size_t i = first; i < size / sizeof(*imports); i++)
                 if (strcmp(names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name,
                            redirection->name) == 0)
                         store_pointer(object, imports[i].r_offset, redirection->replacement);
+}
+
+static void redirect_in_plt(const struct dl_phdr_info *object,
+                            const struct redirection *redirection)
+{
+        if (dynamic_value(object, DT_PLTREL) == DT_RELA)
+                redirect_in_table(object, DT_JMPREL, 0, dynamic_value(object, DT_PLTRELSZ),
+                                  redirection);
+}
+
+/* The first object is the program. */
+static int redirect_in_first(struct dl_phdr_info *object, size_t size, void *redirection)
+{
+        redirect_in_plt(object, redirection);
         return 1;
 }
 
 void loaded_redirect_import(const char *name, void *replacement)
 {
         dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement });
+}
+
+static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *redirection)
+{
+        const ElfW(Phdr) *dynamic = find_segment(object, PT_DYNAMIC);
+
+        /* Our own calls are to reach the real function, and relocated text is not writable. */
+        if (!dynamic || object->dlpi_addr + dynamic->p_vaddr == (uintptr_t)_DYNAMIC ||
+            (dynamic_value(object, DT_FLAGS) & DF_TEXTREL))
+                return 0;
+        redirect_in_plt(object, redirection);
+
+        /* Code that was built with -fno-plt has its imports here, after the relative ones. */
+        redirect_in_table(object, DT_RELA, dynamic_value(object, DT_RELACOUNT),
+                          dynamic_value(object, DT_RELASZ), redirection);
+        return 0;
+}
+
+void loaded_redirect_all_imports(const char *name, void *replacement)
+{
+        dl_iterate_phdr(redirect_in_others, &(struct redirection){ name, replacement });
 }

@@ -12,3 +12,6 @@ bool loaded_has_library(const char *name);
 
 /* Makes the program's own calls of a library's function go to `replacement`. */
 void loaded_redirect_import(const char *name, void *replacement);
+
+/* The same for the calls of every library too, but for this one. */
+void loaded_redirect_all_imports(const char *name, void *replacement);

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Starts the JVMTI agent as soon as JNI_CreateJavaVM() has made a JVM, and before the program runs
+ * in it. An option would not do: a JVM announces those from its environment, shows all of them to
+ * the program, and refuses to start with an agent while it archives classes.
+ */
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "adapters/runtimes.h"
+#include "loaded.h"
+#include "system.h"
+
+#define LIBRARY "libjvm.so"
+#define CREATE "JNI_CreateJavaVM"
+#define FRAME_POINTER_FLAG "PreserveFramePointer"
+
+/* JavaVMOption and JavaVMInitArgs of the JNI specification, so that this builds without a JDK. */
+struct option {
+        const char *text;
+        void *extra;
+};
+
+struct arguments {
+        int32_t version;
+        int32_t n_options;
+        struct option *options;
+        uint8_t ignore_unrecognized;
+};
+
+typedef int32_t create_function(void **vm, void **jni, struct arguments *arguments);
+typedef int32_t attach_function(void *vm, char *options, void *reserved);
+
+static create_function *_Atomic jvm_create;
+static atomic_bool created;
+
+/* The agent is beside this adapter. Returns NULL if it cannot be loaded. */
+static attach_function *load_agent(void)
+{
+        UNNOTICED;
+        char path[PATH_MAX];
+        Dl_info self;
+
+        if (!dladdr(&created, &self))
+                return NULL;
+        snprintf(path, sizeof(path), "%.*s" JVM_AGENT,
+                 (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
+
+        /* A copy that the user's own option has loaded counts, or code would be reported twice. */
+        void *agent = dlopen(JVM_AGENT, RTLD_NOW | RTLD_NOLOAD) ?: dlopen(path, RTLD_NOW);
+        void *attach = agent ? dlsym(agent, "Agent_OnAttach") : NULL;
+        dlerror();
+        return attach;
+}
+
+/* The user's choice wins: ours is the first argument, and only this variable comes earlier. */
+static int32_t create_with_frame_pointers(void **vm, void **jni, struct arguments *theirs)
+{
+        bool chosen = strstr(getenv("JAVA_TOOL_OPTIONS") ?: "", FRAME_POINTER_FLAG);
+        struct arguments ours = *theirs;
+
+        ours.n_options++;
+        ours.options = chosen ? NULL : calloc((size_t)ours.n_options, sizeof(*ours.options));
+        if (!ours.options)
+                return jvm_create(vm, jni, theirs);
+
+        ours.options[0].text = "-XX:+" FRAME_POINTER_FLAG;
+        for (int32_t i = 0; i < theirs->n_options; i++)
+                ours.options[i + 1] = theirs->options[i];
+
+        int32_t result = jvm_create(vm, jni, &ours);
+        free(ours.options);
+        return result;
+}
+
+static int32_t create(void **vm, void **jni, struct arguments *arguments)
+{
+        created = true;
+        if (!jvm_create)
+                jvm_create = dlsym(dlopen(LIBRARY, RTLD_LAZY | RTLD_NOLOAD), CREATE);
+
+        int32_t result = variable_is_on(CALL_STACKS_VARIABLE)
+                                 ? create_with_frame_pointers(vm, jni, arguments)
+                                 : jvm_create(vm, jni, arguments);
+        attach_function *attach = result == 0 ? load_agent() : NULL;
+
+        if (attach)
+                attach(*vm, NULL, NULL);
+        return result;
+}
+
+/* dlsym() goes by its caller's address, so the last call must be a jump at any -O level. */
+#ifdef __clang__
+#define JUMPING
+#define JUMP __attribute__((musttail))
+#else
+#define JUMPING __attribute__((optimize("O2")))
+#define JUMP
+#endif
+
+JUMPING static void *find_symbol(void *library, const char *name)
+{
+        void *found = strcmp(name, CREATE) == 0 && !created ? dlsym(library, name) : NULL;
+
+        if (found) {
+                jvm_create = found;
+                return create;
+        }
+        JUMP return dlsym(library, name);
+}
+
+/*
+ * Each library's start-up code calls this hook, if anything defines it. It is the one moment
+ * between a launcher's dlopen() and its dlsym(). To export either function instead would change
+ * programs that have no JVM.
+ */
+void on_library_start(void) __asm__("__gmon_start__") __attribute__((visibility("default")));
+
+void on_library_start(void)
+{
+        if (created || !loaded_has_library(LIBRARY))
+                return;
+
+        UNNOTICED;
+        loaded_redirect_all_imports("dlsym", find_symbol);
+        loaded_redirect_all_imports(CREATE, create);
+}
