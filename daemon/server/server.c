@@ -166,7 +166,7 @@ static void start_clocks(struct server *server)
         timekeeper_choose_clock(keeper, server->status.settings.clock);
 }
 
-/* The daemon works without. */
+/* The daemon works without, which is all that an ordinary user's private one can expect. */
 static void start_tracker(struct server *server)
 {
         struct tracker_observer observer = watch_observer(&server->captures);
@@ -178,7 +178,8 @@ static void start_tracker(struct server *server)
         else if (tracker_new(status->settings.track, &server->loop, &observer,
                              status->tracker_reason, sizeof(status->tracker_reason),
                              &server->captures.tracker) < 0)
-                log_warning("serving clients without tracking their memory: %s",
+                log_message(status->settings.transient ? LOG_INFO : LOG_WARNING,
+                            "serving clients without tracking their memory: %s",
                             status->tracker_reason);
 }
 

@@ -60,7 +60,12 @@ static int advise(pid_t pid, const struct recognition *found, int priority)
         char attachable[128] = "";
 
         list_attachable(attachable, sizeof(attachable));
-        if (!runtime->title)
+        if (!remedy && !found->obstacle)
+                log_message(priority,
+                            "process %d cannot be attached to, and has reported no code to this "
+                            "daemon though it is under 'jitdumpctl run'%s%s",
+                            pid, runtime->proviso ? "; " : "", runtime->proviso ?: "");
+        else if (!runtime->title)
                 log_message(priority,
                             "process %d is not captured, and is %s; start it "
                             "with 'jitdumpctl run', or have its JIT use libjitdump",

@@ -11,9 +11,6 @@
 #define START_ANEW "jitdumpctl run -- COMMAND"
 /* The remedy for whatever only stock `perf inject` needs. */
 #define USE_INJECT "jitdumpctl inject -i perf.data -o named.data"
-#define RAISE_LIMIT                                                                                \
-        "sudo journalctl -u jitdumpd -g max- && sudoedit /etc/jitdumpd.conf && "                   \
-        "sudo systemctl reload jitdumpd"
 
 /* `status` and `error` are from control_request(). */
 void check_daemon(struct findings *findings, const json_object *status, int error,

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "ctl/doctor/checks.h"
+#include "ctl/doctor/operate.h"
 
 static const struct {
         const char *id;
@@ -15,7 +16,7 @@ static const struct {
                            "its ring was full: give the daemon more CPU, or the runtime a larger "
                            "ring_bytes or wait_ms",
                            "sudo systemctl set-property jitdumpd CPUWeight=1000" },
-        [LOSS_CAP] = { "lost-cap", "of a limit on disk use", RAISE_LIMIT },
+        [LOSS_CAP] = { "lost-cap", "of a limit on disk use", NULL },
         [LOSS_DISK] = { "lost-disk", "the disk was full or failed", "jitdumpctl vacuum" },
         [LOSS_INVALID] = { "lost-invalid", "they were malformed, or newer than the daemon",
                            "sudo journalctl -u jitdumpd" },
@@ -34,7 +35,10 @@ static void check_losses(struct findings *findings, const struct history *histor
                              "Process %u lost %" PRIu64 " of its records, because %s.",
                              history->identity.pid, history->meta.losses.counts[reason],
                              loss_findings[reason].cause);
-                findings_mend(findings, "%s", loss_findings[reason].remedy);
+                if (reason == LOSS_CAP)
+                        operate_raise_limit(findings);
+                else
+                        findings_mend(findings, "%s", loss_findings[reason].remedy);
         }
         if (history->meta.losses.unknown) {
                 findings_add(findings, FINDING_WARNING, "lost-unknown",
@@ -102,7 +106,20 @@ static void check_names(struct findings *findings, const struct history *history
                 return;
 
         uint64_t unnamed = measure_unnamed(&history->timeline, now);
-        if (unnamed > 0 && coverage.functions == 0) {
+        if (json_member(json_member(findings->status, "unheard"), history->identity.id)) {
+                findings_add(findings, FINDING_PROBLEM, "names-stale",
+                             "The daemon has not heard from process %u since it was restarted, so "
+                             "its names may be stale. A caller of libjitdump comes back with its "
+                             "next call; start any other anew.",
+                             pid);
+                findings_mend(findings, START_ANEW);
+        } else if (coverage.unknown_bytes > 0) {
+                findings_add(findings, FINDING_PROBLEM, "names-unknown",
+                             "After a loss, %" PRIu64 " bytes of the code of process %u are "
+                             "unknown, until it reports them again or is started anew.",
+                             coverage.unknown_bytes, pid);
+                findings_mend(findings, START_ANEW);
+        } else if (unnamed > 0 && coverage.functions == 0) {
                 advise_capture(findings, findings_unnamed_level(findings), "memory-unnamed",
                                TEXT_PRINT(160,
                                           "Process %u has %" PRIu64

@@ -3,9 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/paths.h"
+#include "base/text.h"
 #include "ctl/cli/control.h"
 #include "ctl/doctor/checks.h"
+#include "ctl/doctor/operate.h"
 
 #define MOUNT_OF "\"$(findmnt -fno TARGET -T %s)\""
 
@@ -19,18 +22,16 @@ static const char *state_dir(const json_object *status)
         return json_text(status, "state_dir") ?: "";
 }
 
-static void mend_setting(struct findings *findings, const char *key, const char *value)
-{
-        findings_mend(findings,
-                      "sudo sed -i -e '$a %s = %s' -e '/^ *%s *=/d' /etc/jitdumpd.conf && "
-                      "sudo systemctl restart jitdumpd",
-                      key, value, key);
-}
-
 static void explain_silence(struct findings *findings, int error)
 {
         bool elsewhere = error != -EAGAIN && strcmp(paths_control(), PATHS_DEFAULT_CONTROL) != 0;
+        bool installed = operate_is_installed();
 
+        if (error == -ESRCH && !elsewhere && !installed) {
+                findings_add(findings, FINDING_OK, "daemon-absent",
+                             "No service is installed, so run and record start their own daemon.");
+                return;
+        }
         if (error == -ESRCH)
                 findings_add(findings, FINDING_PROBLEM, "daemon-absent", "No daemon listens at %s.",
                              paths_control());
@@ -42,9 +43,14 @@ static void explain_silence(struct findings *findings, int error)
                              "The daemon at %s cannot be asked: %s.", paths_control(),
                              strerror(-error));
 
-        findings_mend(findings, "%ssudo systemctl %s jitdumpd",
-                      elsewhere ? "unset JITDUMP_CONTROL; " : "",
-                      error == -ESRCH ? "start" : "restart");
+        if (elsewhere && !installed)
+                findings_mend(findings, "unset JITDUMP_CONTROL");
+        else if (!installed)
+                findings_mend(findings, "ps -fC jitdumpd");
+        else
+                findings_mend(findings, "%ssudo systemctl %s jitdumpd",
+                              elsewhere ? "unset JITDUMP_CONTROL; " : "",
+                              error == -ESRCH ? "start" : "restart");
 }
 
 /* A process that was asked about has an environment of its own. */
@@ -56,7 +62,10 @@ static void check_socket(struct findings *findings, const json_object *status)
         if (stat(socket, &file) < 0) {
                 findings_add(findings, FINDING_PROBLEM, "socket-missing",
                              "The daemon's client socket %s is out of reach: %m.", socket);
-                findings_mend(findings, "sudo systemctl restart jitdumpd.socket jitdumpd");
+                operate_restart(findings,
+                                strcmp(socket, PATHS_DEFAULT_SOCKET) == 0 && operate_is_installed()
+                                        ? "sudo systemctl restart jitdumpd.socket"
+                                        : NULL);
         } else if (!findings->one_process && !is_file_at(&file, paths_socket())) {
                 findings_add(findings, FINDING_PROBLEM, "socket-elsewhere",
                              "Programs started from here look for the daemon at %s, but it "
@@ -78,7 +87,7 @@ static void check_tracker(struct findings *findings, const json_object *status)
                 findings_add(findings, FINDING_WARNING, "bpf-off",
                              "Tracking is off, so names outlive unmapped code, and JIT memory "
                              "without names goes unseen.");
-                mend_setting(findings, "track", "clients");
+                operate_set(findings, "track", "clients");
         } else if (!json_flag(conditions(status), "btf")) {
                 findings_add(findings, FINDING_WARNING, "btf-missing",
                              "BPF cannot track JIT memory without " PATHS_BTF ": boot a kernel "
@@ -88,7 +97,7 @@ static void check_tracker(struct findings *findings, const json_object *status)
         } else {
                 findings_add(findings, FINDING_WARNING, "bpf-refused",
                              "JIT memory is not tracked. %s", json_text(tracker, "reason"));
-                findings_mend(findings, "sudo systemctl restart jitdumpd");
+                operate_restart(findings, NULL);
         }
 }
 
@@ -101,11 +110,11 @@ static void check_clock(struct findings *findings, const json_object *status,
         } else if (!json_flag(json_member(status, "counter"), "invariant")) {
                 findings_add(findings, FINDING_PROBLEM, "clock-unsteady",
                              "New dumps have TSC stamps, but this TSC does not keep one rate.");
-                mend_setting(findings, "clock", "auto");
+                operate_set(findings, "clock", "auto");
         } else if (tsc_unconvertible) {
                 findings_add(findings, FINDING_PROBLEM, "clock-unconvertible",
                              "New dumps have TSC stamps, which perf cannot convert here.");
-                mend_setting(findings, "clock", "auto");
+                operate_set(findings, "clock", "auto");
         } else {
                 findings_add(findings, FINDING_OK, "clock",
                              "New dumps have TSC stamps, so use 'perf record' without -k.");
@@ -119,7 +128,7 @@ static void check_config(struct findings *findings, const json_object *status)
         findings_add(findings, FINDING_PROBLEM, "config-wrong",
                      "The configuration file has a mistake, which will stop the daemon's next "
                      "start. Its log names the line.");
-        findings_mend(findings, "sudoedit /etc/jitdumpd.conf && sudo systemctl reload jitdumpd");
+        operate_edit(findings);
 }
 
 static void check_exec(struct findings *findings, const json_object *status)
@@ -129,10 +138,11 @@ static void check_exec(struct findings *findings, const json_object *status)
         findings_add(findings, FINDING_PROBLEM, "state-noexec",
                      "%s is mounted noexec, so no process can map its dump for perf to find.",
                      state_dir(status));
-        findings_mend(findings,
-                      "sudo mount -o remount,bind,exec " MOUNT_OF
-                      " && sudo systemctl restart jitdumpd",
-                      findings_quote(findings, state_dir(status)));
+
+        CLEANUP(freep)
+        char *remount = allocated(text_format("sudo mount -o remount,bind,exec " MOUNT_OF,
+                                              findings_quote(findings, state_dir(status))));
+        operate_restart(findings, remount);
 }
 
 static void check_room(struct findings *findings, const json_object *status)
@@ -166,7 +176,7 @@ static void check_caps(struct findings *findings, const json_object *status)
                      "Captures that have stopped at a limit on disk use: %" PRIu64
                      ". Raise the limit that the daemon's log names.",
                      n_stopped);
-        findings_mend(findings, RAISE_LIMIT);
+        operate_raise_limit(findings);
 }
 
 static void check_readable(struct findings *findings, const json_object *status)

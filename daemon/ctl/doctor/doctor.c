@@ -48,6 +48,7 @@ static void examine(struct findings *findings, uint32_t pid)
         CLEANUP(history_freep) struct history *newest = NULL;
 
         (void)captures_init(&captures);
+        findings->status = captures.status;
         struct round round = { findings, json_text(captures.status, "socket"),
                                is_tsc_unconvertible(captures.status), 0 };
 
@@ -62,6 +63,7 @@ static void examine(struct findings *findings, uint32_t pid)
                              "Running captures that you may read, and that were checked: %zu.",
                              round.n_captures);
         }
+        findings->status = NULL;
 }
 
 static int doctor_main(char **operands, bool json)

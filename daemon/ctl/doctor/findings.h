@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "ctl/cli/json.h"
 #include "ctl/cli/output.h"
 
 enum finding_level {
@@ -17,6 +18,7 @@ struct findings {
         uint32_t pid;     /* whom the next ones are about; 0 for the machine */
         bool has_problem;
         struct buffer quoted;
+        const json_object *status; /* the daemon's, or NULL */
 };
 
 void findings_init(struct findings *findings, bool one_process, bool json);

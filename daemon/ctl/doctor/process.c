@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The checks of a running process: what it is and maps, and what its mount namespace shows. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <sys/statvfs.h>
 
@@ -44,6 +45,10 @@ static void check_socket(struct findings *findings, const struct target *target,
 
         /* A runtime that writes its own dump needs no socket. */
         if (recognize_process(target->pid, &found) == 0 && found.maps_own_dump)
+                return;
+
+        /* `run` has given it a private daemon. */
+        if (found.under_run && fnmatch(PATHS_PRIVATE_PREFIX "*", theirs, 0) == 0)
                 return;
 
         /* What a closed environment says, or a relative path meant, is past knowing. */
@@ -147,6 +152,19 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
                 return;
         }
 
+        CLEANUP(freep) char *remedy = recognize_remedy((pid_t)findings->pid, &found);
+        if (!remedy) {
+                findings_add(
+                        findings, level, id, "%s It is under 'jitdumpctl run' already, so %s.",
+                        sentence,
+                        runtime->proviso
+                                ?: runtime->title
+                                   ? "it has compiled nothing yet, or reports to another daemon"
+                                   : "its runtime is not one that run can capture");
+                findings_mend_runtime(findings, runtime->name, "ps -fp %u", findings->pid);
+                return;
+        }
+
         const char *when = runtime->load_agent ? "can be captured as it runs"
                                                : "is captured only from its start";
         if (runtime->proviso)
@@ -157,8 +175,6 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
                              runtime->title, when);
         else
                 findings_add(findings, level, id, "%s", sentence);
-
-        CLEANUP(freep) char *remedy = recognize_remedy((pid_t)findings->pid, &found);
         findings_mend_runtime(findings, runtime->name, "%s", remedy);
 }
 

@@ -14,7 +14,6 @@
 #include "ctl/runtimes/runtimes.h"
 
 #define CLOCK_VARIABLE "JITDUMP_USE_ARCH_TIMESTAMP"
-#define PRELOAD_ADAPTER "libjitdump-preload.so"
 
 enum clock_kind environment_clock(void)
 {

@@ -18,7 +18,7 @@
 #define SERVICE_CONFIG "/etc/jitdumpd.conf"
 
 /* Not $TMPDIR, which may be too long for a socket, or closed to a command that changes its uid. */
-#define DIRECTORY_TEMPLATE "/tmp/jitdumpctl-XXXXXX"
+#define DIRECTORY_TEMPLATE PATHS_PRIVATE_PREFIX "XXXXXX"
 
 static struct child child;
 static char directory[] = DIRECTORY_TEMPLATE; /* of its sockets */

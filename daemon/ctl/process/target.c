@@ -17,6 +17,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -255,4 +256,19 @@ bool target_has_thread(const struct target *target, const char *name)
                     strcmp(command, name) == 0)
                         return true;
         return false;
+}
+
+char *target_command(pid_t pid)
+{
+        CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
+        CLEANUP(buffer_deinit) struct buffer command = { 0 };
+        CLEANUP(freep) char *word = NULL;
+        size_t size = 0;
+
+        while (file && getdelim(&word, &size, '\0', file) > 0) {
+                buffer_append(&command, " ", command.size > 0);
+                text_append_shell_word(&command, word);
+        }
+        exit_unless_allocated(!command.failed);
+        return command.size > 0 ? allocated(strndup((char *)command.data, command.size)) : NULL;
 }

@@ -62,4 +62,7 @@ char *target_status(const struct target *target, const char *key);
 /* A variable of the environment that it started with, as a new string; or NULL. */
 char *target_getenv(const struct target *target, const char *name);
 
+/* A process's arguments as a shell command, in a new string; or NULL. */
+char *target_command(pid_t pid);
+
 bool target_has_thread(const struct target *target, const char *name);

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "ctl/process/target.h"
 #include "ctl/runtimes/runtimes.h"
 #include "store/statedir.h"
 
@@ -79,6 +80,7 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
 
                 const char *name = basename(path);
                 consider_file(name, &found);
+                found.under_run |= strcmp(name, PRELOAD_ADAPTER) == 0;
                 if (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid))
                         found.maps_own_dump |= !is_in_capture_of(path, pid);
         }
@@ -110,22 +112,18 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
                 return NULL;
         if (pid != 0 && recognition->runtime->load_agent)
                 return allocated(text_format("jitdumpctl attach %d", pid));
+        if (recognition->under_run && !recognition->runtime->only_call_stacks)
+                return NULL;
 
         const char *run = recognition->runtime->only_call_stacks ? "jitdumpctl run --call-stacks --"
                                                                  : "jitdumpctl run --";
         CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
-        CLEANUP(buffer_deinit) struct buffer command = { 0 };
         CLEANUP(freep) char *word = NULL;
+        CLEANUP(freep) char *command = NULL;
         size_t size = 0;
 
-        if (!file || getdelim(&word, &size, '\0', file) <= 0 ||
-            !can_be_repeated(recognition->runtime, word))
-                return allocated(text_format("%s COMMAND", run));
-
-        do {
-                buffer_append(&command, " ", 1);
-                text_append_shell_word(&command, word);
-        } while (getdelim(&word, &size, '\0', file) > 0);
-        exit_unless_allocated(!command.failed);
-        return allocated(text_format("%s%.*s", run, (int)command.size, command.data));
+        if (file && getdelim(&word, &size, '\0', file) > 0 &&
+            can_be_repeated(recognition->runtime, word))
+                command = target_command(pid);
+        return allocated(text_format("%s %s", run, command ?: "COMMAND"));
 }

@@ -7,6 +7,7 @@
 struct recognition {
         const struct runtime *runtime; /* for an unknown one, all its members are zero */
         const char *obstacle;          /* a clause on why nothing can capture it, or NULL */
+        bool under_run;     /* it has the set-up of `run`, so a new start would change nothing */
         bool maps_own_dump; /* it has mapped a jitdump of its pid that is in no capture */
 };
 
@@ -21,6 +22,7 @@ void recognize_command(const char *command, struct recognition *ret_recognition)
 
 /*
  * The shell command that would capture it, as a new string. It says COMMAND where the process no
- * longer shows how it was started. `pid` is 0 for one that has gone. NULL if there is an obstacle.
+ * longer shows how it was started. `pid` is 0 for one that has gone. NULL if there is an obstacle,
+ * or if it is under `run` and cannot be attached to.
  */
 char *recognize_remedy(pid_t pid, const struct recognition *recognition);

@@ -6,6 +6,8 @@
 #include "ctl/process/target.h"
 #include "ctl/runtimes/setup.h"
 
+#define PRELOAD_ADAPTER "libjitdump-preload.so"
+
 struct runtime {
         const char *name;  /* as captures have it */
         const char *title; /* for a sentence: "a JVM" */

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* Keeps the reply within one message. */
-#define UNWRITTEN_MAX 200
+#define LISTED_MAX 200
 
 static json_object *new_text(const char *text)
 {
@@ -73,19 +73,26 @@ static void put_activity(json_object *status, const struct clients *clients,
 {
         const struct journals *journals = &clients->captures->journals;
         json_object *unwritten = put(status, "unwritten", json_object_new_object());
-        uint64_t n_clients = 0, n_captures = 0, n_unwritten = 0;
+        json_object *unheard = put(status, "unheard", json_object_new_object());
+        uint64_t n_clients = 0, n_captures = 0, n_unwritten = 0, n_unheard = 0;
         const struct capture *capture;
         const struct client *client;
 
         TAILQ_FOREACH(client, &clients->attached, link)
                 n_clients++;
         TAILQ_FOREACH(capture, &clients->captures->all, link) {
+                bool has_unwritten = losses_total(&capture->journal.unwritten) > 0;
+                bool is_unheard = capture_lacks_source(capture);
+
                 n_captures++;
-                if (losses_total(&capture->journal.unwritten) > 0 &&
-                    directory_may_read(&journals->disk->directory, asker->fd, &asker->credentials,
-                                       &capture->identity) &&
-                    n_unwritten++ < UNWRITTEN_MAX)
+                if (!(has_unwritten || is_unheard) ||
+                    !directory_may_read(&journals->disk->directory, asker->fd, &asker->credentials,
+                                        &capture->identity))
+                        continue;
+                if (has_unwritten && n_unwritten++ < LISTED_MAX)
                         put_losses(unwritten, capture->identity.id, &capture->journal.unwritten);
+                if (is_unheard && n_unheard++ < LISTED_MAX)
+                        put(unheard, capture->identity.id, json_object_new_boolean(true));
         }
 
         put_number(status, "clients", n_clients);
@@ -140,6 +147,8 @@ static void put_conditions(json_object *status, const struct daemon_status *daem
         json_object *conditions = put(status, "conditions", json_object_new_object());
 
         put(conditions, "btf", json_object_new_boolean(access(PATHS_BTF, R_OK) == 0));
+        if (daemon->settings.config)
+                put_text(conditions, "config", daemon->settings.config);
         put(conditions, "config_wrong", json_object_new_boolean(daemon->config_is_wrong));
         put(conditions, "noexec", json_object_new_boolean(directory_is_noexec(&disk->directory)));
         put(conditions, "disk_low", json_object_new_boolean(disk->low));

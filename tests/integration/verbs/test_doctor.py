@@ -5,14 +5,16 @@ import os
 import pathlib
 import re
 import shutil
+import signal
 import struct
+import subprocess
 
 import pytest
 
 from harness import wire
 from harness.mapper import Mapper
 from harness.puppet import PAGE
-from harness.site import PLAIN_BUILD, as_user, needs_root, wait_until
+from harness.site import PLAIN_BUILD, TIMEOUT, as_user, needs_root, wait_until
 from harness.stock import SOURCE, require, require_perf
 
 pytestmark = needs_root
@@ -51,6 +53,15 @@ def named_client(site, **options):
     return client
 
 
+def restart_by(site, remedy):
+    """Runs a remedy that ends the latest daemon and becomes its successor."""
+    first, _, successor = remedy.replace("sudo ", "").rpartition(" && ")
+    shell = site.spawn("sh", "-c", f"{first} && exec {successor}", stderr=subprocess.DEVNULL)
+    site.daemons[-1].process.wait(TIMEOUT)
+    wait_until(lambda: f'"pid": {shell.pid},' in site.start_ctl(
+        "status", "--json", stderr=subprocess.DEVNULL).communicate()[0])
+
+
 def test_all_is_well(site, daemon):
     client = named_client(site)
     assert doctor(site, status=0) == doctor(site, client.pid, status=0) == {}
@@ -63,10 +74,14 @@ def test_wrong_usage(site, words):
     assert words.split()[-1] in site.ctl("doctor", *words.split(), status=2).stderr
 
 
-def test_daemon_absent(site):
-    assert doctor(site).keys() == {"daemon-absent"}
-    assert re.search(r"problem: No daemon .* \[daemon-absent\]\n +run: .*systemctl start",
-                     site.ctl("doctor", status=1).stdout)
+def test_no_daemon_is_a_problem_only_if_one_is_expected(site):
+    bare = "mount -t tmpfs none /run; unset JITDUMP_CONTROL"
+    unit = "mkdir -p /run/systemd/system; touch /run/systemd/system/jitdumpd.service"
+    remedy = doctor(site)["daemon-absent"]["remedy"]
+    assert doctor(site, status=0, wrapper=after_mounting(f"mount -t tmpfs none /run; {remedy}")) \
+        == {}
+    assert re.search(r"problem: No daemon .* \[daemon-absent\]\n +run: sudo systemctl start",
+                     site.ctl("doctor", status=1, wrapper=after_mounting(f"{bare}; {unit}")).stdout)
 
 
 def test_daemon_silent(site, daemon):
@@ -82,7 +97,10 @@ def test_daemon_unreachable(site, daemon):
 
 def test_socket_missing(site, daemon):
     site.socket.unlink()
-    assert doctor(site).keys() == {"socket-missing"}
+    findings = doctor(site)
+    assert findings.keys() == {"socket-missing"}
+    restart_by(site, findings["socket-missing"]["remedy"])
+    assert doctor(site, status=0) == {}
 
 
 def test_socket_elsewhere_and_its_remedy(site):
@@ -94,18 +112,35 @@ def test_socket_elsewhere_and_its_remedy(site):
 def test_bpf_off_and_its_remedy(site):
     config = site.root / "jitdumpd.conf"
     config.write_text("max-age = 1d\ntrack=off\n")
-    daemon = site.start_daemon("--config", config)
-    edit = doctor(site, status=0)["bpf-off"]["remedy"].split(" && ")[0].removeprefix("sudo ")
-    site.run("sh", "-c", f"{edit.rpartition(' ')[0]} {config}")
-    assert config.read_text() == "max-age = 1d\ntrack = clients\n"
-    daemon.stop()
     site.start_daemon("--config", config)
+    restart_by(site, doctor(site, status=0)["bpf-off"]["remedy"])
     assert doctor(site, status=0) == {}
 
 
 def test_bpf_refused(site):
     site.start_daemon(wrapper=[site.program("refuse-tracing")])
-    assert "CAP_BPF" in doctor(site, status=0)["bpf-refused"]["message"]
+    finding = doctor(site, status=0)["bpf-refused"]
+    assert "CAP_BPF" in finding["message"]
+    restart_by(site, finding["remedy"])
+    assert doctor(site, status=0) == {}
+
+
+def test_a_private_daemon_does_not_warn_of_bpf(site):
+    site.program("jitdumpd")
+    shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
+    assert site.ctl("run", "--", "true", wrapper=[site.program("refuse-tracing")]).stderr == ""
+
+
+def test_config_wrong(site):
+    config = site.root / "my jitdumpd.conf"
+    config.write_text("max-age = 1d\n")
+    daemon = site.start_daemon("--config", config)
+    config.write_text("max-age = soon\n")
+    os.kill(daemon.pid, signal.SIGHUP)
+    wait_until(lambda: site.json("status")["problems"])
+    site.run("sh", "-c", doctor(site)["config-wrong"]["remedy"], env={"EDITOR": "tee"}, input="")
+    wait_until(lambda: not site.json("status")["problems"])
+    assert doctor(site, status=0) == {}
 
 
 def test_btf_missing(site):
@@ -125,7 +160,8 @@ def test_tsc_against_perf(site):
 def test_clock_unsteady(site):
     hidden = after_mounting("mount -t tmpfs none /sys/devices/system/clocksource")
     site.start_daemon("--clock", "tsc", wrapper=[*hidden, site.program("refuse-tracing")])
-    assert "clock-unsteady" in doctor(site)
+    restart_by(site, doctor(site)["clock-unsteady"]["remedy"])
+    assert doctor(site, status=0) == {}
 
 
 @pytest.mark.parametrize("script, finding, status", [
@@ -202,11 +238,16 @@ def test_state_unwritable(site):
 
 def test_state_unreadable(site, daemon):
     site.state.chmod(0o700)
-    assert "state-unreadable" in doctor(site, wrapper=as_user(USER))
+    wrapper = [*as_user(USER), "env", "PATH=/nonexistent"]
+    site.run("sh", "-c",
+             doctor(site, wrapper=wrapper)["state-unreadable"]["remedy"].replace("sudo ", ""))
+    assert doctor(site, wrapper=wrapper).keys() == {"perf-missing"}
 
 
 def test_state_elsewhere(site, daemon):
-    assert doctor(site, env={"JITDUMP_STATE_DIR": str(site.root)}).keys() == {"state-elsewhere"}
+    env = {"JITDUMP_STATE_DIR": str(site.root)}
+    remedy = doctor(site, env=env)["state-elsewhere"]["remedy"]
+    assert doctor(site, status=0, env=env, wrapper=["sh", "-c", f'{remedy}; exec "$@"', "sh"]) == {}
 
 
 def test_cap(site):
@@ -216,7 +257,34 @@ def test_cap(site):
     for _ in range(2):
         client("load", "f", address, 40_000)
         client("flush", 60_000)
-    assert doctor(site).keys() >= {"state-capped", "lost-cap"}
+    findings = doctor(site)
+    assert findings.keys() >= {"state-capped", "lost-cap", "names-unknown"}
+
+    restart_by(site, findings["state-capped"]["remedy"].replace("LIMIT=SIZE",
+                                                                "max-capture-size=1M"))
+    wait_until(lambda: client("load", "f", address, 40_000) == 0)
+    client("flush", 60_000)
+    assert doctor(site).keys() == {"lost-cap"}
+
+
+def test_names_stale(site, daemon):
+    client = named_client(site)
+    daemon.kill()
+    site.start_daemon()
+    assert doctor(site, client.pid).keys() == {"names-stale"}
+    client.function("g")
+    client.flush()
+    assert doctor(site, client.pid, status=0) == {}
+
+
+def test_nobody_under_run_is_told_to_start_under_run(site, daemon):
+    shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
+    process = site.start_ctl("run", "--", "sh", "-c", "echo $$; read _")
+    pid = int(process.stdout.readline())
+    findings = doctor(site, pid)
+    assert findings and "jitdumpctl run --" not in str(findings)
+    assert "jitdumpctl run --" not in site.ctl("list").stdout
+    assert "start it" not in site.ctl("attach", pid, status=1).stderr
 
 
 def test_process_absent(site, daemon):

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/doctor/operate.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/proc.h"
+#include "base/text.h"
+#include "ctl/process/target.h"
+
+#define UNIT "jitdumpd.service"
+#define UNIT_FILES "{/etc,/run,/usr/local/lib,/usr/lib,/lib}/systemd/system/" UNIT
+#define SERVICE_CONFIG "/etc/jitdumpd.conf"
+
+struct manual {
+        pid_t pid;
+        const char *sudo;
+        char *command; /* NULL for the service */
+};
+
+static void manual_deinit(struct manual *manual)
+{
+        free(manual->command);
+}
+
+bool operate_is_installed(void)
+{
+        CLEANUP(globfree) glob_t found = { 0 };
+
+        return glob(UNIT_FILES, GLOB_BRACE, NULL, &found) == 0;
+}
+
+static bool file_has(pid_t pid, const char *name, const char *text)
+{
+        CLEANUP(fclosep) FILE *file = proc_fopen(pid, name);
+        CLEANUP(freep) char *content = NULL;
+        size_t size = 0;
+
+        return file && getdelim(&content, &size, '\0', file) > 0 && strstr(content, text);
+}
+
+/* Its pid may be of another namespace, so the process has to bear its name. */
+static struct manual find_manual(const struct findings *findings)
+{
+        struct manual manual = { .pid = (pid_t)json_count(findings->status, "pid") };
+        struct stat process;
+
+        if (manual.pid > 0 && file_has(manual.pid, "comm", "jitdumpd\n") &&
+            !file_has(manual.pid, "cgroup", "/" UNIT "\n") &&
+            stat(TEXT_PRINT(32, "/proc/%d", manual.pid), &process) == 0) {
+                manual.sudo = process.st_uid == geteuid() ? "" : "sudo ";
+                manual.command = target_command(manual.pid);
+        }
+        return manual;
+}
+
+static void restart(struct findings *findings, const struct manual *manual, const char *first,
+                    const char *flag)
+{
+        const char *then = first ? " && " : "";
+
+        if (manual->command)
+                findings_mend(findings, "%s%s%skill %d && tail --pid=%d -f /dev/null && %s%s%s",
+                              first ?: "", then, manual->sudo, manual->pid, manual->pid,
+                              manual->sudo, manual->command, flag);
+        else
+                findings_mend(findings, "%s%ssudo systemctl restart jitdumpd", first ?: "", then);
+}
+
+void operate_restart(struct findings *findings, const char *first)
+{
+        CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
+
+        restart(findings, &manual, first, "");
+}
+
+void operate_set(struct findings *findings, const char *key, const char *value)
+{
+        CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
+        const char *edit = TEXT_PRINT(160, "sudo sed -i -e '$a %s = %s' -e '/^ *%s *=/d' %s", key,
+                                      value, key, SERVICE_CONFIG);
+
+        restart(findings, &manual, manual.command ? NULL : edit,
+                TEXT_PRINT(64, " --%s=%s", key, value));
+}
+
+void operate_edit(struct findings *findings)
+{
+        CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
+        const char *config = json_text(json_member(findings->status, "conditions"), "config");
+
+        if (manual.command && config)
+                findings_mend(findings, "%s\"${EDITOR:-editor}\" %s && %skill -HUP %d", manual.sudo,
+                              findings_quote(findings, config), manual.sudo, manual.pid);
+        else
+                findings_mend(findings,
+                              "sudoedit " SERVICE_CONFIG " && sudo systemctl reload jitdumpd");
+}
+
+void operate_raise_limit(struct findings *findings)
+{
+        CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
+
+        if (manual.command)
+                restart(findings, &manual, NULL, " --LIMIT=SIZE");
+        else
+                findings_mend(findings,
+                              "sudo journalctl -u jitdumpd -g max- && sudoedit " SERVICE_CONFIG
+                              " && sudo systemctl reload jitdumpd");
+}
