@@ -43,7 +43,7 @@ int array_grow(void *array_pointer, size_t count, size_t element_size);
 /* Yields 0 or -ENOMEM. */
 #define ARRAY_APPEND(array, count, ...)                                                            \
         ({                                                                                         \
-                int r_ = array_grow(&(array), count, sizeof(*(array)));                            \
+                int r_ = array_grow(&(array), count, sizeof(typeof(*(array))));                    \
                 if (r_ == 0)                                                                       \
                         (array)[(count)++] = __VA_ARGS__;                                          \
                 r_;                                                                                \
