@@ -83,6 +83,21 @@ static int scan_function(struct scan *scan, const struct foreign_item *item)
                                         .locator = scan->start, .type = FACT_LOAD });
 }
 
+static int scan_lines(struct scan *scan, struct foreign_batch *batch, enum foreign_kind kind,
+                      const struct foreign_item *item, struct bytes file)
+{
+        uint64_t place =
+                item->stray_lines.data ? (uint64_t)(item->stray_lines.data - file.data) : 0;
+        struct range table;
+
+        int r = foreign_batch_pass(batch, kind, item, place, &table);
+        if (r <= 0)
+                return r;
+        table.start = scan->start;
+        table.end = scan->start + 1;
+        return rangemap_insert(&scan->result->batched_lines, &table);
+}
+
 DEFINE_COMPARE(compare_omissions, struct omission, offset)
 
 static int omit_unmatched(struct scan *scan)
@@ -102,6 +117,7 @@ static int omit_unmatched(struct scan *scan)
 
 int dump_scan(struct bytes file, struct timeline *timeline, struct dump_scan *result)
 {
+        struct foreign_batch batch = { 0 };
         struct bytes rest = file;
 
         int r = dump_take_header(&rest, &result->header);
@@ -127,19 +143,31 @@ int dump_scan(struct bytes file, struct timeline *timeline, struct dump_scan *re
                         r = scan_damage(&scan, item.gap);
                 else
                         result->whole_size = scan.end;
+                if (r == 0)
+                        r = scan_lines(&scan, &batch, kind, &item, file);
         }
+        rangemap_deinit(&batch.tables);
         return r ?: timeline_settle(timeline, TIME_NEVER) ?: omit_unmatched(&scan);
 }
 
-int dump_scan_read(struct bytes file, uint64_t locator, struct buffer *line_storage,
-                   struct foreign_item *ret_item)
+void dump_scan_deinit(struct dump_scan *scan)
 {
-        struct dump_header header;
+        free(scan->omissions);
+        rangemap_deinit(&scan->batched_lines);
+}
 
-        bytes_read_padded(file, &header, sizeof(header));
-        if (!bytes_skip(&file, locator) ||
-            foreign_take(&header, &file, true, ret_item) != FOREIGN_FUNCTION)
+int dump_scan_read(const struct dump_scan *scan, struct bytes file, uint64_t locator,
+                   struct buffer *line_storage, struct foreign_item *ret_item)
+{
+        const struct range *lines = rangemap_at(&scan->batched_lines, locator);
+        struct bytes rest = file;
+
+        if (!bytes_skip(&rest, locator) ||
+            foreign_take(&scan->header, &rest, true, ret_item) != FOREIGN_FUNCTION)
                 return -EBADMSG;
+        if (lines)
+                foreign_adopt_lines(ret_item,
+                                    (struct bytes){ file.data + lines->value, lines->time });
         if (line_storage)
                 v8_mend_lines(ret_item, line_storage);
         return line_storage && line_storage->failed ? -ENOMEM : 0;

@@ -20,9 +20,13 @@ struct dump_scan {
         uint64_t whole_size; /* up to the end of its last whole record */
         uint64_t loads;
         struct losses losses;
-        struct omission *omissions; /* by offset; the caller's to free, even after a failure */
+        struct omission *omissions; /* by offset */
         size_t n_omissions;
+        struct rangemap batched_lines; /* by locator, with sizes as times and offsets as values */
 };
+
+/* It needs this even after a failure. */
+void dump_scan_deinit(struct dump_scan *scan);
 
 /* Fills in `result`, which starts zeroed, and settles `timeline`. Fails with -EBADMSG or -ENOMEM.
  */
@@ -32,5 +36,5 @@ int dump_scan(struct bytes file, struct timeline *timeline, struct dump_scan *re
  * The function at the address of its LOAD, and with its raw unwind table. Lines that need mending
  * go to `line_storage`, or stay spoiled if that is NULL.
  */
-int dump_scan_read(struct bytes file, uint64_t locator, struct buffer *line_storage,
-                   struct foreign_item *ret_item);
+int dump_scan_read(const struct dump_scan *scan, struct bytes file, uint64_t locator,
+                   struct buffer *line_storage, struct foreign_item *ret_item);

@@ -198,17 +198,76 @@ static void read_unwinding(struct bytes body, struct foreign_item *item)
                 bytes_take(&body, info.size - info.header_size, &item->raw_eh_frame);
 }
 
-uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_load *load,
-                            struct bytes lines)
+/* Whether lines that begin late can be seen to end late too. */
+static bool overshoots(struct bytes lines, uint64_t end)
+{
+        struct dump_line line = { 0 };
+        struct bytes file;
+
+        while (bytes_read(&lines, &line, sizeof(line)) && bytes_take_string(&lines, &file))
+                continue;
+        return line.address > end && line.address - end <= OLD_TEXT_OFFSET;
+}
+
+static uint64_t first_line_address(struct bytes lines)
 {
         struct dump_line first;
 
-        /* LLVM is known by the vma that it leaves out. */
-        if ((header->padding == V8_HEADER_PADDING || load->vma == 0) &&
-            bytes_read(&lines, &first, sizeof(first)) &&
-            first.address >= load->address + OLD_TEXT_OFFSET)
-                return OLD_TEXT_OFFSET;
-        return 0;
+        return bytes_read(&lines, &first, sizeof(first)) ? first.address : 0;
+}
+
+uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_load *load,
+                            struct bytes lines)
+{
+        uint64_t first = first_line_address(lines), shifted = load->address + OLD_TEXT_OFFSET;
+
+        /* LLVM's older writer is known by the vma that it leaves out; JITLink, by its lines alone.
+         */
+        if (header->padding == V8_HEADER_PADDING || load->vma == 0)
+                return first >= shifted ? OLD_TEXT_OFFSET : 0;
+        return first == shifted && overshoots(lines, load->address + load->code_size)
+                       ? OLD_TEXT_OFFSET
+                       : 0;
+}
+
+void foreign_adopt_lines(struct foreign_item *item, struct bytes body)
+{
+        struct function *function = &item->function;
+        uint64_t shifted = function->address + OLD_TEXT_OFFSET;
+
+        function->lines = dump_parse_lines(body);
+        function->lines_base =
+                first_line_address(function->lines) == shifted ? shifted : function->address;
+}
+
+int foreign_batch_pass(struct foreign_batch *batch, enum foreign_kind kind,
+                       const struct foreign_item *item, uint64_t place, struct range *ret_table)
+{
+        bool has_lines = item->function.lines.size > 0;
+        struct dump_debug_info stray;
+
+        /* A table whose function never came must not go to a later one at that address. */
+        if (kind == FOREIGN_DAMAGE ||
+            (batch->loading && (has_lines || item->stray_lines.size > 0))) {
+                rangemap_deinit(&batch->tables);
+                *batch = (struct foreign_batch){ 0 };
+        }
+
+        bytes_read_padded(item->stray_lines, &stray, sizeof(stray));
+        if (stray.n_lines > 0 && stray.address < UINT64_MAX &&
+            rangemap_insert(&batch->tables, &(struct range){ stray.address, stray.address + 1,
+                                                             item->stray_lines.size, place }) < 0)
+                return -ENOMEM;
+        if (kind != FOREIGN_FUNCTION)
+                return 0;
+
+        const struct range *table = rangemap_at(&batch->tables, item->function.address);
+        batch->loading = true;
+        if (!table)
+                return 0;
+        *ret_table = *table;
+        rangemap_remove(&batch->tables, item->function.address);
+        return !has_lines;
 }
 
 static void read_lines(const struct dump_header *header, struct bytes body,
@@ -217,6 +276,7 @@ static void read_lines(const struct dump_header *header, struct bytes body,
         struct dump_debug_info info;
 
         bytes_read_padded(body, &info, sizeof(info));
+        item->stray_lines = body; /* until its function comes */
         item->function.lines = dump_parse_lines(body);
         item->function.lines_base = info.address;
         if (header->padding == V8_HEADER_PADDING && bytes_skip(&body, sizeof(info)))
@@ -239,9 +299,10 @@ static bool read_load(const struct dump_header *header, struct bytes body,
         item->raw_eh_frame_address = function->address + align_up(function->code.size, 8);
         function->dump_time = item->time;
 
-        if (function->lines_base != function->address)
-                function->lines = item->v8_lines =
-                        (struct bytes){ 0 }; /* They are another function's. */
+        if (function->lines_base == function->address)
+                item->stray_lines = (struct bytes){ 0 };
+        else
+                function->lines = item->v8_lines = (struct bytes){ 0 };
         function->lines_base =
                 function->address + foreign_line_shift(header, &load, function->lines);
         return true;
@@ -255,6 +316,7 @@ static void read_move(struct bytes body, struct foreign_item *item)
         *item = (struct foreign_item){
                 .time = item->time,
                 .index = move.index,
+                .stray_lines = item->stray_lines,
                 .function = { .address = move.old_address, .code.size = move.code_size },
                 .target = move.new_address,
         };

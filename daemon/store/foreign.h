@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/macro.h"
+#include "base/rangemap.h"
 #include "model/fact.h"
 #include "store/dumpfile.h"
 
@@ -32,7 +33,8 @@ struct foreign_item {
         uint64_t target;          /* of a move */
         struct bytes raw_eh_frame;
         uint64_t raw_eh_frame_address;
-        struct bytes v8_lines; /* as written, for v8_mend_lines() */
+        struct bytes v8_lines;    /* as written, for v8_mend_lines() */
+        struct bytes stray_lines; /* the body of a DEBUG_INFO that is for another function */
 
         /*
          * Of damage: the code that it may have told of. If its time is lost too, that is 0, and
@@ -49,6 +51,25 @@ struct foreign_item {
  */
 enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *rest, bool final,
                                struct foreign_item *ret_item);
+
+/*
+ * Line tables that wait for their functions: LLVM's JITLink writes all of an object's tables, and
+ * then all of its loads. A zeroed batch is empty.
+ */
+struct foreign_batch {
+        struct rangemap tables; /* by address, with sizes as times and places as values */
+        bool loading;           /* so the next table begins another batch */
+};
+
+/*
+ * For each item in turn, with the place where the caller keeps its stray lines. Returns 1 and the
+ * size and place of an earlier table if that is the item's, or 0, or -ENOMEM.
+ */
+int foreign_batch_pass(struct foreign_batch *batch, enum foreign_kind kind,
+                       const struct foreign_item *item, uint64_t place, struct range *ret_table);
+
+/* Gives a function the lines of its batch. `body` was an earlier item's `stray_lines`. */
+void foreign_adopt_lines(struct foreign_item *item, struct bytes body);
 
 /* How far into `bytes` the first believable record begins; their size if none can. */
 size_t foreign_find_record(struct bytes bytes);

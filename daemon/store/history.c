@@ -28,7 +28,7 @@ void history_free(struct history *history)
 
                 free(history->path);
                 free(history->dump_path);
-                free(history->scan.omissions);
+                dump_scan_deinit(&history->scan);
                 provenance_deinit(&history->provenance);
                 metadata_deinit(&history->meta);
                 timeline_deinit(&history->timeline);
@@ -285,8 +285,8 @@ static int read_from_dump(const struct history *history, const struct version *v
         struct foreign_item item;
         struct bytes *lines = &item.function.lines;
 
-        int r = dump_scan_read(mapped_file_bytes(&history->files.dump), version->locator,
-                               whole ? &storage : NULL, &item);
+        int r = dump_scan_read(&history->scan, mapped_file_bytes(&history->files.dump),
+                               version->locator, whole ? &storage : NULL, &item);
         if (r < 0)
                 return r;
         if (storage.data && lines->data == storage.data &&

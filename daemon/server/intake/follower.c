@@ -42,6 +42,9 @@ struct follower {
         uint64_t damage;           /* bytes since the last function */
         bool warned;
 
+        struct foreign_batch batch;
+        struct buffer batched_lines; /* copies, since the file is punched out behind us */
+
         /* Within a turn: a copy of the file, and the part of it from the position on. */
         struct buffer window;
         struct bytes unread;
@@ -126,6 +129,8 @@ static void free_source(struct stream *stream, bool handed_over)
         struct follower *follower = follower_of(stream);
 
         buffer_deinit(&follower->window);
+        buffer_deinit(&follower->batched_lines);
+        rangemap_deinit(&follower->batch.tables);
         follower->freed = true;
         follower->abandoned = !handed_over;
         if (!follower->punching.busy)
@@ -315,6 +320,21 @@ static uint64_t read_window(struct stream *stream)
         return end - position;
 }
 
+/* Without memory for them, functions go without their lines. */
+static void pass_batch(struct follower *follower, enum foreign_kind kind, struct foreign_item *item)
+{
+        struct buffer *copies = &follower->batched_lines;
+        struct range table;
+
+        if (item->stray_lines.size > 0 && follower->batch.loading)
+                buffer_deinit(copies);
+
+        size_t place = copies->size;
+        buffer_append(copies, item->stray_lines.data, item->stray_lines.size);
+        if (foreign_batch_pass(&follower->batch, kind, item, place, &table) > 0 && !copies->failed)
+                foreign_adopt_lines(item, (struct bytes){ copies->data + table.value, table.time });
+}
+
 static void take_item(struct stream *stream)
 {
         struct follower *follower = follower_of(stream);
@@ -330,6 +350,7 @@ static void take_item(struct stream *stream)
                 return;
         }
 
+        pass_batch(follower, kind, &item);
         size -= follower->unread.size;
         follower->damage = kind == FOREIGN_FUNCTION ? 0 : follower->damage + size;
         if (kind == FOREIGN_DAMAGE)

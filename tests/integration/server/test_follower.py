@@ -140,6 +140,16 @@ def test_line_addresses_are_true_whoever_wrote_them(site, runtime, padding, vma,
         [(0x1000, "a", 1), (0x1000 + 100, "a", 2), (0x1000 + 190, "b", 3), (0x1000 + 200, "b", 3)]
 
 
+def test_lines_in_a_batch_before_their_loads(site, runtime):
+    runtime.write(header())
+    for first in 1, 3:
+        batch = first, first + 1
+        runtime.write(*(lines(i * 0x1000, (0x40, b"a", i)) for i in batch))
+        runtime.write(*(load("f", i * 0x1000) for i in batch))
+    assert [function.lines[0] for function in site.dump(os.getpid()).loads] == \
+        [(i * 0x1000, "a", i) for i in range(1, 5)]
+
+
 def test_file_names_that_v8_freed_too_early(site, runtime):
     def freed(name):
         return struct.pack("<2Q", 0x55d0c0de, 0)[:len(name)] + name[16:]

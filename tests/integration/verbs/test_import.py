@@ -76,6 +76,20 @@ def test_lines_and_unwind_table_come_out_as_perf_wants_them(site, padding, entri
         assert [site.json("lookup", capture, at)["line"] for at in ("1007", "1008")] == [1, 2]
 
 
+@pytest.mark.parametrize("shift", [0, 0x40])
+def test_lines_in_a_batch_before_their_loads(site, shift):
+    def table(index):
+        return lines(index * 0x1000, (shift, 11 * index, b"a.c"))
+
+    # The table for 4 is of no function: the one that gets its address comes in a later batch.
+    result = imported(site, header(), table(4), table(1), table(2), table(3), load(1), load(2),
+                      load(3), table(5), load(5), load(4))
+    for capture in (result["id"], "file"):
+        assert [site.json("lookup", capture, f"{index}000")["line"]
+                for index in range(1, 6)] == [11, 22, 33, None, 55]
+        assert "a.c:22" in site.ctl("disasm", capture, "f2").stdout
+
+
 def test_all_that_is_whole_is_kept(site):
     parts = [header(), load(1), load(2)[:60], load(3), b"not a record at all!", load(4),
              load(5, code=b""), move(9, 1, 2), record(3), load(6), load(7)[:-1]]
