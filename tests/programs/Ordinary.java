@@ -4,6 +4,11 @@ import java.util.TreeMap;
 
 /** Prints what a program can see of how its JVM was started. */
 public class Ordinary {
+    /** As a Java agent, it ends the JVM before that has been fully created. */
+    public static void premain(String options) {
+        System.exit(5);
+    }
+
     public static void main(String[] arguments) throws Exception {
         System.out.println(ManagementFactory.getRuntimeMXBean().getInputArguments());
         System.out.println(new TreeMap<>(System.getProperties()));

@@ -42,7 +42,8 @@ def jar(tmp_path_factory):
     require("javac", "jar")
     directory = tmp_path_factory.mktemp("classes")
     output_of("javac", "-d", directory, SOURCE / "tests/programs/Ordinary.java")
-    output_of("jar", "cfe", "app.jar", "Ordinary", "Ordinary.class", cwd=directory)
+    (directory / "manifest").write_text("Main-Class: Ordinary\nPremain-Class: Ordinary\n")
+    output_of("jar", "cfm", "app.jar", "manifest", "Ordinary.class", cwd=directory)
     return directory / "app.jar"
 
 
@@ -73,6 +74,11 @@ def test_program(site, daemon, words, env):
 def test_child_and_status(site, daemon):
     check_unchanged(site, ["java", "-jar", "app.jar", "java", "-jar", "app.jar"], status=3)
     assert count_captured(site) == 2
+
+
+def test_java_agent_is_captured_from_its_start(site, daemon):
+    check_unchanged(site, ["java", "-javaagent:app.jar", "-version"], status=5)
+    assert count_captured(site) == 1
 
 
 def test_jvm_that_does_not_start(site, daemon):

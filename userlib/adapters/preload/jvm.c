@@ -15,6 +15,7 @@
 
 #define LIBRARY "libjvm.so"
 #define CREATE "JNI_CreateJavaVM"
+#define ON_LOAD "Agent_OnLoad"
 #define FRAME_POINTER_FLAG "PreserveFramePointer"
 
 /* JavaVMOption and JavaVMInitArgs of the JNI specification, so that this builds without a JDK. */
@@ -31,28 +32,41 @@ struct arguments {
 };
 
 typedef int32_t create_function(void **vm, void **jni, struct arguments *arguments);
-typedef int32_t attach_function(void *vm, char *options, void *reserved);
+typedef int32_t agent_function(void *vm, char *options, void *reserved);
 
 static create_function *_Atomic jvm_create;
+static agent_function *_Atomic other_on_load;
 static atomic_bool created;
 
-/* The agent is beside this adapter. Returns NULL if it cannot be loaded. */
-static attach_function *load_agent(void)
+/* The agent is beside this adapter. If it cannot be loaded, the JVM runs without. */
+static void start_agent(const char *entry, void *vm)
 {
         UNNOTICED;
         char path[PATH_MAX];
         Dl_info self;
 
         if (!dladdr(&created, &self))
-                return NULL;
+                return;
         snprintf(path, sizeof(path), "%.*s" JVM_AGENT,
                  (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
 
         /* A copy that the user's own option has loaded counts, or code would be reported twice. */
         void *agent = dlopen(JVM_AGENT, RTLD_NOW | RTLD_NOLOAD) ?: dlopen(path, RTLD_NOW);
-        void *attach = agent ? dlsym(agent, "Agent_OnAttach") : NULL;
+        agent_function *start = agent ? dlsym(agent, entry) : NULL;
+
         dlerror();
-        return attach;
+        if (start)
+                start(vm, NULL, NULL);
+}
+
+/*
+ * A Java agent runs inside JNI_CreateJavaVM(), and what is compiled for it stays in use. That code
+ * has exact lines only if our agent is there already, so it starts along with the user's first.
+ */
+static int32_t on_load(void *vm, char *options, void *reserved)
+{
+        start_agent(ON_LOAD, vm);
+        return other_on_load(vm, options, reserved);
 }
 
 /* The user's choice wins: ours is the first argument, and only this variable comes earlier. */
@@ -84,10 +98,8 @@ static int32_t create(void **vm, void **jni, struct arguments *arguments)
         int32_t result = variable_is_on(CALL_STACKS_VARIABLE)
                                  ? create_with_frame_pointers(vm, jni, arguments)
                                  : jvm_create(vm, jni, arguments);
-        attach_function *attach = result == 0 ? load_agent() : NULL;
-
-        if (attach)
-                attach(*vm, NULL, NULL);
+        if (result == 0)
+                start_agent("Agent_OnAttach", *vm);
         return result;
 }
 
@@ -102,11 +114,16 @@ static int32_t create(void **vm, void **jni, struct arguments *arguments)
 
 JUMPING static void *find_symbol(void *library, const char *name)
 {
-        void *found = strcmp(name, CREATE) == 0 && !created ? dlsym(library, name) : NULL;
+        void *found;
 
-        if (found) {
+        if (!created && strcmp(name, CREATE) == 0 && (found = dlsym(library, name))) {
                 jvm_create = found;
                 return create;
+        }
+        if (created && !other_on_load && strcmp(name, ON_LOAD) == 0 &&
+            (found = dlsym(library, name))) {
+                other_on_load = found;
+                return on_load;
         }
         JUMP return dlsym(library, name);
 }
