@@ -60,7 +60,7 @@ static void append_name(struct buffer *storage, struct bytes name, const struct 
         } else if (own && memcmp(own + spoiled, name.data + spoiled, kept) == 0) {
                 buffer_append(storage, own, name.size);
         } else {
-                /* It is the script of an inlined function. */
+                /* The function's name does not show its script. */
                 buffer_append(storage, LOST_START, strlen(LOST_START));
                 buffer_append(storage, name.data + spoiled, kept);
         }

@@ -9,6 +9,7 @@
 #define DUMP_MAGIC 0x4A695444U
 #define DUMP_HEADER_SIZE 40U
 #define DUMP_LOAD 0U
+#define DUMP_MOVE 1U
 #define DUMP_DEBUG_INFO 2U
 #define DUMP_UNWINDING_INFO 4U
 
@@ -38,4 +39,33 @@ struct dump_load {
         uint64_t address;
         uint64_t code_size;
         uint64_t index;
+};
+
+struct dump_move {
+        uint32_t type;
+        uint32_t size;
+        uint64_t time;
+        uint32_t pid;
+        uint32_t tid;
+        uint64_t vma;
+        uint64_t old_address;
+        uint64_t new_address;
+        uint64_t code_size;
+        uint64_t index;
+};
+
+/* A DEBUG_INFO, up to its lines. */
+struct dump_debug_info {
+        uint32_t type;
+        uint32_t size;
+        uint64_t time;
+        uint64_t address;
+        uint64_t n_lines;
+};
+
+/* One of those, up to its file name. */
+struct dump_line {
+        uint64_t address;
+        int32_t line;
+        int32_t column;
 };

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: MIT
+"""Node does under `run` what it does alone, and is captured all the same."""
+import re
+
+import pytest
+
+from harness.stock import require
+from harness.unchanged import check_unchanged
+
+OPTIMIZE = """
+function optimize(f) {
+  %PrepareFunctionForOptimization(f); f(1); f(2); %OptimizeFunctionOnNextCall(f); f(3);
+  return f;
+}
+"""
+NODE = ["node", "--allow-natives-syntax"]
+
+# Whenever a program sets a flag, V8 draws the implications of all flags again.
+each_prelude = pytest.mark.parametrize(
+    "prelude", ["", "require('v8').setFlagsFromString('--no-lazy');"], ids=["plain", "sets a flag"])
+
+
+@pytest.fixture
+def site(site):
+    require("node")
+    site.install_adapters()
+    return site
+
+
+def node_captures(site):
+    return [capture for capture in site.json("list")
+            if capture["dump"] and capture["runtime"] == "node"]
+
+
+def only_dump(site):
+    (capture,) = node_captures(site)
+    assert (capture["lost"], site.json("info", capture["id"])["lost_unknown"]) == (0, False)
+    return site.dump(capture["pid"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--max-lazy"], ["--no-compact-code-space"],
+                                   ["--freeze-flags-after-init"]], ids=" ".join)
+def test_its_code_sees_the_same_options(site, daemon, flags):
+    script = """
+const show = () => console.log(process.env.NODE_OPTIONS, process.execArgv.length,
+                               require('v8').cachedDataVersionTag());
+show();
+if (require('worker_threads').isMainThread) new (require('worker_threads').Worker)(__filename);
+"""
+    (site.root / "show.js").write_text(script)
+    check_unchanged(site, ["node", *flags, "show.js"])
+
+
+@each_prelude
+def test_cached_code_is_taken_both_ways(site, daemon, prelude):
+    start = prelude + "const fs = require('fs'), {Script} = require('vm'), source = '6 * 7';"
+    make = ["node", "-e",
+            start + "fs.writeFileSync('cache', new Script(source).createCachedData())"]
+    take = ["node", "-p", start + "new Script(source, {cachedData: fs.readFileSync('cache')})"
+            ".cachedDataRejected"]
+
+    site.run(*make)
+    assert site.ctl("run", "--", *take).stdout == "false\n"
+    site.ctl("run", "--", *make)
+    assert site.run(*take).stdout == "false\n"
+    assert len(node_captures(site)) == 2
+
+
+def test_a_snapshot_is_taken_both_ways(site, daemon):
+    (site.root / "entry.js").write_text("""
+require('v8').startupSnapshot.setDeserializeMainFunction(() => console.log(/a+b/.test('aab')));
+""")
+    start = ["node", "--snapshot-blob", "blob"]
+
+    site.run(*start, "--build-snapshot", "entry.js")
+    assert check_unchanged(site, start).stdout == "true\n"
+    assert any(name.startswith("Builtin:") for name in only_dump(site).names)
+    site.ctl("run", "--", *start, "--build-snapshot", "entry.js")
+    assert site.run(*start).stdout == "true\n"
+
+
+@each_prelude
+def test_code_is_compacted_and_keeps_its_names(site, daemon, prelude):
+    (site.root / "churn.js").write_text(prelude + OPTIMIZE + """
+let all = Array.from({length: 400}, (_, n) => optimize(eval(`(function f${n}(x) { return x })`)));
+all = all.filter((_, n) => n % 40 == 0);
+gc(); gc(); gc();
+all.forEach(f => console.log(f.name));
+""")
+    kept = site.ctl("run", "--", *NODE, "--expose-gc", "--stress-compaction", "churn.js").stdout
+
+    dump = only_dump(site)
+    for name in kept.split():
+        loads = [load for load in dump.loads if load.name.startswith(f"JS:*{name} ")]
+        assert len({load.address for load in loads}) > 1
+        assert dump.name_at(loads[-1].address) == loads[0].name
+    assert len(kept.split()) == 10
+
+
+def test_inlined_code_has_the_file_of_its_line(site, daemon):
+    (site.root / "lib.js").write_text("\n" * 40 + "exports.mix = x => Math.imul(x, 31) + x;\n")
+    (site.root / "main.js").write_text(OPTIMIZE + """const {mix} = require('./lib.js');
+%PrepareFunctionForOptimization(mix);
+optimize(function drive(x) { return mix(x) + mix(x + 1); });
+""")
+    site.ctl("run", "--", *NODE, "main.js")
+
+    (capture,) = node_captures(site)
+    listing = site.ctl("disasm", capture["id"], r"JS:\*drive *").stdout
+    assert set(re.findall(r"\b\w+\.js:\d+$", listing, re.MULTILINE)) == {"main.js:8", "lib.js:41"}

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+#include "segments.h"
+
+#include <link.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "loaded.h"
+
+#define VTABLE_SLOTS_MAX 64
+
+struct search {
+        const void *address;
+        struct segments *found;
+};
+
+static uintptr_t page_size(void)
+{
+        return (uintptr_t)sysconf(_SC_PAGESIZE);
+}
+
+static int read_object(struct dl_phdr_info *object, size_t size, void *userdata)
+{
+        const struct search *search = userdata;
+        struct segments segments = { 0 };
+
+        for (size_t i = 0; i < object->dlpi_phnum && segments.count < SEGMENTS_MAX; i++) {
+                const ElfW(Phdr) *header = &object->dlpi_phdr[i];
+                uintptr_t start = object->dlpi_addr + header->p_vaddr;
+                uintptr_t end = start + header->p_memsz;
+                int protection = (header->p_flags & PF_R ? PROT_READ : 0) |
+                                 (header->p_flags & PF_W ? PROT_WRITE : 0) |
+                                 (header->p_flags & PF_X ? PROT_EXEC : 0);
+
+                /* The loader has taken writing away from the pages that this ends with. */
+                if (header->p_type == PT_GNU_RELRO) {
+                        end &= -page_size();
+                        protection = PROT_READ;
+                } else if (header->p_type != PT_LOAD) {
+                        continue;
+                }
+                if (end > start)
+                        segments.items[segments.count++] =
+                                (struct segment){ (char *)start, end - start, protection };
+        }
+        if (segments_protection(&segments, search->address) == PROT_NONE)
+                return 0;
+        *search->found = segments;
+        return 1;
+}
+
+void segments_read(const void *address, struct segments *ret_segments)
+{
+        ret_segments->count = 0;
+        dl_iterate_phdr(read_object, &(struct search){ address, ret_segments });
+}
+
+int segments_protection(const struct segments *segments, const void *address)
+{
+        int protection = PROT_NONE;
+
+        for (const struct segment *it = segments->items; it < segments->items + segments->count;
+             it++)
+                if ((uintptr_t)address - (uintptr_t)it->start < it->size)
+                        protection = protection ? protection & it->protection : it->protection;
+        return protection;
+}
+
+int segments_find_slot(const char *vtable, const char *method)
+{
+        void **slots = loaded_symbol(vtable), *function = loaded_symbol(method);
+        struct segments segments;
+
+        segments_read(slots, &segments);
+        for (int i = 0; slots && function && i < VTABLE_SLOTS_MAX; i++)
+                if (segments_protection(&segments, slots + i) & PROT_READ && slots[i] == function)
+                        return i;
+        return -1;
+}
+
+void *segments_override(const char *vtable, int slot, void *replacement)
+{
+        void **slots = loaded_symbol(vtable);
+        struct segments segments;
+
+        if (!slots || slot < 0)
+                return NULL;
+
+        segments_read(slots, &segments);
+        void *original = slots[slot], *page = (void *)((uintptr_t)(slots + slot) & -page_size());
+        int protection = segments_protection(&segments, slots + slot);
+
+        if (mprotect(page, page_size(), protection | PROT_WRITE) < 0)
+                return NULL;
+        slots[slot] = replacement;
+        mprotect(page, page_size(), protection);
+        return original;
+}
