@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 #include "inject/hits.h"
 
+#include <fcntl.h>
+
 #include "base/alloc.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "store/perfmap.h"
+
+/* perf passes over a line of a perf map whose name is shorter. */
+#define PERF_MAP_NAME_MIN 3
 
 void hits_deinit(struct hits *hits)
 {
         rangemap_deinit(&hits->versions);
+        rangemap_deinit(&hits->perf_map);
         free(hits->mappings);
 }
 
@@ -92,6 +101,32 @@ static void touch_words(struct hits *hits, const struct process *process, uint64
         }
 }
 
+static void read_perf_map(struct hits *hits, uint32_t pid)
+{
+        CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
+        struct perf_map_entry entry;
+        struct perf_map map;
+
+        hits->perf_map_read = true;
+        if (mapped_file_init_copy(&file, AT_FDCWD, TEXT_PRINT(32, PERF_MAP_PATH, pid)) < 0 ||
+            perf_map_init(&map, mapped_file_bytes(&file)) < 0)
+                return;
+        while (perf_map_take(&map, &entry))
+                if (!entry.mistake && entry.name.size >= PERF_MAP_NAME_MIN)
+                        xrangemap_cover(&hits->perf_map, entry.address, entry.address + entry.size);
+}
+
+/* Whether perf will find a name by itself, for code of which we know nothing. */
+static bool is_in_perf_map(struct hits *hits, const struct process *process, enum outcome outcome,
+                           uint64_t address)
+{
+        if (outcome != OUTCOME_UNREPORTED && outcome != OUTCOME_UNCAPTURED)
+                return false;
+        if (!hits->perf_map_read)
+                read_perf_map(hits, process->pid);
+        return rangemap_at(&hits->perf_map, address) && !rangemap_at(&process->memfds, address);
+}
+
 static void on_sample(struct hits *hits, const struct process *process, const struct event *event)
 {
         const struct bytes lists[] = { event->sample.chain, event->sample.branches,
@@ -100,6 +135,8 @@ static void on_sample(struct hits *hits, const struct process *process, const st
 
         if (event->sample.in_user)
                 frame = touch(hits, process, event->time, event->sample.ip);
+        if (is_in_perf_map(hits, process, frame.outcome, event->sample.ip))
+                frame.outcome = OUTCOME_NAMED;
         if (frame.outcome != OUTCOME_NATIVE)
                 hits->counts.samples[frame.outcome]++;
         hits->counts.uncertain += frame.uncertain;
@@ -108,14 +145,15 @@ static void on_sample(struct hits *hits, const struct process *process, const st
                 touch_words(hits, process, event->time, lists[i]);
 }
 
-static void on_mapping(struct hits *hits, const struct event *event)
+static void on_mapping(struct hits *hits, const struct process *process, const struct event *event)
 {
+        const struct text *text = process_moved_text(process, event->number);
         struct recorded_mapping mapping = {
                 .number = event->number,
                 .time = event->time,
                 .start = event->mapping.address,
                 .end = sum_u64(event->mapping.address, event->mapping.size),
-                .backing = mapping_backing(event->mapping.path),
+                .backing = mapping_backing(text ? text->path : event->mapping.path),
                 .executable = event->mapping.executable,
         };
 
@@ -156,7 +194,7 @@ int hits_gather(struct hits *hits, const struct processes *processes, struct rec
                 if (process && event.kind == EVENT_SAMPLE)
                         on_sample(&hits[process->number], process, &event);
                 if (process && event.kind == EVENT_MAPPING && process->n_images > 0)
-                        on_mapping(&hits[process->number], &event);
+                        on_mapping(&hits[process->number], process, &event);
         }
         return r;
 }

@@ -24,6 +24,9 @@ struct hits {
         struct rangemap versions;          /* see hits_next() */
         struct recorded_mapping *mappings; /* only if it has images */
         size_t n_mappings;
+
+        struct rangemap perf_map; /* the addresses that it names; read when first needed */
+        bool perf_map_read;
 };
 
 /* A version, and when perf must show it. An inherited one that has no such time must be hidden. */

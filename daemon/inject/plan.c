@@ -322,6 +322,25 @@ static int write_additions(struct plan *plan, struct rewriter *rewriter, uint64_
         return r;
 }
 
+/* Text that was moved to huge pages is its file's again, so that perf finds its symbols. */
+static int write_event(const struct plan *plan, const struct processes *processes,
+                       struct rewriter *rewriter, const struct event *event)
+{
+        if (event->kind != EVENT_MAPPING)
+                return rewriter_copy(rewriter, event);
+        if (rangemap_at(&plan->omissions, event->number))
+                return 0;
+
+        const struct process *process = processes_find(processes, event->pid);
+        const struct text *text = process ? process_moved_text(process, event->number) : NULL;
+        if (!text)
+                return rewriter_copy(rewriter, event);
+        return rewriter_add_mapping(rewriter,
+                                    &(struct added_mapping){ event->pid, event->time, text->start,
+                                                             text->end - text->start, text->offset,
+                                                             .path = text->path });
+}
+
 static int compare_additions(const void *left, const void *right)
 {
         const struct addition *a = left, *b = right;
@@ -346,10 +365,8 @@ int plan_write(struct recording *recording, const struct processes *processes,
         int r = rewriter_new(recording, fd, &rewriter);
         recording_rewind(recording);
         while (r == 0 && (r = recording_next(recording, &event)) > 0) {
-                r = write_additions(&plan, rewriter, event.time);
-                if (r == 0 &&
-                    (event.kind != EVENT_MAPPING || !rangemap_at(&plan.omissions, event.number)))
-                        r = rewriter_copy(rewriter, &event);
+                r = write_additions(&plan, rewriter, event.time)
+                            ?: write_event(&plan, processes, rewriter, &event);
         }
         if (r == 0 && traced)
                 r = write_additions(&plan, rewriter, TIME_NEVER);

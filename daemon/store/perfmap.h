@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "base/macro.h"
 
+#define PERF_MAP_PATH "/tmp/perf-%u.map" /* where perf looks for that of a pid */
 #define PERF_MAP_NAME_MAX (64 * KIB)
 
 struct perf_map {

@@ -9,6 +9,9 @@
 /* BPF dates a fork a moment after perf does, so an error in the clocks may swap the two. */
 #define FORK_SLACK (100 * NS_PER_US)
 
+/* The least size of the huge pages to which programs move their text. */
+#define HUGE_PAGE (2 * MIB)
+
 struct process *processes_next(const struct processes *processes, const struct process *process)
 {
         const struct range *next =
@@ -46,6 +49,10 @@ void processes_deinit(struct processes *processes)
                         free(process->markers[i].path);
                 rangemap_deinit(&process->jit_memory);
                 rangemap_deinit(&process->files);
+                rangemap_deinit(&process->memfds);
+                for (size_t i = 0; i < process->n_texts; i++)
+                        free(process->texts[i].path);
+                free(process->texts);
                 free(process->births);
                 free(process->markers);
                 free(process->images);
@@ -145,15 +152,85 @@ static void add_marker(struct process *process, uint64_t time, const char *path)
 
 static void add_mapping(struct process *process, const struct event *event)
 {
+        const char *path = event->mapping.path;
         uint64_t start = event->mapping.address, end = sum_u64(start, event->mapping.size);
+        struct text text = { event->number, event->time, start, end,
+                             .offset = event->mapping.offset };
 
-        if (mapping_backing(event->mapping.path) == 0)
+        if (strncmp(path, "/memfd:", strlen("/memfd:")) == 0) {
+                xrangemap_cover(&process->memfds, start, end);
                 add_jit_memory(process, event->time, start, end);
-        else if (mapping_is_marker(event->mapping.path))
-                add_marker(process, event->time, event->mapping.path);
-        else
+        } else if (mapping_backing(path) == 0) {
+                text.anonymous = true;
+                if (start > 0 && (start | end) % HUGE_PAGE == 0)
+                        XAPPEND(process->texts, process->n_texts, text);
+                else
+                        add_jit_memory(process, event->time, start, end);
+        } else if (mapping_is_marker(path)) {
+                add_marker(process, event->time, path);
+        } else {
                 xrangemap_assign(&process->files,
                                  (struct range){ start, end, event->time, UINT64_MAX });
+                if (align_up(start, HUGE_PAGE) <= end) {
+                        text.path = allocated(strdup(path));
+                        XAPPEND(process->texts, process->n_texts, text);
+                }
+        }
+}
+
+/* The file that had an address at a time, if it is among the texts. */
+static const struct text *find_file_text(const struct process *process, uint64_t address,
+                                         uint64_t time)
+{
+        const struct range *file = rangemap_at(&process->files, address);
+
+        if (!file || file->time > time || file->value <= time ||
+            process_life(process, file->time, 0).until < time)
+                return NULL;
+        for (size_t i = 0; i < process->n_texts; i++) {
+                const struct text *text = &process->texts[i];
+
+                if (!text->anonymous && text->time == file->time && text->start <= address &&
+                    address < text->end)
+                        return text;
+        }
+        return NULL;
+}
+
+/*
+ * A program such as Node copies its text to huge pages, and maps those in its place. So whole huge
+ * pages that fill a hole in one file's text are that text. All others are JIT memory.
+ */
+static void find_moved_texts(struct process *process)
+{
+        for (size_t i = 0; i < process->n_texts; i++) {
+                struct text *copy = &process->texts[i];
+
+                if (!copy->anonymous)
+                        continue;
+
+                const struct text *below = find_file_text(process, copy->start - 1, copy->time);
+                const struct text *above = find_file_text(process, copy->end, copy->time);
+                if (below && above && strcmp(below->path, above->path) == 0 &&
+                    below->start - below->offset == above->start - above->offset) {
+                        copy->path = allocated(strdup(below->path));
+                        copy->offset = below->offset + (copy->start - below->start);
+                } else {
+                        add_jit_memory(process, copy->time, copy->start, copy->end);
+                }
+        }
+}
+
+DEFINE_COMPARE(compare_texts, struct text, number)
+
+const struct text *process_moved_text(const struct process *process, uint64_t number)
+{
+        const struct text *text =
+                process->n_texts == 0 ? NULL
+                                      : bsearch(&(struct text){ .number = number }, process->texts,
+                                                process->n_texts, sizeof(*text), compare_texts);
+
+        return text && text->anonymous && text->path ? text : NULL;
 }
 
 static void add_birth(struct processes *processes, struct process *process,
@@ -204,5 +281,7 @@ int processes_init(struct processes *processes, struct recording *recording)
 
                 XAPPEND(process->births, process->n_births, processes->births[i]);
         }
+        for (struct process *process = NULL; (process = processes_next(processes, process));)
+                find_moved_texts(process);
         return r;
 }

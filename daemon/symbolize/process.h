@@ -17,6 +17,15 @@ struct marker {
         uint64_t time;
 };
 
+/* An executable mapping that may have to do with a program's text on huge pages. */
+struct text {
+        uint64_t number; /* of its event */
+        uint64_t time;
+        uint64_t start, end, offset;
+        char *path; /* NULL for anonymous memory that is no copy of a file */
+        bool anonymous;
+};
+
 /* A source's code as a process had it, between two births. */
 struct image {
         const struct source *source;
@@ -33,6 +42,10 @@ struct process {
         struct birth fork;          /* its latest, or zeros */
         struct rangemap jit_memory; /* at any time */
         struct rangemap files;      /* see process_file_at() */
+        struct rangemap memfds;     /* the JIT memory for which perf reads no perf map */
+
+        struct text *texts; /* by number */
+        size_t n_texts;
 
         struct birth *births; /* by time */
         size_t n_births;
@@ -70,6 +83,9 @@ bool process_has_jit_memory(const struct process *process, uint64_t address);
  * it was mapped, and as its value when JIT memory replaced it, or UINT64_MAX.
  */
 const struct range *process_file_at(const struct process *process, uint64_t address, uint64_t time);
+
+/* If that event maps a copy of a file's text over the original, the part of the file; or NULL. */
+const struct text *process_moved_text(const struct process *process, uint64_t number);
 
 /* A hash of the file's name, or 0 for memory that can hold JIT code. */
 uint64_t mapping_backing(const char *path);

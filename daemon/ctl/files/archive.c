@@ -9,15 +9,20 @@
 #include "ctl/files/symfs.h"
 #include "ctl/profile/naming.h"
 #include "store/history.h"
+#include "store/perfmap.h"
 #include "store/statedir.h"
 
 #define RECORDING_NAME "perf.data"
 
 #define README_FORMAT                                                                              \
-        "A perf recording with its JIT code and its binaries. In this directory, run:\n\n"         \
+        "A perf recording with its JIT code and its binaries. In this directory, run:\n\n%s"       \
         "    perf report -i " RECORDING_NAME " --symfs " SYMFS_FOLDER "%s\n\n"                     \
         "perf script takes the same options, and perf annotate the first two.\n"                   \
         "To see the captures: JITDUMP_STATE_DIR=state jitdumpctl list\n"
+
+/* perf looks for these in /tmp, whatever --symfs says. */
+#define MAPS_FOLDER "maps"
+#define README_MAPS "    cp " MAPS_FOLDER "/* /tmp\n"
 
 struct packing {
         struct tar tar;
@@ -83,8 +88,32 @@ static int pack_source(struct packing *packing, const char *path)
         return r;
 }
 
-static int pack_recording(struct tar *tar, const char *path, const struct binaries *binaries)
+/* Those of the processes that have JIT code. Returns whether there are any. */
+static int pack_perf_maps(struct tar *tar, const struct inject_report *report)
 {
+        bool any = false;
+
+        for (size_t i = 0; i < report->n_processes; i++) {
+                CLEANUP(mapped_file_deinit) struct mapped_file map = { 0 };
+                const char *path = TEXT_PRINT(32, PERF_MAP_PATH, report->processes[i].pid);
+
+                /* Anyone can put a link there, to a file that is not to leave the machine. */
+                if (mapped_file_init_copy(&map, AT_FDCWD, path) < 0 ||
+                    !perf_map_recognize(mapped_file_bytes(&map)))
+                        continue;
+
+                int r = tar_add(tar, MAPS_FOLDER, basename(path), mapped_file_bytes(&map));
+                if (r < 0)
+                        return r;
+                any = true;
+        }
+        return any;
+}
+
+static int pack_recording(struct packing *packing, const char *path,
+                          const struct binaries *binaries)
+{
+        struct tar *tar = &packing->tar;
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
         bool has_kallsyms;
 
@@ -97,9 +126,13 @@ static int pack_recording(struct tar *tar, const char *path, const struct binari
         r = symfs_pack(tar, binaries, &has_kallsyms);
         if (r < 0)
                 return r;
+        r = pack_perf_maps(tar, &packing->report);
+        if (r < 0)
+                return r;
 
-        const char *readme = TEXT_PRINT(sizeof(README_FORMAT) + 32, README_FORMAT,
-                                        has_kallsyms ? " --kallsyms " SYMFS_KALLSYMS : "");
+        const char *readme =
+                TEXT_PRINT(sizeof(README_FORMAT) + 64, README_FORMAT, r > 0 ? README_MAPS : "",
+                           has_kallsyms ? " --kallsyms " SYMFS_KALLSYMS : "");
         return tar_add(tar, "", "README", (struct bytes){ (uint8_t *)readme, strlen(readme) });
 }
 
@@ -121,7 +154,7 @@ static int pack_named(struct packing *packing, const char *input)
         if (binaries.injected) {
                 if (r < 0)
                         log_warning("leaving out the captures");
-                return pack_recording(&packing->tar, input, &binaries);
+                return pack_recording(packing, input, &binaries);
         }
         if (r < 0)
                 return r;
@@ -132,7 +165,7 @@ static int pack_named(struct packing *packing, const char *input)
         if (r < 0)
                 return log_errno(r, "%s", error.message);
         binaries.modified = recorded;
-        return pack_recording(&packing->tar, injected, &binaries);
+        return pack_recording(packing, injected, &binaries);
 }
 
 static const char *arg_output;

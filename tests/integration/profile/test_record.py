@@ -79,6 +79,27 @@ int main(void) {
     }
 }
 """
+# Moves the huge page around a function to anonymous memory, as Node does with its text.
+HUGE_TEXT = r"""
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#define HUGE (2L << 20)
+asm(".text; .skip 3 << 20");
+void moved_spin(void) { for (volatile long i = 0; i < 100000000; i++); }
+asm(".text; .skip 3 << 20");
+int main(int argc, char **argv) {
+    static char copy[HUGE];
+    char *page = (char *)((long)moved_spin & -HUGE);
+    memcpy(copy, page, HUGE);
+    mmap(page, HUGE, 7, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    memcpy(page, copy, HUGE);
+    __builtin___clear_cache(page, page + HUGE);
+    puts("moved");
+    fflush(stdout);
+    do moved_spin(); while (argc > 1);
+}
+"""
 
 
 @pytest.fixture
@@ -285,6 +306,46 @@ def test_unnamed_samples_are_pointed_out(site):
     loop = "local x = 0 for i = 1, 3e8 do x = x + i end"
     log = site.ctl("record", "--", "luajit", "-e", loop).stderr
     assert "jitdumpctl: 0 of " in log and "in processes that reported no code" in log
+
+
+def test_code_that_a_perf_map_names_is_counted_and_packed(site):
+    script = "print(io.open('/proc/self/stat'):read('*n'))"
+    script += " local x = 0 for i = 1, 3e8 do x = x + i end"
+    pid = int(site.ctl("record", "--", "luajit", "-e", script).stdout)
+
+    def counts():
+        [process] = site.json("inject", "-o", "out")["processes"]
+        return process["named"], process["unnamed"]
+
+    _, total = counts()
+    samples = map(str.split, perf(site, "script", "-F", "ip,dso").splitlines())
+    addresses = {address for address, file in samples if file == f"(/tmp/perf-{pid}.map)"}
+    path = pathlib.Path(f"/tmp/perf-{pid}.map")
+    try:
+        path.write_text("".join(f"{address} 1 trace\n" for address in addresses))
+        assert hottest(site) == "trace" and counts() == (total, 0)
+        site.ctl("archive", "perf.data", "-o", "trip.tar")
+        path.unlink()
+        site.run("tar", "xf", "trip.tar")
+        commands = re.findall("^    (.*)", (site.work / "trip/README").read_text(), re.MULTILINE)
+        report = site.run("sh", "-ec", "; ".join(["cd trip", *commands]) + " -f --stdio -q -s sym")
+        assert report.stdout.split()[2] == "trace"
+    finally:
+        path.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("attach", [False, True])
+def test_text_on_huge_pages_is_no_jit_code(site, attach):
+    (site.root / "huge.c").write_text(HUGE_TEXT)
+    site.run("cc", "-fno-toplevel-reorder", "-o", site.root / "huge", site.root / "huge.c")
+    if attach:
+        process = site.spawn(site.root / "huge", "forever")
+        assert process.stdout.readline() == "moved\n"
+        log = site.ctl("record", "-p", process.pid, "--duration", "0.3").stderr
+    else:
+        log = site.ctl("record", "--", site.root / "huge").stderr
+    assert hottest(site) == "moved_spin"
+    assert "samples in JIT code" not in log
 
 
 @needs_root
