@@ -15,6 +15,8 @@ void hits_deinit(struct hits *hits)
 {
         rangemap_deinit(&hits->versions);
         rangemap_deinit(&hits->perf_map);
+        rangemap_deinit(&hits->undated);
+        rangemap_deinit(&hits->undated_nameless);
         free(hits->mappings);
 }
 
@@ -33,11 +35,17 @@ bool hits_next(const struct hits *hits, const struct process *process, uint64_t 
         return true;
 }
 
+static uint64_t key_of(const struct process *process, const struct image *image,
+                       const struct version *version)
+{
+        return (uint64_t)(image - process->images) << 32 |
+               (uint64_t)(version - image->source->history->timeline.versions);
+}
+
 static void add(struct hits *hits, const struct process *process, const struct image *image,
                 const struct version *version, uint64_t begin)
 {
-        uint64_t key = (uint64_t)(image - process->images) << 32 |
-                       (uint64_t)(version - image->source->history->timeline.versions);
+        uint64_t key = key_of(process, image, version);
         const struct range *known = rangemap_at(&hits->versions, key);
 
         begin = max_u64(begin, image->from);
@@ -62,11 +70,29 @@ static void hide_inherited(struct hits *hits, const struct process *process,
                 add(hits, process, image, answer.after, TIME_NEVER);
 }
 
+static struct frame touch_undated(struct hits *hits, const struct process *process,
+                                  uint64_t address)
+{
+        struct frame frame = symbolize_undated(process, hits->first, hits->last, address);
+
+        if (frame.version) {
+                uint64_t key = key_of(process, frame.image, frame.version);
+
+                add(hits, process, frame.image, frame.version, frame.version->begin);
+                xrangemap_insert(&hits->undated, &(struct range){ .start = key, .end = key + 1 });
+        } else if (frame.outcome != OUTCOME_NATIVE) {
+                xrangemap_cover(&hits->undated_nameless, address, sum_u64(address, 1));
+        }
+        return frame;
+}
+
 static struct frame touch(struct hits *hits, const struct process *process, uint64_t time,
                           uint64_t address)
 {
-        struct frame frame = symbolize(process, time, address);
+        if (time >= FORMAT_UNDATED)
+                return touch_undated(hits, process, address);
 
+        struct frame frame = symbolize(process, time, address);
         if (frame.version)
                 add(hits, process, frame.image, frame.version, min_u64(time, frame.version->begin));
         else
@@ -184,9 +210,12 @@ int hits_gather(struct hits *hits, const struct processes *processes, struct rec
         struct event event;
         int r;
 
-        for (struct process *process = NULL; (process = processes_next(processes, process));)
+        for (struct process *process = NULL; (process = processes_next(processes, process));) {
+                hits[process->number].first = processes->first;
+                hits[process->number].last = processes->last;
                 for (size_t i = 0; i < process->n_images && (all || traced); i++)
                         add_all(&hits[process->number], process, &process->images[i], first, last);
+        }
 
         for (recording_rewind(recording); (r = recording_next(recording, &event)) > 0;) {
                 const struct process *process = processes_find(processes, event.pid);

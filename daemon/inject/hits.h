@@ -25,6 +25,10 @@ struct hits {
         struct recorded_mapping *mappings; /* only if it has images */
         size_t n_mappings;
 
+        /* For undated samples: the keys of the hits that they need, and the addresses to hide. */
+        struct rangemap undated, undated_nameless;
+        uint64_t first, last; /* the recording's times */
+
         struct rangemap perf_map; /* the addresses that it names; read when first needed */
         bool perf_map_read;
 };

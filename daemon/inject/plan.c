@@ -285,6 +285,18 @@ static int compare_steps(const void *left, const void *right)
                ?: compare_u64(b->subject >> 32, a->subject >> 32) ?: compare_u64(a->subject, b->subject);
 }
 
+/* perf takes undated samples last of all, so what they need is mapped once more for them. */
+static void show_undated(struct replay *replay)
+{
+        const struct hits *hits = replay->hits;
+        const struct range *range;
+
+        for (uint64_t key = 0; (range = rangemap_next(&hits->undated, key)); key = range->end)
+                add_function(replay, FORMAT_UNDATED - 2, range_of(replay, range->start));
+        for (uint64_t at = 0; (range = rangemap_next(&hits->undated_nameless, at)); at = range->end)
+                add_nameless(replay, FORMAT_UNDATED - 2, range->start, range->end);
+}
+
 /* Names that end after `last` are left mapped. */
 static void plan_process(struct plan *plan, const struct process *process, const struct hits *hits,
                          const struct code *code, uint64_t last)
@@ -296,6 +308,7 @@ static void plan_process(struct plan *plan, const struct process *process, const
         replay.has_own_mounts = replay.n_steps > 0 && proc_may_have_own_mounts((pid_t)process->pid);
         for (size_t i = 0; i < replay.n_steps; i++)
                 take_step(&replay, &replay.steps[i]);
+        show_undated(&replay);
         free(replay.steps);
 }
 

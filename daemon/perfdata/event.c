@@ -62,11 +62,34 @@ static bool skip_counts(struct bytes *body, uint64_t format)
         return bytes_skip(body, n_times * WORD) && take_items(body, count, words_each, &counts);
 }
 
-static bool skip_raw(struct bytes *body)
+/* Newer perf has an off-CPU stack in the raw data of a BPF event, after the thread and period. */
+static void decode_off_cpu(struct bytes raw, struct event *event)
 {
+        struct bytes chain, rest;
+        uint64_t context;
+        uint32_t pid;
+
+        if (!bytes_read(&raw, &pid, sizeof(pid)) || !bytes_skip(&raw, sizeof(uint32_t) + WORD) ||
+            !take_chain(&raw, &chain))
+                return;
+        rest = chain;
+        if (!take_word(&rest, &context) || context != (uint64_t)PERF_CONTEXT_USER)
+                return;
+        event->pid = pid;
+        event->sample.chain = chain;
+        event->sample.in_user = take_word(&rest, &event->sample.ip);
+}
+
+static bool take_raw(struct bytes *body, const struct perf_event_attr *attr, struct event *event)
+{
+        struct bytes raw;
         uint32_t size;
 
-        return bytes_read(body, &size, sizeof(size)) && bytes_skip(body, size);
+        if (!bytes_read(body, &size, sizeof(size)) || !bytes_take(body, size, &raw))
+                return false;
+        if (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT)
+                decode_off_cpu(raw, event);
+        return true;
 }
 
 static bool take_branches(struct bytes *body, const struct attribute *attribute,
@@ -138,7 +161,7 @@ static bool decode_sample(const struct record *record, const struct attribute *a
         if ((type & PERF_SAMPLE_CALLCHAIN) && !take_chain(&body, &event->sample.chain))
                 return false;
         drop_cookie(&event->sample.chain);
-        if ((type & PERF_SAMPLE_RAW) && !skip_raw(&body))
+        if ((type & PERF_SAMPLE_RAW) && !take_raw(&body, attr, event))
                 return false;
         if ((type & PERF_SAMPLE_BRANCH_STACK) &&
             !take_branches(&body, attribute, &event->sample.branches))

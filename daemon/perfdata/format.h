@@ -15,6 +15,9 @@
 #define FORMAT_BRANCH_COUNTERS (UINT64_C(1) << 19)
 #define FORMAT_CONTEXT_USER_DEFERRED ((uint64_t)-640)
 
+/* From here on, times only sort the sums of --off-cpu, which span the recording, to its end. */
+#define FORMAT_UNDATED (UINT64_MAX << 32)
+
 enum {
         RECORD_CALLCHAIN_DEFERRED = 22,
 

@@ -248,7 +248,9 @@ static void add_birth(struct processes *processes, struct process *process,
 
 static void add_event(struct processes *processes, const struct event *event)
 {
-        if (event->time != 0) {
+        bool dated = event->time != 0 && event->time < FORMAT_UNDATED;
+
+        if (dated) {
                 processes->first = min_u64(processes->first, event->time);
                 processes->last = max_u64(processes->last, event->time);
         }
@@ -257,7 +259,7 @@ static void add_event(struct processes *processes, const struct event *event)
 
         struct process *process = find_or_add(processes, event->pid);
         if (event->kind == EVENT_SAMPLE)
-                process->last = max_u64(process->last, event->time);
+                process->last = max_u64(process->last, dated ? event->time : 0);
         else if (event->kind != EVENT_MAPPING)
                 add_birth(processes, process, event);
         else if (event->mapping.executable)

@@ -187,3 +187,47 @@ struct frame symbolize(const struct process *process, uint64_t time, uint64_t ad
                 best.outcome = OUTCOME_NATIVE;
         return best;
 }
+
+/* The first time after `time` at which the answer for an address may change. */
+static uint64_t next_change(const struct process *process, uint64_t time, uint64_t address)
+{
+        uint64_t next = TIME_NEVER;
+
+        for (size_t i = 0; i < process->n_images; i++) {
+                const struct image *image = &process->images[i];
+
+                if (time < image->from)
+                        next = min_u64(next, image->from);
+                else if (time < image->until)
+                        next = index_next_change(&image->source->symbols.index, address, 1,
+                                                 time + 1, min_u64(next, image->until));
+        }
+        return next;
+}
+
+/* A patch makes a new version of the same function. */
+static bool is_same_function(const struct frame *a, const struct frame *b)
+{
+        return a->image->source == b->image->source && a->version->locator == b->version->locator &&
+               a->version->address == b->version->address;
+}
+
+struct frame symbolize_undated(const struct process *process, uint64_t first, uint64_t last,
+                               uint64_t address)
+{
+        struct frame best = { .outcome = OUTCOME_NATIVE };
+
+        for (uint64_t time = first; time <= last; time = next_change(process, time, address)) {
+                struct frame frame = symbolize(process, time, address);
+
+                if (frame.outcome == OUTCOME_INFERRED)
+                        continue;
+                if (frame.outcome == OUTCOME_UNKNOWN ||
+                    (frame.version && best.version && !is_same_function(&frame, &best)))
+                        return (struct frame){ .outcome = OUTCOME_UNKNOWN };
+                if (frame.outcome <= best.outcome)
+                        best = frame;
+        }
+        best.uncertain = false;
+        return best;
+}

@@ -37,6 +37,10 @@ void symbolizer_deinit(struct symbolizer *symbolizer);
 
 struct frame symbolize(const struct process *process, uint64_t time, uint64_t address);
 
+/* For a sample from some time in this span. It is unknown if the name would depend on which. */
+struct frame symbolize_undated(const struct process *process, uint64_t first, uint64_t last,
+                               uint64_t address);
+
 /*
  * When the process ceases to have a version of one of its images: at its end or the image's, or
  * when another of the process's sources knows of a change at its addresses.

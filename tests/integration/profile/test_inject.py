@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from harness import perfdata
 from harness.puppet import PAGE
 from harness.sampling import recording, sample, samples, stock_inject
 from harness.site import as_user, needs_root
@@ -18,6 +19,7 @@ from harness.site import as_user, needs_root
 UNKNOWN = "[unknown]"
 USER = 54321
 LOOP_SIZE = 6
+SAMPLE, UNDATED = 9, 0xffffffff << 32
 RX, RWX = 5, 7
 
 
@@ -69,6 +71,32 @@ def test_every_pair_of_clocks(site, clock, options, exited):
     assert process["unnamed"] == 0
     assert process["named"] == sum(0 <= ip - address < PAGE for _, ip, _ in samples(site, path))
     assert path.read_bytes() == before
+
+
+def test_undated_samples_are_named_where_time_does_not_matter(site, daemon):
+    """As `perf record --off-cpu` writes its sums, which Debian's build cannot."""
+    client = site.client()
+    once, twice = unreported_loop(client), unreported_loop(client)
+    with recording(site, [client]) as path:
+        for name, address in ("only", once), ("first", twice), ("second", twice):
+            assert client("load", name, address, LOOP_SIZE) == 0
+            run(client, address)
+        assert client("unload", once) == 0
+        run(client, twice)
+    client.exit()
+
+    parsed = perfdata.Recording.parse(path.read_bytes())
+    dated = [raw for raw in parsed.records if perfdata.kind_of(raw) == SAMPLE]
+    for address in once, twice:
+        raw = next(raw for raw in dated
+                   if 0 <= struct.unpack_from("<Q", raw, 8)[0] - address < LOOP_SIZE)
+        parsed.records.append(raw[:24] + struct.pack("<Q", UNDATED) + raw[32:])
+    path.write_bytes(bytes(parsed))
+
+    report = inject(site, path)
+    assert [symbol for _, _, symbol in samples(site, "out")[-2:]] == ["only", UNKNOWN]
+    assert names(site, client, twice) == ["first", "second", UNKNOWN]
+    assert report["notes"] == [] and report["processes"][0]["unknown"] == 1
 
 
 @needs_root
