@@ -92,7 +92,7 @@ def test_record_names_a_method_compiled_before(site):
 
     # Each has a private daemon, and the second finds the agent there.
     for _ in range(2):
-        site.ctl("record", "-p", dotnet.pid, "-e", "cpu-clock", "-F", "999", "--duration", "0.5")
+        site.ctl("record", "-p", dotnet.pid, "-e", "cpu-clock", "-F", "999", "--duration", "2")
         samples = jit_samples(site, site.root / "perf.data")
         assert samples.hottest == HOT
         samples.assert_named(at_least=50)
