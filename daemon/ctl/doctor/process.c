@@ -137,6 +137,13 @@ bool advise_own_dump(struct findings *findings)
         return true;
 }
 
+static bool lacks_adapter(uint32_t pid, const struct runtime *runtime)
+{
+        CLEANUP(target_deinit) struct target target = { 0 };
+
+        return target_init(&target, (pid_t)pid) == 0 && !target_maps(&target, runtime->adapter);
+}
+
 void advise_capture(struct findings *findings, enum finding_level level, const char *id,
                     const char *sentence)
 {
@@ -167,7 +174,11 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
 
         const char *when = runtime->load_agent ? "can be captured as it runs"
                                                : "is captured only from its start";
-        if (runtime->proviso)
+        if (found.under_run && runtime->why_no_adapter && lacks_adapter(findings->pid, runtime))
+                findings_add(findings, level, id,
+                             "%s It is %s under 'jitdumpctl run', but %s. It %s.", sentence,
+                             runtime->title, runtime->why_no_adapter, when);
+        else if (runtime->proviso)
                 findings_add(findings, level, id, "%s It is %s, which %s. Also, %s.", sentence,
                              runtime->title, when, runtime->proviso);
         else if (runtime->title)

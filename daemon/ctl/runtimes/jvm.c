@@ -274,6 +274,8 @@ const struct runtime runtime_jvm = {
         .files = { "libjvm.so" },
         .launcher = "java",
         .adapter = JVM_AGENT,
+        .why_no_adapter = "it could not load " JVM_AGENT " from beside " PRELOAD_ADAPTER
+                          ", or is still starting",
         .switch_on = switch_on,
         .variables = { OPTIONS_VARIABLE }, /* only the user's own, for --print-env to pass on */
         .check_attach = check_attach,

@@ -30,6 +30,9 @@ struct runtime {
         /* Its own file among the adapters, which is also the soname. */
         const char *adapter;
 
+        /* Why a process under `run` may lack that file, as a clause. */
+        const char *why_no_adapter;
+
         /*
          * Switches it on at launch, with its call stacks if those are wanted, by setting some of
          * `variables`. It is given its adapter's path. The preload adapter needs none of this.

@@ -310,6 +310,26 @@ def test_a_jvm_is_mended_in_place(site, daemon):
     assert wait_until(lambda: [it for it in site.captures(java.pid) if it["functions"]])
 
 
+def test_a_jvm_under_run_that_could_not_load_the_agent(site, daemon):
+    require("java")
+    site.install_adapters()
+    (site.root / "Idle.java").write_text("""class Idle {
+        public static void main(String[] a) throws Exception {
+            System.out.println(ProcessHandle.current().pid()); System.in.read(); } }""")
+    agent = site.root / "lib/jitdump/libjitdump-jvm.so"
+    hidden = agent.rename(site.root / "hidden")
+    run = site.spawn(site.program("jitdumpctl"), "run", "--", "java", "Idle.java")
+    pid = int(run.stdout.readline())
+    hidden.rename(agent)
+
+    [finding] = [it for it in doctor(site, pid).values() if it["recognized"] == "jvm"]
+    assert "could not load libjitdump-jvm.so" in finding["message"]
+    site.run("sh", "-c", finding["remedy"], env={"PATH": f"{site.root}/bin:{site.env['PATH']}"})
+    assert wait_until(lambda: [it for it in site.captures(pid) if it["functions"]])
+    run.communicate()
+    assert run.returncode == 0
+
+
 def test_rights_of_an_ordinary_user(site, daemon):
     own, other = named_client(site, wrapper=as_user(USER)), named_client(site)
     # Whether perf is open to users differs between machines, so it is kept out.
