@@ -110,12 +110,15 @@ void loaded_redirect_import(const char *name, void *replacement)
         dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement });
 }
 
+/* The linker defines it, but musl's headers do not declare it. */
+extern const char own_dynamic[] __asm__("_DYNAMIC") __attribute__((visibility("hidden")));
+
 static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *redirection)
 {
         const ElfW(Phdr) *dynamic = find_segment(object, PT_DYNAMIC);
 
         /* Our own calls are to reach the real function, and relocated text is not writable. */
-        if (!dynamic || object->dlpi_addr + dynamic->p_vaddr == (uintptr_t)_DYNAMIC ||
+        if (!dynamic || object->dlpi_addr + dynamic->p_vaddr == (uintptr_t)own_dynamic ||
             (dynamic_value(object, DT_FLAGS) & DF_TEXTREL))
                 return 0;
         redirect_in_plt(object, redirection);
