@@ -36,6 +36,7 @@ enum {
 enum {
         FEATURE_BUILD_ID = 2,
         FEATURE_HOSTNAME = 3,
+        FEATURE_OSRELEASE = 4,
         FEATURE_GROUP_DESC = 17,
         FEATURE_AUXTRACE = 18,
         FEATURE_DIR_FORMAT = 24,

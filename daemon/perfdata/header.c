@@ -77,14 +77,24 @@ static bool take_feature_string(struct bytes *content, struct bytes *ret_string)
                bytes_take_string(&padded, ret_string);
 }
 
+static bool learn_string(struct bytes content, char *text, size_t size)
+{
+        struct bytes string;
+
+        if (!take_feature_string(&content, &string))
+                return false;
+        bytes_read_padded(string, text, size - 1);
+        return true;
+}
+
 static bool learn_host(struct header *header, struct bytes content)
 {
-        struct bytes host;
+        return learn_string(content, header->info.host, sizeof(header->info.host));
+}
 
-        if (!take_feature_string(&content, &host))
-                return false;
-        bytes_read_padded(host, header->info.host, sizeof(header->info.host) - 1);
-        return true;
+static bool learn_release(struct header *header, struct bytes content)
+{
+        return learn_string(content, header->info.release, sizeof(header->info.release));
 }
 
 static bool learn_clock_data(struct header *header, struct bytes content)
@@ -154,6 +164,7 @@ static const struct feature_reader {
 } feature_readers[] = {
         { FEATURE_BUILD_ID, "the table of build ids", learn_build_ids },
         { FEATURE_HOSTNAME, "the host name", learn_host },
+        { FEATURE_OSRELEASE, "the kernel's release", learn_release },
         { FEATURE_GROUP_DESC, "the list of event groups", learn_groups },
         { FEATURE_CLOCK_DATA, "the clock reference", learn_clock_data },
 };

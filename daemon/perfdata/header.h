@@ -22,6 +22,7 @@ struct recording_info {
         uint64_t reference_time;     /* ...and on the recording's */
         uint64_t modified;           /* as in struct input */
         char host[65];               /* "" if unknown */
+        char release[65];            /* the kernel's; likewise */
         bool has_trace;              /* AUXTRACE: the samples do not tell what ran */
         bool unfinished;             /* perf was killed, or still runs: there are no features */
 };

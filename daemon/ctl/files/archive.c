@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "ctl/cli/verb.h"
 #include "ctl/files/symfs.h"
+#include "ctl/files/vdso.h"
 #include "ctl/profile/naming.h"
 #include "store/history.h"
 #include "store/perfmap.h"
@@ -136,6 +137,36 @@ static int pack_recording(struct packing *packing, const char *path,
         return tar_add(tar, "", "README", (struct bytes){ (uint8_t *)readme, strlen(readme) });
 }
 
+static struct binary *find_vdso_without_id(const struct binaries *binaries)
+{
+        for (size_t i = 0; i < binaries->n_all; i++) {
+                struct binary *binary = binaries->all[i];
+
+                if (binary->needed && !*binary->id.text && strcmp(binary->path, BINARY_VDSO) == 0)
+                        return binary;
+        }
+        return NULL;
+}
+
+/* perf finds a vdso in the archive only by its build id. */
+static int pack_identified(struct packing *packing, const char *path, struct binaries *binaries)
+{
+        CLEANUP(freep) char *copy = allocated(text_format("%s/identified", packing->scratch));
+        struct binary *binary = find_vdso_without_id(binaries);
+        struct error error;
+        struct vdso own;
+
+        int r = binary && vdso_find(&own)
+                        ? vdso_identify(path, &own, binaries->modified, copy, &error)
+                        : 0;
+        if (r < 0)
+                return log_errno(r, "%s", error.message);
+        if (r == 0)
+                return pack_recording(packing, path, binaries);
+        binary->id = own.id;
+        return pack_recording(packing, copy, binaries);
+}
+
 /* Injection is also what tells which captures belong, so it runs even if its output is not used. */
 static int pack_named(struct packing *packing, const char *input)
 {
@@ -154,7 +185,7 @@ static int pack_named(struct packing *packing, const char *input)
         if (binaries.injected) {
                 if (r < 0)
                         log_warning("leaving out the captures");
-                return pack_recording(packing, input, &binaries);
+                return pack_identified(packing, input, &binaries);
         }
         if (r < 0)
                 return r;
@@ -165,7 +196,7 @@ static int pack_named(struct packing *packing, const char *input)
         if (r < 0)
                 return log_errno(r, "%s", error.message);
         binaries.modified = recorded;
-        return pack_recording(packing, injected, &binaries);
+        return pack_identified(packing, injected, &binaries);
 }
 
 static const char *arg_output;

@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "ctl/files/vdso.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -159,6 +160,18 @@ static int pack_cached(struct tar *tar, const struct binary *binary, const char 
         return image_pack(&image, tar, folder, name) ?: 1;
 }
 
+/* perf looks for it by name if the table of build ids has it, and otherwise in its cache. */
+static int pack_vdso(struct tar *tar, const struct binary *binary)
+{
+        struct vdso own;
+
+        if (!*binary->id.text || !vdso_find(&own) || !build_id_matches(&binary->id, &own.id))
+                return pack_cached(tar, binary, "/vdso", SYMFS_FOLDER, BINARY_VDSO);
+        return tar_add(tar, SYMFS_FOLDER, BINARY_VDSO, own.image)
+                       ?: tar_link(tar, BY_ID(SYMFS_FOLDER "/.debug", &own.id, ""), SYMFS_FOLDER,
+                                   BINARY_VDSO);
+}
+
 static bool names_a_file(const char *path)
 {
         static const char *const memory[] = { "//*", "/memfd:*", "/dev/zero*", "/SYSV*",
@@ -185,7 +198,7 @@ int symfs_pack(struct tar *tar, const struct binaries *binaries, bool *ret_has_k
                         r = pack_cached(tar, binary, "/kallsyms", "", SYMFS_KALLSYMS);
                         *ret_has_kallsyms = r > 0;
                 } else if (strcmp(binary->path, BINARY_VDSO) == 0) {
-                        r = pack_cached(tar, binary, "/vdso", SYMFS_FOLDER, BINARY_VDSO);
+                        r = pack_vdso(tar, binary);
                 } else if (names_a_file(binary->path)) {
                         r = pack_file(tar, binary, binaries->modified);
                 }

@@ -140,13 +140,26 @@ def test_rebuilt_binary_is_left_out(site, daemon, options, cause):
 
 
 @needs_root
-def test_without_build_ids_only_kernel_and_vdso_are_missed(site, daemon):
+def test_without_build_ids_only_the_kernel_is_missed(site, daemon):
     record(site, "-B", "-N", "-F", "9999")
     warnings, _ = pack(site)
-    assert set(re.findall(r"leaving out (\S+):", warnings)) == {"[kernel.kallsyms]", "[vdso]"}
+    assert set(re.findall(r"leaving out (\S+):", warnings)) == {"[kernel.kallsyms]"}
     shutil.rmtree(site.root / "app")
     other = Elsewhere(site)
     study(other.run, other.options)
+
+
+def test_vdso_of_a_recording_with_build_ids_in_its_mappings(site, daemon):
+    def names(*options):
+        lines = site.run("perf", "script", "-f", "-F", "ip,sym,dso", *options).stdout.splitlines()
+        return [line.split()[1] for line in lines if "vdso" in line]
+
+    record(site, "--buildid-mmap", "-F", "9999")
+    expected = names("-i", "perf.data")
+    assert set(expected) - {"[unknown]"}
+    assert "symfs/[vdso]" in pack(site)[1]
+    site.run("tar", "xf", "trip.tar")
+    assert names("-i", "trip/perf.data", "--symfs", "trip/symfs") == expected
 
 
 def test_rebuilt_binary_comes_from_the_cache(site, daemon):

@@ -202,7 +202,7 @@ def test_process_whose_threads_come_and_go(site):
         assert process.stdout.readline() == "ready\n"
         site.ctl("record", "-g", "-p", process.pid, "--duration", "0.5", env=env)
         process.kill()
-    samples = perf(site, "script", "-G", "-F", "comm,ip,sym").splitlines()
+    samples = perf(site, "script", "-i", "perf.data", "-G", "-F", "comm,ip,sym").splitlines()
     assert {("churn", "hot"), ("churn", "main")} <= {
         (line.split()[0], line.split()[-1]) for line in samples}
     assert files(site) == {"perf.data", "perf.data.jit"}
@@ -318,7 +318,7 @@ def test_code_that_a_perf_map_names_is_counted_and_packed(site):
         return process["named"], process["unnamed"]
 
     _, total = counts()
-    samples = map(str.split, perf(site, "script", "-F", "ip,dso").splitlines())
+    samples = map(str.split, perf(site, "script", "-i", "perf.data", "-F", "ip,dso").splitlines())
     addresses = {address for address, file in samples if file == f"(/tmp/perf-{pid}.map)"}
     path = pathlib.Path(f"/tmp/perf-{pid}.map")
     try:
