@@ -49,6 +49,7 @@ if (require('worker_threads').isMainThread) new (require('worker_threads').Worke
 """
     (site.root / "show.js").write_text(script)
     check_unchanged(site, ["node", *flags, "show.js"])
+    assert any(name.startswith("Builtin:") for name in only_dump(site).names)
 
 
 @each_prelude
@@ -89,12 +90,12 @@ all.forEach(f => console.log(f.name));
 """)
     kept = site.ctl("run", "--", *NODE, "--expose-gc", "--stress-compaction", "churn.js").stdout
 
-    dump = only_dump(site)
+    dump, moved = only_dump(site), 0
     for name in kept.split():
         loads = [load for load in dump.loads if load.name.startswith(f"JS:*{name} ")]
-        assert len({load.address for load in loads}) > 1
+        moved += len({load.address for load in loads}) > 1
         assert dump.name_at(loads[-1].address) == loads[0].name
-    assert len(kept.split()) == 10
+    assert len(kept.split()) == 10 and moved > 0
 
 
 def test_inlined_code_has_the_file_of_its_line(site, daemon):

@@ -26,18 +26,13 @@ static void start_writer(void)
 {
         UNNOTICED;
 
-        /* Frozen flags are in read-only memory. */
-        if (v8_flag_is_on("freeze_flags_after_init"))
-                return;
         if (!v8_flag_set("perf_prof", true)) {
                 v8_writer_mend(NULL); /* The user has switched it on. */
                 return;
         }
 
-        bool *compacts = v8_flag_hide("compact_code_space");
-        if (!v8_writer_mend(compacts) && compacts)
-                *compacts = false;
-
+        if (!v8_writer_mend(v8_flag_hide("compact_code_space")))
+                v8_flag_set("compact_code_space", false);
         v8_flag_set("perf_prof_unwinding_info", true);
         /* perf loses the names of code whose pages change their protection. */
         v8_flag_set("write_protect_code_memory", false);

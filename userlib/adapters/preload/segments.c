@@ -3,6 +3,7 @@
 
 #include <link.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -67,6 +68,17 @@ int segments_protection(const struct segments *segments, const void *address)
         return protection;
 }
 
+bool segments_write(void *address, const void *data, size_t size, int protection)
+{
+        void *page = (void *)((uintptr_t)address & -page_size());
+
+        if (mprotect(page, page_size(), protection | PROT_WRITE) < 0)
+                return false;
+        memcpy(address, data, size);
+        mprotect(page, page_size(), protection);
+        return true;
+}
+
 int segments_find_slot(const char *vtable, const char *method)
 {
         void **slots = loaded_symbol(vtable), *function = loaded_symbol(method);
@@ -88,12 +100,10 @@ void *segments_override(const char *vtable, int slot, void *replacement)
                 return NULL;
 
         segments_read(slots, &segments);
-        void *original = slots[slot], *page = (void *)((uintptr_t)(slots + slot) & -page_size());
+        void *original = slots[slot];
         int protection = segments_protection(&segments, slots + slot);
 
-        if (mprotect(page, page_size(), protection | PROT_WRITE) < 0)
+        if (!segments_write(slots + slot, &replacement, sizeof(replacement), protection))
                 return NULL;
-        slots[slot] = replacement;
-        mprotect(page, page_size(), protection);
         return original;
 }

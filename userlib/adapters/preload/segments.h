@@ -2,6 +2,7 @@
 /* The memory of the loaded programs and libraries, for a runtime that offers no hook. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct segment {
@@ -22,6 +23,9 @@ void segments_read(const void *address, struct segments *ret_segments);
 
 /* Of the page at `address`; PROT_NONE if it is outside them. */
 int segments_protection(const struct segments *segments, const void *address);
+
+/* Writes within one page that has this protection, and leaves it with that. */
+bool segments_write(void *address, const void *data, size_t size, int protection);
 
 /* Where a C++ class has a virtual method in its vtable, both by their symbols; or -1. */
 int segments_find_slot(const char *vtable, const char *method);

@@ -47,9 +47,10 @@ static struct flag *find_flag(const char *name)
         return NULL;
 }
 
-bool v8_flag_is_on(const char *name)
+/* V8 has then made their memory read-only. */
+static bool flags_are_frozen(void)
 {
-        const struct flag *flag = find_flag(name);
+        const struct flag *flag = find_flag("freeze_flags_after_init");
 
         return flag && *flag->value;
 }
@@ -61,8 +62,13 @@ bool v8_flag_set(const char *name, bool value)
 
         if (!flag || *flag->value == value)
                 return false;
-        *flag->value = value;
-        flag->default_value = &defaults[!*flag->default_value];
+
+        bool new_default = !*flag->default_value;
+        if (!flags_are_frozen())
+                *flag->value = value;
+        else if (!segments_write(flag->value, &value, sizeof(value), PROT_READ))
+                return false;
+        flag->default_value = &defaults[new_default];
         return true;
 }
 
@@ -70,7 +76,7 @@ bool *v8_flag_hide(const char *name)
 {
         struct flag *flag = find_flag(name);
 
-        if (!flag || *flag->value != *flag->default_value)
+        if (!flag || *flag->value != *flag->default_value || flags_are_frozen())
                 return NULL;
         flag->default_value = flag->value;
         return flag->value;

@@ -7,11 +7,11 @@
 
 #include <stdbool.h>
 
-/* By their names, with underscores. A flag that this V8 lacks is off, and cannot be changed. */
-bool v8_flag_is_on(const char *name);
-
-/* Returns whether that changed it. What the flag implies is not set. */
+/*
+ * Flags go by their names, with underscores. This returns whether it changed the flag, which a V8
+ * may also lack. What the flag implies is not set.
+ */
 bool v8_flag_set(const char *name, bool value);
 
-/* Lets a flag that is at its default change unseen from now on. Returns it; any other as NULL. */
+/* Lets a flag change unseen from now on, and returns it. NULL if it is frozen or was given. */
 bool *v8_flag_hide(const char *name);
