@@ -29,14 +29,6 @@ bool command_is(const struct command *command, const char *const *patterns)
         return matches(basename(command->argv[0]), patterns);
 }
 
-bool command_has(const struct command *command, const char *const *patterns)
-{
-        for (int i = 1; i < command->argc; i++)
-                if (matches(command->argv[i], patterns))
-                        return true;
-        return false;
-}
-
 void command_insert(struct command *command, const char *option, const char *value)
 {
         size_t n_old = (size_t)command->argc;

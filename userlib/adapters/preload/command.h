@@ -11,9 +11,8 @@ struct command {
 
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* Whether the program's name, or one of its arguments, matches one of these shell PATTERNS(). */
+/* Whether the program's name matches one of these shell PATTERNS(). */
 bool command_is(const struct command *command, const char *const *patterns);
-bool command_has(const struct command *command, const char *const *patterns);
 
 /* Puts two words before the user's arguments, so that those win. */
 void command_insert(struct command *command, const char *option, const char *value);
