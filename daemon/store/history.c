@@ -167,6 +167,20 @@ static int load_dump(struct history *history)
         return history->dump_path ? 0 : -ENOMEM;
 }
 
+/* realpath() would take /proc/PID/root for "/", and so leave that process's mounts. */
+static char *resolve(const char *path)
+{
+        char *real = realpath(path, NULL);
+        struct stat given, found;
+
+        if (stat(path, &given) < 0 ||
+            (real && stat(real, &found) == 0 && found.st_dev == given.st_dev &&
+             found.st_ino == given.st_ino))
+                return real;
+        free(real);
+        return strdup(path);
+}
+
 /* Whether `path` is a capture's directory, or can be shortened to that of its dump or sidecar. */
 static bool shorten_to_capture(char *path)
 {
@@ -194,7 +208,7 @@ static int open_as(const char *path, enum view view, unsigned depth, struct hist
                 return -ENOMEM;
 
         history->meta.end = TIME_NEVER;
-        history->path = realpath(path, NULL);
+        history->path = resolve(path);
         history->cache = calloc(1, sizeof(*history->cache));
         if (!history->path || !history->cache)
                 return negative_errno();

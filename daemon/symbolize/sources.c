@@ -2,8 +2,11 @@
 #include "symbolize/sources.h"
 
 #include <stdarg.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/proc.h"
+#include "base/text.h"
 #include "store/statedir.h"
 #include "symbolize/timebase.h"
 
@@ -291,6 +294,19 @@ static int add_forced(struct search *search, const char *path)
         return 0;
 }
 
+/* In a container, a path means another file than it does here. Returns a new string, or NULL. */
+static char *find_in_own_mounts(const struct process *process, const char *path)
+{
+        CLEANUP(freep) char *inside = allocated(text_format("/proc/%u/root%s", process->pid, path));
+        struct stat theirs, ours;
+
+        if (!proc_may_have_own_mounts((pid_t)process->pid) || stat(inside, &theirs) < 0 ||
+            (stat(path, &ours) == 0 && ours.st_dev == theirs.st_dev &&
+             ours.st_ino == theirs.st_ino))
+                return NULL;
+        return STEAL(inside);
+}
+
 /* A capture's marker has its id in the path, by which it is found even if it has been moved. */
 static void add_marked(struct search *search, struct process *process, const struct marker *marker)
 {
@@ -301,6 +317,8 @@ static void add_marked(struct search *search, struct process *process, const str
                  (int)(strrchr(marker->path, '/') - marker->path), marker->path);
         for (size_t i = 0; i < search->paths->n_state_dirs && !found; i++)
                 statedir_find(search->paths->state_dirs[i], basename(directory), &found);
+        if (!found)
+                found = find_in_own_mounts(process, marker->path);
         open_and_consider(search, process, found ?: marker->path, marker);
 }
 

@@ -7,6 +7,7 @@ import pty
 import random
 import shutil
 import struct
+import sys
 import time
 
 import pytest
@@ -97,6 +98,39 @@ def test_undated_samples_are_named_where_time_does_not_matter(site, daemon):
     assert [symbol for _, _, symbol in samples(site, "out")[-2:]] == ["only", UNKNOWN]
     assert names(site, client, twice) == ["first", "second", UNKNOWN]
     assert report["notes"] == [] and report["processes"][0]["unknown"] == 1
+
+
+# Reports a loop in a dump of its own, and runs it once for each line of its input.
+OWN_DUMP = """
+import ctypes, mmap, os, platform, sys, time
+from harness.records import header, load
+code = bytes.fromhex("000400f1 e1ffff54 c0035fd6" if platform.machine() == "aarch64"
+                     else "48ffcf 75fb c3")
+page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)
+page.write(code)
+address, pid = ctypes.addressof(ctypes.c_char.from_buffer(page)), os.getpid()
+dump = os.open(f"inside/jit-{pid}.dump", os.O_RDWR | os.O_CREAT)
+os.write(dump, header(pid=pid) + load(1, address, b"contained", code, time.monotonic_ns(), pid))
+marker = mmap.mmap(dump, 0, mmap.MAP_PRIVATE, 5)
+print(address, flush=True)
+for _ in sys.stdin:
+    ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(100_000_000)
+    print(flush=True)
+"""
+
+
+@needs_root
+def test_own_dump_is_found_in_a_container(site, daemon):
+    process = site.spawn(
+        "unshare", "--mount", "sh", "-ec", 'mkdir inside; mount -t tmpfs none inside; exec "$@"',
+        "-", sys.executable, "-Bc", OWN_DUMP,
+        env={"PYTHONPATH": str(pathlib.Path(__file__).parents[1])})
+    address = int(process.stdout.readline())
+    with recording(site, [process], "-k", "mono") as path:
+        print(file=process.stdin, flush=True)
+        process.stdout.readline()
+    assert inject(site, path)["notes"] == []
+    assert names(site, process, address) == ["contained"]
 
 
 @needs_root
