@@ -12,7 +12,8 @@ library: $(LIBRARY_STATIC) $(LIBRARY_SHARED) $(BUILD)/lib/libjitdump.so
 $(BUILD)/obj/userlib/%.o: INCLUDES += -Iuserlib
 $(BUILD)/obj/userlib/%.o: OBJECT_FLAGS += -fPIC -fvisibility=hidden
 # These are off the path of a steady call, and a runtime's users care for the library's size.
-$(patsubst %,$(BUILD)/obj/userlib/%.o,daemon-link drops handshake lifecycle status): OBJECT_FLAGS += -Os
+COLD := daemon-link drops handshake lifecycle ring seccomp status system timer-clock
+$(COLD:%=$(BUILD)/obj/userlib/%.o): OBJECT_FLAGS += -Os
 
 # One object with its internal names made local, so that they cannot clash with a runtime's.
 $(LIBRARY_STATIC): $(LIBRARY_OBJECTS)

@@ -8,6 +8,7 @@
 
 #include "drops.h"
 #include "handshake.h"
+#include "seccomp.h"
 
 #define RETRY_AFTER_REFUSAL NS_PER_S
 
@@ -71,6 +72,8 @@ static int open_socket(struct jitdump *handle)
         if (!handle->session->n_rings && handle->session->connect_error == -ENOENT &&
             access(handle->address.sun_path, F_OK) < 0 && errno == ENOENT)
                 return -ENOENT;
+        if (!seccomp_lets_connect())
+                return -EPERM;
 
         int r = descriptor_adopt(socket_file,
                                  socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

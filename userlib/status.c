@@ -23,8 +23,9 @@ static const char *connect_remedy(int error)
 {
         switch (error) {
         case -EACCES:
-        case -EPERM:
                 return "let this user reach the socket";
+        case -EPERM:
+                return "let the process's seccomp filter or other sandbox allow Unix sockets";
         case -ENAMETOOLONG:
                 return "set JITDUMP_SOCKET to a path of at most 107 bytes";
         case -ENOSYS:

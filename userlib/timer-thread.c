@@ -61,7 +61,7 @@ static struct thread *thread_find(struct timing *timing)
         return thread;
 }
 
-static struct thread *thread_create(struct timing *timing)
+__attribute__((cold)) static struct thread *thread_create(struct timing *timing)
 {
         UNNOTICED;
         struct thread *thread = calloc(1, sizeof(*thread));

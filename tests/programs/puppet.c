@@ -19,6 +19,7 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
+#include "forbid.h"
 #include "jitdump.h"
 
 #define WORDS_MAX 13
@@ -281,6 +282,8 @@ static int64_t call_system(void)
                 return execl(text(1), "puppet", (char *)NULL);
         if (is("setuid"))
                 return setgid((gid_t)number(1)) < 0 ? -1 : setuid((uid_t)number(1));
+        if (is("forbid"))
+                return forbid((uint32_t)number(1), (uint32_t)number(2));
         if (is("dumpable"))
                 return prctl(PR_SET_DUMPABLE, number(1));
         if (is("reuse_descriptors"))

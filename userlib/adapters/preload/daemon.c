@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "handshake.h"
+#include "seccomp.h"
 
 /* Longer than the library waits, as there is no later call in which to map the marker. */
 #define WELCOME_WAIT NS_PER_S
@@ -18,7 +19,7 @@ static int dial(void)
         struct sockaddr_un address;
 
         asked = true;
-        if (hello_find_address(NULL, &address) < 0)
+        if (hello_find_address(NULL, &address) < 0 || !seccomp_lets_connect())
                 return -1;
 
         int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

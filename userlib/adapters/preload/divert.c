@@ -9,6 +9,7 @@
 
 #include "daemon.h"
 #include "handshake.h"
+#include "seccomp.h"
 
 /* The tracker knows this name, and does not count the runtime's mapping of it as code. */
 #define MEMFD_NAME "jitdump-followed"
@@ -81,7 +82,9 @@ static int create_dump(const char *path)
         unsigned sealing = runtime && runtime->survives_errors ? MFD_ALLOW_SEALING : 0;
 
         command_restore_variables();
-        int r = descriptor_adopt(&file, memfd_create(MEMFD_NAME, MFD_CLOEXEC | sealing));
+        int r = -EPERM;
+        if (seccomp_lets_connect())
+                r = descriptor_adopt(&file, memfd_create(MEMFD_NAME, MFD_CLOEXEC | sealing));
         if (r < 0)
                 return daemon_is_there() ? r : -ENOTCONN;
 
