@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/dumpscan.h"
 
+#include <elf.h>
+
 #include "base/cleanup.h"
 #include "base/macro.h"
 #include "store/v8lines.h"
@@ -56,6 +58,15 @@ static int scan_damage(struct scan *scan, struct fact gap)
         return omit(scan, damaged);
 }
 
+/* Erlang's header says x86-64 on arm64 too. There this routine of its own has an A64 "ret". */
+static bool is_erlang_on_arm64(const struct function *function)
+{
+        const char *name = (const char *)function->name.data;
+
+        return strcmp(name + (name[0] == '$'), "global::garbage_collect") == 0 &&
+               memmem(function->code.data, function->code.size, "\xc0\x03\x5f\xd6", 4);
+}
+
 static int scan_function(struct scan *scan, const struct foreign_item *item)
 {
         const struct function *function = &item->function;
@@ -74,6 +85,9 @@ static int scan_function(struct scan *scan, const struct foreign_item *item)
 
                 return add_fact(scan, &gap);
         }
+
+        if (result->header.machine == EM_X86_64 && is_erlang_on_arm64(function))
+                result->header.machine = EM_AARCH64;
 
         /* Some writers put the wall clock in the header, so the first function sets the start. */
         if (result->loads++ == 0 || item->time < result->begin)
