@@ -37,6 +37,17 @@ static void row_goes_only_to_its_method(void **state)
                 assert_false(dotnet_row_is_about(&row, others[i], 20));
 }
 
+static void comma_in_a_title_is_no_column(void **state)
+{
+        struct dotnet_row row = parse("\"Method Name\",\"IL Bytes\",\"Basic Blocks\","
+                                      "\"Compute edge weights (1, false)\","
+                                      "\"Executable Code Bytes\",\"Total Cycles\"\n",
+                                      "\"T:M()\",7,3,55,20,900\n");
+
+        assert_int_equal(row.statistics.values[WIRE_IL_BYTES], 7);
+        assert_int_equal(row.code_size, 20);
+}
+
 static void unexpected_log_gives_nothing(void **state)
 {
         assert_false(parse("\"Method Name\",\"IL Bytes\"\n", "\"T:M()\",7\n").valid);
@@ -50,6 +61,7 @@ int main(void)
 {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(row_goes_only_to_its_method),
+                cmocka_unit_test(comma_in_a_title_is_no_column),
                 cmocka_unit_test(unexpected_log_gives_nothing),
         };
 

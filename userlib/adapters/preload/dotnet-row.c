@@ -17,12 +17,15 @@
 /* The JIT's type for dynamic methods and IL stubs. The dump has several. */
 #define NO_TYPE "(dynamicClass)"
 
-static size_t count_commas(const char *start, const char *end)
+/* A title may have one too, as .NET 8's "Compute edge weights (1, false)". */
+static size_t count_separators(const char *start, const char *end)
 {
         size_t count = 0;
 
-        for (; start < end; start++)
-                count += *start == ',';
+        for (bool quoted = false; start < end; start++) {
+                quoted ^= *start == '"';
+                count += *start == ',' && !quoted;
+        }
         return count;
 }
 
@@ -41,9 +44,9 @@ void dotnet_columns_parse(struct dotnet_columns *columns, const char *header)
 
                 if (!title)
                         return;
-                columns->positions[i] = count_commas(header, title) + 1;
+                columns->positions[i] = count_separators(header, title) + 1;
         }
-        columns->count = count_commas(header, strchr(header, '\0')) + 1;
+        columns->count = count_separators(header, strchr(header, '\0')) + 1;
 }
 
 /* From the right, as the JIT escapes nothing in the name. Returns the comma after that, or NULL. */
