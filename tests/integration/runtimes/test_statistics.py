@@ -157,7 +157,7 @@ def test_record_leaves_perf_its_own_flag(site):
 @pytest.mark.parametrize("inherited", [False, True])
 def test_attached_dotnet_gives_tokens_and_measures_later_compiles(site, daemon, inherited):
     agent = site.root / "lib/jitdump/libjitdump-dotnet.so"
-    # What a child of a measured process has, if it has lost the preload adapter.
+    # The agent is loaded at launch, but no preload adapter asks it for anything.
     env = {"CORECLR_ENABLE_NOTIFICATION_PROFILERS": "1",
            "CORECLR_NOTIFICATION_PROFILERS": f"{agent}={{6a697464-8f3b-4c52-9e17-5da40bc672e9}};"}
     process = site.spawn(*csharp("Measured"), env=env if inherited else {})

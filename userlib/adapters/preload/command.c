@@ -11,9 +11,11 @@
 
 #define LOANS_MAX 8
 
-static struct {
+static struct loan {
         const char *name;
         const char *earlier; /* setenv() frees no value */
+        const char *entry;   /* NAME=VALUE in the environment, while the loan lasts */
+        char *copy;          /* of that, which the runtime has made for itself */
 } loans[LOANS_MAX];
 static size_t n_loans;
 
@@ -57,9 +59,14 @@ void command_lend_variable(const char *name, const char *format, ...)
 
         va_start(arguments, format);
         if (n_loans < LOANS_MAX && daemon_is_there() && vasprintf(&value, format, arguments) >= 0) {
-                loans[n_loans].name = name;
-                loans[n_loans].earlier = getenv(name);
-                n_loans += setenv(name, value, true) == 0;
+                const char *earlier = getenv(name);
+
+                if (setenv(name, value, true) == 0)
+                        loans[n_loans++] = (struct loan){
+                                .name = name,
+                                .earlier = earlier,
+                                .entry = getenv(name) - strlen("=") - strlen(name),
+                        };
                 free(value);
         }
         va_end(arguments);
@@ -67,11 +74,51 @@ void command_lend_variable(const char *name, const char *format, ...)
 
 void command_restore_variables(void)
 {
-        while (n_loans > 0) {
-                n_loans--;
-                if (loans[n_loans].earlier)
-                        setenv(loans[n_loans].name, loans[n_loans].earlier, true);
+        for (struct loan *it = loans; it < loans + n_loans; it++) {
+                if (!it->entry)
+                        continue;
+                it->entry = NULL;
+                if (it->earlier)
+                        setenv(it->name, it->earlier, true);
                 else
-                        unsetenv(loans[n_loans].name);
+                        unsetenv(it->name);
+        }
+}
+
+static struct loan *find_loan(const char *entry)
+{
+        for (struct loan *it = loans; it < loans + n_loans; it++)
+                if (it->entry == entry)
+                        return it;
+        return NULL;
+}
+
+bool command_is_lent(const char *entry)
+{
+        return find_loan(entry);
+}
+
+char *command_copy_lent(const char *entry)
+{
+        struct loan *loan = find_loan(entry);
+        size_t size = strlen(entry) + 1;
+
+        loan->copy = malloc(size + strlen(loan->earlier ?: ""));
+        return loan->copy ? memcpy(loan->copy, entry, size) : NULL;
+}
+
+void command_restore_copies(const char *except_name)
+{
+        for (struct loan *it = loans; it < loans + n_loans; it++) {
+                if (!it->copy || strcmp(it->name, except_name ?: "") == 0)
+                        continue;
+                /* An entry cannot be taken out of the runtime's list, but it skips a nameless one.
+                 */
+                if (it->earlier)
+                        memcpy(it->copy + strlen(it->name) + 1, it->earlier,
+                               strlen(it->earlier) + 1);
+                else
+                        memcpy(it->copy, "=", sizeof("="));
+                it->copy = NULL;
         }
 }

@@ -27,3 +27,11 @@ const char *command_variable(const char *name);
 void command_lend_variable(const char *name, const char *format, ...)
         __attribute__((format(printf, 2, 3)));
 void command_restore_variables(void);
+
+/*
+ * .NET copies each entry of the environment with strdup(), and shows its program only those copies.
+ * We make the copy of a lent entry, so that it can be restored too once the runtime has read it.
+ */
+bool command_is_lent(const char *entry);
+char *command_copy_lent(const char *entry);
+void command_restore_copies(const char *except_name);

@@ -125,6 +125,9 @@ int divert(const char *path)
         int r = dump.refusal ?: create_dump(path);
         if (r >= 0)
                 return r;
+
+        /* No record will come, at which to do this. */
+        command_restore_copies(NULL);
         if (r == -ENOTCONN)
                 return NOT_DIVERTED;
 

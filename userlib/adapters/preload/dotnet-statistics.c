@@ -14,7 +14,9 @@
 #include "dotnet-row.h"
 #include "system.h"
 
-/* No file can have this path, so a child that inherits it without us leaves nothing. */
+#define LOG_VARIABLE "DOTNET_JitTimeLogCsv"
+
+/* No file can have this path, so nothing is left if the JIT ever opens it past us. */
 #define NOWHERE "/dev/null/jitdump-statistics"
 
 /* These leave the one place for a full profiler free. */
@@ -33,7 +35,7 @@ static struct {
 
 static _Thread_local struct dotnet_row latest_row;
 
-/* The user's, which may be in a variable for one architecture, or else ours from a parent. */
+/* The user's, which may be in a variable for one architecture. */
 static bool has_profiler_settings(void)
 {
         for (char **entry = environ; *entry; entry++)
@@ -73,9 +75,14 @@ void dotnet_statistics_switch_on(const char *users_log)
 {
         /* .NET has copied its environment by the time that it opens the dump, and the loan ends. */
         if (!users_log)
-                command_lend_variable("DOTNET_JitTimeLogCsv", NOWHERE);
+                command_lend_variable(LOG_VARIABLE, NOWHERE);
         awaited_path = users_log ? strdup(users_log) : NOWHERE;
         load_agent();
+}
+
+const char *dotnet_statistics_unread_variable(void)
+{
+        return awaited_path ? LOG_VARIABLE : NULL;
 }
 
 /* As the JIT would: it gives a header only to an empty file, and ignores errors. */

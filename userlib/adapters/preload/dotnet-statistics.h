@@ -14,6 +14,9 @@
 /* `users_log` is where the user has asked for the time log too, or NULL. */
 void dotnet_statistics_switch_on(const char *users_log);
 
+/* The JIT reads its variable only when it is first needed, which may be after Main() has begun. */
+const char *dotnet_statistics_unread_variable(void);
+
 /* The JIT's stream if this is the time log, or else NULL. */
 FILE *dotnet_statistics_open_log(const char *path);
 

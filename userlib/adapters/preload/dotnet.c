@@ -1,10 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+#include "dotnet.h"
+
+#include <dlfcn.h>
 #include <errno.h>
 
 #include "adapters/runtimes.h"
 #include "dotnet-statistics.h"
 #include "dump.h"
+#include "loaded.h"
 #include "runtime.h"
+
+/* Of a program that has the runtime built in. */
+#define SINGLE_FILE_SYMBOL "DotNetRuntimeInfo"
 
 /* Bits of DOTNET_PerfMapStubGranularity. */
 #define STUBS_ONE_BY_ONE 2UL
@@ -32,6 +39,18 @@ static struct {
         char name[128];
         uint8_t logged[BARRIERS_MAX];
 } barriers;
+
+bool dotnet_holds(const void *code)
+{
+        const void *built_in = loaded_symbol(SINGLE_FILE_SYMBOL);
+        Dl_info holder, program;
+
+        if (!dladdr(code, &holder))
+                return false;
+        if (built_in && dladdr(built_in, &program))
+                return holder.dli_fbase == program.dli_fbase;
+        return strcmp(basename(holder.dli_fname), "libcoreclr.so") == 0;
+}
 
 static const char *setting(const char *name, const char *legacy_name)
 {
@@ -89,6 +108,12 @@ static bool is_stub(const struct iovec *parts, const char *kind)
         return strncmp(name, "stub", strlen("stub")) == 0 && strstr(name, kind);
 }
 
+/* The first is logged before it runs, and after .NET has read its settings. */
+static bool is_programs_method(const struct iovec *parts)
+{
+        return !is_stub(parts, "") && !strstr(parts[NAME].iov_base, "[System.Private.CoreLib] ");
+}
+
 /* The branch to its last part shows that it has the layout that we know. */
 static bool is_cut_resolve_stub(const struct iovec *parts)
 {
@@ -143,6 +168,8 @@ static ssize_t write_record(int fd, const struct iovec *parts, int n_parts)
 
         const struct dump_load *head = parts[HEAD].iov_base;
 
+        if (is_programs_method(parts))
+                command_restore_copies(dotnet_statistics_unread_variable());
         if (is_stub(parts, "<JIT_CopiedWriteBarriers>"))
                 barriers_remember(parts);
 
@@ -160,7 +187,7 @@ static ssize_t write_record(int fd, const struct iovec *parts, int n_parts)
 }
 
 const struct runtime preload_dotnet = {
-        .symbol = "DotNetRuntimeInfo",
+        .symbol = SINGLE_FILE_SYMBOL,
         .library = "libhostfxr.so",
         .cue_suffix = ".runtimeconfig.json",
         .switch_on = switch_on,

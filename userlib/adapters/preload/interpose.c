@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The C library's functions that the adapter stands in for. Each passes its call on untouched,
- * unless it concerns a runtime's dump or log, or the stacks that its switch needs.
+ * unless it concerns a runtime's dump or log, its switch, or the stacks that this needs.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "divert.h"
+#include "dotnet.h"
 #include "records.h"
 #include "stacks.h"
 #include "system.h"
@@ -33,6 +34,7 @@ typedef FILE *fopen_function(const char *, const char *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
 typedef ssize_t writev_function(int, const struct iovec *, int);
+typedef char *strdup_function(const char *);
 typedef int create_function(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 typedef int getattr_function(pthread_t, pthread_attr_t *);
 
@@ -44,6 +46,7 @@ STAND_IN(fopen_function, fopen64);
 STAND_IN(fdopen_function, fdopen);
 STAND_IN(setvbuf_function, setvbuf);
 STAND_IN(writev_function, writev);
+STAND_IN(strdup_function, strdup);
 STAND_IN(create_function, pthread_create);
 STAND_IN(getattr_function, pthread_getattr_np);
 
@@ -163,6 +166,14 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
         if (runtime && runtime->write_record)
                 return runtime->write_record(fd, parts, n_parts);
         return ((writev_function *)original(&libc_writev))(fd, parts, n_parts);
+}
+
+char *our_strdup(const char *text)
+{
+        /* Another caller might free its copy before we restore it. */
+        if (command_is_lent(text) && dotnet_holds(__builtin_return_address(0)))
+                return command_copy_lent(text);
+        return ((strdup_function *)original(&libc_strdup))(text);
 }
 
 int our_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
