@@ -112,6 +112,14 @@ int naming_print(const struct inject_report *report, bool json)
         return output_print(output);
 }
 
+static bool has_code(const struct sources *sources)
+{
+        for (size_t i = 0; i < sources->n_all; i++)
+                if (sources->all[i]->history->timeline.n_versions > 0)
+                        return true;
+        return false;
+}
+
 void naming_log(const struct inject_report *report)
 {
         uint64_t totals[N_ELEMENTS(outcomes)] = { 0 }, all = 0;
@@ -124,8 +132,11 @@ void naming_log(const struct inject_report *report)
         }
 
         if (all == 0) {
-                log_info("no sample lay in JIT code; if you expected some, the JIT may be off, as "
-                         "PHP's is by default: 'jitdumpctl doctor PID' checks a running process");
+                log_info("no sample lay in JIT code; %s",
+                         has_code(&report->sources)
+                                 ? "some was captured, so record for longer or with a higher -F"
+                                 : "if you expected some, 'jitdumpctl doctor PID' checks a running "
+                                   "process");
                 return;
         }
 

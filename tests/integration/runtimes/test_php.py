@@ -155,7 +155,15 @@ def test_engines_count_their_ids_apart(site, daemon, collector):
 def test_record_says_that_no_jit_ran(site):
     require_perf()
     log = site.ctl("record", "-e", "cpu-clock", "--", "php", "-n", "-r", "").stderr
-    assert "no sample lay in JIT code" in log and "0 of 0" not in log
+    assert "no sample lay in JIT code; if you expected" in log and "0 of 0" not in log
+
+
+def test_record_does_not_doubt_a_jit_that_ran(site):
+    require_perf()
+    log = site.ctl("record", "-e", "cpu-clock", "-c", "4000000000", "--", "php",
+                   "-d", "opcache.enable_cli=1", "-d", "opcache.jit=tracing",
+                   "-d", "opcache.jit_buffer_size=16M", "-r", "").stderr
+    assert "no sample lay in JIT code; some was captured" in log
 
 
 @pytest.mark.parametrize("event", ["update", "update2"])
