@@ -43,7 +43,6 @@ int array_grow(void *array_pointer, size_t count, size_t element_size);
 /* Yields 0 or -ENOMEM. */
 #define ARRAY_APPEND(array, count, ...)                                                            \
         ({                                                                                         \
-                /* NOLINTNEXTLINE(bugprone-sizeof-expression): elements may be pointers */         \
                 int r_ = array_grow(&(array), count, sizeof(typeof(*(array))));                    \
                 if (r_ == 0)                                                                       \
                         (array)[(count)++] = __VA_ARGS__;                                          \
