@@ -8,7 +8,7 @@ from harness.unchanged import check_unchanged
 
 # What a child needs to be captured.
 FOR_CHILDREN = ("JITDUMP_", "LD_PRELOAD=", "ASAN_OPTIONS=", "INTEL_JIT_PROFILER64=",
-                "PHP_INI_SCAN_DIR=", "JAVA_TOOL_OPTIONS=")
+                "PHP_INI_SCAN_DIR=")
 
 
 def php(script):
