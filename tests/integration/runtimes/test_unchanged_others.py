@@ -39,6 +39,22 @@ def test_ordinary_programs(site, daemon, program, flags, status):
     check_unchanged(site, program(), *flags, status=status)
 
 
+@pytest.mark.parametrize("between", ['strdup("")', 'fopen("/", "r")',
+                                     "pthread_getattr_np(pthread_self(), &it)"])
+def test_a_pending_dlerror_survives_a_stand_in(site, daemon, between):
+    site.run("cc", "-D_GNU_SOURCE", "-fno-builtin", "-xc", "-o", site.root / "program", "-",
+             input=f"""
+        #include <dlfcn.h>
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <string.h>
+        int main() {{
+            pthread_attr_t it;
+            dlopen("absent", RTLD_NOW); {between}; puts(strdup(dlerror()));
+        }}""")
+    assert "absent" in check_unchanged(site, [site.root / "program"]).stdout
+
+
 def environment_is_unchanged(site, program, *flags, env=None):
     def seen(result):
         return sorted(it for it in result.stdout.splitlines() if not it.startswith(FOR_CHILDREN))

@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "divert.h"
@@ -34,7 +36,6 @@ typedef FILE *fopen_function(const char *, const char *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
 typedef ssize_t writev_function(int, const struct iovec *, int);
-typedef char *strdup_function(const char *);
 typedef int create_function(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 typedef int getattr_function(pthread_t, pthread_attr_t *);
 
@@ -46,14 +47,40 @@ STAND_IN(fopen_function, fopen64);
 STAND_IN(fdopen_function, fdopen);
 STAND_IN(setvbuf_function, setvbuf);
 STAND_IN(writev_function, writev);
-STAND_IN(strdup_function, strdup);
 STAND_IN(create_function, pthread_create);
 STAND_IN(getattr_function, pthread_getattr_np);
+char *our_strdup(const char *text) __asm__("strdup") __attribute__((visibility("default")));
 
+/*
+ * All at once and early: dlsym() frees the program's dlerror(), waits for a dlopen() in another
+ * thread, and must not be called in a signal handler.
+ */
+__attribute__((constructor)) static void find_originals(void)
+{
+        struct original *all[] = {
+                &libc___libc_start_main,
+                &libc_open,
+                &libc_open64,
+                &libc_fopen,
+                &libc_fopen64,
+                &libc_fdopen,
+                &libc_setvbuf,
+                &libc_writev,
+                &libc_pthread_create,
+                &libc_pthread_getattr_np,
+                NULL,
+        };
+
+        for (struct original **it = all; *it; it++)
+                if (!load_relaxed(&(*it)->function))
+                        store_relaxed(&(*it)->function, dlsym(RTLD_NEXT, (*it)->name));
+}
+
+/* Other libraries' constructors may run before ours. */
 static void *original(struct original *which)
 {
         if (!load_relaxed(&which->function))
-                store_relaxed(&which->function, dlsym(RTLD_NEXT, which->name));
+                find_originals();
         return load_relaxed(&which->function);
 }
 
@@ -79,11 +106,6 @@ static int enter_main(int argc, char **argv, char **environment)
 int our___libc_start_main(main_function *main, int argc, char **argv, void *init, void *fini,
                           void *loader_fini, void *stack_end)
 {
-        /* Now, since a signal handler may call these but not dlsym(). */
-        original(&libc_open);
-        original(&libc_open64);
-        original(&libc_writev);
-
         program_main = main;
         return ((start_function *)original(&libc___libc_start_main))(enter_main, argc, argv, init,
                                                                      fini, loader_fini, stack_end);
@@ -173,7 +195,10 @@ char *our_strdup(const char *text)
         /* Another caller might free its copy before we restore it. */
         if (command_is_lent(text) && dotnet_holds(__builtin_return_address(0)))
                 return command_copy_lent(text);
-        return ((strdup_function *)original(&libc_strdup))(text);
+
+        size_t size = strlen(text) + 1;
+        char *copy = malloc(size);
+        return copy ? memcpy(copy, text, size) : NULL;
 }
 
 int our_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
