@@ -16,7 +16,7 @@
 
 struct manual {
         pid_t pid;
-        const char *sudo;
+        char sudo[32]; /* runs a command as its user, who has chosen its arguments */
         char *command; /* NULL for the service */
 };
 
@@ -45,14 +45,17 @@ static bool file_has(pid_t pid, const char *name, const char *text)
 static struct manual find_manual(const struct findings *findings)
 {
         struct manual manual = { .pid = (pid_t)json_count(findings->status, "pid") };
-        struct stat process;
 
-        if (manual.pid > 0 && file_has(manual.pid, "comm", "jitdumpd\n") &&
-            !file_has(manual.pid, "cgroup", "/" UNIT "\n") &&
-            stat(TEXT_PRINT(32, "/proc/%d", manual.pid), &process) == 0) {
-                manual.sudo = process.st_uid == geteuid() ? "" : "sudo ";
-                manual.command = target_command(manual.pid);
-        }
+        if (manual.pid <= 0 || !file_has(manual.pid, "comm", "jitdumpd\n") ||
+            file_has(manual.pid, "cgroup", "/" UNIT "\n"))
+                return manual;
+
+        struct stat process;
+        if (stat(TEXT_PRINT(32, "/proc/%d", manual.pid), &process) < 0)
+                return manual;
+        if (process.st_uid != geteuid())
+                snprintf(manual.sudo, sizeof(manual.sudo), "sudo -u '#%u' ", process.st_uid);
+        manual.command = target_command(manual.pid);
         return manual;
 }
 

@@ -236,6 +236,12 @@ def test_state_unwritable(site):
     assert "state-unwritable" not in doctor(site, status=0)
 
 
+def test_another_users_daemon_is_not_restarted_as_root(site):
+    site.root.chmod(0o777)
+    site.start_daemon("--track", "off", wrapper=as_user(USER))
+    assert f"&& sudo -u '#{USER}' /" in doctor(site, status=0)["bpf-off"]["remedy"]
+
+
 def test_state_unreadable(site, daemon):
     site.state.chmod(0o700)
     wrapper = [*as_user(USER), "env", "PATH=/nonexistent"]
