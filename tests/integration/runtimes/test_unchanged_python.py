@@ -71,9 +71,14 @@ def test_ordinary_programs(site, daemon, name, flags):
 
 
 def test_deep_stacks_leave_room_under_a_limit(site, daemon):
-    script = RECURSION + "in_thread(lambda: print(len(bytes(1 << 30))))"
+    script = RECURSION + """
+barrier = threading.Barrier(51)
+for _ in range(50): threading.Thread(target=barrier.wait, daemon=True).start()
+in_thread(lambda: print(len(bytes(1 << 30))))
+barrier.wait()
+"""
     check_unchanged(site, ["prlimit", f"--as={2 << 30}", new_python(), "-c", script],
-                    "--call-stacks")
+                    "--call-stacks", env={"MALLOC_ARENA_MAX": "1"})
     assert python_dumps(site)
 
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "stacks.h"
 
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -16,8 +17,10 @@
 
 /* Under a limit on address space, the stacks must leave most of it to the program. */
 #define SHARE_OF_LIMIT 64
+#define THREADS_UNDER_LIMIT 7
 
 static size_t deep_size; /* 0 unless they are asked for */
+static _Atomic int64_t n_threads_left = INT64_MAX;
 
 /* A higher RLIMIT_STACK would show, pass to children, and come too late for the memory's layout. */
 static struct {
@@ -39,12 +42,30 @@ static uint64_t limit_of(int resource)
         return limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
 }
 
+/* Then address space that is never used counts against the whole machine. */
+static bool is_overcommit_off(void)
+{
+        int fd = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+        char mode;
+
+        if (fd < 0)
+                return false;
+
+        bool off = read(fd, &mode, 1) == 1 && mode == '2';
+        close(fd);
+        return off;
+}
+
 void stacks_deepen(void)
 {
         /* The kernel refuses a thread's stack that is larger than the memory. */
         uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-        uint64_t share = smaller(limit_of(RLIMIT_AS), limit_of(RLIMIT_DATA)) / SHARE_OF_LIMIT;
+        uint64_t limit = smaller(smaller(limit_of(RLIMIT_AS), limit_of(RLIMIT_DATA)),
+                                 is_overcommit_off() ? memory : UINT64_MAX);
+        uint64_t share = limit / SHARE_OF_LIMIT;
 
+        if (limit != UINT64_MAX)
+                n_threads_left = THREADS_UNDER_LIMIT;
         deep_size = (size_t)(smaller(DEEP_SIZE_MAX, smaller(memory / 2, share)) / MIB * MIB);
         if (deep_size <= limit_of(RLIMIT_STACK))
                 return;
@@ -102,5 +123,6 @@ bool stacks_deepen_thread(const pthread_attr_t *given, pthread_attr_t *ret_deep)
         else
                 pthread_attr_init(ret_deep);
         pthread_attr_getstacksize(ret_deep, &size);
-        return size < deep_size && pthread_attr_setstacksize(ret_deep, deep_size) == 0;
+        return size < deep_size && n_threads_left-- > 0 &&
+               pthread_attr_setstacksize(ret_deep, deep_size) == 0;
 }
