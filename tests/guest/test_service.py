@@ -84,11 +84,13 @@ def test_the_outcome_of_a_call_is_read_off_this_kernel(guest, service, call, suc
 
 def check_shares(guest, recording):
     report = guest.run(f"perf report -i {recording} --stdio --quiet --sort symbol")
-    one, three = (sum(map(float, re.findall(rf"([\d.]+)% +\[\.\] {name}\b", report)))
-                  for name in ("one_quarter", "three_quarters"))
+    ones, threes = (re.findall(rf"([\d.]+)% +\[\.\] {name}\b", report)
+                    for name in ("one_quarter", "three_quarters"))
+    one, three = sum(map(float, ones)), sum(map(float, threes))
 
-    assert one + three > 50, report
-    assert one / (one + three) == pytest.approx(0.25, abs=0.05), report
+    assert len(ones) == len(threes) == 5 and one + three > 50, report
+    # Time that the host takes from an emulated CPU counts towards a turn, but gives no samples.
+    assert one / (one + three) == pytest.approx(0.25, abs=0.12), report
 
 
 def last_dump(service):
