@@ -7,8 +7,7 @@
 #define PATHS_DEFAULT_SOCKET "/run/jitdump/socket"
 #define PATHS_DEFAULT_CONTROL "/run/jitdumpd/control"
 #define PATHS_DEFAULT_STATE_DIR "/var/lib/jitdump"
-#define PATHS_PRIVATE_PREFIX "/tmp/jitdumpctl-" /* of the directory of a private daemon's sockets  \
-                                                 */
+#define PATHS_PRIVATE_PREFIX "/tmp/jitdumpctl-" /* of a private daemon's sockets */
 #define PATHS_BTF "/sys/kernel/btf/vmlinux"
 
 static inline const char *paths_choose(const char *variable, const char *fallback)
