@@ -117,6 +117,21 @@ def test_bpf_off_and_its_remedy(site):
     assert doctor(site, status=0) == {}
 
 
+def test_the_services_remedy_edits_its_configuration(site):
+    config = site.root / "jitdumpd.conf"
+    config.write_text("max-age = 1d\ntrack=off\n")
+    # Under another name, it is not taken for one that was started by hand.
+    alias = site.root / "service"
+    renamed = ["sh", "-c", f'ln -s "$0" {alias} && exec {alias} "$@"']
+    daemon = site.start_daemon("--config", config, wrapper=renamed)
+    edit = doctor(site, status=0)["bpf-off"]["remedy"].split(" && ")[0].removeprefix("sudo ")
+    site.run("sh", "-c", f"{edit.rpartition(' ')[0]} {config}")
+    assert config.read_text() == "max-age = 1d\ntrack = clients\n"
+    daemon.stop()
+    site.start_daemon("--config", config)
+    assert doctor(site, status=0) == {}
+
+
 def test_bpf_refused(site):
     site.start_daemon(wrapper=[site.program("refuse-tracing")])
     finding = doctor(site, status=0)["bpf-refused"]
