@@ -7,7 +7,6 @@
 #include "loaded.h"
 #include "segments.h"
 
-#define V8_GET_VERSION "_ZN2v82V810GetVersionEv"
 #define TYPE_BOOL 0
 
 /* How v8::internal::Flag begins. */
@@ -50,8 +49,9 @@ static struct flag *find_flag(const char *name)
 /* V8 has then made their memory read-only. */
 static bool flags_are_frozen(void)
 {
-        const struct flag *flag = find_flag("freeze_flags_after_init");
+        static const struct flag *flag;
 
+        flag = flag ?: find_flag("freeze_flags_after_init");
         return flag && *flag->value;
 }
 

@@ -7,6 +7,8 @@
 
 #include <stdbool.h>
 
+#define V8_GET_VERSION "_ZN2v82V810GetVersionEv"
+
 /*
  * Flags go by their names, with underscores. This returns whether it changed the flag, which a V8
  * may also lack. What the flag implies is not set.

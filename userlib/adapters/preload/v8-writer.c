@@ -11,6 +11,7 @@
 #include "loaded.h"
 #include "segments.h"
 #include "system.h"
+#include "v8-flags.h"
 
 #ifdef __x86_64__
 #define IS_X86_64 true
@@ -151,7 +152,7 @@ static bool bind_all(void)
 
 static const struct layout *find_layout(void)
 {
-        const char *(*get_version)(void) = loaded_symbol("_ZN2v82V810GetVersionEv");
+        const char *(*get_version)(void) = loaded_symbol(V8_GET_VERSION);
         int (*get_header_size)(uint16_t type, bool has_prototype_slot) =
                 loaded_symbol(INTERNAL "8JSObject13GetHeaderSizeENS0_12InstanceTypeEb");
 
