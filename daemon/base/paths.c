@@ -7,6 +7,11 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+bool paths_is_private(const char *socket)
+{
+        return socket && strncmp(socket, PATHS_PRIVATE_PREFIX, strlen(PATHS_PRIVATE_PREFIX)) == 0;
+}
+
 static char *beside_executable(const char *directory, const char *name)
 {
         CLEANUP(freep) char *executable = realpath("/proc/self/exe", NULL);

@@ -2,11 +2,13 @@
 /* Where things are: the environment's choice, else the default. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdlib.h>
 
 #define PATHS_DEFAULT_SOCKET "/run/jitdump/socket"
 #define PATHS_DEFAULT_CONTROL "/run/jitdumpd/control"
 #define PATHS_DEFAULT_STATE_DIR "/var/lib/jitdump"
+#define PATHS_SERVICE_CONFIG "/etc/jitdumpd.conf"
 #define PATHS_PRIVATE_PREFIX "/tmp/jitdumpctl-" /* of a private daemon's sockets */
 #define PATHS_BTF "/sys/kernel/btf/vmlinux"
 
@@ -36,6 +38,9 @@ static inline const char *paths_chosen_state_dir(void)
 {
         return paths_choose("JITDUMP_STATE_DIR", NULL);
 }
+
+/* Whether a socket, which may be NULL, is that of a private daemon. */
+bool paths_is_private(const char *socket);
 
 /* The rest return a new string, or NULL. */
 

@@ -2,17 +2,18 @@
 #include "ctl/doctor/operate.h"
 
 #include <glob.h>
-#include <sys/stat.h>
+#include <limits.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/paths.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/process/target.h"
 
 #define UNIT "jitdumpd.service"
 #define UNIT_FILES "{/etc,/run,/usr/local/lib,/usr/lib,/lib}/systemd/system/" UNIT
-#define SERVICE_CONFIG "/etc/jitdumpd.conf"
 
 struct manual {
         pid_t pid;
@@ -32,29 +33,27 @@ bool operate_is_installed(void)
         return glob(UNIT_FILES, GLOB_BRACE, NULL, &found) == 0;
 }
 
-static bool file_has(pid_t pid, const char *name, const char *text)
+static bool is_in_unit(pid_t pid)
 {
-        CLEANUP(fclosep) FILE *file = proc_fopen(pid, name);
-        CLEANUP(freep) char *content = NULL;
-        size_t size = 0;
+        char cgroup[PATH_MAX];
 
-        return file && getdelim(&content, &size, '\0', file) > 0 && strstr(content, text);
+        return proc_read_cgroup(pid, cgroup, sizeof(cgroup)) >= 0 &&
+               strcmp(basename(cgroup), UNIT) == 0;
 }
 
 /* Its pid may be of another namespace, so the process has to bear its name. */
 static struct manual find_manual(const struct findings *findings)
 {
         struct manual manual = { .pid = (pid_t)json_count(findings->status, "pid") };
+        struct proc_credentials credentials;
+        char name[32];
 
-        if (manual.pid <= 0 || !file_has(manual.pid, "comm", "jitdumpd\n") ||
-            file_has(manual.pid, "cgroup", "/" UNIT "\n"))
+        if (manual.pid <= 0 || proc_read_command(manual.pid, name, sizeof(name)) < 0 ||
+            strcmp(name, "jitdumpd") != 0 || is_in_unit(manual.pid) ||
+            proc_read_credentials(manual.pid, &credentials) < 0)
                 return manual;
-
-        struct stat process;
-        if (stat(TEXT_PRINT(32, "/proc/%d", manual.pid), &process) < 0)
-                return manual;
-        if (process.st_uid != geteuid())
-                snprintf(manual.sudo, sizeof(manual.sudo), "sudo -u '#%u' ", process.st_uid);
+        if (credentials.uid != geteuid())
+                snprintf(manual.sudo, sizeof(manual.sudo), "sudo -u '#%u' ", credentials.uid);
         manual.command = target_command(manual.pid);
         return manual;
 }
@@ -83,7 +82,7 @@ void operate_set(struct findings *findings, const char *key, const char *value)
 {
         CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
         const char *edit = TEXT_PRINT(160, "sudo sed -i -e '$a %s = %s' -e '/^ *%s *=/d' %s", key,
-                                      value, key, SERVICE_CONFIG);
+                                      value, key, PATHS_SERVICE_CONFIG);
 
         restart(findings, &manual, manual.command ? NULL : edit,
                 TEXT_PRINT(64, " --%s=%s", key, value));
@@ -98,8 +97,8 @@ void operate_edit(struct findings *findings)
                 findings_mend(findings, "%s\"${EDITOR:-editor}\" %s && %skill -HUP %d", manual.sudo,
                               findings_quote(findings, config), manual.sudo, manual.pid);
         else
-                findings_mend(findings,
-                              "sudoedit " SERVICE_CONFIG " && sudo systemctl reload jitdumpd");
+                findings_mend(findings, "sudoedit " PATHS_SERVICE_CONFIG
+                                        " && sudo systemctl reload jitdumpd");
 }
 
 void operate_raise_limit(struct findings *findings)
@@ -109,7 +108,8 @@ void operate_raise_limit(struct findings *findings)
         if (manual.command)
                 restart(findings, &manual, NULL, " --LIMIT=SIZE");
         else
-                findings_mend(findings,
-                              "sudo journalctl -u jitdumpd -g max- && sudoedit " SERVICE_CONFIG
-                              " && sudo systemctl reload jitdumpd");
+                findings_mend(
+                        findings,
+                        "sudo journalctl -u jitdumpd -g max- && sudoedit " PATHS_SERVICE_CONFIG
+                        " && sudo systemctl reload jitdumpd");
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The checks of a running process: what it is and maps, and what its mount namespace shows. */
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <libgen.h>
 #include <sys/statvfs.h>
 
@@ -48,7 +47,7 @@ static void check_socket(struct findings *findings, const struct target *target,
                 return;
 
         /* `run` has given it a private daemon. */
-        if (found.under_run && fnmatch(PATHS_PRIVATE_PREFIX "*", theirs, 0) == 0)
+        if (found.under_run && paths_is_private(theirs))
                 return;
 
         /* What a closed environment says, or a relative path meant, is past knowing. */

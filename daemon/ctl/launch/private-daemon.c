@@ -15,8 +15,6 @@
 #include "base/text.h"
 #include "ctl/process/child.h"
 
-#define SERVICE_CONFIG "/etc/jitdumpd.conf"
-
 /* Not $TMPDIR, which may be too long for a socket, or closed to a command that changes its uid. */
 #define DIRECTORY_TEMPLATE PATHS_PRIVATE_PREFIX "XXXXXX"
 
@@ -72,8 +70,9 @@ static int launch(const char *state_dir)
                                "--transient", NULL,       NULL };
 
         /* The service's captures are subject to its limits, not to the defaults. */
-        if (strcmp(state_dir, PATHS_DEFAULT_STATE_DIR) == 0 && eaccess(SERVICE_CONFIG, R_OK) == 0)
-                argv[N_ELEMENTS(argv) - 2] = "--config=" SERVICE_CONFIG;
+        if (strcmp(state_dir, PATHS_DEFAULT_STATE_DIR) == 0 &&
+            eaccess(PATHS_SERVICE_CONFIG, R_OK) == 0)
+                argv[N_ELEMENTS(argv) - 2] = "--config=" PATHS_SERVICE_CONFIG;
 
         int r = child_fork(&child, &(struct child_options){ .argv = (char *const *)argv,
                                                             .helper = true,

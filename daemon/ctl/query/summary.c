@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/query/summary.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -29,8 +28,7 @@ static char *recognize(const struct history *history, struct recognition *recogn
 
         if (!history->running || recognize_process(pid, recognition) < 0) {
                 recognize_command(history->provenance.command, recognition);
-                recognition->under_run =
-                        fnmatch(PATHS_PRIVATE_PREFIX "*", history->provenance.socket ?: "", 0) == 0;
+                recognition->under_run = paths_is_private(history->provenance.socket);
                 pid = 0;
         }
         if (history->dump_path || history->timeline.n_versions > 0 || !recognition->runtime->name ||
