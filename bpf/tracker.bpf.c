@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The kernel's half of the tracker. docs/tracker.md explains the whole. */
+/* The kernel's half of the tracker. docs/internals/tracker.md explains the whole. */
 #include "hints.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,25 +1,42 @@
 # SPDX-License-Identifier: MIT
 
 SERVER_PACKAGES := libsystemd libbpf libacl json-c inih
-CTL_PACKAGES := libsystemd json-c smartcols libelf libzstd nettle libdw libarchive capstone
+CTL_PACKAGES := libsystemd inih json-c smartcols libelf libzstd nettle libdw libarchive capstone \
+	libprotobuf-c zlib
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_PACKAGES))
-# Zydis has no pkg-config file.
-CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES)) -lZydis
+# Zydis and libiberty have no pkg-config file.
+CTL_LIBS = $(shell $(PKG_CONFIG) --libs $(CTL_PACKAGES)) -lZydis -liberty -lm
 
 # Archives, so that a program or a test links only the modules that it uses.
 COMMON_ARCHIVES := $(BUILD)/obj/store.a $(BUILD)/obj/base.a
 $(BUILD)/obj/base.a: $(call objects,daemon/base)
 $(BUILD)/obj/store.a: $(call objects,daemon/store daemon/model)
 $(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server daemon/server/*))
-$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl/* daemon/disasm daemon/elf daemon/inject daemon/perfdata daemon/symbolize))
+$(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl/* daemon/disasm daemon/elf daemon/inject daemon/native daemon/perfdata daemon/symbolize daemon/unwind))
+
+PROTOC_C ?= protoc-c
+$(BUILD)/obj/ctl.a: $(BUILD)/obj/pprof.pb-c.o
+$(BUILD)/include/%.pb-c.c $(BUILD)/include/%.pb-c.h: daemon/ctl/report/%.proto
+	@mkdir -p $(@D)
+	$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
+$(BUILD)/obj/pprof.pb-c.o: $(BUILD)/include/pprof.pb-c.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+$(BUILD)/obj/daemon/ctl/report/pprof.o: $(BUILD)/include/pprof.pb-c.h
+$(BUILD)/obj/daemon/ctl/report/pprof.o: INCLUDES += -isystem $(BUILD)/include
 
 $(BUILD)/obj/%.a:
 	rm -f $@
 	$(AR) qcs $@ $^
 
 $(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon
-$(BUILD)/obj/daemon/ctl/%.o: INCLUDES += -Iuserlib
+$(BUILD)/obj/daemon/ctl/%.o $(BUILD)/obj/daemon/store/%.o: INCLUDES += -Iuserlib
+$(BUILD)/obj/daemon/inject/%.o $(BUILD)/obj/daemon/disasm/%.o $(BUILD)/obj/daemon/unwind/%.o: INCLUDES += -Iuserlib
 $(BUILD)/obj/daemon/server/%.o: INCLUDES += -Iuserlib -Ibpf -isystem $(BUILD)/include
+
+# The assembler embeds the report's page, so the compiler cannot list it among the dependencies.
+PAGE_DIR := daemon/ctl/report/page
+$(BUILD)/obj/daemon/ctl/report/html.o: $(wildcard $(addprefix $(PAGE_DIR)/*.,css html js))
 
 # jitdumpctl finds the adapters relative to itself. The file changes only when the path does.
 BINDIR_TO_LIBDIR := $(shell realpath -ms --relative-to=$(BINDIR) $(LIBDIR))

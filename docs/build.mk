@@ -3,7 +3,8 @@
 LOWDOWN ?= lowdown
 DOCDIR ?= $(DATADIR)/doc/jitdumpd
 
-DOC_PAGES := $(wildcard docs/*.md)
+DOC_PAGES := $(wildcard docs/*.md docs/reference/*.md docs/internals/*.md)
+DOC_FILES := $(patsubst docs/%,%,$(DOC_PAGES) $(wildcard docs/images/*))
 MAN_NAMES := $(notdir $(basename $(wildcard docs/man/*.md)))
 MAN_PAGES := $(addprefix $(BUILD)/man/,$(MAN_NAMES))
 MAN_LINKS := $(shell grep -o 'jitdump_[a-z_]*' userlib/jitdump.map) jitdump_timer_start \
@@ -22,11 +23,11 @@ $(BUILD)/man/%: docs/man/%.md docs/man/assemble.awk $(DOC_PAGES) $(wildcard user
 .PHONY: man install-man install-docs
 all: man
 INSTALLED += $(foreach name,$(MAN_NAMES) $(MAN_LINKS:=.3),$(call man_path,$(name))) \
-	$(addprefix $(DOCDIR)/,$(notdir $(DOC_PAGES)))
+	$(addprefix $(DOCDIR)/,$(DOC_FILES))
 install: install-man install-docs
 
 install-docs:
-	install -Dm644 -t $(DESTDIR)$(DOCDIR) $(DOC_PAGES)
+	for file in $(DOC_FILES); do install -Dm644 docs/$$file $(DESTDIR)$(DOCDIR)/$$file || exit; done
 
 ifneq ($(shell command -v $(LOWDOWN)),)
 man: $(MAN_PAGES)

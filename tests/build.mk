@@ -5,10 +5,11 @@ SUBMAKE_FLAGS := --no-print-directory
 
 # Says what is missing before the compiler fails over it. The library alone needs none of this.
 .PHONY: requirements
-$(call objects,daemon/server daemon/server/* daemon/ctl daemon/ctl/*) $(BUILD)/obj/bpf/tracker.bpf.o: | requirements
+$(call objects,daemon/server daemon/server/* daemon/ctl daemon/ctl/*) $(BUILD)/obj/bpf/tracker.bpf.o \
+	$(BUILD)/include/pprof.pb-c.c $(BUILD)/include/pprof.pb-c.h: | requirements
 requirements:
 	@missing=; \
-	for tool in $(PKG_CONFIG) $(CLANG) $(BPFTOOL); do \
+	for tool in $(PKG_CONFIG) $(CLANG) $(BPFTOOL) $(PROTOC_C); do \
 		command -v $$tool >/dev/null || missing="$$missing $$tool"; \
 	done; \
 	for library in $(sort $(SERVER_PACKAGES) $(CTL_PACKAGES)); do \
@@ -41,6 +42,8 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/server
 	$(LINK) -o $@ $^ $(SERVER_LIBS) $(CTL_LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -lm
 
 $(BUILD)/tests/test-dotnet-row: $(BUILD)/obj/userlib/adapters/preload/dotnet-row.o
+$(BUILD)/tests/test-records: $(patsubst %,$(BUILD)/obj/userlib/%.o,handshake seccomp system \
+	$(addprefix adapters/preload/,daemon gaps records spool))
 
 .PHONY: example test-programs check test test-unit test-integration demo
 example: $(EXAMPLE)
@@ -59,6 +62,23 @@ test-integration: $(if $(SANITIZE),$(PROGRAMS),all) $(EXAMPLE) $(TEST_PROGRAMS)
 		$(PYTHON) -m pytest -n $(TEST_JOBS) --maxprocesses 16 --dist loadfile \
 		$(if $(SANITIZE),-m 'not plain') $(TESTS) $(PYTEST_FLAGS)
 
+.PHONY: trace-table
+trace-table: all $(BUILD)/tests/stepper
+	@JITDUMP_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/integration \
+		$(PYTHON) -B tests/integration/trace/table.py $(TRACE_FLAGS)
+
+$(BUILD)/obj/tests/programs/stacks/chains-jni.o: INCLUDES += $(JDK_INCLUDES)
+
+.PHONY: test-jdks compare-jfr
+test-jdks: all
+	homes=$$(tests/jdks.sh 11 21 25) && JITDUMP_TEST_JDKS=$$homes JITDUMP_BUILD=$(abspath $(BUILD)) \
+		$(PYTHON) -m pytest $(addprefix tests/integration/,runtimes/test_jvm_frames.py \
+		stacks/test_java_stacks.py) $(PYTEST_FLAGS)
+
+compare-jfr: all
+	@home=$(or $(JFR_JDK),$$(tests/jdks.sh 21)) && JITDUMP_BUILD=$(abspath $(BUILD)) \
+		PYTHONPATH=tests/integration $(PYTHON) -B tests/integration/stacks/jfr.py "$$home" $(JFR_FLAGS)
+
 # Debian 12 has promtool only in the server's package, whose installation would start that server.
 $(BUILD)/tools/promtool:
 	mkdir -p $(@D)
@@ -66,16 +86,29 @@ $(BUILD)/tools/promtool:
 	dpkg-deb --fsys-tarfile $(@D)/*.deb | tar -xC $(@D) --strip-components=3 ./usr/bin/promtool
 	rm $(@D)/*.deb
 
+# Hotspot's package depends on much of KDE, which its parser does without.
+$(BUILD)/tools/hotspot-perfparser:
+	mkdir -p $@.package
+	package=$$(tests/packages.sh list hotspot) && cd $@.package && apt-get -qq download $$package
+	dpkg-deb --extract $@.package/*.deb $@.package
+	mv $@.package/usr/lib/*/libexec/$(@F) $@
+	rm -r $@.package
+
 SANITIZED_BUILD := BUILD=$(BUILD)/sanitize SANITIZE=address,undefined
+
+# These spend their time in stock runtimes and their adapters, which no sanitizer watches.
+SANITIZED_TESTS ?= $(TESTS) $(addprefix --ignore=tests/integration/,runtimes project \
+	stacks/test_java_stacks.py trace/test_decode_runtimes.py profile/test_live_map.py)
 
 # These call make again, which then sees what was installed a line earlier.
 test:
 	@tests/packages.sh install build deb test
 	-@command -v promtool >/dev/null || $(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/tools/promtool
+	-@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/tools/hotspot-perfparser
 	$(MAKE) $(SUBMAKE_FLAGS) test-unit
 	$(MAKE) $(SUBMAKE_FLAGS) test-integration
 	$(MAKE) $(SUBMAKE_FLAGS) $(SANITIZED_BUILD) test-unit
-	$(MAKE) $(SUBMAKE_FLAGS) $(SANITIZED_BUILD) test-integration
+	$(MAKE) $(SUBMAKE_FLAGS) $(SANITIZED_BUILD) test-integration TESTS='$(SANITIZED_TESTS)'
 
 # The way of a record from the library to perf, every verb, and the test files that have changed.
 CHECK_TESTS := $(addprefix tests/integration/,library server verbs profile/test_record.py \
@@ -97,4 +130,5 @@ demo:
 include tests/bench/bench.mk
 include tests/fuzz/fuzz.mk
 include tests/guest/guest.mk
+include tests/soak/soak.mk
 include tests/lint.mk

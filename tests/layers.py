@@ -4,9 +4,9 @@
 Checks that folders and modules depend on each other one way. A module is a .c file with its .h. It
 uses another if it includes its header, or if its object needs a symbol that the other defines.
 
-Each folder has a row in the table of docs/architecture.md. It may use the folders and headers that
-the row's last cell names, and whatever those folders may use. A name is looked for in the folder
-itself, and then in each folder above it.
+Each folder has a row in the table of docs/internals/architecture.md. It may use the folders and
+headers that the row's last cell names, and whatever those folders may use. A name is looked for in
+the folder itself, and then in each folder above it.
 """
 import collections
 import ctypes
@@ -17,7 +17,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-PAGE = Path("docs/architecture.md")
+PAGE = Path("docs/internals/architecture.md")
 ROOTS = [Path("daemon"), Path("userlib"), Path("bpf")]
 ROW = re.compile(r"^\| `(\S+/)` \|.*\|(.*)\|$", re.MULTILINE)
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')

@@ -33,19 +33,24 @@ $(BUILD)/lint/%.c.ok: %.c $$(call object_of,$$*.c) .clang-format .clang-tidy
 	@$(CLANG_TIDY) --quiet $(TIDY_FLAGS) $< -- $(LINT_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
-.PHONY: lint lint-changed lint-c lint-layers lint-python lint-shell
-lint: lint-c lint-layers lint-python lint-shell
+.PHONY: lint lint-changed lint-c lint-layers lint-page lint-python lint-shell
+lint: lint-c lint-layers lint-page lint-python lint-shell
 lint-c: $(call lint_stamps,*.[ch])
 
 # The files that differ from the commit SINCE: by default the last commit's, and the work since.
 SINCE ?= HEAD~
 CHANGED = $(shell git diff --name-only $(SINCE) -- && git ls-files --others --exclude-standard)
 lint-changed:
-	$(MAKE) $(SUBMAKE_FLAGS) lint-layers lint-python lint-shell \
+	$(MAKE) $(SUBMAKE_FLAGS) lint-layers lint-page lint-python lint-shell \
 		$(filter $(CHANGED:%=$(BUILD)/lint/%.ok),$(call lint_stamps,*.[ch]))
 
 lint-layers: $(call object_of,$(filter-out tests/%,$(call lint_files,*.c)))
 	$(PYTHON) tests/layers.py $(BUILD)/obj
+
+# Only Debian's own build of Node looks for modules where Debian keeps them.
+lint-page:
+	tsc --project $(PAGE_DIR)
+	NODE_PATH=/usr/share/nodejs eslint --format unix $(PAGE_DIR)
 
 lint-python:
 	$(PYTHON) -m flake8 tests

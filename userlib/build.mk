@@ -10,9 +10,10 @@ all: library
 library: $(LIBRARY_STATIC) $(LIBRARY_SHARED) $(BUILD)/lib/libjitdump.so
 
 $(BUILD)/obj/userlib/%.o: INCLUDES += -Iuserlib
-$(BUILD)/obj/userlib/%.o: OBJECT_FLAGS += -fPIC -fvisibility=hidden
+# Without a PLT the code is smaller, and no call waits for a symbol to be bound.
+$(BUILD)/obj/userlib/%.o: OBJECT_FLAGS += -fPIC -fno-plt -fvisibility=hidden
 # These are off the path of a steady call, and a runtime's users care for the library's size.
-COLD := daemon-link drops handshake lifecycle ring seccomp status system timer-clock
+COLD := daemon-link drops handshake inlines lifecycle ring seccomp status system timer-clock
 $(COLD:%=$(BUILD)/obj/userlib/%.o): OBJECT_FLAGS += -Os
 
 # One object with its internal names made local, so that they cannot clash with a runtime's.

@@ -72,11 +72,13 @@ static int open_socket(struct jitdump *handle)
         if (!handle->session->n_rings && handle->session->connect_error == -ENOENT &&
             access(handle->address.sun_path, F_OK) < 0 && errno == ENOENT)
                 return -ENOENT;
-        if (!seccomp_lets_connect())
-                return -EPERM;
 
-        int r = descriptor_adopt(socket_file,
-                                 socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+        int r = seccomp_check_connect(handle->address.sun_path);
+        if (r < 0)
+                return r;
+
+        r = descriptor_adopt(socket_file,
+                             socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
         if (r < 0)
                 return r;
         if (connect(socket_file->fd, (struct sockaddr *)&handle->address, sizeof(handle->address)))

@@ -27,8 +27,10 @@ extern "C" {
 #endif
 
 #define JITDUMP_NAME_MAX 65536U
-/* Code, unwind data and lines together. A line counts 17 bytes and its file name. */
+/* Code and all its tables together. A line counts 17 bytes and its file name. */
 #define JITDUMP_FUNCTION_MAX 67108864U
+#define JITDUMP_INLINES_MAX 65535U
+#define JITDUMP_INLINE_DEPTH_MAX 255U
 
 #define JITDUMP_NO_WAIT (-1)
 
@@ -53,8 +55,16 @@ struct jitdump_line {
         const char *file;
         uint32_t offset;
         uint32_t line;
-        uint32_t column; /* 0: unknown */
-        uint32_t reserved;
+        uint32_t column;  /* 0: unknown */
+        uint32_t inlined; /* the number of the inlined call that it lies in, or 0 */
+};
+
+/* A call that was inlined. Calls are numbered from 1, in the order of their array. */
+struct jitdump_inline {
+        const char *name;      /* of the function that was called */
+        const char *call_file; /* where its caller calls it; NULL and 0 if unknown */
+        uint32_t call_line;
+        uint32_t caller; /* the number of an earlier call, or 0 for the function itself */
 };
 
 #define JITDUMP_OPT_LEVEL_MAX 31U
@@ -100,6 +110,8 @@ struct jitdump_code {
         const void *eh_frame;
         size_t eh_frame_size;
         const struct jitdump_statistics *statistics;
+        const struct jitdump_inline *inlines; /* which the lines refer to */
+        size_t n_inlines;
 };
 
 enum jitdump_state {

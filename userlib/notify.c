@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The notifications: checking what the runtime passes, and laying it out as records. */
+#include "inlines.h"
 #include "record.h"
 #include "sized.h"
 
@@ -82,25 +83,34 @@ PUBLIC int jitdump_load(struct jitdump *handle, const char *name, const void *co
         return record_end(&record);
 }
 
-static int measure_tables(const struct jitdump_code *code, size_t *ret_lines_size)
+struct table_sizes {
+        size_t lines, inlines;
+};
+
+static int measure_tables(const struct jitdump_code *code, const struct load_extras *extras,
+                          struct table_sizes *ret_sizes)
 {
         size_t room = JITDUMP_FUNCTION_MAX - code->code_size, size = 0;
 
         if ((code->n_lines > 0 && !code->lines) || (code->eh_frame_size > 0 && !code->eh_frame))
                 return -EINVAL;
-        if (code->eh_frame_size > room)
+        if (code->eh_frame_size > room || extras->frame_size > WIRE_FRAME_MAX ||
+            extras->links_size > WIRE_LINKS_MAX ||
+            extras->frame_size + extras->links_size > room - code->eh_frame_size)
                 return -EMSGSIZE;
-        room -= code->eh_frame_size;
+        room -= code->eh_frame_size + extras->frame_size + extras->links_size;
 
         for (size_t i = 0; i < code->n_lines; i++) {
-                if (!code->lines[i].file || code->lines[i].reserved != 0)
+                if (!code->lines[i].file || code->lines[i].inlined > code->n_inlines)
                         return -EINVAL;
                 size += sizeof(struct wire_line) + strnlen(code->lines[i].file, room) + 1;
                 if (size > room)
                         return -EMSGSIZE;
         }
-        *ret_lines_size = size;
-        return 0;
+        ret_sizes->lines = size;
+        return inlines_measure(code, &ret_sizes->inlines)
+                       ?: ret_sizes->inlines > room - size ? -EMSGSIZE
+                                                           : 0;
 }
 
 static int translate_statistics(const struct jitdump_statistics *given,
@@ -154,8 +164,8 @@ static void put_lines(struct record *record, const struct jitdump_code *code)
 }
 
 static int send_code(struct jitdump *handle, const struct jitdump_code *code,
-                     const struct wire_load *load, size_t lines_size,
-                     const struct wire_statistics *statistics)
+                     const struct load_extras *extras, const struct wire_load *load,
+                     struct table_sizes sizes, const struct wire_statistics *statistics)
 {
         size_t statistics_size = statistics ? sizeof(*statistics) : 0;
         const void *bytes = code->bytes ? code->bytes : code->address;
@@ -163,8 +173,11 @@ static int send_code(struct jitdump *handle, const struct jitdump_code *code,
         size_t frame_size = code->eh_frame_size ? sizeof(frame_address) + code->eh_frame_size : 0;
         struct wire_record header = make_header(
                 WIRE_RECORD_LOAD, code->address,
-                sizeof(*load) + load->name_size + load->code_size + section_span(lines_size) +
-                        section_span(frame_size) + section_span(statistics_size));
+                sizeof(*load) + load->name_size + load->code_size + section_span(sizes.lines) +
+                        section_span(sizes.inlines) + section_span(frame_size) +
+                        section_span(statistics_size) + section_span(extras->frame_size) +
+                        section_span(extras->links_size) +
+                        (extras->bytecode ? sizeof(struct wire_section) : 0));
         struct record record;
 
         header.clock = (uint8_t)code->clock;
@@ -180,23 +193,33 @@ static int send_code(struct jitdump *handle, const struct jitdump_code *code,
         else
                 record_put(&record, bytes, load->code_size);
 
-        if (begin_section(&record, WIRE_SECTION_LINES, lines_size))
+        if (begin_section(&record, WIRE_SECTION_LINES, sizes.lines))
                 put_lines(&record, code);
+        if (begin_section(&record, WIRE_SECTION_INLINES, sizes.inlines))
+                inlines_put(&record, code);
         if (begin_section(&record, WIRE_SECTION_EH_FRAME, frame_size)) {
                 record_put(&record, &frame_address, sizeof(frame_address));
                 record_put(&record, code->eh_frame, code->eh_frame_size);
         }
         if (begin_section(&record, WIRE_SECTION_STATISTICS, statistics_size))
                 record_put(&record, statistics, statistics_size);
+        if (begin_section(&record, WIRE_SECTION_FRAME, extras->frame_size))
+                record_put(&record, extras->frame, extras->frame_size);
+        if (begin_section(&record, WIRE_SECTION_LINKS, extras->links_size))
+                record_put(&record, extras->links, extras->links_size);
+        if (extras->bytecode)
+                record_put(&record, &(struct wire_section){ .type = WIRE_SECTION_BYTECODE },
+                           sizeof(struct wire_section));
         return record_end(&record);
 }
 
-PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *code)
+int record_load(struct jitdump *handle, const struct jitdump_code *code,
+                const struct load_extras *extras)
 {
         struct wire_statistics statistics;
         struct jitdump_code whole;
         struct wire_load load;
-        size_t lines_size;
+        struct table_sizes sizes;
 
         if (!code || sized_read(&whole, sizeof(whole), code) < 0 ||
             (whole.flags & ~JITDUMP_CODE_MAY_FAULT) || check_time(whole.clock, whole.timestamp) < 0)
@@ -204,12 +227,18 @@ PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *
 
         int r = measure_load(whole.name, whole.address, whole.code_size, &load);
         if (r == 0)
-                r = measure_tables(&whole, &lines_size);
+                r = measure_tables(&whole, extras, &sizes);
         if (r == 0 && whole.statistics)
                 r = translate_statistics(whole.statistics, &statistics);
         if (r < 0)
                 return refuse(handle, whole.address, whole.code_size, r);
-        return send_code(handle, &whole, &load, lines_size, whole.statistics ? &statistics : NULL);
+        return send_code(handle, &whole, extras, &load, sizes,
+                         whole.statistics ? &statistics : NULL);
+}
+
+PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *code)
+{
+        return record_load(handle, code, &(struct load_extras){ 0 });
 }
 
 static int send_plain(struct jitdump *handle, struct wire_record header, const void *body,

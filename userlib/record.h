@@ -21,6 +21,19 @@ struct record {
         uint8_t *cursor;
 };
 
+/* What only our own adapters say about code. They link the library statically. */
+struct load_extras {
+        const void *frame; /* how to unwind it, as the adapter's frame.h says */
+        size_t frame_size; /* up to WIRE_FRAME_MAX */
+        const void *links;
+        size_t links_size; /* up to WIRE_LINKS_MAX */
+        bool bytecode;     /* no machine code: lines are by bytecode index, and the dump lacks it */
+};
+
+/* jitdump_load_code() with those. */
+int record_load(struct jitdump *handle, const struct jitdump_code *code,
+                const struct load_extras *extras);
+
 /* The slow parts of what follows. */
 int record_find_ring(struct record *record);
 int record_find_room(struct record *record, struct wire_record header, uint64_t extent);

@@ -2,7 +2,8 @@
 /* A seccomp filter may answer a system call by killing the process, and cannot be read. */
 #pragma once
 
-#include <stdbool.h>
-
-/* Whether this thread is known to survive the calls by which a client connects. */
-bool seccomp_lets_connect(void);
+/*
+ * Returns 0 if this thread is known to survive the calls by which a client connects, -ENOENT if
+ * there is no socket worth the risk of finding out, and otherwise -EPERM.
+ */
+int seccomp_check_connect(const char *socket_path);

@@ -25,7 +25,8 @@ static const char *connect_remedy(int error)
         case -EACCES:
                 return "let this user reach the socket";
         case -EPERM:
-                return "let the process's seccomp filter or other sandbox allow Unix sockets";
+                return "let its seccomp filter or other sandbox allow fork and Unix sockets, "
+                       "and install a filter of its own only after jitdump_open";
         case -ENAMETOOLONG:
                 return "set JITDUMP_SOCKET to a path of at most 107 bytes";
         case -ENOSYS:

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The protocol between a client and jitdumpd, as docs/protocol.md specifies it. This is an ABI:
- * structures only grow at their end, and numbers are never reused.
+ * The protocol between a client and jitdumpd, as docs/reference/protocol.md specifies it. This is
+ * an ABI: structures only grow at their end, and numbers are never reused.
  */
 #pragma once
 
@@ -35,9 +35,10 @@ enum wire_message_type {
         WIRE_GOODBYE = 103,
 };
 
-#define WIRE_HELLO_RING 1U    /* the stream has a ring: attached, or already with the daemon */
-#define WIRE_HELLO_PRIVATE 2U /* the capture is for root alone */
-#define WIRE_HELLO_DUMP 4U    /* the records are in a jitdump, whose memfd is attached */
+#define WIRE_HELLO_RING 1U     /* the stream has a ring: attached, or already with the daemon */
+#define WIRE_HELLO_PRIVATE 2U  /* the capture is for root alone */
+#define WIRE_HELLO_DUMP 4U     /* the records are in a jitdump, whose memfd is attached */
+#define WIRE_HELLO_OBSERVER 8U /* they are about another process, whose pidfd is attached */
 
 struct wire_hello {
         uint32_t type;
@@ -96,11 +97,13 @@ struct wire_goodbye {
 /* Records, the same in fragments and in the ring. Nothing in them is padded. */
 
 enum wire_record_type {
-        WIRE_RECORD_LOAD = 1,   /* wire_load, the name, the code, then sections */
-        WIRE_RECORD_UNLOAD = 2, /* no body */
-        WIRE_RECORD_MOVE = 3,   /* the new address, as 64 bits */
-        WIRE_RECORD_PATCH = 4,  /* the new bytes */
-        WIRE_RECORD_TIMERS = 5, /* wire_timers, then its entries; the address is their source */
+        WIRE_RECORD_LOAD = 1,    /* wire_load, the name, the code, then sections */
+        WIRE_RECORD_UNLOAD = 2,  /* no body */
+        WIRE_RECORD_MOVE = 3,    /* the new address, as 64 bits */
+        WIRE_RECORD_PATCH = 4,   /* the new bytes */
+        WIRE_RECORD_TIMERS = 5,  /* wire_timers, then its entries; the address is their source */
+        WIRE_RECORD_WINDOW = 6,  /* wire_span: the change that is dated `time` came by `until` */
+        WIRE_RECORD_WATCHED = 7, /* wire_span: memory was compared from `time` to `until` */
 };
 
 struct wire_record {
@@ -110,6 +113,11 @@ struct wire_record {
         uint8_t reserved;
         uint64_t time;
         uint64_t address;
+};
+
+struct wire_span {
+        uint64_t size;
+        uint64_t until; /* on the record's clock */
 };
 
 struct wire_load {
@@ -122,7 +130,16 @@ enum wire_section_type {
         WIRE_SECTION_EH_FRAME =
                 2, /* the table's address in the client, as 64 bits, and the table */
         WIRE_SECTION_STATISTICS = 3, /* wire_statistics */
+        WIRE_SECTION_OBSERVED = 4,   /* it was found in memory, and these bytes follow it there */
+        WIRE_SECTION_FRAME = 5,      /* for the unwinder; the daemon only keeps it */
+        WIRE_SECTION_BYTECODE = 6,   /* empty: the code is for an interpreter */
+        WIRE_SECTION_INLINES = 7,    /* wire_inlines, its calls, its ranges, then strings */
+        WIRE_SECTION_LINKS = 8,      /* wire_link, repeated */
 };
+
+#define WIRE_FRAME_MAX 65536U
+#define WIRE_LINKS_MAX 65536U
+#define WIRE_OVERHANG_MAX 15U
 
 struct wire_section {
         uint32_t type;
@@ -135,8 +152,49 @@ struct wire_line {
         uint32_t column;
 };
 
+#define WIRE_INLINES_MAX 65535U
+#define WIRE_INLINE_DEPTH_MAX 255U
+
+struct wire_inlines {
+        uint32_t n_calls;
+        uint32_t n_ranges;
+};
+
+/* Calls are numbered from 1, and strings from 0. */
+struct wire_inline {
+        uint32_t caller; /* an earlier call, or 0 */
+        uint32_t name;
+        uint32_t file;
+        uint32_t line;
+};
+
+/* It holds up to the next larger offset. */
+struct wire_inline_range {
+        uint32_t offset;
+        uint32_t call; /* the innermost, or 0 */
+};
+
+/* A cell through which code calls, and where it led at the time of the LOAD. */
+struct wire_link {
+        uint64_t stub; /* that owns the cell and jumps through it; 0 for a slot of a vtable */
+        uint64_t cell;
+        uint64_t target;
+};
+
 /* In a followed dump, a record of this type brings them for the next LOAD. */
+#define WIRE_DUMP_LINKS 33U
+
+/* In a followed dump, a record of this type brings statistics for the next LOAD. */
 #define WIRE_DUMP_STATISTICS 31U
+
+/* And one of this type stands for records that are not there. */
+#define WIRE_DUMP_GAP 32U
+
+struct wire_dump_gap {
+        uint64_t address;
+        uint64_t size;
+        uint64_t resume; /* 0, or the offset of the next record if the daemon has freed those */
+};
 
 enum wire_statistic {
         WIRE_IL_BYTES,
@@ -271,3 +329,9 @@ _Static_assert(sizeof(struct wire_statistics) == 96, "wire ABI");
 _Static_assert(sizeof(struct wire_timer) == 112, "wire ABI");
 _Static_assert(sizeof(struct wire_drop) == 40, "wire ABI");
 _Static_assert(sizeof(struct wire_ring) == 3968, "wire ABI");
+
+/*
+ * A client that stays away for its seccomp filter cannot tell the daemon so, and maps one page here
+ * for jitdumpctl to see. That is above vm.mmap_min_addr, and below where programs are loaded.
+ */
+#define WIRE_SECCOMP_MARK 0x1c0000UL

@@ -12,6 +12,11 @@ struct bytes {
         size_t size;
 };
 
+static inline struct bytes bytes_of_string(const char *string)
+{
+        return (struct bytes){ (const uint8_t *)string, strlen(string) };
+}
+
 /* Each of these takes nothing and returns false if too little is left. */
 
 static inline bool bytes_take(struct bytes *bytes, uint64_t size, struct bytes *ret_front)
@@ -59,6 +64,11 @@ static inline void bytes_read_padded(struct bytes bytes, void *value, size_t siz
         memset(value, 0, size);
         if (bytes.size > 0)
                 memcpy(value, bytes.data, bytes.size);
+}
+
+static inline bool bytes_equal(struct bytes a, struct bytes b)
+{
+        return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
 #define BYTES_HASH_START UINT64_C(0xcbf29ce484222325)

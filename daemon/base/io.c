@@ -39,6 +39,20 @@ int io_write_at(int fd, const void *data, size_t size, uint64_t offset)
         return 0;
 }
 
+int io_copy(int from_fd, uint64_t offset, uint64_t size, int to_fd, uint64_t to_offset)
+{
+        off_t from = (off_t)offset, to = (off_t)to_offset;
+
+        while (size > 0) {
+                ssize_t n = copy_file_range(from_fd, &from, to_fd, &to, size, 0);
+
+                if (n <= 0)
+                        return n < 0 ? negative_errno() : -ENODATA;
+                size -= (uint64_t)n;
+        }
+        return 0;
+}
+
 int io_read_text(int dir_fd, const char *path, char *text, size_t size)
 {
         CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
@@ -125,9 +139,8 @@ int io_send(int fd, const void *message, size_t size, const int *fds, size_t n_f
         return sendmsg(fd, &header, MSG_NOSIGNAL) < 0 ? negative_errno() : 0;
 }
 
-static int map_file(struct mapped_file *file, int dir_fd, const char *path, bool copy)
+static int map_file(struct mapped_file *file, int fd, bool copy)
 {
-        CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         struct stat status;
 
         *file = (struct mapped_file){ 0 };
@@ -144,7 +157,7 @@ static int map_file(struct mapped_file *file, int dir_fd, const char *path, bool
                      : mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
         if (data == MAP_FAILED)
                 return negative_errno();
-        *file = (struct mapped_file){ .data = data, .size = size };
+        *file = (struct mapped_file){ .data = data, .size = size, .owner = status.st_uid };
 
         /* What was cut off meanwhile reads as zeros. */
         int r = copy ? io_read_at(fd, data, size, 0) : 0;
@@ -156,12 +169,21 @@ static int map_file(struct mapped_file *file, int dir_fd, const char *path, bool
 
 int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path)
 {
-        return map_file(file, dir_fd, path, false);
+        CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+        return map_file(file, fd, false);
+}
+
+int mapped_file_init_fd(struct mapped_file *file, int fd)
+{
+        return map_file(file, fd, false);
 }
 
 int mapped_file_init_copy(struct mapped_file *file, int dir_fd, const char *path)
 {
-        return map_file(file, dir_fd, path, true);
+        CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+        return map_file(file, fd, true);
 }
 
 void mapped_file_deinit(struct mapped_file *file)

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 #include <sys/un.h>
 
 #include "base/bytes.h"
@@ -12,6 +13,9 @@
 /* Fails with -ENODATA at the end of the file. */
 int io_read_at(int fd, void *data, size_t size, uint64_t offset);
 int io_write_at(int fd, const void *data, size_t size, uint64_t offset);
+
+/* Between two files of one file system. */
+int io_copy(int from_fd, uint64_t offset, uint64_t size, int to_fd, uint64_t to_offset);
 
 /* Reads the start of a small file, as a string without its final newline. */
 int io_read_text(int dir_fd, const char *path, char *text, size_t size);
@@ -37,9 +41,11 @@ int io_send(int fd, const void *message, size_t size, const int *fds, size_t n_f
 struct mapped_file {
         const uint8_t *data;
         size_t size;
+        uid_t owner;
 };
 
 int mapped_file_init(struct mapped_file *file, int dir_fd, const char *path);
+int mapped_file_init_fd(struct mapped_file *file, int fd);
 
 /* The same as a private copy, for a file that may shrink: a mapping would then fault. */
 int mapped_file_init_copy(struct mapped_file *file, int dir_fd, const char *path);

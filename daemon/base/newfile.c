@@ -43,21 +43,34 @@ static int close_file(struct new_file *file)
         return file->stream ? fclose(STEAL(file->stream)) : close(fd);
 }
 
+static int link_as(const struct new_file *file, const char *path)
+{
+        const char *source = file->temporary ?: TEXT_PRINT(32, "/proc/self/fd/%d", file->fd);
+
+        return linkat(AT_FDCWD, source, AT_FDCWD, path, file->temporary ? 0 : AT_SYMLINK_FOLLOW) < 0
+                       ? negative_errno()
+                       : 0;
+}
+
 int new_file_commit(struct new_file *file)
 {
         if (!file->temporary) {
-                CLEANUP(freep) char *source = text_format("/proc/self/fd/%d", file->fd);
                 CLEANUP(freep) char *temporary = temporary_name(file->path);
 
-                if (!source || !temporary ||
-                    linkat(AT_FDCWD, source, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
-                        return negative_errno();
+                int r = temporary ? link_as(file, temporary) : -ENOMEM;
+                if (r < 0)
+                        return r;
                 file->temporary = STEAL(temporary);
         }
         if (close_file(file) < 0 || rename(file->temporary, file->path) < 0)
                 return negative_errno();
         free(STEAL(file->temporary));
         return 0;
+}
+
+int new_file_commit_unless_taken(struct new_file *file)
+{
+        return link_as(file, file->path);
 }
 
 void new_file_deinit(struct new_file *file)

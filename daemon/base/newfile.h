@@ -18,6 +18,9 @@ int new_file_init(struct new_file *file, const char *path, unsigned mode);
 
 /* Replaces whatever has the name. */
 int new_file_commit(struct new_file *file);
+
+/* Fails with -EEXIST instead. */
+int new_file_commit_unless_taken(struct new_file *file);
 void new_file_deinit(struct new_file *file);
 
 /* For ON_OUT_OF_MEMORY(). */

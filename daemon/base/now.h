@@ -5,10 +5,15 @@
 
 #include "base/macro.h"
 
+static inline uint64_t timespec_ns(struct timespec time)
+{
+        return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t now_ns(clockid_t clock)
 {
         struct timespec now;
 
         clock_gettime(clock, &now);
-        return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+        return timespec_ns(now);
 }

@@ -9,8 +9,11 @@
 #include "base/io.h"
 #include "base/text.h"
 
+#define STAT_FIELD_FLAGS 9
 #define STAT_FIELD_THREADS 20
 #define STAT_FIELD_START 22
+
+#define PF_FORKNOEXEC 0x40
 
 #define PROC_PATH(pid, file) TEXT_PRINT(64, "/proc/%d/%s", pid, file)
 
@@ -60,13 +63,17 @@ int proc_read_status(pid_t pid, struct proc_status *ret_status)
                         ret_status->inner_pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
                 else if (strncmp(line, "Tgid:", 5) == 0)
                         ret_status->process = (pid_t)strtol(line + 5, NULL, 10);
+                else if (strncmp(line, "PPid:", 5) == 0)
+                        ret_status->parent = (pid_t)strtol(line + 5, NULL, 10);
                 else if (strncmp(line, "VmSize:", 7) == 0)
                         ret_status->has_memory = true;
+                else if (strncmp(line, "Seccomp:", 8) == 0)
+                        ret_status->has_seccomp = strtol(line + 8, NULL, 10) != 0;
         }
         return ferror(file) ? -ESRCH : 0;
 }
 
-int proc_read_start_ticks(pid_t pid, uint64_t *ret_ticks)
+static int read_stat_field(pid_t pid, unsigned field, uint64_t *ret_value)
 {
         uint64_t fields[STAT_FIELD_START + 1];
         char text[1024];
@@ -87,8 +94,40 @@ int proc_read_start_ticks(pid_t pid, uint64_t *ret_ticks)
 
         if ((state == 'Z' || state == 'X') && fields[STAT_FIELD_THREADS] <= 1)
                 return -ESRCH;
-        *ret_ticks = fields[STAT_FIELD_START];
+        *ret_value = fields[field];
         return 0;
+}
+
+int proc_read_start_ticks(pid_t pid, uint64_t *ret_ticks)
+{
+        return read_stat_field(pid, STAT_FIELD_START, ret_ticks);
+}
+
+int proc_is_mere_fork(pid_t pid)
+{
+        uint64_t flags = 0;
+
+        return read_stat_field(pid, STAT_FIELD_FLAGS, &flags) ?: (flags & PF_FORKNOEXEC) != 0;
+}
+
+int proc_read_pidfd(int fd, pid_t *ret_pid)
+{
+        char text[1024] = "";
+
+        /* Its kind comes first, since describing some others takes their locks. */
+        if (readlink(TEXT_PRINT(32, "/proc/self/fd/%d", fd), text, sizeof(text) - 1) < 0 ||
+            strcmp(text, "anon_inode:[pidfd]") != 0)
+                return -EBADF;
+
+        int r = io_read_text(AT_FDCWD, TEXT_PRINT(32, "/proc/self/fdinfo/%d", fd), text,
+                             sizeof(text));
+        if (r < 0)
+                return r;
+
+        /* It is -1 once the process is reaped, and 0 for one outside our pid namespace. */
+        const char *line = strstr(text, "\nPid:");
+        *ret_pid = line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : 0;
+        return *ret_pid > 0 ? 0 : -ESRCH;
 }
 
 int proc_read_command(pid_t pid, char *command, size_t size)

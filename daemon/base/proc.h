@@ -18,9 +18,11 @@ struct proc_credentials {
 };
 
 struct proc_status {
-        pid_t process;   /* differs from the pid that was asked about if that is a thread's */
+        pid_t process; /* differs from the pid that was asked about if that is a thread's */
+        pid_t parent;
         pid_t inner_pid; /* in the process's own pid namespace */
         bool has_memory; /* false once its main thread is exiting */
+        bool has_seccomp;
 };
 
 /* Two calls of stat(). A process without memory looks non-dumpable. */
@@ -30,6 +32,12 @@ int proc_read_status(pid_t pid, struct proc_status *ret_status);
 
 /* In clock ticks since boot. A zombie counts as gone. */
 int proc_read_start_ticks(pid_t pid, uint64_t *ret_ticks);
+
+/* 1 if it has not called exec since it was forked, else 0. */
+int proc_is_mere_fork(pid_t pid);
+
+/* Whose pidfd this is. Fails with -EBADF for any other descriptor. */
+int proc_read_pidfd(int fd, pid_t *ret_pid);
 
 int proc_read_command(pid_t pid, char *command, size_t size);
 int proc_read_cgroup(pid_t pid, char *cgroup, size_t size);

@@ -48,6 +48,10 @@ static inline const struct range *rangemap_at(const struct rangemap *map, uint64
         return rangemap_first_in(map, address, address + 1);
 }
 
+/* The body must not change the map. */
+#define RANGEMAP_FOREACH(range, map)                                                               \
+        for ((range) = rangemap_next(map, 0); (range); (range) = rangemap_next(map, (range)->end))
+
 /* The range must not be empty. It must be free, or have the bounds of one that it replaces. */
 int rangemap_insert(struct rangemap *map, const struct range *range);
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+
 static bool is_control(uint32_t code_point)
 {
         return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
@@ -95,6 +97,14 @@ void text_append_shell_word(struct buffer *buffer, const char *word)
                 buffer_append(buffer, word, 1);
         }
         buffer_append(buffer, "'", 1);
+}
+
+char *text_shell_word(const char *word)
+{
+        CLEANUP(buffer_deinit) struct buffer quoted = { 0 };
+
+        text_append_shell_word(&quoted, word);
+        return quoted.failed ? NULL : strndup((const char *)quoted.data, quoted.size);
 }
 
 char *text_escape(const char *text)

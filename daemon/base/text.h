@@ -14,6 +14,9 @@ void text_append_escaped(struct buffer *buffer, const char *text, size_t size);
 /* Appends `word` so that a shell reads it as one, quoted if need be. No NUL, and no escapes. */
 void text_append_shell_word(struct buffer *buffer, const char *word);
 
+/* The same as a new string, or NULL. */
+char *text_shell_word(const char *word);
+
 /* Returns a new string, or NULL. */
 char *text_escape(const char *text);
 

@@ -28,7 +28,7 @@ static int help(const struct verb *const *verbs, size_t n_verbs)
              "  JITDUMP_CONTROL    the daemon's control socket (" PATHS_DEFAULT_CONTROL ")\n"
              "  JITDUMP_STATE_DIR  where captures are (" PATHS_DEFAULT_STATE_DIR ")\n\n"
              "Examples:\n"
-             "  jitdumpctl record -g -- java -jar app.jar && perf report\n"
+             "  jitdumpctl record -g -- java -jar app.jar && jitdumpctl report\n"
              "  jitdumpctl list");
         return EXIT_SUCCESS;
 }
@@ -36,10 +36,11 @@ static int help(const struct verb *const *verbs, size_t n_verbs)
 static int dispatch(int argc, char **argv)
 {
         const struct verb *const verbs[] = {
-                VERB(run),    VERB(record), VERB(attach), VERB(inject),  VERB(archive),
-                VERB(list),   VERB(info),   VERB(lookup), VERB(disasm),  VERB(methods),
-                VERB(diff),   VERB(export), VERB(import), VERB(verify),  VERB(clock),
-                VERB(status), VERB(doctor), VERB(vacuum), VERB(metrics),
+                VERB(run),     VERB(record), VERB(report), VERB(attach), VERB(inject),
+                VERB(archive), VERB(list),   VERB(info),   VERB(lookup), VERB(disasm),
+                VERB(methods), VERB(diff),   VERB(export), VERB(import), VERB(verify),
+                VERB(clock),   VERB(status), VERB(doctor), VERB(vacuum), VERB(remove),
+                VERB(metrics),
         };
 
         if (argc == 0)

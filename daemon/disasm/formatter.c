@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "disasm/links.h"
 #include "disasm/name.h"
 
 #define MASK "<address>"
@@ -15,7 +16,12 @@
 struct formatter formatter_make(const struct listing *listing, const struct symbols *symbols,
                                 uint64_t time, bool diffable)
 {
-        return (struct formatter){ listing, symbols, time, diffable,
+        return (struct formatter){ listing,
+                                   symbols,
+                                   time,
+                                   diffable,
+                                   .builtins = diffable ? (struct builtins_copy){ 0 }
+                                                        : builtins_find_copy(listing, symbols),
                                    .decoder = isa_traits(listing->isa)->decoder_new(listing->isa) };
 }
 
@@ -71,11 +77,23 @@ static bool looks_like_address(enum isa isa, uint64_t value)
 static void append_label(struct formatter *formatter, const struct block *block, uint64_t address)
 {
         append(&formatter->text, TEXT_PRINT(24, "L%td", block - formatter->listing->blocks));
-        append_offset(&formatter->text, address - formatter->listing->address - block->offset);
+        if (!formatter->listing->layout_varies)
+                append_offset(&formatter->text,
+                              address - formatter->listing->address - block->offset);
+}
+
+/* .NET ends a name with its tier, as in "Sum(int32)[QuickJitted]". A cell leads to each in turn. */
+static struct bytes without_tier(struct bytes name)
+{
+        const uint8_t *end = memrchr(name.data, ')', name.size);
+
+        if (end && end[1] == '[')
+                name.size = (size_t)(end + 1 - name.data);
+        return name;
 }
 
 static bool append_function(struct formatter *formatter, const struct version *version,
-                            uint64_t address)
+                            uint64_t address, bool any_tier)
 {
         const struct history *history = formatter->listing->history;
         struct function function;
@@ -84,12 +102,28 @@ static bool append_function(struct formatter *formatter, const struct version *v
                 return false;
 
         formatter->callee.size = 0;
-        name_append(&formatter->callee, function.name, CALLEE_BYTES_MAX, formatter->diffable);
+        name_append(&formatter->callee, any_tier ? without_tier(function.name) : function.name,
+                    CALLEE_BYTES_MAX, formatter->diffable);
         append(&formatter->text, formatter->diffable ? "<" : " <");
         buffer_append(&formatter->text, formatter->callee.data, formatter->callee.size);
         append_offset(&formatter->text, address - code_address(history, version->address));
         append(&formatter->text, ">");
         return true;
+}
+
+/*
+ * For an address that only stands for a function. What is known of those depends on what else has
+ * run, so diffable code does without.
+ */
+static bool append_indirect(struct formatter *formatter, uint64_t address)
+{
+        const struct builtins_copy *copy = &formatter->builtins;
+        const struct version *callee =
+                address - copy->address < copy->size
+                        ? find_function(formatter, address - copy->address + copy->original)
+                        : links_follow(formatter->symbols, formatter->listing->version, address);
+
+        return callee && append_function(formatter, callee, callee->address, copy->size == 0);
 }
 
 static void append_operand(struct formatter *formatter, const struct operand *operand,
@@ -110,7 +144,11 @@ static void append_operand(struct formatter *formatter, const struct operand *op
         }
         if (!formatter->diffable)
                 buffer_append(&formatter->text, spelled, operand->length);
-        if (other && append_function(formatter, other, operand->value))
+        if (!formatter->diffable && operand->kind == OPERAND_ADDRESS &&
+            append_indirect(formatter, operand->value))
+                return;
+        if (other && !(formatter->diffable && other->observed) &&
+            append_function(formatter, other, operand->value, false))
                 return;
 
         if (formatter->diffable && (certain || operand->kind == OPERAND_POINTER ||
@@ -125,15 +163,34 @@ static void append_operand(struct formatter *formatter, const struct operand *op
         }
 }
 
-static void append_spelling(struct formatter *formatter, const struct spelling *spelling)
+static void append_spelling(struct formatter *formatter, const struct spelling *spelling,
+                            enum mark mark)
 {
-        size_t done = 0;
+        static const char *const masks[] = {
+                [MARK_OOP] = "<oop>",
+                [MARK_METADATA] = "<metadata>",
+                [MARK_PATCHED] = "<resolved later>",
+                [MARK_CLASS_BASE] = "<class base>",
+                [MARK_VIRTUAL_CALL] = "<virtual method>",
+                [MARK_BOUND_CALL] = "<method>",
+                [MARK_FIELD] = "<resolved later>",
+                [MARK_ENTRY] = "<entry>",
+                [MARK_PADDING] = "<padding>",
+        };
+        size_t masked = mark == MARK_FIELD ? 0 : spelling->n_operands - 1, done = 0;
 
+        if (mark == MARK_ENTRY || mark == MARK_PADDING) {
+                append(&formatter->text, masks[mark]);
+                return;
+        }
         for (size_t i = 0; i < spelling->n_operands; i++) {
                 const struct operand *operand = &spelling->operands[i];
 
                 buffer_append(&formatter->text, spelling->text + done, operand->start - done);
-                append_operand(formatter, operand, spelling->text + operand->start);
+                if (mark != MARK_NONE && i == masked)
+                        append(&formatter->text, masks[mark]);
+                else
+                        append_operand(formatter, operand, spelling->text + operand->start);
                 done = operand->start + operand->length;
         }
         append(&formatter->text, spelling->text + done);
@@ -164,7 +221,8 @@ struct formatted formatter_next(struct formatter *formatter, const struct instru
         if (instruction->flow != FLOW_DATA &&
             decoder->spell(decoder, code, formatter->listing->address + instruction->offset,
                            &spelling))
-                append_spelling(formatter, &spelling);
+                append_spelling(formatter, &spelling,
+                                listing_mark(formatter->listing, instruction));
         else
                 append_data(formatter, code.data, instruction->size);
         if (instruction->flow == FLOW_DATA || instruction->flow == FLOW_JUMP)
@@ -194,9 +252,12 @@ void formatter_walk_diffable(const struct listing *listing, const struct symbols
 
                 take((struct bytes){ (const uint8_t *)label, strlen(label) }, userdata);
                 for (size_t j = 0; j < block->count; j++) {
-                        struct formatted formatted = formatter_next(
-                                &formatter, &listing->instructions[block->first + j]);
+                        const struct instruction *instruction =
+                                &listing->instructions[block->first + j];
+                        struct formatted formatted = formatter_next(&formatter, instruction);
 
+                        if (listing_mark(listing, instruction) == MARK_PADDING)
+                                continue;
                         line.size = 0;
                         append(&line, "    ");
                         append(&line, formatted.text);

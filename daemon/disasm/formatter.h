@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "disasm/listing.h"
+#include "disasm/builtins.h"
 #include "symbolize/symbols.h"
 
 /* For `time`: what was there at the version's last instant or, if nothing was, at its first. */
@@ -15,6 +15,7 @@ struct formatter {
         uint64_t time; /* at which other functions are named */
         bool diffable;
 
+        struct builtins_copy builtins;
         struct decoder *decoder;
         struct buffer text;
         struct buffer callee;

@@ -34,6 +34,7 @@ static bool find_reference(const struct listing *listing, const struct instructi
 static void find_blocks(struct listing *listing)
 {
         CLEANUP(freep) bool *referenced = xcalloc(listing->function.code.size, sizeof(bool));
+        const struct instruction *previous = NULL;
         uint64_t address;
 
         for (size_t i = 0; i < listing->n_instructions; i++)
@@ -44,10 +45,14 @@ static void find_blocks(struct listing *listing)
         for (uint32_t i = 0; i < listing->n_instructions; i++) {
                 const struct instruction *instruction = &listing->instructions[i];
                 struct block block = { .offset = instruction->offset, .first = i };
+                bool counts = listing_mark(listing, instruction) != MARK_PADDING;
 
                 if (i == 0 || referenced[block.offset] ||
-                    starts_block(instruction - 1, instruction))
+                    (counts && previous && starts_block(previous, instruction))) {
                         XAPPEND(listing->blocks, listing->n_blocks, block);
+                        previous = NULL;
+                }
+                previous = counts ? instruction : previous;
                 listing->blocks[listing->n_blocks - 1].size += instruction->size;
                 listing->blocks[listing->n_blocks - 1].count++;
         }
@@ -166,8 +171,25 @@ static int choose_isa(uint32_t machine, bool thumb, enum isa *ret_isa)
         }
 }
 
-int listing_init(struct listing *listing, const struct history *history,
-                 const struct version *version, bool thumb)
+bool listing_is_possible(const struct history *history)
+{
+        enum isa ignored;
+
+        return choose_isa(history->meta.machine, false, &ignored) == 0;
+}
+
+static void unlink_code(struct listing *listing, const struct hotspot_frame *frame)
+{
+        struct bytes *code = &listing->function.code;
+
+        listing->marks = xcalloc(code->size, 1);
+        listing->unlinked = memcpy(xcalloc(code->size, 1), code->data, code->size);
+        hotspot_unlink(frame, &listing->function, listing->unlinked, listing->marks);
+        code->data = listing->unlinked;
+}
+
+static int init(struct listing *listing, const struct history *history,
+                const struct version *version, bool thumb, bool diffable)
 {
         *listing = (struct listing){
                 .history = history,
@@ -186,11 +208,31 @@ int listing_init(struct listing *listing, const struct history *history,
         if (r < 0 || listing->function.code.size == 0)
                 return r;
 
+        struct hotspot_frame frame = hotspot_frame_of(history, &listing->function);
+        if (diffable && frame.kind > HOTSPOT_UNKNOWN && listing->isa == ISA_X86_64)
+                unlink_code(listing, &frame);
+
         listing->instructions = sweep_code(listing->isa, listing->address, listing->function.code,
                                            &listing->n_instructions);
+        if (listing->marks)
+                listing->layout_varies =
+                        hotspot_mark(&frame, listing->function.code, listing->instructions,
+                                     listing->n_instructions, listing->marks);
         find_blocks(listing);
         find_loops(listing);
         return 0;
+}
+
+int listing_init(struct listing *listing, const struct history *history,
+                 const struct version *version, bool thumb)
+{
+        return init(listing, history, version, thumb, false);
+}
+
+int listing_init_diffable(struct listing *listing, const struct history *history,
+                          const struct version *version, bool thumb)
+{
+        return init(listing, history, version, thumb, true);
 }
 
 void listing_deinit(struct listing *listing)
@@ -198,6 +240,8 @@ void listing_deinit(struct listing *listing)
         free(listing->instructions);
         free(listing->blocks);
         free(listing->loops);
+        free(listing->unlinked);
+        free(listing->marks);
         *listing = (struct listing){ 0 };
 }
 

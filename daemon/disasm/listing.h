@@ -2,6 +2,7 @@
 /* One version of a function, taken apart into instructions, data, basic blocks and loops. */
 #pragma once
 
+#include "disasm/hotspot.h"
 #include "disasm/isa.h"
 #include "store/history.h"
 
@@ -35,6 +36,10 @@ struct listing {
         size_t n_blocks;
         struct loop *loops;
         size_t n_loops;
+
+        /* Of a JVM's code that is diffable, and else NULL: its bytes, and an enum mark for each. */
+        uint8_t *unlinked, *marks;
+        bool layout_varies; /* so that neither padding nor offsets mean anything */
 };
 
 /*
@@ -44,7 +49,14 @@ struct listing {
  */
 int listing_init(struct listing *listing, const struct history *history,
                  const struct version *version, bool thumb);
+
+/* The same for a diffable formatter: the code is as it was compiled, before it was linked. */
+int listing_init_diffable(struct listing *listing, const struct history *history,
+                          const struct version *version, bool thumb);
 void listing_deinit(struct listing *listing);
+
+/* Whether there is a decoder for its machine. */
+bool listing_is_possible(const struct history *history);
 
 /* Words for a failure of listing_init(). */
 const char *listing_strerror(int error);
@@ -52,6 +64,12 @@ const char *listing_strerror(int error);
 static inline bool listing_contains(const struct listing *listing, uint64_t address)
 {
         return address - listing->address < listing->function.code.size;
+}
+
+static inline enum mark listing_mark(const struct listing *listing,
+                                     const struct instruction *instruction)
+{
+        return listing->marks ? listing->marks[instruction->offset] : MARK_NONE;
 }
 
 /* The code from an offset on. */

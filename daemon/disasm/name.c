@@ -5,17 +5,41 @@
 
 #include "base/text.h"
 
-/* The JVM names a hidden class after its address, as in "Main$$Lambda$1/0x00007fae9c001000". */
+static bool has_before(struct bytes name, size_t at, const char *text)
+{
+        return at >= strlen(text) && memcmp(name.data + at - strlen(text), text, strlen(text)) == 0;
+}
+
+/* Past `prefix` and at least `least` digits, if those are at `at`. */
+static size_t skip_number(struct bytes name, size_t at, const char *prefix, int (*is_digit)(int),
+                          size_t least)
+{
+        size_t digits = at + strlen(prefix), end = digits;
+
+        if (digits > name.size || !has_before(name, digits, prefix))
+                return at;
+        while (end < name.size && is_digit(name.data[end]))
+                end++;
+        return end - digits >= least ? end : at;
+}
+
+/*
+ * The JVM names a hidden class after its address, as in "Main$$Lambda$1/0x00007fae9c001000", and
+ * up to release 17 numbers lambdas as they are reached. Release 11 has a hash for the address, as
+ * in "LambdaForm$MH.5592464", and ends the name of an adapter with "@" and its address.
+ */
 static size_t skip_class_address(struct bytes name, size_t at)
 {
-        size_t digits = at + strlen("/0x"), end = digits + 16;
+        size_t end = at;
 
-        if (end > name.size || memcmp(name.data + at, "/0x", digits - at) != 0)
+        if (at == name.size || !strchr("$./@", name.data[at]))
                 return at;
-        for (size_t i = digits; i < end; i++)
-                if (!isxdigit(name.data[i]))
-                        return at;
-        return end;
+        if (has_before(name, at, "$$Lambda"))
+                end = skip_number(name, at, "$", isdigit, 1);
+        if (end > at || has_before(name, at, "LambdaForm$MH") ||
+            has_before(name, at, "LambdaForm$DMH") || has_before(name, at, "LambdaForm$BMH"))
+                end = skip_number(name, end, ".", isdigit, 1);
+        return skip_number(name, skip_number(name, end, "/0x", isxdigit, 16), "@0x", isxdigit, 16);
 }
 
 int name_compare_diffable(struct bytes a, struct bytes b)

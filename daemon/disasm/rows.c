@@ -8,7 +8,8 @@ struct rows rows_make(const struct listing *listing, const struct symbols *symbo
 {
         struct rows rows = { .formatter = formatter_make(listing, symbols, time, diffable) };
 
-        int r = function_sort_lines(&listing->function, &rows.lines, &rows.n_lines);
+        int r = function_sort_lines(&listing->function, &rows.lines, &rows.n_lines)
+                        ?: inlines_init(&rows.inlines, &listing->function);
         exit_unless_allocated(r == 0);
         return rows;
 }
@@ -16,20 +17,27 @@ struct rows rows_make(const struct listing *listing, const struct symbols *symbo
 void rows_deinit(struct rows *rows)
 {
         formatter_deinit(&rows->formatter);
+        inlines_deinit(&rows->inlines);
         free(STEAL(rows->lines));
 }
 
 static void find_source(struct rows *rows, struct row *row)
 {
         const struct line *previous = rows->next_line ? &rows->lines[rows->next_line - 1] : NULL;
+        const struct instruction *instruction = row->instruction;
+        /* A call goes by its last byte, as in a call chain: a runtime may vouch for no other. */
+        uint64_t offset =
+                instruction->offset + (instruction->flow == FLOW_CALL ? instruction->size - 1U : 0);
 
         row->source = previous;
-        while (rows->next_line < rows->n_lines &&
-               rows->lines[rows->next_line].offset <= row->instruction->offset)
+        while (rows->next_line < rows->n_lines && rows->lines[rows->next_line].offset <= offset)
                 row->source = &rows->lines[rows->next_line++];
         row->starts_source =
                 row->source != previous && (!previous || previous->line != row->source->line ||
                                             strcmp(previous->file, row->source->file) != 0);
+        row->call = inlines_find(&rows->inlines, offset);
+        row->starts_source |= row->call != rows->last_call;
+        rows->last_call = row->call;
 }
 
 static void find_boundary(struct row *row)

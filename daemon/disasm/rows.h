@@ -3,6 +3,7 @@
 #pragma once
 
 #include "disasm/formatter.h"
+#include "store/inlines.h"
 
 /* Fetch and the decoded-instruction cache work in aligned chunks of these sizes. */
 #define CHUNK_SMALL 32
@@ -24,7 +25,8 @@ struct row {
         bool starts_block;
         const struct loop *loop;   /* that starts here, or NULL */
         const struct line *source; /* or NULL */
-        bool starts_source;
+        uint32_t call;             /* the innermost that was inlined, or 0 */
+        bool starts_source;        /* either differs from the row before */
 
         /* The size of the largest chunk that ends within it or with it, or 0. */
         unsigned boundary;
@@ -36,6 +38,8 @@ struct rows {
         struct formatter formatter;
         struct line *lines; /* by offset */
         size_t n_lines;
+        struct inlines inlines;
+        uint32_t last_call;
 
         size_t next_instruction, next_block, next_loop, next_line;
 };

@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "elf/dwarf.h"
+#include "elf/dwarf-sections.h"
 #include "store/ehframe.h"
 
 #define NOTE_OFFSET (LAYOUT_HEADERS_SIZE - 64)
@@ -24,6 +24,8 @@ enum section {
         DEBUG_INFO,
         DEBUG_ARANGES,
         DEBUG_LINE,
+        DEBUG_RANGES,
+        DEBUG_STR,
         SYMTAB,
         STRTAB,
         SHSTRTAB,
@@ -42,6 +44,8 @@ static const struct {
         [DEBUG_INFO] = { ".debug_info", SHT_PROGBITS, 0, 1 },
         [DEBUG_ARANGES] = { ".debug_aranges", SHT_PROGBITS, 0, 1 },
         [DEBUG_LINE] = { ".debug_line", SHT_PROGBITS, 0, 1 },
+        [DEBUG_RANGES] = { ".debug_ranges", SHT_PROGBITS, 0, 1 },
+        [DEBUG_STR] = { ".debug_str", SHT_PROGBITS, 0, 1 },
         [SYMTAB] = { ".symtab", SHT_SYMTAB, 0, 8 },
         [STRTAB] = { ".strtab", SHT_STRTAB, 0, 1 },
         [SHSTRTAB] = { ".shstrtab", SHT_STRTAB, 0, 1 },
@@ -56,7 +60,7 @@ struct note {
 struct image {
         const struct layout_file *file;
         uint32_t machine;
-        bool is_32_bit;
+        bool is_32_bit, narrow;
         struct buffer contents[N_SECTIONS]; /* but for the code, which stays where it is */
         GElf_Shdr headers[N_SECTIONS];
         uint64_t end;
@@ -107,18 +111,20 @@ static void fill_tables(struct image *image)
         eh_frame_append_header(&image->contents[EH_FRAME_HDR], buffer_bytes(eh_frame));
 }
 
-static void fill_lines(struct image *image)
+static void fill_debug(struct image *image)
 {
-        const struct dwarf_lines sections = {
+        const struct dwarf_sections sections = {
                 .abbrev = &image->contents[DEBUG_ABBREV],
                 .info = &image->contents[DEBUG_INFO],
                 .aranges = &image->contents[DEBUG_ARANGES],
                 .line = &image->contents[DEBUG_LINE],
+                .ranges = &image->contents[DEBUG_RANGES],
+                .str = &image->contents[DEBUG_STR],
                 .address_size = image->is_32_bit ? 4 : 8,
         };
 
         for (size_t i = 0; i < image->file->n_members; i++)
-                dwarf_append_lines(&sections, image->file->members[i]);
+                dwarf_append_function(&sections, image->file->members[i]);
 }
 
 static void append_symbol(struct image *image, Elf64_Sym symbol)
@@ -180,9 +186,9 @@ static int fill_contents(struct image *image)
         };
 
         buffer_append(&image->contents[NOTE], &note, sizeof(note));
-        if (image->file->head.size > 0)
+        if (image->file->has_tables)
                 fill_tables(image);
-        fill_lines(image);
+        fill_debug(image);
         fill_symbols(image);
         fill_section_names(image);
 
@@ -209,7 +215,7 @@ static void arrange_sections(struct image *image)
                 header->sh_addralign = kinds[i].alignment;
                 header->sh_offset = offset;
                 header->sh_addr = kinds[i].flags & SHF_ALLOC ? offset : 0;
-                header->sh_size = i == TEXT ? last->offset + last->function.code.size - offset
+                header->sh_size = i == TEXT ? last->offset + placement_size(last) - offset
                                             : image->contents[i].size;
                 offset += header->sh_size;
         }
@@ -233,13 +239,15 @@ static void set_build_id(struct image *image, uint8_t ret_build_id[BUILD_ID_SIZE
 
         sha1_init(&context);
         hash(&context, &image->machine, sizeof(image->machine));
+        hash(&context, &image->narrow, sizeof(image->narrow));
         hash(&context, image->headers, sizeof(image->headers));
         for (size_t i = 0; i < N_SECTIONS; i++)
                 hash(&context, image->contents[i].data, image->contents[i].size);
         for (size_t i = 0; i < image->file->n_members; i++) {
-                struct bytes code = image->file->members[i]->function.code;
+                const struct function *function = &image->file->members[i]->function;
 
-                hash(&context, code.data, code.size);
+                hash(&context, function->code.data, function->code.size);
+                hash(&context, function->overhang.data, function->overhang.size);
         }
         sha1_digest(&context, BUILD_ID_SIZE, ret_build_id);
         buffer_set(&image->contents[NOTE], offsetof(struct note, build_id), ret_build_id,
@@ -282,15 +290,19 @@ static GElf_Phdr segment(uint32_t type, uint32_t flags, uint64_t start, const GE
 static bool add_segments(Elf *elf, const struct image *image)
 {
         const GElf_Shdr *headers = image->headers;
-        GElf_Phdr segments[] = {
-                segment(PT_LOAD, PF_R | PF_X, 0, &headers[TEXT]),
-                segment(PT_NOTE, PF_R, NOTE_OFFSET, &headers[NOTE]),
-                segment(PT_GNU_EH_FRAME, PF_R, headers[EH_FRAME_HDR].sh_offset,
-                        &headers[EH_FRAME_HDR]),
-        };
-        size_t n_segments = N_ELEMENTS(segments) - (image->file->head.size == 0);
-        bool ok = gelf_newphdr(elf, n_segments);
+        GElf_Phdr segments[4] = { segment(PT_LOAD, PF_R | PF_X, 0, &headers[TEXT]) };
+        size_t n_segments = 1;
 
+        /* libdw ends a module with the last loadable segment. Others take the first that fits. */
+        if (image->narrow)
+                segments[n_segments++] = segment(PT_LOAD, PF_R, 0, &(GElf_Shdr){ .sh_size = 1 });
+        segments[n_segments++] = segment(PT_NOTE, PF_R, NOTE_OFFSET, &headers[NOTE]);
+        if (image->file->has_tables)
+                segments[n_segments++] =
+                        segment(PT_GNU_EH_FRAME, PF_R, headers[EH_FRAME_HDR].sh_offset,
+                                &headers[EH_FRAME_HDR]);
+
+        bool ok = gelf_newphdr(elf, n_segments);
         for (size_t i = 0; ok && i < n_segments; i++)
                 ok = gelf_update_phdr(elf, (int)i, &segments[i]);
         return ok;
@@ -338,11 +350,12 @@ static int write_code(int fd, const struct layout_file *file)
 
         for (size_t i = 0; i < file->n_members; i++) {
                 const struct placement *member = file->members[i];
-                uint64_t end = member->offset + member->function.code.size;
+                uint64_t end = member->offset + placement_size(member);
                 uint64_t gap =
                         i + 1 < file->n_members ? file->members[i + 1]->offset - end : UINT64_MAX;
 
                 buffer_append(&run, member->function.code.data, member->function.code.size);
+                buffer_append(&run, member->function.overhang.data, member->function.overhang.size);
                 if (gap < sizeof(zeros) && run.size < CODE_WRITE_SIZE) {
                         buffer_append(&run, zeros, gap);
                         continue;
@@ -357,11 +370,11 @@ static int write_code(int fd, const struct layout_file *file)
         return 0;
 }
 
-int elf_file_write(int fd, uint32_t machine, const struct layout_file *file,
+int elf_file_write(int fd, uint32_t machine, bool narrow, const struct layout_file *file,
                    uint8_t ret_build_id[BUILD_ID_SIZE])
 {
         CLEANUP(image_deinit)
-        struct image image = { .file = file, .machine = machine, .is_32_bit = is_32_bit(machine) };
+        struct image image = { file, machine, is_32_bit(machine), .narrow = narrow };
         int r = fill_contents(&image);
 
         if (r < 0)

@@ -15,7 +15,8 @@ static int write_object(struct object *object, const struct objects_request *req
         ON_OUT_OF_MEMORY(new_file_abandon, &output);
 
         int r = new_file_init(&output, provisional, 0600)
-                        ?: elf_file_write(output.fd, request->machine, file, object->build_id);
+                        ?: elf_file_write(output.fd, request->machine, !request->in_one_piece, file,
+                                          object->build_id);
         if (r < 0)
                 return r;
 
@@ -27,7 +28,9 @@ static int write_object(struct object *object, const struct objects_request *req
         if (fchown(output.fd, request->owner, request->group) < 0)
                 return negative_errno();
 
-        object->head = file->head;
+        /* Each head is that of one run of members. */
+        object->has_many_heads = placement_head(file->members[0]).address !=
+                                 placement_head(file->members[file->n_members - 1]).address;
         return new_file_commit(&output);
 }
 
@@ -35,11 +38,13 @@ int objects_init(struct objects *objects, const struct objects_request *request,
                  struct placement *placements, size_t n_placements, struct error *error)
 {
         CLEANUP(layout_deinit)
-        struct layout layout = layout_make(request->occupied, placements, n_placements);
+        struct layout layout =
+                layout_make(&request->space, request->in_one_piece, placements, n_placements);
         int r = 0;
 
-        *objects =
-                (struct objects){ xcalloc(layout.n_files, sizeof(struct object)), layout.n_files };
+        *objects = (struct objects){ xcalloc(layout.n_files, sizeof(struct object)), layout.n_files,
+                                     layout.heads };
+        layout.heads = (struct rangemap){ 0 };
         for (size_t i = 0; r == 0 && i < layout.n_files; i++)
                 r = write_object(&objects->files[i], request, &layout.files[i]);
         if (r == 0)
@@ -53,5 +58,6 @@ void objects_deinit(struct objects *objects)
         for (size_t i = 0; i < objects->n_files; i++)
                 free(objects->files[i].path);
         free(objects->files);
+        rangemap_deinit(&objects->heads);
         *objects = (struct objects){ 0 };
 }

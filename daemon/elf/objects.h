@@ -15,9 +15,7 @@
 struct object {
         char *path;
         uint8_t build_id[BUILD_ID_SIZE];
-
-        /* perf's unwinder needs this mapped too, before any of the functions. It may be empty. */
-        struct object_mapping head;
+        bool has_many_heads;
 };
 
 struct objects_request {
@@ -25,13 +23,15 @@ struct objects_request {
         uint32_t machine;
         uid_t owner; /* both -1 to leave the files ours */
         gid_t group;
-        const struct rangemap *occupied; /* where the process ever has code */
+        struct layout_space space;
+        bool in_one_piece; /* is how a reader takes each file to be mapped, as an unwinder does */
 };
 
 /* A zeroed set is empty. */
 struct objects {
         struct object *files;
         size_t n_files;
+        struct rangemap heads; /* the addresses that theirs take */
 };
 
 /* Each file appears whole or not at all. Keeps the order of the placements. */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "inject/loaded.h"
 
 void code_deinit(struct code *code)
 {
@@ -22,7 +23,8 @@ const struct placement *code_find(const struct code *code, const struct hit *hit
         return &code->placements[*number_of(code, hit) - 1];
 }
 
-static int place(struct code *code, const struct hit *hit, struct error *error)
+static int place(struct code *code, const struct hit *hit, const struct stacks *stacks,
+                 struct error *error)
 {
         const struct history *history = hit->image->source->history;
         struct placement placement = { 0 };
@@ -36,6 +38,7 @@ static int place(struct code *code, const struct hit *hit, struct error *error)
                 return r == -EBADMSG ? error_set(error, r, "%s is damaged", history->path) : r;
 
         placement.function.address = code_address(history, placement.function.address);
+        placement.outermost = stacks ? inlined_outermost(&stacks->inlined, hit->version) : NULL;
         *number_of(code, hit) = (uint32_t)code->n_placements + 1;
         XAPPEND(code->placements, code->n_placements, placement);
         return 0;
@@ -43,7 +46,7 @@ static int place(struct code *code, const struct hit *hit, struct error *error)
 
 /* Returns whether there are any. */
 static int place_all(struct code *code, const struct processes *processes, const struct hits *hits,
-                     struct error *error)
+                     const struct stacks *stacks, struct error *error)
 {
         int r = 0;
 
@@ -51,7 +54,8 @@ static int place_all(struct code *code, const struct processes *processes, const
                 for (struct hit hit = { 0 };
                      r >= 0 && hits_next(&hits[process->number], process, hit.key, &hit); hit.key++)
                         if (hit.begin < hit.end)
-                                r = place(&code[hit.image->source->number], &hit, error) ?: 1;
+                                r = place(&code[hit.image->source->number], &hit, stacks, error)
+                                            ?: 1;
         return r;
 }
 
@@ -77,15 +81,83 @@ static void find_occupied(const struct symbolizer *symbolizer, const struct hits
         }
 }
 
-int code_write(struct code *code, const struct symbolizer *symbolizer, const struct hits *hits,
-               struct objects_request request, struct error *error)
+/* A perf map of ours is one that perf is kept from anyway. */
+static void find_named(const struct symbolizer *symbolizer, const struct hits *hits,
+                       const struct code *code, struct rangemap *named)
 {
-        CLEANUP(rangemap_deinit) struct rangemap occupied = { 0 };
+        const struct range *range;
+
+        for (const struct hits *it = hits; it < hits + symbolizer->processes.count; it++) {
+                for (size_t i = 0; i < it->n_mappings; i++)
+                        if (it->mappings[i].backing != 0)
+                                xrangemap_cover(named, it->mappings[i].start, it->mappings[i].end);
+                if (!it->perf_map_is_ours)
+                        RANGEMAP_FOREACH(range, &it->perf_map)
+                                xrangemap_cover(named, range->start, range->end);
+        }
+        for (const struct code *it = code; it < code + symbolizer->sources.n_all; it++) {
+                for (size_t i = 0; i < it->n_placements; i++) {
+                        const struct function *function = &it->placements[i].function;
+
+                        xrangemap_cover(named, function->address,
+                                        sum_u64(function->address, function->code.size));
+                }
+        }
+}
+
+static void keep_apart(const struct code *code, const struct process *process,
+                       struct rangemap *heads, struct code *own)
+{
+        const struct range *head;
+        size_t number = 0;
+
+        for (size_t i = 0; i < process->n_images; i++) {
+                const struct code *other = &code[process->images[i].source->number];
+
+                RANGEMAP_FOREACH(head, &other->objects.heads)
+                        xrangemap_cover(heads, head->start, head->end);
+                number += other->objects.n_files > 0 ? other->n_placements : 0;
+        }
+        for (size_t i = 0; i < own->n_placements; i++)
+                own->placements[i].column = (uint16_t)(UINT16_MAX - number++ % UINT16_MAX);
+}
+
+/* A process's heads and columns must differ, whichever of its sources they are from. */
+static int write_process(struct code *code, const struct process *process,
+                         struct objects_request request, struct error *error)
+{
+        CLEANUP(rangemap_deinit) struct rangemap heads = { 0 };
+        int r = 0;
+
+        request.space.heads = &heads;
+        for (size_t i = 0; r == 0 && i < process->n_images; i++) {
+                const struct source *source = process->images[i].source;
+                struct code *own = &code[source->number];
+
+                if (own->n_placements == 0 || own->objects.n_files > 0)
+                        continue;
+                keep_apart(code, process, &heads, own);
+                request.machine = source->history->meta.machine;
+                r = objects_init(&own->objects, &request, own->placements, own->n_placements,
+                                 error);
+        }
+        return r;
+}
+
+int code_write(struct code *code, const struct symbolizer *symbolizer, const struct hits *hits,
+               struct stacks *stacks, struct objects_request request, struct error *error)
+{
+        CLEANUP(rangemap_deinit) struct rangemap occupied = { 0 }, named = { 0 }, none = { 0 };
+        CLEANUP(loaded_deinit) struct loaded libraries = { 0 };
         const char *path = request.directory;
+        const struct range *span;
         char absolute[PATH_MAX];
 
-        int r = place_all(code, &symbolizer->processes, hits, error);
-        if (r <= 0)
+        int r = place_all(code, &symbolizer->processes, hits, stacks, error);
+        bool truncated = false;
+        for (size_t i = 0; i < symbolizer->processes.count; i++)
+                truncated |= stack_counts_truncated(&hits[i].counts.stacks) > 0;
+        if (r < 0 || (r == 0 && !truncated))
                 return r;
 
         /* Like the recording, the code is for its owner alone. */
@@ -94,13 +166,27 @@ int code_write(struct code *code, const struct symbolizer *symbolizer, const str
             !realpath(path, absolute))
                 return error_set(error, negative_errno(), "cannot create %s: %m", path);
         request.directory = absolute;
-        request.occupied = &occupied;
+        request.space = (struct layout_space){ &occupied, &named, &libraries.texts, &none };
 
-        find_occupied(symbolizer, hits, &occupied);
-        for (size_t i = 0; r >= 0 && i < symbolizer->sources.n_all; i++) {
-                request.machine = symbolizer->sources.all[i]->history->meta.machine;
-                r = objects_init(&code[i].objects, &request, code[i].placements,
-                                 code[i].n_placements, error);
+        loaded_init(&libraries, &symbolizer->processes, hits);
+        RANGEMAP_FOREACH(span, &libraries.spans) {
+                /* An unwinder is better off with tables in a library's data than below its code. */
+                if (!request.in_one_piece)
+                        xrangemap_cover(&occupied, span->start, span->end);
+                xrangemap_cover(&named, span->start, span->end);
         }
-        return r;
+        find_occupied(symbolizer, hits, &occupied);
+        find_named(symbolizer, hits, code, &named);
+        for (struct process *process = NULL;
+             r >= 0 && (process = processes_next(&symbolizer->processes, process));)
+                r = write_process(code, process, request, error);
+
+        request.machine = EM_X86_64;
+        request.in_one_piece = true;
+        if (r >= 0 && stacks)
+                r = inlined_write(&stacks->inlined, &request, error);
+        if (r >= 0 && truncated)
+                r = objects_init(&stacks->objects, &request, stacks->markers,
+                                 N_ELEMENTS(stacks->markers), error);
+        return r < 0 ? r : 1;
 }

@@ -15,10 +15,11 @@ struct code {
 
 /*
  * Fills an array by source number from one by process number. `request` gives the owner, and the
- * directory, which is made if any code is written.
+ * directory, which is made if any code is written. `stacks`, which may be NULL, gets its markers'
+ * file. Returns whether any is.
  */
 int code_write(struct code *code, const struct symbolizer *symbolizer, const struct hits *hits,
-               struct objects_request request, struct error *error);
+               struct stacks *stacks, struct objects_request request, struct error *error);
 void code_deinit(struct code *code);
 
 /* Where a hit that is to be shown lies in its source's files. */

@@ -7,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/newfile.h"
 #include "base/text.h"
+#include "inject/backdate.h"
+#include "inject/keep.h"
 #include "inject/plan.h"
 
 /* For the processes, for the hits, and to write the output. */
@@ -15,8 +17,9 @@
 /* What the steps have made, for its release. */
 struct results {
         struct symbolizer symbolizer;
-        struct hits *hits; /* by process number */
-        struct code *code; /* by source number */
+        struct hits *hits;     /* by process number */
+        struct code *code;     /* by source number */
+        struct stacks *stacks; /* or NULL */
 };
 
 static void results_deinit(struct results *results)
@@ -25,6 +28,7 @@ static void results_deinit(struct results *results)
                 hits_deinit(&results->hits[i]);
         for (size_t i = 0; results->code && i < results->symbolizer.sources.n_all; i++)
                 code_deinit(&results->code[i]);
+        stacks_free(results->stacks);
         free(results->hits);
         free(results->code);
         symbolizer_deinit(&results->symbolizer);
@@ -33,7 +37,11 @@ static void results_deinit(struct results *results)
 void inject_report_deinit(struct inject_report *report)
 {
         sources_deinit(&report->sources);
+        for (size_t i = 0; i < report->n_objects; i++)
+                free(report->objects[i].path);
+        free(report->objects);
         free(report->processes);
+        free(report->trace.processes);
 }
 
 static int check_output(const struct inject_options *options, struct error *error)
@@ -53,6 +61,14 @@ static int check_output(const struct inject_options *options, struct error *erro
         return 0;
 }
 
+static bool copies_stacks(const struct header *header)
+{
+        for (size_t i = 0; i < header->n_attributes; i++)
+                if (attr_copies_stacks(&header->attributes[i].attr))
+                        return true;
+        return false;
+}
+
 static int write_output(const struct inject_options *options, struct recording *recording,
                         struct results *results, struct error *error)
 {
@@ -60,7 +76,11 @@ static int write_output(const struct inject_options *options, struct recording *
         ON_OUT_OF_MEMORY(new_file_abandon, &file);
         CLEANUP(freep) char *directory = allocated(text_format("%s.jit", options->output));
         struct objects_request request = { directory, .owner = options->owner,
-                                           .group = options->group };
+                                           .group = options->group,
+                                           .in_one_piece = !results->stacks &&
+                                                           copies_stacks(&recording->header) };
+        CLEANUP(freep) char *histories = NULL;
+        char absolute[PATH_MAX];
 
         int r = new_file_init(&file, options->output, 0600);
         if (r == 0 && fchown(file.fd, options->owner, options->group) < 0)
@@ -68,9 +88,16 @@ static int write_output(const struct inject_options *options, struct recording *
         if (r < 0)
                 return error_set(error, r, "cannot write %s: %m", options->output);
 
-        r = code_write(results->code, &results->symbolizer, results->hits, request, error)
-                    ?: plan_write(recording, &results->symbolizer.processes, results->hits,
-                                  results->code, file.fd);
+        r = code_write(results->code, &results->symbolizer, results->hits, results->stacks, request,
+                       error);
+        if (r > 0)
+                r = (request.directory = realpath(directory, absolute))
+                            ? keep_histories(&results->symbolizer, results->hits, results->code,
+                                             results->stacks != NULL, &request, &histories, error)
+                            : negative_errno();
+        if (r == 0)
+                r = plan_write(recording, &results->symbolizer.processes, results->hits,
+                               results->code, results->stacks, histories, file.fd);
         if (r < 0)
                 return r;
 
@@ -93,6 +120,37 @@ static void report_processes(struct inject_report *report, const struct processe
         }
 }
 
+static void report_stacks(struct inject_report *report, const struct header *header,
+                          const struct results *results)
+{
+        struct stack_counts *sum = &report->stack_counts;
+
+        for (size_t i = 0; i < header->n_attributes; i++) {
+                const struct perf_event_attr *attr = &header->attributes[i].attr;
+
+                if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+                        report->stacks = results->stacks ? STACKS_UNWOUND : STACKS_UNJUDGED;
+                if (attr_copies_stacks(attr))
+                        report->copy_size = attr->sample_stack_user;
+        }
+        for (size_t i = 0; i < results->symbolizer.processes.count; i++) {
+                const struct stack_counts *counts = &results->hits[i].counts.stacks;
+
+                for (size_t end = 0; end < UNWOUND_COUNT; end++)
+                        sum->ends[end] += counts->ends[end];
+                sum->nameless += counts->nameless;
+                sum->deepest = max_u64(sum->deepest, counts->deepest);
+        }
+}
+
+static void report_objects(struct inject_report *report, struct objects *objects)
+{
+        for (size_t i = 0; i < objects->n_files; i++) {
+                XAPPEND(report->objects, report->n_objects, objects->files[i]);
+                objects->files[i].path = NULL;
+        }
+}
+
 /* The report takes the sources over. */
 static void report_sources(struct inject_report *report, struct sources *sources, struct code *code)
 {
@@ -100,6 +158,7 @@ static void report_sources(struct inject_report *report, struct sources *sources
                 report->n_functions += code[i].n_placements;
                 report->n_files += code[i].objects.n_files;
                 report->clock_error = max_u64(report->clock_error, sources->all[i]->clock_error);
+                report_objects(report, &code[i].objects);
                 code_deinit(&code[i]);
         }
         report->sources = *sources;
@@ -114,18 +173,35 @@ static int run(const struct inject_options *options, struct recording *recording
 
         recording->progress = options->progress;
         recording->n_passes = N_PASSES;
-        int r = symbolizer_init(symbolizer, recording, &options->paths);
+        int r = options->unwind ? stacks_new(&recording->header, &results.stacks) : 0;
+        if (r == 0)
+                r = symbolizer_init(symbolizer, recording, options->unwind)
+                            ?: symbolizer_add_sources(symbolizer, recording, &options->paths);
         if (r < 0)
                 return r;
 
         results.hits = xcalloc(symbolizer->processes.count, sizeof(*results.hits));
         results.code = xcalloc(symbolizer->sources.n_all, sizeof(*results.code));
-        r = hits_gather(results.hits, &symbolizer->processes, recording, options->all)
-                    ?: write_output(options, recording, &results, error);
+        r = hits_gather(results.hits, &symbolizer->processes, recording, results.stacks,
+                        options->all);
+        if (r < 0)
+                return r;
+        if (recording->header.info.has_trace)
+                backdate(results.hits, symbolizer,
+                         trace_clock_of(&recording->header).timing == TIMING_NONE);
+        r = write_output(options, recording, &results, error);
         if (r < 0)
                 return r;
 
         report_processes(report, &symbolizer->processes, results.hits);
+        report_stacks(report, &recording->header, &results);
+        if (recording->header.info.has_trace)
+                trace_summary_init(&report->trace, &recording->header, &symbolizer->processes,
+                                   results.hits);
+        if (results.stacks) {
+                report_objects(report, &results.stacks->inlined.objects);
+                report_objects(report, &results.stacks->objects);
+        }
         report_sources(report, &symbolizer->sources, results.code);
         return 0;
 }

@@ -7,21 +7,18 @@
 
 #include "base/alloc.h"
 #include "base/proc.h"
+#include "inject/heads.h"
+#include "inject/loaded.h"
 #include "perfdata/rewriter.h"
-
-#define IMPOSSIBLE_PID 9999999 /* past the kernel's PID_MAX_LIMIT */
-
-struct addition {
-        uint64_t time;
-        uint32_t order;
-        uint32_t pid;
-        const struct object *object; /* NULL for memory without a name */
-        struct object_mapping mapping;
-};
+#include "symbolize/injected.h"
 
 struct plan {
-        struct addition *additions;
-        size_t n_additions, n_written;
+        struct changes changes; /* of the process at hand */
+        struct changes additions;
+        size_t n_written;
+        struct loaded libraries;
+        struct rangemap contained; /* the pids of those that may have mounts of their own */
+        uint64_t earliest;         /* no addition is written with a time before this */
         struct rangemap omissions; /* the numbers of events */
 };
 
@@ -31,13 +28,14 @@ enum step_kind {
         STEP_BIRTH,
         STEP_HIDE,
         STEP_MAPPING,
+        STEP_STALE,
         STEP_BEGIN,
 };
 
 struct step {
         uint64_t time;
         enum step_kind kind;
-        uint64_t subject; /* the key of a hit, or the position of a recorded mapping */
+        uint64_t subject; /* the key of a hit, the position of a recorded mapping, or an address */
 };
 
 struct replay {
@@ -45,80 +43,71 @@ struct replay {
         const struct process *process;
         const struct hits *hits;
         const struct code *code;
-        bool has_own_mounts;
         struct step *steps;
         size_t n_steps;
 
         /* What perf has mapped by now. */
         struct rangemap shown;  /* our functions, with the keys of their hits as values */
-        struct rangemap heads;  /* of our files, with their objects as values */
+        struct rangemap stubs;  /* likewise, but see first_open() */
+        struct rangemap files;  /* where the recording has one */
         struct rangemap mapped; /* by the recording, with the backings as values */
 };
 
 static void plan_deinit(struct plan *plan)
 {
-        free(plan->additions);
+        free(plan->changes.all);
+        free(plan->additions.all);
+        loaded_deinit(&plan->libraries);
+        rangemap_deinit(&plan->contained);
         rangemap_deinit(&plan->omissions);
 }
 
 static void replay_reset(struct replay *replay)
 {
         rangemap_deinit(&replay->shown);
-        rangemap_deinit(&replay->heads);
+        rangemap_deinit(&replay->stubs);
+        rangemap_deinit(&replay->files);
         rangemap_deinit(&replay->mapped);
 }
 
-static void add(struct replay *replay, uint64_t time, const struct object *object,
-                struct object_mapping mapping)
+static void add(struct plan *plan, const struct process *process, struct change change)
 {
-        struct plan *plan = replay->plan;
-        struct addition addition = { time, (uint32_t)plan->n_additions, replay->process->pid,
-                                     object, mapping };
-
-        XAPPEND(plan->additions, plan->n_additions, addition);
-        if (!object || !replay->has_own_mounts)
-                return;
-
-        /*
-         * perf opens a file in the mount namespace of the process that mapped it last, if that
-         * still lives. A container lacks our files, so a pid that no process can have maps them
-         * once more.
-         */
-        addition.order++;
-        addition.pid = IMPOSSIBLE_PID;
-        XAPPEND(plan->additions, plan->n_additions, addition);
+        change.order = (uint32_t)plan->changes.count;
+        change.pid = process->pid;
+        XAPPEND(plan->changes.all, plan->changes.count, change);
 }
 
-/* After something else was mapped in this range. */
-static void restore_heads(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
+/*
+ * A runtime may report code of its own program, as Node does its builtins. Hotspot would lose the
+ * program's names to a mapping that cuts it, so it is left to find those functions there too.
+ * Nor does it see a function without a head, which it would take for another.
+ */
+static void add_mapping(struct replay *replay, struct change change)
 {
-        for (const struct range *head; (head = rangemap_first_in(&replay->heads, start, end));
-             start = head->end) {
-                const struct object *object = (const struct object *)(uintptr_t)head->value;
+        uint64_t start = change.mapping.address;
+        bool in_library = rangemap_at(&replay->files, start) &&
+                          rangemap_at(&replay->plan->libraries.texts, start);
 
-                add(replay, time + 1, object, object->head);
-        }
+        change.hidden = change.kind <= CHANGE_UNKNOWN &&
+                        (in_library || (change.object && change.head_size == 0));
+        add(replay->plan, replay->process, change);
 }
 
-static void add_nameless(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
+/* For anonymous memory the kernel gives the address as the offset. */
+static void add_range(struct replay *replay, uint64_t time, enum change_kind kind, uint64_t start,
+                      uint64_t end)
 {
-        /* For anonymous memory the kernel gives the address as the offset. */
-        add(replay, max_u64(time, 1), NULL, (struct object_mapping){ start, end - start, start });
-        restore_heads(replay, time, start, end);
+        add_mapping(replay, (struct change){ time, .kind = kind,
+                                             .mapping = { start, end - start, start } });
 }
 
-/* Once for each file in each life of a process. */
-static void add_head(struct replay *replay, uint64_t time, const struct object *object)
+/* After anonymous memory was mapped in this range. */
+static void hide_stale(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
 {
-        struct range head = { object->head.address, object->head.address + object->head.size,
-                              .value = (uintptr_t)object };
-        const struct range *known = rangemap_at(&replay->heads, head.start);
-
-        if (object->head.size == 0 || (known && known->value == head.value))
-                return;
-        rangemap_remove_all_in(&replay->heads, head.start, head.end);
-        xrangemap_insert(&replay->heads, &head);
-        add(replay, time, object, object->head);
+        for (const struct range *it; (it = rangemap_first_in(&replay->hits->stale, start, end));
+             start = it->end)
+                if (it->time <= time)
+                        add_range(replay, time, CHANGE_UNKNOWN, it->start, it->start + 1);
 }
 
 static struct hit hit_of(const struct replay *replay, uint64_t key)
@@ -137,16 +126,83 @@ static struct range range_of(const struct replay *replay, uint64_t key)
         return (struct range){ address, sum_u64(address, hit.version->size), .value = key };
 }
 
+/* Maps a hit, or a part of it. */
 static void add_function(struct replay *replay, uint64_t time, struct range shown)
 {
         struct hit hit = hit_of(replay, shown.value);
         const struct code *code = &replay->code[hit.image->source->number];
         const struct placement *placement = code_find(code, &hit);
         const struct object *object = &code->objects.files[placement->object];
-        struct object_mapping mapping = { shown.start, shown.end - shown.start, placement->offset };
+        struct object_mapping mapping = { shown.start, shown.end - shown.start,
+                                          placement->offset +
+                                                  (shown.start - placement->function.address) };
 
-        add_head(replay, time, object);
-        add(replay, time, object, mapping);
+        add_mapping(replay,
+                    (struct change){ time, .kind = CHANGE_OBJECT, .head_size = placement->head_size,
+                                     .object = object, .mapping = mapping });
+}
+
+/*
+ * Narrows a range to its first part in which a stub would hide no name: none of a function, of a
+ * file or of the perf map. That map has no bytes, so it is of no use to a trace.
+ */
+static bool first_open(const struct replay *replay, struct range *range)
+{
+        const struct hits *hits = replay->hits;
+        const struct rangemap *names[] = { &replay->shown, &replay->files, &hits->perf_map };
+        size_t n_names = N_ELEMENTS(names) - (hits->traced || hits->perf_map_is_ours);
+        uint64_t end = range->end;
+
+        for (size_t i = 0; i < n_names && range->start < end;) {
+                const struct range *named = rangemap_first_in(names[i++], range->start, range->end);
+
+                if (named && named->start > range->start) {
+                        range->end = named->start;
+                } else if (named) {
+                        range->start = named->end;
+                        range->end = end;
+                        i = 0;
+                }
+        }
+        return range->start < end;
+}
+
+static void show_stubs(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
+{
+        for (const struct range *stub; (stub = rangemap_first_in(&replay->stubs, start, end));) {
+                struct range part = { max_u64(start, stub->start), min_u64(end, stub->end),
+                                      .value = stub->value };
+
+                start = stub->end;
+                if (first_open(replay, &part)) {
+                        add_function(replay, time, part);
+                        start = part.end;
+                }
+        }
+}
+
+static void add_nameless(struct replay *replay, uint64_t time, uint64_t start, uint64_t end)
+{
+        add_range(replay, max_u64(time, 1), CHANGE_ANONYMOUS, start, end);
+        hide_stale(replay, time, start, end);
+        show_stubs(replay, max_u64(time, 1), start, end);
+}
+
+static void end_stub(struct replay *replay, uint64_t time, struct range stub)
+{
+        rangemap_remove(&replay->stubs, stub.start);
+        for (struct range part = stub; first_open(replay, &part);
+             part = (struct range){ .start = part.end, .end = stub.end })
+                add_nameless(replay, time, part.start, part.end);
+}
+
+static void begin_stub(struct replay *replay, uint64_t time, struct range stub)
+{
+        for (const struct range *old;
+             (old = rangemap_first_in(&replay->stubs, stub.start, stub.end));)
+                end_stub(replay, time, *old);
+        xrangemap_insert(&replay->stubs, &stub);
+        show_stubs(replay, time, stub.start, stub.end);
 }
 
 /* A name ends whole: perf would keep it for whatever part nothing else is mapped over. */
@@ -158,6 +214,10 @@ static void end_function(struct replay *replay, uint64_t time, struct range show
 
 static void on_begin(struct replay *replay, uint64_t time, struct range range)
 {
+        if (hit_of(replay, range.value).version->observed) {
+                begin_stub(replay, time, range);
+                return;
+        }
         for (const struct range *old;
              (old = rangemap_first_in(&replay->shown, range.start, range.end));)
                 end_function(replay, time, *old);
@@ -168,9 +228,12 @@ static void on_begin(struct replay *replay, uint64_t time, struct range range)
 static void on_end(struct replay *replay, uint64_t time, struct range range)
 {
         const struct range *shown = rangemap_at(&replay->shown, range.start);
+        const struct range *stub = rangemap_at(&replay->stubs, range.start);
 
         if (shown && shown->value == range.value)
                 end_function(replay, time, range);
+        else if (stub && stub->value == range.value)
+                end_stub(replay, time, range);
 }
 
 /* Adds nameless memory over parts that are neither such already nor under a function of ours. */
@@ -215,13 +278,22 @@ static void on_mapping(struct replay *replay, const struct recorded_mapping *map
 {
         struct range range = { mapping->start, mapping->end, .value = mapping->backing };
 
+        xrangemap_assign(&replay->files, range);
+        if (mapping->backing == 0)
+                rangemap_remove_all_in(&replay->files, range.start, range.end);
+
         /* The capture says whether the code is still there; perf cannot tell mprotect() apart. */
-        if (mapping->backing == 0 && rangemap_first_in(&replay->shown, range.start, range.end)) {
+        if (mapping->backing == 0 && (rangemap_first_in(&replay->shown, range.start, range.end) ||
+                                      rangemap_first_in(&replay->stubs, range.start, range.end))) {
                 xrangemap_cover(&replay->plan->omissions, mapping->number, mapping->number + 1);
                 add_new_parts(replay, mapping);
         } else {
+                add_range(replay, mapping->time,
+                          mapping->backing ? CHANGE_RECORDED_FILE : CHANGE_RECORDED_MEMORY,
+                          range.start, range.end);
                 restore_over_file(replay, mapping);
-                restore_heads(replay, mapping->time, range.start, range.end);
+                if (mapping->backing == 0)
+                        hide_stale(replay, mapping->time + 1, range.start, range.end);
         }
         xrangemap_assign(&replay->mapped, range);
 }
@@ -236,6 +308,10 @@ static void take_step(struct replay *replay, const struct step *step)
                 break;
         case STEP_BIRTH:
                 replay_reset(replay);
+                add_range(replay, step->time,
+                          replay->process->births[step->subject].parent ? CHANGE_FORK : CHANGE_EXEC,
+                          0, 0);
+                birth_list_files(&replay->process->births[step->subject], &replay->files);
                 break;
         case STEP_HIDE:
                 range = range_of(replay, step->subject);
@@ -243,6 +319,12 @@ static void take_step(struct replay *replay, const struct step *step)
                 break;
         case STEP_MAPPING:
                 on_mapping(replay, &replay->hits->mappings[step->subject]);
+                break;
+        case STEP_STALE:
+                range = (struct range){ .start = step->subject, .end = step->subject + 1 };
+                if (!rangemap_at(&replay->shown, range.start) &&
+                    !(rangemap_at(&replay->stubs, range.start) && first_open(replay, &range)))
+                        hide_stale(replay, step->time, step->subject, step->subject + 1);
                 break;
         case STEP_BEGIN:
                 on_begin(replay, step->time, range_of(replay, step->subject));
@@ -264,6 +346,9 @@ static void gather_steps(struct replay *replay, uint64_t last)
                 add_step(replay, process->births[i].time, STEP_BIRTH, i);
         for (size_t i = 0; i < hits->n_mappings; i++)
                 add_step(replay, hits->mappings[i].time, STEP_MAPPING, i);
+        for (const struct range *it = rangemap_next(&hits->stale, 0); it;
+             it = rangemap_next(&hits->stale, it->end))
+                add_step(replay, it->time, STEP_STALE, it->start);
 
         for (struct hit hit = { 0 }; hits_next(hits, process, hit.key, &hit); hit.key++) {
                 if (hit.begin < hit.end) {
@@ -305,11 +390,71 @@ static void plan_process(struct plan *plan, const struct process *process, const
 
         gather_steps(&replay, last);
         ARRAY_SORT(replay.steps, replay.n_steps, compare_steps);
-        replay.has_own_mounts = replay.n_steps > 0 && proc_may_have_own_mounts((pid_t)process->pid);
         for (size_t i = 0; i < replay.n_steps; i++)
                 take_step(&replay, &replay.steps[i]);
         show_undated(&replay);
         free(replay.steps);
+}
+
+/* For frames that are at no address of the process's own. */
+static void plan_for_life(struct plan *plan, const struct process *process,
+                          const struct object *object, struct object_mapping mapping)
+{
+        /* Before its first fork, perf has no such process. */
+        for (size_t life = process->n_births > 0 && process->births[0].parent;
+             life <= process->n_births; life++)
+                add(plan, process,
+                    (struct change){ life > 0 ? process->births[life - 1].time + 1 : 1,
+                                     .kind = CHANGE_OBJECT, .object = object, .mapping = mapping });
+}
+
+static void plan_markers(struct plan *plan, const struct process *process,
+                         const struct stacks *stacks)
+{
+        for (const struct placement *it = stacks->markers;
+             it < stacks->markers + N_ELEMENTS(stacks->markers); it++)
+                plan_for_life(plan, process, &stacks->objects.files[it->object],
+                              (struct object_mapping){ it->function.address, it->function.code.size,
+                                                       it->offset });
+}
+
+static void finish_process(struct plan *plan, const struct process *process)
+{
+        if (plan->changes.count > 0 && proc_may_have_own_mounts((pid_t)process->pid))
+                xrangemap_cover(&plan->contained, process->pid, process->pid + UINT64_C(1));
+        changes_sort(&plan->changes);
+        heads_add(&plan->changes, &plan->additions);
+        free(plan->changes.all);
+        plan->changes = (struct changes){ 0 };
+}
+
+static int write_addition(const struct plan *plan, struct rewriter *rewriter,
+                          const struct change *addition)
+{
+        const char *nameless = addition->kind == CHANGE_UNKNOWN ? "[unknown]" : "//anon";
+        struct added_mapping mapping = {
+                .pid = addition->pid,
+                .time = max_u64(addition->time, plan->earliest),
+                .address = addition->mapping.address,
+                .size = addition->mapping.size,
+                .offset = addition->mapping.offset,
+                .path = addition->object ? addition->object->path : nameless,
+                .build_id = addition->object ? addition->object->build_id : NULL,
+                .hidden = addition->hidden,
+        };
+
+        int r = rewriter_add_mapping(rewriter, &mapping);
+        if (r < 0 || !addition->object || !rangemap_at(&plan->contained, addition->pid))
+                return r;
+
+        /*
+         * perf opens a file in the mount namespace of the process that mapped it last, if that
+         * still lives. A container lacks our files, so a pid that no process can have maps them
+         * once more.
+         */
+        mapping.pid = IMPOSSIBLE_PID;
+        mapping.hidden = false;
+        return rewriter_add_mapping(rewriter, &mapping);
 }
 
 /* perf sorts records only within rounds, so ours go just before the first that is as late. */
@@ -317,34 +462,28 @@ static int write_additions(struct plan *plan, struct rewriter *rewriter, uint64_
 {
         int r = 0;
 
-        while (r == 0 && plan->n_written < plan->n_additions &&
-               plan->additions[plan->n_written].time <= until) {
-                const struct addition *next = &plan->additions[plan->n_written++];
-                struct added_mapping mapping = {
-                        .pid = next->pid,
-                        .time = next->time,
-                        .address = next->mapping.address,
-                        .size = next->mapping.size,
-                        .offset = next->mapping.offset,
-                        .path = next->object ? next->object->path : "//anon",
-                        .build_id = next->object ? next->object->build_id : NULL,
-                };
-
-                r = rewriter_add_mapping(rewriter, &mapping);
-        }
+        while (r == 0 && plan->n_written < plan->additions.count &&
+               plan->additions.all[plan->n_written].time <= until)
+                r = write_addition(plan, rewriter, &plan->additions.all[plan->n_written++]);
         return r;
 }
 
 /* Text that was moved to huge pages is its file's again, so that perf finds its symbols. */
 static int write_event(const struct plan *plan, const struct processes *processes,
-                       struct rewriter *rewriter, const struct event *event)
+                       struct stacks *stacks, struct rewriter *rewriter, const struct event *event)
 {
+        const struct process *process = processes_find(processes, event->pid);
+        const struct chain *chain =
+                process && stacks ? stacks_unwind(stacks, process, event) : NULL;
+
+        if (chain)
+                return rewriter_copy_unwound(rewriter, event, stacks->ip, chain->addresses,
+                                             chain->count);
         if (event->kind != EVENT_MAPPING)
                 return rewriter_copy(rewriter, event);
         if (rangemap_at(&plan->omissions, event->number))
                 return 0;
 
-        const struct process *process = processes_find(processes, event->pid);
         const struct text *text = process ? process_moved_text(process, event->number) : NULL;
         if (!text)
                 return rewriter_copy(rewriter, event);
@@ -354,34 +493,44 @@ static int write_event(const struct plan *plan, const struct processes *processe
                                                              .path = text->path });
 }
 
-static int compare_additions(const void *left, const void *right)
-{
-        const struct addition *a = left, *b = right;
-
-        return compare_u64(a->time, b->time) ?: compare_u64(a->order, b->order);
-}
-
 int plan_write(struct recording *recording, const struct processes *processes,
-               const struct hits *hits, const struct code *code, int fd)
+               const struct hits *hits, const struct code *code, struct stacks *stacks,
+               const char *histories, int fd)
 {
         CLEANUP(plan_deinit) struct plan plan = { 0 };
         CLEANUP(rewriter_freep) struct rewriter *rewriter = NULL;
         bool traced = recording->header.info.has_trace;
         struct event event;
 
-        for (struct process *process = NULL; (process = processes_next(processes, process));)
-                if (process->n_images > 0)
+        /* A trace's decoder turns times into ticks, and takes one before the first for the last. */
+        if (traced && (int64_t)recording->header.info.conversion.zero > 0)
+                plan.earliest = recording->header.info.conversion.zero;
+        loaded_init(&plan.libraries, processes, hits);
+        for (struct process *process = NULL; (process = processes_next(processes, process));) {
+                if (hits_need_plan(&hits[process->number], process))
                         plan_process(&plan, process, &hits[process->number], code,
                                      traced ? TIME_NEVER : process->last);
-        ARRAY_SORT(plan.additions, plan.n_additions, compare_additions);
+                if (stack_counts_truncated(&hits[process->number].counts.stacks) > 0)
+                        plan_markers(&plan, process, stacks);
+                if (stacks && stacks->inlined.n_callees > 0 && process->n_images > 0)
+                        plan_for_life(&plan, process, stacks->inlined.objects.files,
+                                      stacks->inlined.mapping);
+                finish_process(&plan, process);
+        }
+        changes_sort(&plan.additions);
 
-        int r = rewriter_new(recording, fd, &rewriter);
+        int r = rewriter_new(recording, fd, stacks != NULL, &rewriter);
         recording_rewind(recording);
         while (r == 0 && (r = recording_next(recording, &event)) > 0) {
                 r = write_additions(&plan, rewriter, event.time)
-                            ?: write_event(&plan, processes, rewriter, &event);
+                            ?: write_event(&plan, processes, stacks, rewriter, &event);
         }
         if (r == 0 && traced)
                 r = write_additions(&plan, rewriter, TIME_NEVER);
+        if (r == 0 && histories)
+                r = rewriter_add_mapping(rewriter,
+                                         &(struct added_mapping){ IMPOSSIBLE_PID, processes->last,
+                                                                  .size = 1, .path = histories,
+                                                                  .is_data = true });
         return r ?: rewriter_finish(rewriter);
 }

@@ -4,6 +4,8 @@
 
 #include "inject/code.h"
 
-/* Reads the recording once, and writes it to `fd`. The arrays are as for code_write(). */
+/* Reads the recording once, and writes it to `fd`. The arrays are as for code_write(), and
+ * `histories` is the path from keep_histories(), or NULL. */
 int plan_write(struct recording *recording, const struct processes *processes,
-               const struct hits *hits, const struct code *code, int fd);
+               const struct hits *hits, const struct code *code, struct stacks *stacks,
+               const char *histories, int fd);

@@ -23,6 +23,7 @@ enum function_origin {
         ORIGIN_MOVED,
         ORIGIN_PATCHED,
         ORIGIN_INHERITED,
+        ORIGIN_OBSERVED,
 };
 
 enum fact_type {
@@ -46,9 +47,12 @@ struct fact {
                 uint64_t locator; /* of a load, move or patch: where its source keeps the rest */
                 uint64_t until;
         };
-        uint32_t order; /* for a timeline's sorting */
-        uint8_t type;   /* enum fact_type */
-        uint8_t detail; /* a load's origin, or a region's kind */
+        uint32_t order;    /* for a timeline's sorting */
+        uint8_t type;      /* enum fact_type */
+        uint8_t detail;    /* a load's origin, or a region's kind */
+        bool observed : 1; /* it was found in memory, and not reported; of a load: it is a stub */
+        bool bytecode : 1; /* of a load: the code is for an interpreter */
+        bool first : 1;    /* it precedes the others of its time, whenever it was added */
 };
 
 static inline struct fact fact_gap(uint64_t address, uint64_t size, uint64_t time, uint64_t until)

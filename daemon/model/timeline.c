@@ -6,16 +6,15 @@
 #include "base/macro.h"
 #include "model/model.h"
 
-#define FACTS_MAX ((1U << 29) - 1)
+#define FACTS_MAX ((1U << 27) - 1)
 #define ORIGIN_UNKNOWN 7
 
 const char *version_origin_name(const struct version *version)
 {
         static const char *const names[] = {
-                [ORIGIN_LOADED] = "loaded",
-                [ORIGIN_MOVED] = "moved",
-                [ORIGIN_PATCHED] = "patched",
-                [ORIGIN_INHERITED] = "inherited",
+                [ORIGIN_LOADED] = "loaded",     [ORIGIN_MOVED] = "moved",
+                [ORIGIN_PATCHED] = "patched",   [ORIGIN_INHERITED] = "inherited",
+                [ORIGIN_OBSERVED] = "observed",
         };
 
         return version->origin < N_ELEMENTS(names) ? names[version->origin] : NULL;
@@ -29,6 +28,7 @@ void timeline_deinit(struct timeline *timeline)
         free(timeline->revisions);
         free(timeline->unmatched);
         free(timeline->facts);
+        rangemap_deinit(&timeline->former);
         *timeline = (struct timeline){ 0 };
 }
 
@@ -38,7 +38,7 @@ int timeline_add(struct timeline *timeline, const struct fact *fact)
 
         if (timeline->n_facts == FACTS_MAX)
                 return -E2BIG;
-        numbered.order = (uint32_t)timeline->n_facts;
+        numbered.order = (uint32_t)timeline->n_facts + (fact->first ? 0 : FACTS_MAX);
         return ARRAY_APPEND(timeline->facts, timeline->n_facts, numbered);
 }
 
@@ -51,6 +51,8 @@ static int add_version(struct timeline *timeline, struct range *range, const str
                 .locator = fact->locator,
                 .size = (uint32_t)(range->end - range->start),
                 .origin = min_u64(fact->detail, ORIGIN_UNKNOWN),
+                .observed = fact->observed,
+                .bytecode = fact->bytecode,
         };
 
         if (fact->type != FACT_LOAD) {
@@ -60,6 +62,8 @@ static int add_version(struct timeline *timeline, struct range *range, const str
                                  (struct revision){ fact->locator, former->revision }) < 0)
                         return -ENOMEM;
                 version.locator = former->locator;
+                version.observed = former->observed;
+                version.bytecode = former->bytecode;
                 version.revision = timeline->n_revisions;
                 version.origin = fact->type == FACT_MOVE ? ORIGIN_MOVED : ORIGIN_PATCHED;
         }
@@ -77,8 +81,9 @@ static int on_began(void *userdata, enum layer layer, struct range *range, const
                 return add_version(timeline, range, fact);
         if (layer == LAYER_GAPS) {
                 range->value = timeline->n_gaps;
-                return ARRAY_APPEND(timeline->gaps, timeline->n_gaps,
-                                    (struct gap){ range->start, size, fact->time, TIME_NEVER });
+                return ARRAY_APPEND(
+                        timeline->gaps, timeline->n_gaps,
+                        (struct gap){ range->start, size, fact->time, TIME_NEVER, range->time });
         }
         range->value = timeline->n_regions;
         return ARRAY_APPEND(
@@ -112,7 +117,7 @@ static int sort_facts(struct fact *facts, size_t count)
         size_t n_kept = 0, n_late = 0;
 
         for (size_t i = 0; i < count; i++) {
-                if (n_kept == 0 || facts[i].time >= facts[n_kept - 1].time)
+                if (n_kept == 0 || compare_facts(&facts[i], &facts[n_kept - 1]) > 0)
                         facts[n_kept++] = facts[i];
                 else if (ARRAY_APPEND(late, n_late, facts[i]) < 0)
                         return -ENOMEM;
@@ -140,6 +145,22 @@ static void end_all(struct timeline *timeline, uint64_t time)
                 timeline->regions[i].end = min_u64(timeline->regions[i].end, time);
 }
 
+/* An observer cannot know of a load that is reported after its stub, but dated before. */
+static bool would_displace_function(const struct timeline *timeline, const struct model *model,
+                                    const struct fact *fact)
+{
+        const struct rangemap *functions = &model->layers[LAYER_FUNCTIONS];
+        uint64_t start = fact->address, end = sum_u64(start, fact->size);
+
+        if (fact->type != FACT_LOAD || !fact->observed)
+                return false;
+        for (const struct range *it; (it = rangemap_first_in(functions, start, end));
+             start = it->end)
+                if (!timeline->versions[it->value].observed)
+                        return true;
+        return false;
+}
+
 int timeline_settle(struct timeline *timeline, uint64_t end)
 {
         static const struct model_observer observer = { on_began, on_ended };
@@ -148,10 +169,14 @@ int timeline_settle(struct timeline *timeline, uint64_t end)
 
         int r = sort_facts(facts, timeline->n_facts);
         for (size_t i = 0; i < timeline->n_facts && r == 0; i++) {
+                if (would_displace_function(timeline, &model, &facts[i]))
+                        continue;
                 r = model_apply(&model, &facts[i]);
                 if (r == -ENOENT)
-                        r = ARRAY_APPEND(timeline->unmatched, timeline->n_unmatched,
-                                         facts[i].locator);
+                        r = facts[i].observed
+                                    ? 0
+                                    : ARRAY_APPEND(timeline->unmatched, timeline->n_unmatched,
+                                                   facts[i].locator);
         }
         timeline->n_facts = 0;
         if (end != TIME_NEVER)
@@ -166,10 +191,12 @@ static uint64_t count_unknown(const struct timeline *timeline, uint64_t time)
         const struct range *range;
         uint64_t bytes = 0;
 
+        RANGEMAP_FOREACH(range, &timeline->former)
+                (void)rangemap_cover(&code, range->start, range->end);
         for (size_t i = 0; i < timeline->n_versions; i++) {
                 const struct version *version = &timeline->versions[i];
 
-                if (version->begin <= time)
+                if (version->begin <= time && !version->bytecode)
                         (void)rangemap_cover(&code, version->address,
                                              version->address + version->size);
         }
@@ -201,7 +228,8 @@ struct coverage timeline_coverage(const struct timeline *timeline, uint64_t time
         struct coverage coverage = { 0 };
 
         for (size_t i = 0; i < timeline->n_versions; i++) {
-                if (version_is_live(&timeline->versions[i], time)) {
+                if (version_is_live(&timeline->versions[i], time) &&
+                    !version_is_auxiliary(&timeline->versions[i])) {
                         coverage.functions++;
                         coverage.named_bytes += timeline->versions[i].size;
                 }

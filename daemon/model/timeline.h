@@ -8,6 +8,7 @@
 
 #include <stddef.h>
 
+#include "base/rangemap.h"
 #include "model/fact.h"
 
 struct version {
@@ -16,9 +17,20 @@ struct version {
         uint64_t end;     /* TIME_NEVER if it never ended */
         uint64_t locator; /* of the load that it is, or that it was moved and patched from */
         uint32_t size;
-        uint32_t revision : 29; /* its latest move or patch, counted from 1; else 0 */
+        uint32_t revision : 27; /* its latest move or patch, counted from 1; else 0 */
         uint32_t origin : 3;    /* enum function_origin */
+        uint32_t observed : 1;  /* a stub: memory that nobody reported, whatever its origin */
+        uint32_t bytecode : 1;  /* what an interpreter's frame points into */
 };
+
+/*
+ * Stubs and bytecode are auxiliary: they answer for their addresses, but are no compiled functions.
+ * So they are in no dump, export, count or list of functions.
+ */
+static inline bool version_is_auxiliary(const struct version *version)
+{
+        return version->observed || version->bytecode;
+}
 
 /* A move or a patch. */
 struct revision {
@@ -43,6 +55,7 @@ struct gap {
         uint64_t size;
         uint64_t begin;
         uint64_t end;
+        uint64_t until; /* the end of its window */
 };
 
 /* A zeroed timeline is empty. */
@@ -55,8 +68,9 @@ struct timeline {
         size_t n_gaps;
         struct revision *revisions;
         size_t n_revisions;
-        uint64_t *unmatched; /* the locators of moves and patches that met no function */
+        uint64_t *unmatched; /* the locators of reported moves and patches that met no function */
         size_t n_unmatched;
+        struct rangemap former; /* covers the versions that had ended before its first fact */
 
         struct fact *facts; /* until it is settled */
         size_t n_facts;
@@ -85,7 +99,7 @@ static inline bool region_is_live(const struct region *region, uint64_t time)
 }
 
 struct coverage {
-        uint64_t functions;
+        uint64_t functions;     /* without auxiliary ones */
         uint64_t named_bytes;   /* in those functions */
         uint64_t unknown_bytes; /* in gaps, where there is JIT memory or has been a function */
         uint64_t regions;

@@ -12,8 +12,12 @@
 /* Fields of one word each, by where they stand. */
 #define SAMPLE_BEFORE_ID (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR)
 #define SAMPLE_AFTER_TIME                                                                          \
-        (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |             \
-         PERF_SAMPLE_PERIOD)
+        (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)
+#define SAMPLE_AFTER_STACK                                                                         \
+        (PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION)
+#define SAMPLE_BEFORE_TRACE                                                                        \
+        (PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE |                 \
+         PERF_SAMPLE_CODE_PAGE_SIZE)
 #define TRAILER_FROM_ID (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)
 #define TRAILER_AFTER_TIME (TRAILER_FROM_ID | PERF_SAMPLE_IDENTIFIER)
 #define TRAILER_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | TRAILER_AFTER_TIME)
@@ -44,7 +48,7 @@ static bool take_chain(struct bytes *body, struct bytes *ret_chain)
 static bool take_pid_and_time(struct bytes *body, uint64_t type, struct event *event)
 {
         if ((type & PERF_SAMPLE_TID) && !(bytes_read(body, &event->pid, sizeof(event->pid)) &&
-                                          bytes_skip(body, sizeof(uint32_t))))
+                                          bytes_read(body, &event->tid, sizeof(event->tid))))
                 return false;
         return !(type & PERF_SAMPLE_TIME) || take_word(body, &event->time);
 }
@@ -123,15 +127,29 @@ static bool take_stack(struct bytes *body, struct bytes *ret_stack)
 }
 
 /* A chain whose user part comes later ends in a marker and a cookie, which is no address. */
-static void drop_cookie(struct bytes *chain)
+static void take_cookie(struct bytes *chain, uint64_t *cookie)
 {
-        uint64_t marker;
+        uint64_t end[2];
 
-        if (chain->size < 2 * WORD)
+        if (chain->size < sizeof(end))
                 return;
-        memcpy(&marker, chain->data + chain->size - 2 * WORD, WORD);
-        if (marker == FORMAT_CONTEXT_USER_DEFERRED)
-                chain->size -= 2 * WORD;
+        memcpy(end, chain->data + chain->size - sizeof(end), sizeof(end));
+        if (end[0] == FORMAT_CONTEXT_USER_DEFERRED) {
+                chain->size -= sizeof(end);
+                *cookie = end[1];
+        }
+}
+
+static bool take_trace(struct bytes *body, const struct perf_event_attr *attr, uint64_t *ret_size)
+{
+        uint64_t type = attr->sample_type;
+        struct bytes registers;
+
+        return bytes_skip(body, count_bits(type & SAMPLE_AFTER_STACK) * WORD) &&
+               (!(type & PERF_SAMPLE_REGS_INTR) ||
+                take_registers(body, attr->sample_regs_intr, &registers)) &&
+               bytes_skip(body, count_bits(type & SAMPLE_BEFORE_TRACE) * WORD) &&
+               take_word(body, ret_size) && *ret_size <= body->size;
 }
 
 static bool is_of_user(const struct record *record)
@@ -147,7 +165,11 @@ static bool decode_sample(const struct record *record, const struct attribute *a
         struct bytes body = record->body;
 
         event->kind = EVENT_SAMPLE;
+        event->attr = attr;
         event->sample.in_user = is_of_user(record) && (type & PERF_SAMPLE_IP);
+        event->sample.in_kernel =
+                (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+        event->sample.period = attr->freq ? 1 : attr->sample_period;
 
         if ((type & PERF_SAMPLE_IDENTIFIER) && !bytes_skip(&body, WORD))
                 return false;
@@ -156,27 +178,37 @@ static bool decode_sample(const struct record *record, const struct attribute *a
         if (!take_pid_and_time(&body, type, event) ||
             !bytes_skip(&body, count_bits(type & SAMPLE_AFTER_TIME) * WORD))
                 return false;
+        if ((type & PERF_SAMPLE_PERIOD) && !take_word(&body, &event->sample.period))
+                return false;
         if ((type & PERF_SAMPLE_READ) && !skip_counts(&body, attr->read_format))
                 return false;
+        event->sample.chain_field = body;
         if ((type & PERF_SAMPLE_CALLCHAIN) && !take_chain(&body, &event->sample.chain))
                 return false;
-        drop_cookie(&event->sample.chain);
+        event->sample.chain_field.size -= body.size;
+        take_cookie(&event->sample.chain, &event->sample.cookie);
         if ((type & PERF_SAMPLE_RAW) && !take_raw(&body, attr, event))
                 return false;
         if ((type & PERF_SAMPLE_BRANCH_STACK) &&
             !take_branches(&body, attribute, &event->sample.branches))
                 return false;
+        event->sample.copy_fields = body;
+        event->sample.is_32_bit = (type & PERF_SAMPLE_REGS_USER) && body.size > 0 &&
+                                  body.data[0] == PERF_SAMPLE_REGS_ABI_32;
         if ((type & PERF_SAMPLE_REGS_USER) &&
             !take_registers(&body, attr->sample_regs_user, &event->sample.registers))
                 return false;
-        return !(type & PERF_SAMPLE_STACK_USER) || take_stack(&body, &event->sample.stack);
+        if ((type & PERF_SAMPLE_STACK_USER) && !take_stack(&body, &event->sample.stack))
+                return false;
+        event->sample.copy_fields.size -= body.size;
+        return !(type & PERF_SAMPLE_AUX) || take_trace(&body, attr, &event->trace_size);
 }
 
 static bool decode_mapping(const struct record *record, struct bytes body, struct event *event)
 {
         bool executable = !(record->header.misc & PERF_RECORD_MISC_MMAP_DATA);
         struct record_mmap mapping;
-        struct record_mmap2 more;
+        struct record_mmap2 more = { 0 };
         struct bytes path;
 
         if (!bytes_read(&body, &mapping, sizeof(mapping)))
@@ -189,7 +221,7 @@ static bool decode_mapping(const struct record *record, struct bytes body, struc
         if (!bytes_take_string(&body, &path))
                 return false;
 
-        event->pid = mapping.pid;
+        event->pid = mapping.pid == FORMAT_HIDDEN_PID ? mapping.tid : mapping.pid;
         if (is_of_user(record)) {
                 event->kind = EVENT_MAPPING;
                 event->mapping.executable = executable;
@@ -197,6 +229,8 @@ static bool decode_mapping(const struct record *record, struct bytes body, struc
                 event->mapping.size = mapping.size;
                 event->mapping.offset = mapping.offset;
                 event->mapping.path = (const char *)path.data;
+                if (!(record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
+                        event->mapping.inode = more.file.inode;
         }
         return true;
 }
@@ -209,6 +243,8 @@ static bool decode_fork(const struct record *record, struct bytes body, struct e
                 return false;
 
         event->pid = task.pid;
+        event->tid = task.tid;
+        event->parent_tid = task.parent_tid;
         if (task.pid != task.parent_pid && !(record->header.misc & PERF_RECORD_MISC_FORK_EXEC)) {
                 event->kind = EVENT_FORK;
                 event->parent_pid = task.parent_pid;
@@ -218,19 +254,35 @@ static bool decode_fork(const struct record *record, struct bytes body, struct e
 
 static bool decode_command(const struct record *record, struct bytes body, struct event *event)
 {
+        struct bytes name;
+
         if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
                 event->kind = EVENT_EXEC;
-        return bytes_read(&body, &event->pid, sizeof(event->pid));
+        if (!bytes_read(&body, &event->pid, sizeof(event->pid)))
+                return false;
+        if (bytes_read(&body, &event->tid, sizeof(event->tid)) && bytes_take_string(&body, &name))
+                event->command = (const char *)name.data;
+        return true;
+}
+
+/* The flags follow an offset and a size. */
+static bool decode_trace_chunk(struct bytes body, struct event *event)
+{
+        uint64_t flags;
+
+        if (!bytes_skip(&body, 2 * WORD) || !take_word(&body, &flags))
+                return false;
+        event->trace_lost = flags & PERF_AUX_FLAG_TRUNCATED;
+        return true;
 }
 
 /* The record has no context marker, so the chain is copied behind one. */
 static bool decode_deferred_chain(struct buffer *marked, struct bytes body, struct event *event)
 {
         const uint64_t marker = PERF_CONTEXT_USER;
-        uint64_t cookie;
         struct bytes chain;
 
-        if (!take_word(&body, &cookie) || !take_chain(&body, &chain))
+        if (!take_word(&body, &event->sample.cookie) || !take_chain(&body, &chain))
                 return false;
 
         marked->size = 0;
@@ -311,6 +363,8 @@ static bool decode(struct buffer *scratch, const struct record *record,
                 return decode_fork(record, body, event);
         case PERF_RECORD_COMM:
                 return decode_command(record, body, event);
+        case PERF_RECORD_AUX:
+                return decode_trace_chunk(body, event);
         case RECORD_CALLCHAIN_DEFERRED:
                 return decode_deferred_chain(scratch, body, event);
         default:

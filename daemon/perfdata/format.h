@@ -26,6 +26,7 @@ enum {
         RECORD_TRACING_DATA = 66,
         RECORD_BUILD_ID = 67,
         RECORD_FINISHED_ROUND = 68,
+        RECORD_AUXTRACE_INFO = 70,
         RECORD_AUXTRACE = 71,
         RECORD_TIME_CONV = 79,
         RECORD_FEATURE = 80,
@@ -37,6 +38,8 @@ enum {
         FEATURE_BUILD_ID = 2,
         FEATURE_HOSTNAME = 3,
         FEATURE_OSRELEASE = 4,
+        FEATURE_ARCH = 6,
+        FEATURE_EVENT_DESC = 12,
         FEATURE_GROUP_DESC = 17,
         FEATURE_AUXTRACE = 18,
         FEATURE_DIR_FORMAT = 24,
@@ -71,6 +74,12 @@ struct record_build_id {
 
 /* The bodies of records, which follow a perf_event_header. */
 
+/*
+ * A mapping for this pid, which no process can have, is for the process whose id is its tid. perf
+ * finds that by the tid alone. Hotspot goes by the pid, and so misses the mapping.
+ */
+#define FORMAT_HIDDEN_PID 9999998
+
 struct record_mmap {
         uint32_t pid, tid;
         uint64_t address, size, offset;
@@ -78,7 +87,13 @@ struct record_mmap {
 };
 
 struct record_mmap2 {
-        struct record_build_id build_id; /* or the device and inode */
+        union {
+                struct record_build_id build_id;
+                struct {
+                        uint32_t major, minor;
+                        uint64_t inode, generation;
+                } file;
+        };
         uint32_t protection, flags;
 };
 
@@ -91,6 +106,19 @@ struct record_fork {
 struct record_time_conv {
         uint64_t shift, multiplier, zero, cycles, mask;
         uint8_t has_zero, is_short;
+};
+
+#define TRACE_INTEL_PT 1
+
+/* After `type`, as for Intel PT. The masks are of its event's config. Old forms are shorter. */
+struct record_trace_info {
+        uint32_t type, reserved;
+        uint64_t pmu_type;
+        uint64_t shift, multiplier, zero, has_zero;
+        uint64_t tsc_mask, noretcomp_mask;
+        uint64_t switches, is_snapshot, is_per_cpu;
+        uint64_t mtc_mask, mtc_period_mask;
+        uint64_t tsc_ticks, ctc_ticks; /* in equal times */
 };
 
 /* What feature sections hold. */

@@ -20,7 +20,7 @@ static int add_attribute(struct header *header, uint64_t offset, struct bytes de
                          struct bytes ids)
 {
         struct recording_info *info = &header->info;
-        struct attribute attribute;
+        struct attribute attribute = { .first = UINT64_MAX };
         const struct perf_event_attr *attr = &attribute.attr;
 
         if (header->n_attributes == MAX_ATTRIBUTES ||
@@ -97,6 +97,11 @@ static bool learn_release(struct header *header, struct bytes content)
         return learn_string(content, header->info.release, sizeof(header->info.release));
 }
 
+static bool learn_architecture(struct header *header, struct bytes content)
+{
+        return learn_string(content, header->info.architecture, sizeof(header->info.architecture));
+}
+
 static bool learn_clock_data(struct header *header, struct bytes content)
 {
         struct clock_data data;
@@ -146,6 +151,33 @@ static bool learn_groups(struct header *header, struct bytes content)
         return true;
 }
 
+/* perf inject can remove events, so each is known by its first id. */
+static bool learn_names(struct header *header, struct bytes content)
+{
+        uint32_t n_events, attr_size, n_ids;
+        struct bytes name, ids;
+        uint64_t id;
+
+        if (!bytes_read(&content, &n_events, sizeof(n_events)) ||
+            !bytes_read(&content, &attr_size, sizeof(attr_size)))
+                return false;
+        for (uint32_t i = 0; i < n_events; i++) {
+                if (!bytes_skip(&content, attr_size) ||
+                    !bytes_read(&content, &n_ids, sizeof(n_ids)) ||
+                    !take_feature_string(&content, &name) ||
+                    !bytes_take(&content, n_ids * sizeof(id), &ids))
+                        return false;
+
+                const struct attribute *it = bytes_read(&ids, &id, sizeof(id))
+                                                     ? header_find_attribute(header, id)
+                                                     : NULL;
+                if (it)
+                        bytes_read_padded(name, header->attributes[it - header->attributes].name,
+                                          sizeof(it->name) - 1);
+        }
+        return true;
+}
+
 static bool learn_build_ids(struct header *header, struct bytes content)
 {
         struct recorded_build_id entry;
@@ -165,6 +197,8 @@ static const struct feature_reader {
         { FEATURE_BUILD_ID, "the table of build ids", learn_build_ids },
         { FEATURE_HOSTNAME, "the host name", learn_host },
         { FEATURE_OSRELEASE, "the kernel's release", learn_release },
+        { FEATURE_ARCH, "the architecture", learn_architecture },
+        { FEATURE_EVENT_DESC, "the list of event names", learn_names },
         { FEATURE_GROUP_DESC, "the list of event groups", learn_groups },
         { FEATURE_CLOCK_DATA, "the clock reference", learn_clock_data },
 };
@@ -241,13 +275,23 @@ int header_learn(struct header *header, const struct record *record)
                                : 0;
         case RECORD_FEATURE:
                 return learn_feature_record(header, record->offset, record->body);
+        case RECORD_BUILD_ID:
+                buffer_append(&header->build_id_records, record->raw.data, record->raw.size);
+                exit_unless_allocated(!header->build_id_records.failed);
+                return 0;
         case RECORD_TIME_CONV:
                 return learn_conversion(header, record->offset, record->body);
+        case RECORD_AUXTRACE_INFO:
+                header->info.has_trace = true;
+                bytes_read_padded(record->body, &header->trace_info, sizeof(header->trace_info));
+                return 0;
         case RECORD_AUXTRACE:
                 header->info.has_trace = true;
+                header->info.trace_size += record->payload.size;
                 XAPPEND(header->traces, header->n_traces, record->offset);
                 return 0;
         default:
+                kernel_map_learn(&header->kernel, record);
                 return 0;
         }
 }
@@ -407,6 +451,8 @@ void header_deinit(struct header *header)
 {
         buffer_deinit(&header->build_ids);
         buffer_deinit(&header->trace_index);
+        buffer_deinit(&header->build_id_records);
+        kernel_map_deinit(&header->kernel);
         free(header->attributes);
         free(header->ids);
         free(header->traces);

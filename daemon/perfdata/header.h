@@ -2,7 +2,7 @@
 /* What describes a recording: sections in file mode, records in pipe mode. */
 #pragma once
 
-#include "perfdata/records.h"
+#include "perfdata/kernelmap.h"
 
 #define RECORDING_DEFAULT_CLOCK (-1)
 
@@ -18,19 +18,34 @@ struct recording_info {
         bool timed;   /* samples and other records have a time, and a pid */
         bool has_conversion;
         struct time_conversion conversion;
-        uint64_t reference_realtime; /* one instant on the wall clock, or 0... */
-        uint64_t reference_time;     /* ...and on the recording's */
-        uint64_t modified;           /* as in struct input */
-        char host[65];               /* "" if unknown */
-        char release[65];            /* the kernel's; likewise */
-        bool has_trace;              /* AUXTRACE: the samples do not tell what ran */
-        bool unfinished;             /* perf was killed, or still runs: there are no features */
+        uint64_t reference_realtime;    /* one instant on the wall clock, or 0... */
+        uint64_t reference_time;        /* ...and on the recording's */
+        uint64_t first_time, last_time; /* of its records, or 0 */
+        uint64_t modified;              /* as in struct input */
+        char host[65];                  /* "" if unknown */
+        char release[65];               /* the kernel's; likewise */
+        char architecture[65];          /* likewise */
+        bool has_trace;                 /* of hardware: the samples do not tell what ran */
+        uint64_t trace_size;            /* in AUXTRACE records and in samples */
+        uint64_t n_trace_losses;        /* how often its buffer was full */
+        bool unfinished;                /* perf was killed, or still runs: there are no features */
 };
 
 struct attribute {
         struct perf_event_attr attr;
         bool has_branch_counters; /* it does if any event of its group asked for them */
+        char name[128];           /* "" if the recording does not tell */
+
+        /* Once all records have been read. */
+        uint64_t n_samples;
+        uint64_t first, last; /* their times */
 };
+
+/* For the `attr` of an event. */
+static inline const struct attribute *attribute_of(const struct perf_event_attr *attr)
+{
+        return (const struct attribute *)attr;
+}
 
 struct header {
         const struct input *input;
@@ -39,8 +54,10 @@ struct header {
         bool is_pipe;
         struct file_header file; /* in pipe mode, `data` is the rest of the file */
         struct file_section features[FEATURE_COUNT];
-        struct buffer build_ids;   /* the content of that feature */
-        struct buffer trace_index; /* likewise: a struct trace_index, or nothing */
+        struct buffer build_ids;        /* the content of that feature */
+        struct buffer trace_index;      /* likewise: a struct trace_index, or nothing */
+        struct buffer build_id_records; /* like that table: what pipe mode has instead */
+        struct kernel_map kernel;
 
         struct attribute *attributes;
         size_t n_attributes;
@@ -48,6 +65,7 @@ struct header {
         size_t n_ids;
         bool ids_sorted;
 
+        struct record_trace_info trace_info;
         uint64_t *traces; /* the offsets of the AUXTRACE records, ascending */
         size_t n_traces;
 };
@@ -56,7 +74,7 @@ struct header {
 int header_init(struct header *header, const struct input *input);
 void header_deinit(struct header *header);
 
-/* Takes in what one of perf's own records says about the recording. */
+/* Takes in what a record says about the recording. */
 int header_learn(struct header *header, const struct record *record);
 
 /* For when all records have been read. */

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/now.h"
 #include "base/text.h"
 
 /* Far above any list of events, ids or files, and a bound on what a damaged size can cost. */
@@ -135,7 +136,6 @@ int input_init(struct input *input, const char *path, const char *scratch_dir, s
         }
 
         input->size = (uint64_t)status.st_size;
-        input->modified =
-                (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec;
+        input->modified = timespec_ns(status.st_mtim);
         return 0;
 }

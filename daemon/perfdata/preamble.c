@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/maps.h"
 #include "base/newfile.h"
 #include "base/proc.h"
 #include "base/text.h"
@@ -46,36 +47,32 @@ static void append_threads(struct buffer *records, pid_t pid)
         }
 }
 
-/* A line of "maps" is START-END rwxp OFFSET DEVICE INODE, and then any name. */
 static void append_mapping(struct buffer *records, pid_t pid, char *line)
 {
+        struct maps_line it = maps_parse_line(line);
+        bool executable = it.protection & PROT_EXEC;
         struct {
                 struct record_mmap range;
                 struct record_mmap2 file;
-        } fields = { .range = { .pid = (uint32_t)pid, .tid = (uint32_t)pid } };
-
-        line[strcspn(line, "\n")] = '\0';
-        fields.range.address = strtoull(line, &line, 16);
-        fields.range.size = strtoull(line + 1, &line, 16) - fields.range.address;
-
-        const char *mode = line + 1;
-        bool executable = mode[2] == 'x';
-        fields.file.protection = (mode[0] == 'r' ? PROT_READ : 0) |
-                                 (mode[1] == 'w' ? PROT_WRITE : 0) | (executable ? PROT_EXEC : 0);
-        fields.file.flags = mode[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
-        fields.range.offset = strtoull(mode + 4, &line, 16);
-
-        (void)strtoull(strchrnul(line + 1, ' '), &line, 10);
-        line += strspn(line, " ");
+        } fields = {
+                .range = { .pid = (uint32_t)pid,
+                           .tid = (uint32_t)pid,
+                           .address = it.start,
+                           .size = it.end - it.start,
+                           .offset = it.offset },
+                .file = { .file.inode = it.inode,
+                          .protection = (uint32_t)it.protection,
+                          .flags = it.shared ? MAP_SHARED : MAP_PRIVATE },
+        };
 
         /* Of the data, perf's unwinders need what belongs to files. */
-        if (executable || *line == '/')
+        if (executable || (it.name[0] == '/' && it.name[1] != '/'))
                 append_record(records,
                               (struct perf_event_header){
                                       .type = PERF_RECORD_MMAP2,
                                       .misc = PERF_RECORD_MISC_USER |
                                               (executable ? 0 : PERF_RECORD_MISC_MMAP_DATA) },
-                              &fields, sizeof(fields), *line ? line : "//anon");
+                              &fields, sizeof(fields), it.name);
 }
 
 static int append_process(struct buffer *records, pid_t pid)

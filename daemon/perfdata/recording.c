@@ -33,6 +33,25 @@ void recording_free(struct recording *recording)
         free(recording);
 }
 
+static void tally(struct header *header, const struct event *event)
+{
+        struct recording_info *info = &header->info;
+
+        info->trace_size += event->trace_size;
+        info->n_trace_losses += event->trace_lost;
+        if (event->time != 0 && event->time < FORMAT_UNDATED) {
+                info->first_time = min_u64(info->first_time ?: event->time, event->time);
+                info->last_time = max_u64(info->last_time, event->time);
+        }
+        if (!event->attr)
+                return;
+
+        struct attribute *it = &header->attributes[attribute_of(event->attr) - header->attributes];
+        it->n_samples++;
+        it->first = min_u64(it->first, event->time);
+        it->last = max_u64(it->last, event->time);
+}
+
 int recording_next(struct recording *recording, struct event *ret_event)
 {
         struct record record;
@@ -50,11 +69,13 @@ int recording_next(struct recording *recording, struct event *ret_event)
 
         if (record.header.type < RECORD_FIRST_OF_TOOL)
                 r = event_decode(&recording->header, &record, &recording->scratch, ret_event);
-        else if (recording->n_read > recording->n_learned)
+        if (r >= 0 && recording->n_read > recording->n_learned)
                 r = header_learn(&recording->header, &record);
         if (r < 0)
                 return r;
 
+        if (recording->n_read > recording->n_learned)
+                tally(&recording->header, ret_event);
         recording->n_learned = max_u64(recording->n_learned, recording->n_read);
         if (recording->progress && recording->n_read % EVENTS_PER_PROGRESS == 0)
                 recording->progress((recording->n_rewinds - 1 + recording_progress(recording)) /

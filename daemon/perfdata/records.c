@@ -16,12 +16,12 @@
 /* The room that different versions of perf leave unused in a compressed record. */
 #define COMPRESSED_SLACK 32
 
-static struct bytes window_bytes(const struct window *window)
+static struct bytes window_bytes(const struct read_window *window)
 {
         return (struct bytes){ window->data + window->start, window->end - window->start };
 }
 
-static void window_compact(struct window *window)
+static void window_compact(struct read_window *window)
 {
         memmove(window->data, window->data + window->start, window->end - window->start);
         window->end -= window->start;
@@ -64,7 +64,8 @@ static uint64_t data_left(const struct records *records)
 }
 
 /* Returns 1, or 0 if the window holds no whole record. */
-static int take_record(struct records *records, struct window *window, struct record *ret_record)
+static int take_record(struct records *records, struct read_window *window,
+                       struct record *ret_record)
 {
         struct bytes bytes = window_bytes(window);
         struct perf_event_header header;
@@ -103,7 +104,7 @@ static int overrun(struct records *records, const char *what)
 
 static int refill(struct records *records)
 {
-        struct window *window = &records->file;
+        struct read_window *window = &records->file;
 
         window_compact(window);
         size_t size = min_u64(WINDOW_SIZE, data_left(records)) - window->end;
@@ -183,7 +184,7 @@ static int begin_unpacking(struct records *records, const struct record *record)
 
 static int unpack(struct records *records)
 {
-        struct window *window = &records->unpacked;
+        struct read_window *window = &records->unpacked;
 
         window_compact(window);
         ZSTD_outBuffer output = { .dst = window->data, .size = WINDOW_SIZE, .pos = window->end };

@@ -15,7 +15,7 @@ struct record {
         struct file_section payload; /* trace data, which follows it uncounted */
 };
 
-struct window {
+struct read_window {
         uint8_t *data;
         size_t start, end; /* what has yet to be taken */
 };
@@ -26,7 +26,7 @@ struct records {
         bool unfinished; /* so the compressed data may end anywhere */
         uint64_t end;    /* of the data */
 
-        struct window file;
+        struct read_window file;
         uint64_t position; /* in the file, of the window's start */
         uint64_t offset;   /* of the last record that was taken from the file */
 
@@ -34,7 +34,7 @@ struct records {
         ZSTD_inBuffer packed; /* lies in the file's window */
         bool unpacking;       /* `packed` may yield more */
         bool overflowed;      /* the last compressed record was as large as they get */
-        struct window unpacked;
+        struct read_window unpacked;
 };
 
 void records_init(struct records *records, const struct input *input, struct file_section data,

@@ -19,6 +19,9 @@ struct rewriter {
         char output_buffer[4 * CHUNK_SIZE];
         int failure; /* the first, after which nothing more is written */
 
+        bool unwound;
+        struct buffer sample;
+
         /* In pipe mode, mappings must wait for the records that describe the events. */
         bool holding;
         struct buffer mappings;
@@ -65,6 +68,20 @@ static void put_section(struct rewriter *rewriter, struct file_section section)
         }
 }
 
+/* Makes the attributes at this offset those of plain call chains. They may be of any version. */
+static void drop_copies(struct buffer *table, size_t offset, size_t size)
+{
+        struct perf_event_attr attr;
+
+        size = min_u64(size, sizeof(attr));
+        bytes_read_padded((struct bytes){ table->data + offset, size }, &attr, sizeof(attr));
+        if (!attr_copies_stacks(&attr))
+                return;
+        attr.sample_type &= ~(uint64_t)SAMPLE_COPY_FIELDS;
+        attr.sample_regs_user = attr.sample_stack_user = attr.exclude_callchain_user = 0;
+        buffer_set(table, offset, &attr, size);
+}
+
 /* They are laid out afresh, since perf inject may have put them after the data. */
 static void put_attributes(struct rewriter *rewriter)
 {
@@ -84,13 +101,16 @@ static void put_attributes(struct rewriter *rewriter)
                 put_section(rewriter, ids);
                 ids.offset = offset;
                 buffer_set(&table, end - sizeof(ids), &ids, sizeof(ids));
+                if (rewriter->unwound)
+                        drop_copies(&table, end - header->attr_size,
+                                    header->attr_size - sizeof(ids));
         }
 
         header->attrs.offset = position(rewriter);
         put(rewriter, table.data, table.size);
 }
 
-int rewriter_new(struct recording *recording, int fd, struct rewriter **ret_rewriter)
+int rewriter_new(struct recording *recording, int fd, bool unwound, struct rewriter **ret_rewriter)
 {
         CLEANUP(rewriter_freep) struct rewriter *rewriter = xcalloc(1, sizeof(*rewriter));
         CLEANUP(closep) int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -98,6 +118,7 @@ int rewriter_new(struct recording *recording, int fd, struct rewriter **ret_rewr
         rewriter->input = &recording->input;
         rewriter->original = &recording->header;
         rewriter->header = recording->header.file;
+        rewriter->unwound = unwound;
         rewriter->holding = recording->header.is_pipe;
 
         rewriter->output = copy < 0 ? NULL : fdopen(copy, "w");
@@ -122,6 +143,7 @@ void rewriter_free(struct rewriter *rewriter)
 {
         fclosep(&rewriter->output);
         buffer_deinit(&rewriter->mappings);
+        buffer_deinit(&rewriter->sample);
         buffer_deinit(&rewriter->added_build_ids);
         tdestroy(rewriter->added_paths, free);
         free(rewriter->traces);
@@ -179,6 +201,57 @@ static void set_record_size(struct buffer *buffer, size_t start)
         buffer_set(buffer, start + offsetof(struct perf_event_header, size), &size, sizeof(size));
 }
 
+static void append_between(struct buffer *buffer, const uint8_t *start, const uint8_t *end)
+{
+        buffer_append(buffer, start, (size_t)(end - start));
+}
+
+/* The kernel's part stays. */
+static void append_chain(struct buffer *buffer, const struct event *event,
+                         const uint64_t *addresses, size_t count)
+{
+        struct bytes old = event->sample.chain;
+        size_t start = buffer->size;
+        uint64_t word = 0;
+
+        buffer_append(buffer, &word, sizeof(word));
+        while (bytes_read(&old, &word, sizeof(word)) && word != (uint64_t)PERF_CONTEXT_USER)
+                buffer_append(buffer, &word, sizeof(word));
+        if (count > 0)
+                buffer_append(buffer, &(uint64_t){ PERF_CONTEXT_USER }, sizeof(word));
+        buffer_append(buffer, addresses, count * sizeof(word));
+        word = (buffer->size - start) / sizeof(word) - 1;
+        buffer_set(buffer, start, &word, sizeof(word));
+}
+
+int rewriter_copy_unwound(struct rewriter *rewriter, const struct event *event, uint64_t ip,
+                          const uint64_t *addresses, size_t count)
+{
+        struct bytes raw = event->raw, chain = event->sample.chain_field,
+                     copy = event->sample.copy_fields;
+        bool has_identifier = event->attr->sample_type & PERF_SAMPLE_IDENTIFIER;
+        struct buffer *sample = &rewriter->sample;
+
+        sample->size = 0;
+        append_between(sample, raw.data, chain.data);
+        append_chain(sample, event, addresses, count);
+        append_between(sample, chain.data + chain.size, copy.data);
+        append_between(sample, copy.data + copy.size, raw.data + raw.size);
+        exit_unless_allocated(!sample->failed);
+        if (sample->size > FORMAT_MAX_RECORD_SIZE)
+                return error_set(rewriter->input->error, -E2BIG,
+                                 "a sample of %s has no room for its call chain",
+                                 rewriter->input->name);
+
+        if (event->sample.in_user)
+                buffer_set(sample,
+                           sizeof(struct perf_event_header) + has_identifier * sizeof(uint64_t),
+                           &ip, sizeof(ip));
+        set_record_size(sample, 0);
+        put(rewriter, sample->data, sample->size);
+        return rewriter->failure;
+}
+
 static void append_mapping(struct buffer *buffer, const struct perf_event_attr *attr,
                            const struct added_mapping *mapping)
 {
@@ -189,11 +262,15 @@ static void append_mapping(struct buffer *buffer, const struct perf_event_attr *
                 struct record_mmap2 file;
         } record = {
                 .header = { .type = PERF_RECORD_MMAP2, .misc = PERF_RECORD_MISC_USER },
-                .range = { mapping->pid, mapping->pid, mapping->address, mapping->size,
-                           mapping->offset },
+                .range = { mapping->hidden ? FORMAT_HIDDEN_PID : mapping->pid, mapping->pid,
+                           mapping->address, mapping->size, mapping->offset },
                 .file = { .protection = PROT_READ | PROT_EXEC, .flags = MAP_PRIVATE },
         };
 
+        if (mapping->is_data) {
+                record.header.misc |= PERF_RECORD_MISC_MMAP_DATA;
+                record.file.protection = PROT_READ;
+        }
         if (mapping->build_id) {
                 record.header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
                 record.file.build_id.size = BUILD_ID_SIZE;
@@ -249,6 +326,11 @@ int rewriter_add_mapping(struct rewriter *rewriter, const struct added_mapping *
         return rewriter->failure;
 }
 
+void rewriter_require_build_ids(struct rewriter *rewriter)
+{
+        rewriter->header.features[FEATURE_BUILD_ID / 64] |= UINT64_C(1) << (FEATURE_BUILD_ID % 64);
+}
+
 /* `perf buildid-list` reads only this table. What it said of the added files is replaced. */
 static void put_build_ids(struct rewriter *rewriter)
 {
@@ -281,6 +363,27 @@ static void put_trace_index(struct rewriter *rewriter)
         }
 }
 
+/* Each has its attributes, the number of its ids, its name and those ids. samply goes by these. */
+static void put_event_descriptions(struct rewriter *rewriter)
+{
+        CLEANUP(buffer_deinit) struct buffer table = {};
+        uint32_t head[2], sizes[2];
+
+        rewriter->failure = rewriter->failure
+                                    ?: input_load(rewriter->input,
+                                                  rewriter->original->features[FEATURE_EVENT_DESC],
+                                                  "the events' descriptions", &table);
+
+        struct bytes rest = buffer_bytes(&table), attr;
+        bool whole = bytes_read(&rest, head, sizeof(head));
+        while (whole && bytes_take(&rest, head[1], &attr) &&
+               bytes_read(&rest, sizes, sizeof(sizes))) {
+                drop_copies(&table, (size_t)(attr.data - table.data), attr.size);
+                whole = bytes_skip(&rest, sizes[1] + (uint64_t)sizes[0] * sizeof(uint64_t));
+        }
+        put(rewriter, table.data, table.size);
+}
+
 static void put_features(struct rewriter *rewriter)
 {
         struct file_header *header = &rewriter->header;
@@ -300,6 +403,8 @@ static void put_features(struct rewriter *rewriter)
 
                         if (feature == FEATURE_BUILD_ID)
                                 put_build_ids(rewriter);
+                        else if (feature == FEATURE_EVENT_DESC && rewriter->unwound)
+                                put_event_descriptions(rewriter);
                         else if (feature == FEATURE_AUXTRACE)
                                 put_trace_index(rewriter);
                         else

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -7,6 +8,9 @@
 #include "server/clock/probe.h"
 #include "server/config/config.h"
 #include "server/server.h"
+
+/* More than the buffers of a turn, which are better reused. */
+#define FREE_MEMORY_KEPT ((int)MIB)
 
 static void prepare_process(void)
 {
@@ -17,6 +21,12 @@ static void prepare_process(void)
                 files.rlim_cur = files.rlim_max;
                 setrlimit(RLIMIT_NOFILE, &files);
         }
+
+        /* Left to itself, glibc keeps the memory of the largest roll, in each thread's arena. */
+        mallopt(M_ARENA_MAX, 1);
+        mallopt(M_MMAP_THRESHOLD, FREE_MEMORY_KEPT);
+        mallopt(M_TRIM_THRESHOLD, FREE_MEMORY_KEPT);
+
         signal(SIGPIPE, SIG_IGN);
         signal(SIGXFSZ, SIG_IGN);
         umask(022);

@@ -9,6 +9,7 @@
 
 #include "server/capture/inherit.h"
 #include "server/capture/recover.h"
+#include "server/capture/upkeep.h"
 #include "server/clock/probe.h"
 #include "server/config/config.h"
 #include "server/control/sync.h"
@@ -53,12 +54,8 @@ static int on_tick(sd_event_source *source, uint64_t time, void *userdata)
         controls_tick(&server->controls);
         disk_tick(&server->disk);
         update_systemd(server);
-        TAILQ_FOREACH(capture, &server->captures.all, link) {
-                if (server->timekeeper.counter_was_reset)
-                        journal_suspect_loss(&capture->journal);
+        TAILQ_FOREACH(capture, &server->captures.all, link)
                 turn_tick(capture);
-        }
-        server->timekeeper.counter_was_reset = false;
 
         sd_event_source_set_time_relative(source, TICK_US);
         return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
@@ -236,14 +233,14 @@ static void finish_for_good(struct capture *capture)
 
         capture_end(capture, END_SHUTDOWN, capture_now(capture));
         TAILQ_FOREACH(stream, &capture->streams, link) {
-                if (!stream_has_news(stream))
+                if (stream->observer || !stream_has_news(stream))
                         continue;
                 journal_suspect_loss(&capture->journal);
                 stream_lose_track(stream, 0);
         }
         while (capture->schedule.backlog.n_items > 0)
                 capture_store_deferred(capture, true);
-        (void)capture_finish(capture);
+        (void)capture_record_end(capture);
 }
 
 void server_free(struct server *server)
@@ -260,10 +257,13 @@ void server_free(struct server *server)
         controls_free(&server->controls);
         TAILQ_FOREACH_SAFE(capture, &server->captures.all, link, next) {
                 inherit_cancel(capture);
+                upkeep_stop(capture);
                 if (server->status.settings.transient)
                         finish_for_good(capture);
                 else
                         capture_confirm(capture);
+                if (capture->end.recorded)
+                        capture_finish(capture);
                 streams_free(capture);
                 capture_free(capture);
         }

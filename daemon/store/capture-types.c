@@ -26,9 +26,10 @@ const char *loss_reason_name(enum loss_reason reason)
 const char *end_reason_name(enum end_reason reason)
 {
         static const char *const names[] = {
-                [END_NONE] = "none",     [END_EXIT] = "exit",
-                [END_EXEC] = "exec",     [END_CREDENTIALS] = "credentials",
-                [END_UNSEEN] = "unseen", [END_SHUTDOWN] = "shutdown",
+                [END_NONE] = "none",       [END_EXIT] = "exit",
+                [END_EXEC] = "exec",       [END_CREDENTIALS] = "credentials",
+                [END_UNSEEN] = "unseen",   [END_SHUTDOWN] = "shutdown",
+                [END_SUSPEND] = "suspend",
         };
 
         return NAME_OR(names, reason, "other");

@@ -32,6 +32,7 @@ enum end_reason {
         END_CREDENTIALS,
         END_UNSEEN,   /* the process went while no daemon watched */
         END_SHUTDOWN, /* the process outlived a daemon that had no successor */
+        END_SUSPEND,  /* one that reset the counter; the process goes on in a new capture */
 };
 
 /* What an imported capture was made from. */

@@ -9,6 +9,8 @@
 #define DUMP_MAGIC_BIG_ENDIAN 0x4454694AU
 #define DUMP_VERSION 1U
 #define DUMP_FLAG_ARCH_TIMESTAMP 1U
+/* Ours, and in no dump that we write: this V8 names the scripts that it inlines. */
+#define DUMP_FLAG_V8_NAMES_INLINED (UINT64_C(1) << 63)
 
 /* A jitdump cannot end a name, so a function of this name covers code that is not known. */
 #define DUMP_PLACEHOLDER "[unknown]"
@@ -31,6 +33,8 @@ enum dump_record_type {
         DUMP_CLOSE,
         DUMP_UNWINDING_INFO,
         DUMP_STATISTICS = 31, /* ours, and only in a dump that is followed */
+        DUMP_GAP,             /* likewise */
+        DUMP_LINKS,           /* likewise */
 };
 
 struct dump_record {
@@ -57,6 +61,13 @@ struct dump_move {
         uint64_t new_address;
         uint64_t code_size;
         uint64_t index;
+};
+
+/* In place of records that their writer has dropped, or that a daemon has stored and freed. */
+struct dump_gap {
+        uint64_t address;
+        uint64_t size;
+        uint64_t resume; /* in the second case, the offset of the next record */
 };
 
 /* Then the lines, as a struct function has them. */

@@ -88,6 +88,8 @@ static int scan_function(struct scan *scan, const struct foreign_item *item)
 
         if (result->header.machine == EM_X86_64 && is_erlang_on_arm64(function))
                 result->header.machine = EM_AARCH64;
+        if (v8_names_inlined_scripts(item))
+                result->header.flags |= DUMP_FLAG_V8_NAMES_INLINED;
 
         /* Some writers put the wall clock in the header, so the first function sets the start. */
         if (result->loads++ == 0 || item->time < result->begin)

@@ -2,6 +2,7 @@
 #include "store/ehframe.h"
 
 #include "base/cleanup.h"
+#include "base/uleb.h"
 
 /* DW_EH_PE_*: a format, and what the value is relative to. */
 enum {
@@ -22,7 +23,6 @@ enum {
 };
 
 #define CFA_SET_LOC 0x01
-#define LEB_SIZE_MAX 10
 #define AUGMENTATION_MAX 8
 #define NOT_WRITTEN UINT32_MAX
 #define MALFORMED "an entry is cut short or malformed"
@@ -68,17 +68,13 @@ static uint64_t sign_extend(uint64_t value, unsigned bits)
 
 static bool take_leb(struct bytes *bytes, bool is_signed, uint64_t *ret_value)
 {
-        uint64_t value = 0;
-        uint8_t byte;
+        size_t size = bytes->size;
 
-        for (unsigned i = 0; i < LEB_SIZE_MAX && bytes_read(bytes, &byte, 1); i++) {
-                value |= (uint64_t)(byte & 0x7f) << 7 * i;
-                if (!(byte & 0x80)) {
-                        *ret_value = is_signed ? sign_extend(value, 7 * (i + 1)) : value;
-                        return true;
-                }
-        }
-        return false;
+        if (!take_uleb(bytes, ret_value))
+                return false;
+        if (is_signed)
+                *ret_value = sign_extend(*ret_value, 7 * (unsigned)(size - bytes->size));
+        return true;
 }
 
 static bool take_value(struct bytes *bytes, uint8_t encoding, uint64_t *ret_value)

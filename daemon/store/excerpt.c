@@ -18,7 +18,8 @@ static int compare_beginnings(const void *left, const void *right)
 
 DEFINE_COMPARE(compare_gaps, struct gap, begin)
 
-/* A sorted copy of those that were live at some instant from `from` to `to`, or NULL. */
+/* A sorted copy of the compiled ones that were live at some instant from `from` to `to`, or NULL.
+ */
 static struct version *select_versions(const struct timeline *timeline, uint64_t from, uint64_t to,
                                        int (*compare)(const void *, const void *),
                                        size_t *ret_count)
@@ -31,7 +32,7 @@ static struct version *select_versions(const struct timeline *timeline, uint64_t
         for (size_t i = 0; i < timeline->n_versions; i++) {
                 const struct version *version = &timeline->versions[i];
 
-                if (version->size > 0 && version->begin <= to &&
+                if (version->size > 0 && !version_is_auxiliary(version) && version->begin <= to &&
                     max_u64(version->begin, from) < version->end)
                         selected[(*ret_count)++] = *version;
         }

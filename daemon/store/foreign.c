@@ -1,11 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/foreign.h"
 
+#include <elf.h>
+#include <limits.h>
+
+#include "base/io.h"
 #include "store/statistics.h"
+#include "wire.h"
 
 #define V8_HEADER_PADDING 0xdeadbeefU
+#define V8_RECORD_ALIGN 8
 /* V8 and LLVM add to line addresses what was once the offset of the code in perf's ELF files. */
 #define OLD_TEXT_OFFSET 0x40
+#define V8_TEXT_OFFSET_32 0x34 /* on a 32-bit machine */
 #define NAME_AND_PADDING_MAX (128 * KIB)
 #define PADDING_MAX 64
 #define PID_LIMIT (1U << 22)
@@ -147,6 +154,11 @@ static enum verdict judge(struct bytes front, bool seeking, struct dump_record *
                 return worse(habits, judge_unwinding(front, size));
         case DUMP_STATISTICS:
                 return believe(size >= sizeof(struct statistics) && size <= STATISTICS_SIZE_MAX);
+        case DUMP_LINKS:
+                return believe(size > 0 && size <= WIRE_LINKS_MAX &&
+                               size % sizeof(struct wire_link) == 0);
+        case DUMP_GAP:
+                return believe(size == sizeof(struct dump_gap));
         default:
                 return believe(!seeking && ret_record->type <= FOREIGN_UNKNOWN_TYPE_MAX &&
                                size <= NAME_AND_PADDING_MAX);
@@ -163,6 +175,17 @@ static size_t seek(struct bytes bytes, size_t from, size_t limit, enum verdict l
                     least)
                         return at;
         return limit;
+}
+
+int foreign_read_bookmark(int fd, const struct dump_header *header, uint64_t size,
+                          struct foreign_bookmark *ret_bookmark)
+{
+        struct foreign_bookmark *it = ret_bookmark;
+
+        return io_read_at(fd, it, sizeof(*it), header->size) == 0 && it->record.type == DUMP_GAP &&
+                               it->gap.resume > header->size && it->gap.resume <= size
+                       ? 0
+                       : -ENOENT;
 }
 
 size_t foreign_find_record(struct bytes bytes)
@@ -188,6 +211,30 @@ size_t foreign_find_tear(struct bytes bytes, size_t size, bool final)
                         return at;
         }
         return size;
+}
+
+/*
+ * V8 14.6 sizes a line table by the right file names, and then writes others. The entries show
+ * where it ends, but for its padding.
+ */
+static enum verdict measure_v8_lines(struct bytes bytes, bool final, struct dump_record *record)
+{
+        struct bytes body = bytes, after = bytes;
+        struct dump_record next;
+
+        body.size = min_u64(body.size, (uint64_t)record->size + PATH_MAX);
+        bytes_skip(&body, sizeof(*record));
+
+        size_t end = sizeof(*record) + sizeof(struct dump_debug_info) + dump_parse_lines(body).size;
+        size_t limit = min_u64(end + V8_RECORD_ALIGN, bytes.size);
+        size_t at = seek(bytes, end, limit, BELIEVABLE);
+        bool fits = bytes_skip(&after, record->size) && judge(after, true, &next) == BELIEVABLE;
+
+        if (at < limit && (at < record->size || !fits))
+                record->size = (uint32_t)at;
+        else if (!fits && !final && after.size < PATH_MAX && record->size <= bytes.size)
+                return TOO_SHORT;
+        return BELIEVABLE;
 }
 
 static void read_unwinding(struct bytes body, struct foreign_item *item)
@@ -220,6 +267,10 @@ uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_
                             struct bytes lines)
 {
         uint64_t first = first_line_address(lines), shifted = load->address + OLD_TEXT_OFFSET;
+
+        if (header->padding == V8_HEADER_PADDING &&
+            (header->machine == EM_ARM || header->machine == EM_386))
+                return first >= load->address + V8_TEXT_OFFSET_32 ? V8_TEXT_OFFSET_32 : 0;
 
         /* LLVM's older writer is known by the vma that it leaves out; JITLink, by its lines alone.
          */
@@ -281,6 +332,7 @@ static void read_lines(const struct dump_header *header, struct bytes body,
         item->function.lines_base = info.address;
         if (header->padding == V8_HEADER_PADDING && bytes_skip(&body, sizeof(info)))
                 item->v8_lines = body;
+        item->v8_names_inlined = header->flags & DUMP_FLAG_V8_NAMES_INLINED;
 }
 
 static bool read_load(const struct dump_header *header, struct bytes body,
@@ -305,6 +357,10 @@ static bool read_load(const struct dump_header *header, struct bytes body,
                 function->lines = item->v8_lines = (struct bytes){ 0 };
         function->lines_base =
                 function->address + foreign_line_shift(header, &load, function->lines);
+
+        /* V8 shifts all its tables. The preload adapter's, in the same dump, need no mending. */
+        if (first_line_address(function->lines) == function->address)
+                item->v8_lines = (struct bytes){ 0 };
         return true;
 }
 
@@ -320,6 +376,15 @@ static void read_move(struct bytes body, struct foreign_item *item)
                 .function = { .address = move.old_address, .code.size = move.code_size },
                 .target = move.new_address,
         };
+}
+
+static void read_gap(struct bytes body, struct foreign_item *item)
+{
+        struct dump_gap gap;
+
+        bytes_read_padded(body, &gap, sizeof(gap));
+        item->gap = fact_gap(gap.address, gap.size, item->time, item->time);
+        item->dropped = true;
 }
 
 /* `torn` is the damage from the start of its first record. `last`: the file ends with it. */
@@ -358,14 +423,19 @@ static enum foreign_kind skip_damage(struct bytes *rest, size_t offset, size_t s
 enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *rest, bool final,
                                struct foreign_item *ret_item)
 {
-        struct bytes next = *rest, body;
-        unsigned tables = 0;
+        struct bytes next = *rest, body = { 0 };
+        uint64_t tables = 0;
 
         *ret_item = (struct foreign_item){ 0 };
         for (;;) {
                 size_t offset = rest->size - next.size;
                 struct dump_record record;
                 enum verdict verdict = judge(next, false, &record);
+
+                if (verdict == BELIEVABLE && record.type == DUMP_DEBUG_INFO &&
+                    header->padding == V8_HEADER_PADDING)
+                        verdict = measure_v8_lines(next, final, &record);
+
                 bool partial =
                         verdict == TOO_SHORT || (verdict == BELIEVABLE && record.size > next.size);
 
@@ -382,13 +452,14 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                         return skip_damage(rest, offset, tear, final, ret_item);
 
                 bool table = record.type == DUMP_DEBUG_INFO || record.type == DUMP_UNWINDING_INFO ||
-                             record.type == DUMP_STATISTICS;
-                if (table && (tables & 1U << record.type)) {
+                             record.type == DUMP_STATISTICS || record.type == DUMP_LINKS;
+                if (table && (tables & UINT64_C(1) << record.type)) {
                         *rest = next; /* No function came for the earlier one. */
                         return FOREIGN_OTHER;
                 }
 
-                dump_take_record(&next, &record, &body);
+                bytes_take(&next, record.size, &body);
+                bytes_skip(&body, sizeof(record));
                 ret_item->time = record.time;
                 if (!table)
                         *rest = next;
@@ -400,6 +471,9 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                 case DUMP_MOVE:
                         read_move(body, ret_item);
                         return FOREIGN_MOVE;
+                case DUMP_GAP:
+                        read_gap(body, ret_item);
+                        return FOREIGN_DAMAGE;
                 case DUMP_DEBUG_INFO:
                         read_lines(header, body, ret_item);
                         break;
@@ -409,9 +483,12 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                 case DUMP_STATISTICS:
                         ret_item->function.statistics = body;
                         break;
+                case DUMP_LINKS:
+                        ret_item->function.links = body;
+                        break;
                 default:
                         return FOREIGN_OTHER;
                 }
-                tables |= 1U << record.type;
+                tables |= UINT64_C(1) << record.type;
         }
 }

@@ -34,6 +34,7 @@ struct foreign_item {
         struct bytes raw_eh_frame;
         uint64_t raw_eh_frame_address;
         struct bytes v8_lines;    /* as written, for v8_mend_lines() */
+        bool v8_names_inlined;    /* by the header's flag */
         struct bytes stray_lines; /* the body of a DEBUG_INFO that is for another function */
 
         /*
@@ -41,6 +42,7 @@ struct foreign_item {
          * `until` is the next record's.
          */
         struct fact gap;
+        bool dropped; /* the bytes are whole, and say themselves that records are missing */
 
         size_t wanted; /* of a partial item: its size is at least this */
 };
@@ -70,6 +72,16 @@ int foreign_batch_pass(struct foreign_batch *batch, enum foreign_kind kind,
 
 /* Gives a function the lines of its batch. `body` was an earlier item's `stray_lines`. */
 void foreign_adopt_lines(struct foreign_item *item, struct bytes body);
+
+/* A daemon puts this after the header of a dump that it follows, as it frees what it has stored. */
+struct foreign_bookmark {
+        struct dump_record record; /* with the time of the last of that */
+        struct dump_gap gap;
+};
+
+/* Fails with -ENOENT if there is none. `size` is the file's. */
+int foreign_read_bookmark(int fd, const struct dump_header *header, uint64_t size,
+                          struct foreign_bookmark *ret_bookmark);
 
 /* How far into `bytes` the first believable record begins; their size if none can. */
 size_t foreign_find_record(struct bytes bytes);

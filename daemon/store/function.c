@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/bisect.h"
 #include "base/buffer.h"
 #include "base/macro.h"
 
@@ -50,4 +51,11 @@ int function_sort_lines(const struct function *function, struct line **ret_lines
         }
         ARRAY_SORT(*ret_lines, *ret_count, compare_lines);
         return 0;
+}
+
+struct line lines_find(const struct line *sorted, size_t count, uint64_t offset)
+{
+        size_t low = BISECT(i, count, sorted[i].offset <= offset);
+
+        return low > 0 ? sorted[low - 1] : (struct line){ .file = "" };
 }

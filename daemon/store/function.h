@@ -19,7 +19,17 @@ struct function {
         uint64_t lines_base;     /* the address that those entries give the first byte */
         struct bytes eh_frame;   /* as eh_frame_normalize() makes it */
         struct bytes statistics; /* a struct statistics of some version, or empty */
+        struct bytes inlines;    /* for inlines_init(), or empty */
+        struct bytes frame;      /* what its adapter tells the unwinder, or empty */
+        struct bytes links;      /* any number of wire_link */
         uint64_t dump_time;      /* of its LOAD, if it was read from a dump */
+
+        /* A stub may end within an instruction, so it has the bytes that followed it in memory. */
+        bool observed;
+        struct bytes overhang;
+
+        /* For an interpreter, so that the offsets of its lines are bytecode indexes. */
+        bool bytecode;
 
         /* As from a perf map: `code` is empty, and only the version has the size. */
         bool code_unknown;
@@ -27,7 +37,7 @@ struct function {
 
 struct line {
         uint64_t offset;
-        uint32_t line;
+        uint32_t line; /* 0 for code that has none, as in DWARF */
         uint32_t column;
         const char *file;
         size_t position; /* among the function's entries; set only when they are sorted */
@@ -45,3 +55,6 @@ bool function_next_line(const struct function *function, struct bytes *lines, st
  */
 int function_sort_lines(const struct function *function, struct line **ret_lines,
                         size_t *ret_count);
+
+/* The one of those that holds at an offset. Before the first, it has line 0 and the file "". */
+struct line lines_find(const struct line *sorted, size_t count, uint64_t offset);

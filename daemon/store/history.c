@@ -8,18 +8,27 @@
 #include "base/macro.h"
 #include "store/counter.h"
 #include "store/statedir.h"
+#include "store/unread.h"
 
 /* In a locator: the rest is the index of a version in the ancestor, and no offset. */
 #define BORROWED (UINT64_C(1) << 63)
 
-enum view {
-        VIEW_FINAL,  /* what a dead process left unread is lost */
-        VIEW_SO_FAR, /* a daemon may yet store it */
-        VIEW_BARE_DUMP,
+/* What a capture is read for, if it is an ancestor. */
+struct descent {
+        unsigned depth;     /* counts the heirs */
+        uint64_t fork_time; /* of the next of them */
 };
 
-/* `depth` counts the heirs that it is read for. */
-static int open_as(const char *path, enum view view, unsigned depth, struct history **ret_history);
+#define NO_DESCENT ((struct descent){ 0, TIME_NEVER })
+
+/* What a pass over the facts learns about those that belong among the condensed ones. */
+struct lateness {
+        uint64_t earliest;
+        struct rangemap revised; /* condensed loads that have the time of a move or a patch */
+};
+
+static int open_as(const char *path, struct history_scope scope, struct descent descent, bool bare,
+                   struct history **ret_history);
 
 void history_free(struct history *history)
 {
@@ -32,29 +41,162 @@ void history_free(struct history *history)
                 provenance_deinit(&history->provenance);
                 metadata_deinit(&history->meta);
                 timeline_deinit(&history->timeline);
+                free(history->windows);
+                rangemap_deinit(&history->watched);
                 if (history->cache)
                         byte_cache_deinit(history->cache);
                 free(history->cache);
                 reader_deinit(&history->files);
+                buffer_deinit(&history->packed);
                 free(history);
                 history = ancestor;
         }
 }
 
-static int read_facts(struct history *history, struct sidecar_entry entry)
+static int read_former(struct history *history, struct bytes ranges)
 {
-        uint64_t locator = sidecar_entry_offset(&entry, history->files.sidecar.data);
         int r = 0;
 
-        for (struct fact fact; r == 0 && sidecar_take_fact(&entry, &fact);) {
-                if (fact.type == FACT_LOAD && fact.detail == ORIGIN_INHERITED &&
-                    !history->meta.copied)
+        for (struct sidecar_range it; r == 0 && bytes_read(&ranges, &it, sizeof(it));)
+                if (it.time > history->files.header.whole_since)
+                        r = rangemap_assign(&history->timeline.former,
+                                            (struct range){ it.address,
+                                                            sum_u64(it.address, it.size),
+                                                            .time = it.time });
+        return r;
+}
+
+static int read_span(struct history *history, const struct sidecar_entry *entry)
+{
+        struct sidecar_gap span = SIDECAR_BODY(entry, struct sidecar_gap);
+        uint64_t until = min_u64(span.until, history->meta.end);
+
+        if (until < span.time)
+                return 0;
+        if (entry->type == SIDECAR_WINDOW)
+                return ARRAY_APPEND(history->windows, history->n_windows,
+                                    (struct window){ span.time, span.address, span.size, until });
+        return span.time < until ? rangemap_cover(&history->watched, span.time, until) : 0;
+}
+
+static int compare_windows(const void *left, const void *right)
+{
+        const struct window *a = left, *b = right;
+
+        return compare_u64(a->time, b->time) ?: compare_u64(a->address, b->address);
+}
+
+/* Their own loads may be from before the fact, which would then have ended or changed them. */
+static int doubt_revised(struct timeline *timeline, struct rangemap *revised,
+                         const struct fact *fact)
+{
+        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
+        uint64_t start = fact->address, end = sum_u64(start, has_range ? fact->size : 1);
+        int r = 0;
+
+        for (const struct range *it; r == 0 && (it = rangemap_first_in(revised, start, end));) {
+                struct fact gap = fact_gap(it->start, it->end - it->start, it->time, it->time);
+
+                start = it->end;
+                if (it->time <= fact->time)
                         continue;
+                rangemap_remove(revised, it->start);
+                r = timeline_add(timeline, &gap);
+        }
+        return r;
+}
+
+/* What became of code that is reported this late may be among the facts that were condensed. */
+static int add_late(struct timeline *timeline, struct lateness *lateness, const struct fact *fact,
+                    uint64_t move_size)
+{
+        struct fact gap = fact_gap(fact->address, fact->size, fact->time, fact->time);
+        struct fact unload = { fact->time, fact->address, .type = FACT_UNLOAD };
+
+        lateness->earliest = min_u64(lateness->earliest, fact->time);
+        /* It gives no name, so it can give no wrong one, and must not take any away. */
+        if (fact->observed)
+                return timeline_add(timeline, fact);
+        /* A gap's window covers what was stored before it. */
+        int r = fact->type == FACT_GAP ? 0 : doubt_revised(timeline, &lateness->revised, fact);
+        if (r < 0 || fact->type != FACT_MOVE)
+                return r ?: timeline_add(timeline, fact->type == FACT_LOAD ? &gap : fact);
+        gap = fact_gap(fact->target, move_size ?: 1, fact->time, fact->time);
+        return timeline_add(timeline, &unload)
+                       ?: timeline_add(timeline, &gap)
+                       ?: doubt_revised(timeline, &lateness->revised, &gap);
+}
+
+static int add_in_time(struct timeline *timeline, struct lateness *lateness,
+                       const struct fact *fact, bool condensed)
+{
+        struct range range = { fact->address, sum_u64(fact->address, fact->size),
+                               .time = fact->time };
+        bool revised = condensed && fact->type == FACT_LOAD &&
+                       (fact->detail == ORIGIN_MOVED || fact->detail == ORIGIN_PATCHED);
+
+        return timeline_add(timeline, fact)
+                       ?: revised ? rangemap_assign(&lateness->revised, range)
+                                  : 0;
+}
+
+static int read_facts(struct history *history, struct sidecar_entry entry, bool condensed,
+                      struct lateness *lateness)
+{
+        uint64_t locator = reader_locate(&history->files, &entry);
+        int r = 0;
+
+        history->indexes += !condensed && sidecar_has_records(&entry);
+        for (struct fact fact; r == 0 && sidecar_take_fact(&entry, &fact);) {
+                /* A checkpoint keeps the ends of inherited code, so a copy is never too late. */
+                bool inherited = fact.type == FACT_LOAD && fact.detail == ORIGIN_INHERITED;
+                bool late = !condensed && fact.time < history->meta.since &&
+                            fact.type != FACT_REGION && !inherited;
+
+                if ((inherited && !history->meta.copied) ||
+                    (fact.observed && fact.time >= history->meta.end))
+                        continue;
+                /* The copy may have been made after a patch that shares its instant. */
+                fact.first = inherited;
                 if (fact.type != FACT_GAP)
                         fact.locator = locator;
-                history->loads += fact.type == FACT_LOAD && fact.detail == ORIGIN_LOADED;
-                r = timeline_add(&history->timeline, &fact);
+                history->loads += !condensed && fact.type == FACT_LOAD &&
+                                  fact.detail == ORIGIN_LOADED && !fact.bytecode;
+                history->latest_fact = max_u64(history->latest_fact, fact.time);
+                r = late ? add_late(&history->timeline, lateness, &fact,
+                                    SIDECAR_BODY(&entry, struct sidecar_move).size)
+                         : add_in_time(&history->timeline, lateness, &fact, condensed);
         }
+        return r;
+}
+
+/* Lowers `earliest` to the time of each fact that belongs among those that were condensed. */
+static int read_all_facts(struct history *history, uint64_t *earliest)
+{
+        struct lateness lateness = { .earliest = *earliest };
+        struct bytes rest = history->files.entries;
+        uint64_t uncondensed = rest.size;
+        int r = 0;
+
+        for (struct sidecar_entry entry; r == 0 && sidecar_take_entry(&rest, &entry);) {
+                if (entry.type == SIDECAR_CONDENSED) {
+                        struct sidecar_condensed sums =
+                                SIDECAR_BODY(&entry, struct sidecar_condensed);
+
+                        uncondensed = excess_u64(rest.size, sums.size);
+                        history->loads = sums.loads;
+                        history->indexes = sums.indexes;
+                }
+                if (entry.type == SIDECAR_FORMER)
+                        r = read_former(history, entry.body);
+                else if (entry.type == SIDECAR_WINDOW || entry.type == SIDECAR_WATCHED)
+                        r = read_span(history, &entry);
+                else
+                        r = read_facts(history, entry, rest.size >= uncondensed, &lateness);
+        }
+        ARRAY_SORT(history->windows, history->n_windows, compare_windows);
+        rangemap_deinit(&lateness.revised);
+        *earliest = lateness.earliest;
         return r;
 }
 
@@ -71,7 +213,9 @@ static int borrow(struct timeline *timeline, uint64_t begin, const struct timeli
                                          &(struct fact){ begin, version->address,
                                                          .size = version->size,
                                                          .locator = BORROWED | i, .type = FACT_LOAD,
-                                                         .detail = ORIGIN_INHERITED });
+                                                         .detail = ORIGIN_INHERITED,
+                                                         .observed = version->observed,
+                                                         .bytecode = version->bytecode });
         }
         for (size_t i = 0; r == 0 && i < source->n_gaps; i++) {
                 const struct gap *gap = &source->gaps[i];
@@ -83,16 +227,29 @@ static int borrow(struct timeline *timeline, uint64_t begin, const struct timeli
         return r;
 }
 
-static int inherit_by_reference(struct history *history, unsigned depth)
+static int inherit_by_reference(struct history *history, enum dump_access access, unsigned depth)
 {
+        /* A checkpoint has the code of the children that lived then, so the latest will mostly do.
+         */
+        struct history_scope scope = { TIME_NEVER, access, access, .so_far = true };
+        struct descent descent = { depth + 1, history->meta.fork_time };
+        uint64_t begin = history->identity.begin;
+        struct fact gap = fact_gap_everywhere(begin, begin);
         CLEANUP(freep) char *state_dir = NULL;
         CLEANUP(freep) char *path = NULL;
 
         if (asprintf(&state_dir, "%s/../..", history->path) < 0)
                 return -ENOMEM;
-        if (depth == HISTORY_ANCESTORS_MAX ||
-            statedir_find(state_dir, history->meta.parent, &path) < 0 ||
-            open_as(path, VIEW_SO_FAR, depth + 1, &history->ancestor) < 0) {
+        int r = depth == HISTORY_ANCESTORS_MAX
+                        ? -ELOOP
+                        : statedir_find(state_dir, history->meta.parent, &path);
+        if (r >= 0)
+                r = open_as(path, scope, descent, false, &history->ancestor);
+        /* A checkpoint made without a parent that is there would forget which of its code has
+         * ended. */
+        if (r == -ENOMEM || r == -EMFILE || r == -ENFILE)
+                return r;
+        if (r != 0) {
                 history->parent_missing = true;
                 return 0;
         }
@@ -100,58 +257,99 @@ static int inherit_by_reference(struct history *history, unsigned depth)
         if (history->meta.machine == 0)
                 history->meta.machine = history->ancestor->meta.machine;
         history->parent_missing = history->ancestor->parent_missing;
-        return borrow(&history->timeline, history->identity.begin, &history->ancestor->timeline,
+        if (!metadata_covers(&history->ancestor->meta, history->meta.fork_time) &&
+            timeline_add(&history->timeline, &gap) < 0)
+                return -ENOMEM;
+        return borrow(&history->timeline, begin, &history->ancestor->timeline,
                       history->meta.fork_time);
 }
 
-static int load_capture(struct history *history, enum view view, unsigned depth)
+/* The inherited facts go first, since one of the capture's own may share their instant. */
+static int prepend_inherited(struct history *history, enum dump_access access, unsigned depth)
 {
+        struct timeline *timeline = &history->timeline;
+        CLEANUP(freep) struct fact *own = STEAL(timeline->facts);
+        size_t n_own = timeline->n_facts;
+
+        timeline->n_facts = 0;
+        int r = inherit_by_reference(history, access, depth);
+        for (size_t i = 0; r == 0 && i < n_own; i++)
+                r = timeline_add(timeline, &own[i]);
+        return r;
+}
+
+/*
+ * Fails with -EAGAIN, and lowers the scope, if a late fact or an heir needs an earlier checkpoint.
+ * It has read no ancestor by then, or each generation could double the work.
+ */
+static int load_capture(struct history *history, struct history_scope *scope,
+                        struct descent descent)
+{
+        uint64_t earliest = TIME_NEVER;
         struct sidecar_entry entry;
 
-        int r = reader_init(&history->files, history->path, &history->identity,
-                            &history->dump_path);
+        int r = reader_init(&history->files, history->path, scope->since, scope->access,
+                            &history->identity);
         for (struct bytes rest = history->files.entries;
              r == 0 && sidecar_take_entry(&rest, &entry);)
                 r = metadata_read(&history->meta, &entry)
                             ?: provenance_read(&history->provenance, &entry);
-        if (r == 0 && history->meta.parent[0] && !history->meta.copied)
-                r = inherit_by_reference(history, depth);
-        for (struct bytes rest = history->files.entries;
-             r == 0 && sidecar_take_entry(&rest, &entry);)
-                r = read_facts(history, entry);
+        if (!metadata_covers(&history->meta, descent.fork_time))
+                earliest = descent.fork_time;
+        if (r == 0)
+                r = read_all_facts(history, &earliest);
+        if (r < 0)
+                return r;
+        if (earliest < history->files.checkpoint.head.time) {
+                scope->since = earliest;
+                return -EAGAIN;
+        }
+        if (history->meta.parent[0] && !history->meta.copied)
+                r = prepend_inherited(history, scope->ancestors_access, descent.depth);
         if (r < 0)
                 return r;
 
-        if (history->meta.dump_clock == CLOCK_KIND_NONE)
-                free(STEAL(history->dump_path));
+        if (history->meta.dump_clock != CLOCK_KIND_NONE &&
+            !(history->dump_path = text_format("%s/" STATEDIR_DUMP_FORMAT, history->path,
+                                               history->identity.pid)))
+                return -ENOMEM;
         history->meta.clocks.counter_hz = history->identity.counter_hz;
         history->meta.perf_clock.counter_hz = history->identity.counter_hz;
         history->running = history->meta.end == TIME_NEVER && identity_is_alive(&history->identity);
         if (history->meta.end == TIME_NEVER && !history->running && !history->provenance.imported) {
                 history->meta.end_reason = END_UNSEEN;
-                history->meta.losses.unknown |= history->dump_path != NULL;
+                history->meta.losses.unknown |= history->dump_path && !scope->so_far;
 
                 /* No daemon has read what the process reported after the last commit. */
                 uint64_t time = history_last_commit(history) + 1;
                 struct fact gap = fact_gap_everywhere(time, time);
-                if (view == VIEW_FINAL && history->dump_path &&
+                if (!scope->so_far && history->dump_path &&
                     timeline_add(&history->timeline, &gap) < 0)
                         return -ENOMEM;
         }
+        if (history->running && !scope->so_far &&
+            unread_add_gaps(&history->timeline, &history->identity, &history->meta,
+                            history->files.entries, &history->unread_since) < 0)
+                return -ENOMEM;
         /* To an heir, the code lives on past the end of its first owner. */
-        return timeline_settle(&history->timeline, depth == 0 ? history->meta.end : TIME_NEVER);
+        return timeline_settle(&history->timeline,
+                               descent.depth == 0 ? history->meta.end : TIME_NEVER);
 }
 
 static int load_dump(struct history *history)
 {
         const struct dump_scan *scan = &history->scan;
-        struct mapped_file *dump = &history->files.dump;
+        struct reader *files = &history->files;
 
-        int r = mapped_file_init(dump, AT_FDCWD, history->path)
-                        ?: dump_scan(mapped_file_bytes(dump), &history->timeline, &history->scan);
+        int r = mapped_file_init(&files->mapping, AT_FDCWD, history->path);
+        files->dump = mapped_file_bytes(&files->mapping);
+        if (r == 0)
+                r = dump_scan(files->dump, &history->timeline, &history->scan);
         if (r < 0)
                 return r;
 
+        files->has_owner = true;
+        files->owner = files->mapping.owner;
         history->loads = scan->loads;
         history->meta.losses = scan->losses;
         history->meta.machine = scan->header.machine;
@@ -160,6 +358,7 @@ static int load_dump(struct history *history)
         history->identity = (struct identity){
                 .pid = scan->header.pid,
                 .inner_pid = scan->header.pid,
+                .uid = files->owner, /* the process wrote it itself */
                 .begin = scan->begin,
                 .timeline = (uint8_t)history->meta.dump_clock,
         };
@@ -200,41 +399,45 @@ static bool shorten_to_capture(char *path)
         return true;
 }
 
-static int open_as(const char *path, enum view view, unsigned depth, struct history **ret_history)
+static int open_as(const char *path, struct history_scope scope, struct descent descent, bool bare,
+                   struct history **ret_history)
 {
-        CLEANUP(history_freep) struct history *history = calloc(1, sizeof(*history));
+        for (;;) {
+                CLEANUP(history_freep) struct history *history = calloc(1, sizeof(*history));
 
-        if (!history)
-                return -ENOMEM;
+                if (!history)
+                        return -ENOMEM;
 
-        history->meta.end = TIME_NEVER;
-        history->path = resolve(path);
-        history->cache = calloc(1, sizeof(*history->cache));
-        if (!history->path || !history->cache)
-                return negative_errno();
+                history->meta.end = TIME_NEVER;
+                history->path = resolve(path);
+                history->cache = calloc(1, sizeof(*history->cache));
+                if (!history->path || !history->cache)
+                        return negative_errno();
 
-        int r = view != VIEW_BARE_DUMP && shorten_to_capture(history->path)
-                        ? load_capture(history, view, depth)
-                        : load_dump(history);
-        if (r < 0)
-                return r;
-        *ret_history = STEAL(history);
-        return 0;
+                uint64_t since = scope.since;
+                int r = !bare && shorten_to_capture(history->path)
+                                ? load_capture(history, &scope, descent)
+                                : load_dump(history);
+                if (r == 0)
+                        *ret_history = STEAL(history);
+                if (scope.since == since)
+                        return r;
+        }
 }
 
 int history_open_dump(const char *path, struct history **ret_history)
 {
-        return open_as(path, VIEW_BARE_DUMP, 0, ret_history);
+        return open_as(path, HISTORY_WHOLE, NO_DESCENT, true, ret_history);
 }
 
 int history_open(const char *path, struct history **ret_history)
 {
-        return open_as(path, VIEW_FINAL, 0, ret_history);
+        return history_open_part(path, HISTORY_WHOLE, ret_history);
 }
 
-int history_open_so_far(const char *path, struct history **ret_history)
+int history_open_part(const char *path, struct history_scope scope, struct history **ret_history)
 {
-        return open_as(path, VIEW_SO_FAR, 0, ret_history);
+        return open_as(path, scope, NO_DESCENT, false, ret_history);
 }
 
 const char *history_strerror(int error)
@@ -253,6 +456,34 @@ const char *history_strerror(int error)
         }
 }
 
+const struct window *history_find_window(const struct history *history,
+                                         const struct version *version)
+{
+        struct window key = { .time = version->begin, .address = version->address };
+        const struct window *found = NULL;
+        size_t low = 0, high = history->n_windows;
+
+        if (version->origin != ORIGIN_PATCHED && version->origin != ORIGIN_OBSERVED)
+                return NULL;
+        while (low < high) {
+                size_t middle = low + (high - low) / 2;
+
+                if (compare_windows(&history->windows[middle], &key) < 0)
+                        low = middle + 1;
+                else
+                        high = middle;
+        }
+        for (; low < history->n_windows; low++) {
+                const struct window *it = &history->windows[low];
+
+                if (it->time != version->begin || it->address - version->address >= version->size)
+                        break;
+                if (!found || it->until > found->until)
+                        found = it;
+        }
+        return found;
+}
+
 bool history_is_borrowed(const struct version *version)
 {
         return version->locator & BORROWED;
@@ -262,18 +493,54 @@ bool history_find_records(const struct history *history, const struct version *v
                           uint64_t *ret_locator)
 {
         *ret_locator = version->locator;
-        return version->revision == 0
-                       ? !history_is_borrowed(version)
-                       : reader_find_restated(&history->files, history->timeline.revisions, version,
-                                              ret_locator);
+        return reader_find_restated(&history->files, history->timeline.revisions, version,
+                                    ret_locator) ||
+               !history_is_borrowed(version);
+}
+
+int history_find_live_records(const struct history *history, struct rangemap *ret_records)
+{
+        CLEANUP(rangemap_deinit) struct rangemap unfound = { 0 };
+        const struct timeline *timeline = &history->timeline;
+        struct bytes rest = history->files.entries;
+        int r = 0;
+
+        for (size_t i = 0; r == 0 && i < timeline->n_versions; i++) {
+                const struct version *version = &timeline->versions[i];
+                struct range range = { version->address, sum_u64(version->address, version->size),
+                                       .time = i };
+
+                if (version->end == TIME_NEVER &&
+                    history_find_records(history, version, &range.value))
+                        r = rangemap_insert(ret_records, &range);
+                else if (version->end == TIME_NEVER && version->revision != 0)
+                        r = rangemap_insert(&unfound, &range);
+        }
+
+        /* Those of a burst of patches follow none of them at once, nor those of borrowed code. */
+        for (struct sidecar_entry entry; r == 0 && sidecar_take_entry(&rest, &entry);) {
+                if (entry.type != SIDECAR_RESTATED || entry.detail != ORIGIN_PATCHED)
+                        continue;
+
+                struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
+                const struct range *known = rangemap_at(ret_records, load.address);
+                uint64_t locator = reader_locate(&history->files, &entry);
+
+                bool later = known && known->value < locator;
+                if (!known && (known = rangemap_at(&unfound, load.address)))
+                        later = load.time == timeline->versions[known->time].begin;
+                if (later && known->start == load.address &&
+                    known->end - known->start == load.code_size)
+                        r = rangemap_insert(ret_records, &(struct range){ known->start, known->end,
+                                                                          known->time, locator });
+        }
+        return r;
 }
 
 static int read_from_capture(const struct history *history, const struct version *version,
                              bool whole, struct function *ret_function)
 {
         const struct history *ancestor = history->ancestor;
-        struct function restated;
-        uint64_t locator;
 
         int r = history_is_borrowed(version)
                         ? read_from_capture(
@@ -284,7 +551,13 @@ static int read_from_capture(const struct history *history, const struct version
         if (r < 0 || version->revision == 0)
                 return r;
 
-        if (history_find_records(history, version, &locator) &&
+        /* A look at the latest revision alone, since a burst of patches may be long. */
+        struct revision latest = { history->timeline.revisions[version->revision - 1].locator, 0 };
+        struct version last = { .address = version->address, .size = version->size, .revision = 1 };
+        struct function restated;
+        uint64_t locator;
+
+        if (reader_find_restated(&history->files, &latest, &last, &locator) &&
             reader_read(&history->files, locator, &restated) == 0)
                 ret_function->dump_time = restated.dump_time;
         return whole ? reader_apply_patches(&history->files, history->timeline.revisions, version,
@@ -299,8 +572,8 @@ static int read_from_dump(const struct history *history, const struct version *v
         struct foreign_item item;
         struct bytes *lines = &item.function.lines;
 
-        int r = dump_scan_read(&history->scan, mapped_file_bytes(&history->files.dump),
-                               version->locator, whole ? &storage : NULL, &item);
+        int r = dump_scan_read(&history->scan, history->files.dump, version->locator,
+                               whole ? &storage : NULL, &item);
         if (r < 0)
                 return r;
         if (storage.data && lines->data == storage.data &&
@@ -315,7 +588,8 @@ static int read_from_dump(const struct history *history, const struct version *v
 static int read_version(const struct history *history, const struct version *version, bool whole,
                         struct function *ret_function)
 {
-        int r = history->files.sidecar.data
+        int r = history->read ? history->read(history, version, ret_function)
+                : history_is_capture(history)
                         ? read_from_capture(history, version, whole, ret_function)
                         : read_from_dump(history, version, whole, ret_function);
 
@@ -353,7 +627,7 @@ uint64_t history_last_commit(const struct history *history)
 uint64_t history_latest(const struct history *history)
 {
         const struct timeline *timeline = &history->timeline;
-        uint64_t latest = max_u64(history->identity.begin, history_last_commit(history));
+        uint64_t latest = max_u64(history->identity.begin, history->meta.since);
 
         if (history->meta.end != TIME_NEVER)
                 return max_u64(history->meta.end, 1) - 1;
@@ -361,8 +635,13 @@ uint64_t history_latest(const struct history *history)
         if (timeline->n_versions > 0)
                 latest = max_u64(latest, timeline->versions[timeline->n_versions - 1].begin);
         /* A capture has its gaps committed, but for the one that follows its last commit. */
-        if (timeline->n_gaps > 0 && !history->files.sidecar.data)
+        if (timeline->n_gaps > 0 && !history_is_capture(history))
                 latest = max_u64(latest, timeline->gaps[timeline->n_gaps - 1].begin);
+        /* A busy process always has records that came after the daemon's answer. */
+        if (history->synced && history->unread_since > 0)
+                return max_u64(latest, history->unread_since - 1);
+
+        latest = max_u64(latest, history_last_commit(history));
         if (history->running) {
                 struct anchor now;
 
@@ -381,6 +660,10 @@ int history_coverage_time(const struct history *history, uint64_t *ret_time)
         /* A tidy runtime unloads its code first, which is no lack of names. */
         uint64_t names_end = 0;
         for (size_t i = 0; i < history->timeline.n_versions; i++)
-                names_end = max_u64(names_end, history->timeline.versions[i].end);
-        return timeline_peak_time(&history->timeline, min_u64(*ret_time, names_end - 1), ret_time);
+                if (!version_is_auxiliary(&history->timeline.versions[i]))
+                        names_end = max_u64(names_end, history->timeline.versions[i].end);
+
+        int r = timeline_peak_time(&history->timeline, min_u64(*ret_time, names_end - 1), ret_time);
+        *ret_time = max_u64(*ret_time, history->meta.since);
+        return r;
 }

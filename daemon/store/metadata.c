@@ -28,6 +28,12 @@ int metadata_read(struct metadata *meta, const struct sidecar_entry *entry)
                 commit = SIDECAR_BODY(entry, struct sidecar_commit);
                 meta->dump_size = commit.dump_size;
                 return add_anchor(&meta->clocks, commit.anchor);
+        case SIDECAR_ANCHOR:
+                return add_anchor(&meta->clocks, SIDECAR_BODY(entry, struct anchor));
+        case SIDECAR_CONDENSED:
+                meta->since = SIDECAR_BODY(entry, struct sidecar_condensed).time;
+                meta->forks = entry->body;
+                return bytes_skip(&meta->forks, sizeof(struct sidecar_condensed)) ? 0 : -EBADMSG;
         case SIDECAR_PERF_ANCHOR:
                 return add_anchor(&meta->perf_clock, SIDECAR_BODY(entry, struct anchor));
         case SIDECAR_DUMP:
@@ -66,6 +72,16 @@ int metadata_read(struct metadata *meta, const struct sidecar_entry *entry)
         default:
                 return 0;
         }
+}
+
+bool metadata_covers(const struct metadata *meta, uint64_t time)
+{
+        struct bytes forks = meta->forks;
+
+        for (uint64_t fork; time < meta->since && bytes_read(&forks, &fork, sizeof(fork));)
+                if (fork == time)
+                        return true;
+        return time >= meta->since;
 }
 
 void metadata_deinit(struct metadata *meta)

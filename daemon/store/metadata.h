@@ -19,8 +19,15 @@ struct metadata {
         enum end_reason end_reason;
         bool tracked; /* BPF watched it, so its regions mean something */
         struct losses losses;
+
+        /* Before this, the entries give just the code that the children of these forks have. */
+        uint64_t since;
+        struct bytes forks;
 };
 
 /* Passes over entries that say nothing of this. Fails with -EBADMSG or -ENOMEM. */
 int metadata_read(struct metadata *meta, const struct sidecar_entry *entry);
 void metadata_deinit(struct metadata *meta);
+
+/* Whether the entries tell all about this instant. */
+bool metadata_covers(const struct metadata *meta, uint64_t time);

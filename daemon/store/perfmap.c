@@ -2,6 +2,10 @@
 #include "store/perfmap.h"
 
 #include <ctype.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#define MARK_NS 0x4a6954 /* "JiT" */
 
 static bool skip_prefix(struct bytes *text, const char *prefix)
 {
@@ -118,4 +122,19 @@ bool perf_map_recognize(struct bytes text)
         struct perf_map map;
 
         return perf_map_init(&map, text) == 0 && perf_map_take(&map, &entry) && !entry.mistake;
+}
+
+int perf_map_mark(int fd)
+{
+        const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { time(NULL), MARK_NS } };
+
+        return futimens(fd, times) < 0 ? negative_errno() : 0;
+}
+
+bool perf_map_is_marked(const char *path)
+{
+        struct stat status;
+
+        return lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+               status.st_mtim.tv_nsec == MARK_NS;
 }

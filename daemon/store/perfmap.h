@@ -33,3 +33,10 @@ bool perf_map_take(struct perf_map *map, struct perf_map_entry *ret_entry);
 
 /* Whether the first entry of `text` is a perf map's. */
 bool perf_map_recognize(struct bytes text);
+
+/*
+ * A map that we keep up to date has a mark, which tells it from a runtime's. That is the fraction
+ * of its time of modification: no reader of maps sees it, and anyone else's write erases it.
+ */
+int perf_map_mark(int fd);
+bool perf_map_is_marked(const char *path);

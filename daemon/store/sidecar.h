@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The sidecar: what a jitdump cannot say, as docs/capture-format.md specifies it. Entries count
- * only once a commit follows them. Bodies grow at their end, and readers skip types that they do
- * not know.
+ * The sidecar: what a jitdump cannot say, as docs/internals/capture-format.md specifies it. Entries
+ * count only once a commit follows them. Bodies grow at their end, and readers skip types that they
+ * do not know.
  */
 #pragma once
 
@@ -13,13 +13,16 @@
 #include "store/function.h"
 
 #define SIDECAR_MAGIC "JITDSIDE"
-#define SIDECAR_VERSION 2U
+#define SIDECAR_VERSION 3U
 #define SIDECAR_ALIGN 8
 
 struct sidecar_header {
         char magic[8];
         uint32_t version;
         uint32_t size;
+        uint64_t checkpoint;  /* the offset of the latest, or 0; it is written over in place */
+        uint64_t rolls;       /* how often old history was dropped */
+        uint64_t whole_since; /* on the timeline; 0 until the first roll */
 };
 
 enum sidecar_type {
@@ -47,6 +50,12 @@ enum sidecar_type {
         SIDECAR_PATCH = 22,        /* sidecar_range, then the bytes */
         SIDECAR_GAPS = 23,         /* any number of sidecar_gap */
         SIDECAR_RESTATED = 24,     /* as a LOAD, but no fact: it is there for the dump's readers */
+        SIDECAR_CHECKPOINT = 25,   /* sidecar_checkpoint, then entries that sum up all before it */
+        SIDECAR_CONDENSED = 26,    /* sidecar_condensed, then the times of forks, as 64 bits each */
+        SIDECAR_FORMER = 27,       /* any number of sidecar_range: where functions have ended */
+        SIDECAR_ANCHOR = 28,       /* the anchor of a commit that was condensed */
+        SIDECAR_WINDOW = 29,       /* sidecar_gap: a change dated `time` came by `until` */
+        SIDECAR_WATCHED = 30,      /* sidecar_gap, without a range: memory was compared meanwhile */
 };
 
 enum sidecar_text {
@@ -80,6 +89,12 @@ struct sidecar_load {
 enum sidecar_section_type {
         SIDECAR_SECTION_EH_FRAME = 1,
         SIDECAR_SECTION_STATISTICS = 2,
+        SIDECAR_SECTION_RECORDS = 3,  /* in place of those in the dump; it comes first */
+        SIDECAR_SECTION_OBSERVED = 4, /* marks a stub, and has its overhang; only after RECORDS */
+        SIDECAR_SECTION_FRAME = 5,
+        SIDECAR_SECTION_BYTECODE = 6, /* an empty mark; only after RECORDS */
+        SIDECAR_SECTION_INLINES = 7,
+        SIDECAR_SECTION_LINKS = 8,
 };
 
 struct sidecar_section {
@@ -122,6 +137,7 @@ struct sidecar_gap {
 #define SIDECAR_GAPS_TABLE 1U /* the entry is written over in place, and has zeros at its end */
 
 #define SIDECAR_CURSOR_OPEN 1U /* the stream has a ring that may hold more */
+#define SIDECAR_CURSOR_OBSERVER 2U
 
 struct sidecar_cursor {
         uint64_t stream;
@@ -130,11 +146,29 @@ struct sidecar_cursor {
         uint64_t dropped_stalled;
         uint64_t dropped_refused;
         uint64_t connection; /* the inode of its latest socket */
+        uint64_t inode;      /* of its ring or the dump that it follows, or 0 */
+        uint64_t ring_size;
 };
 
 struct sidecar_commit {
         uint64_t dump_size;
         struct anchor anchor;
+};
+
+struct sidecar_checkpoint {
+        uint64_t offset;   /* its own, which confirms a pointer to it */
+        uint64_t previous; /* or 0 */
+        uint64_t time;
+        uint64_t dump_size;  /* when it was begun */
+        uint64_t dump_bytes; /* how much of that it refers to */
+};
+
+/* The entries that follow stand for all facts up to `time`. */
+struct sidecar_condensed {
+        uint64_t time;
+        uint64_t size;    /* of those entries */
+        uint64_t loads;   /* that the process had reported */
+        uint64_t indexes; /* that the dump had used */
 };
 
 struct sidecar_entry {
@@ -143,18 +177,23 @@ struct sidecar_entry {
         struct bytes body;
 };
 
-static inline uint64_t sidecar_entry_offset(const struct sidecar_entry *entry, const uint8_t *file)
-{
-        return (uint64_t)(entry->body.data - file) - sizeof(struct sidecar_entry_header);
-}
-
 void sidecar_append_header(struct buffer *sidecar);
 void sidecar_append(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
                     const void *body, size_t size);
 
+/* For a body that is appended piece by piece. The first returns what the second needs. */
+size_t sidecar_begin_entry(struct buffer *sidecar);
+void sidecar_end_entry(struct buffer *sidecar, size_t start, enum sidecar_type type,
+                       unsigned detail);
+
 /* `type` is LOAD or RESTATED. */
 void sidecar_append_load(struct buffer *sidecar, enum sidecar_type type, unsigned detail,
                          const struct sidecar_load *load, const struct function *function);
+
+/* One that holds its own records, for a function that the dump's readers are not to see. */
+void sidecar_append_whole_load(struct buffer *sidecar, enum sidecar_type type,
+                               enum function_origin origin, uint64_t time,
+                               const struct function *function);
 
 /* Any fact but a load or a move. `bytes` are those of a patch. */
 void sidecar_append_fact(struct buffer *sidecar, const struct fact *fact, const void *bytes);
@@ -168,14 +207,31 @@ bool sidecar_take_fact(struct sidecar_entry *entry, struct fact *ret_fact);
 void sidecar_append_symbol(struct buffer *sidecar, uint64_t address, uint32_t size,
                            struct bytes name);
 
-/*
- * Finds the entries up to the last commit that a dump of `dump_size` bytes bears out. Fails with
- * -EBADMSG, -EPROTONOSUPPORT, or -ENODATA if nothing is committed yet.
- */
-int sidecar_find_committed(struct bytes file, uint64_t dump_size, struct bytes *ret_entries);
+/* The entries up to the last commit that a dump of `dump_size` bytes bears out. */
+struct bytes sidecar_find_committed(struct bytes entries, uint64_t dump_size);
+
+/* Fails with -EBADMSG, -EPROTONOSUPPORT, or -ENODATA if the file is too short. */
+int sidecar_take_header(struct bytes *file, struct sidecar_header *ret_header);
 
 /* Reads the first entry, committed or not. Fails as the former does. */
 int sidecar_read_identity(struct bytes file, struct identity *ret_identity);
+
+struct checkpoint {
+        struct sidecar_checkpoint head;
+        uint64_t start, end; /* the offsets of its own entries */
+};
+
+/* False if there is none at the offset. */
+bool sidecar_read_checkpoint(int fd, uint64_t offset, struct checkpoint *ret_checkpoint);
+
+/* Whether it is a LOAD or a RESTATED, and so has records in the dump. */
+static inline bool sidecar_has_records(const struct sidecar_entry *entry)
+{
+        return entry->type == SIDECAR_LOAD || entry->type == SIDECAR_RESTATED;
+}
+
+/* Whether it has the records of an auxiliary function, with this mark: OBSERVED or BYTECODE. */
+bool sidecar_is_marked(const struct sidecar_entry *entry, enum sidecar_section_type mark);
 
 /* The image token, which precedes the first LOAD, or 0. */
 uint64_t sidecar_find_image(struct bytes file);

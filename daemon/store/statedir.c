@@ -126,6 +126,23 @@ bool statedir_is_finished(const char *path)
                (status.st_mode & 0777) == STATEDIR_FINISHED_MODE;
 }
 
+/* The mark is a bit of the mode, which even a full disk has room for. */
+int statedir_mark_removed(const char *path)
+{
+        struct stat status;
+
+        if (stat(path, &status) < 0 || chmod(path, status.st_mode | S_ISVTX) < 0)
+                return negative_errno();
+        return 0;
+}
+
+bool statedir_is_marked_removed(const char *path)
+{
+        struct stat status;
+
+        return stat(path, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX);
+}
+
 int statedir_remove(const char *path)
 {
         char hidden[PATH_MAX];

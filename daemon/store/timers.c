@@ -13,6 +13,7 @@ struct table_header {
 struct snapshot {
         struct sidecar_timers stamp;
         struct bytes table;
+        struct bytes body; /* of its entry */
 };
 
 const char *timer_role_name(uint32_t role)
@@ -70,31 +71,54 @@ static int add_table(struct timer_list *list, struct bytes table)
         return r;
 }
 
-int timer_list_init(struct timer_list *list, struct bytes entries)
+/* Each source's latest. The array is the caller's to free, even after a failure. */
+static int find_latest(struct bytes entries, struct snapshot **ret_snapshots, size_t *ret_count)
 {
-        CLEANUP(freep) struct snapshot *snapshots = NULL;
+        struct snapshot *snapshots = NULL;
         size_t count = 0;
         int r = 0;
 
-        *list = (struct timer_list){ 0 };
         for (struct sidecar_entry entry; r == 0 && sidecar_take_entry(&entries, &entry);) {
-                struct snapshot snapshot = { .table = entry.body };
+                struct snapshot snapshot = { .table = entry.body, .body = entry.body };
 
                 if (entry.type == SIDECAR_TIMERS &&
                     bytes_read(&snapshot.table, &snapshot.stamp, sizeof(snapshot.stamp)) &&
                     !timer_table_check(&snapshot.table))
                         r = ARRAY_APPEND(snapshots, count, snapshot);
         }
-        if (!snapshots)
-                return r;
+        ARRAY_SORT(snapshots, count, compare_snapshots);
 
-        qsort(snapshots, count, sizeof(*snapshots), compare_snapshots);
+        *ret_snapshots = snapshots;
+        *ret_count = 0;
+        for (size_t i = 0; snapshots && i < count; i++)
+                if (i == 0 || snapshots[i].stamp.source != snapshots[*ret_count - 1].stamp.source)
+                        snapshots[(*ret_count)++] = snapshots[i];
+        return r;
+}
+
+int timer_list_init(struct timer_list *list, struct bytes entries)
+{
+        CLEANUP(freep) struct snapshot *snapshots = NULL;
+        size_t count;
+
+        *list = (struct timer_list){ 0 };
+        int r = find_latest(entries, &snapshots, &count);
         for (size_t i = 0; r == 0 && i < count; i++)
-                if (i == 0 || snapshots[i].stamp.source != snapshots[i - 1].stamp.source)
-                        r = add_table(list, snapshots[i].table);
+                r = add_table(list, snapshots[i].table);
         if (r < 0)
                 timer_list_deinit(list);
         return r;
+}
+
+void timers_condense(struct bytes entries, struct buffer *condensed)
+{
+        CLEANUP(freep) struct snapshot *snapshots = NULL;
+        size_t count;
+
+        condensed->failed |= find_latest(entries, &snapshots, &count) < 0;
+        for (size_t i = 0; i < count; i++)
+                sidecar_append(condensed, SIDECAR_TIMERS, 0, snapshots[i].body.data,
+                               snapshots[i].body.size);
 }
 
 void timer_list_deinit(struct timer_list *list)

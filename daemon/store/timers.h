@@ -2,7 +2,7 @@
 /* The totals of a runtime's timers. A table's layout is that of the wire and of the sidecar. */
 #pragma once
 
-#include "base/bytes.h"
+#include "base/buffer.h"
 
 #define TIMERS_MAX 512
 #define TIMER_SIZE_MAX 256 /* leaves room for later versions */
@@ -39,3 +39,6 @@ const char *timer_table_check(struct bytes *table);
 /* From each source's latest table among a sidecar's entries. Malformed ones are passed over. */
 int timer_list_init(struct timer_list *list, struct bytes entries);
 void timer_list_deinit(struct timer_list *list);
+
+/* Appends the entries of those tables. */
+void timers_condense(struct bytes entries, struct buffer *condensed);

@@ -24,11 +24,17 @@ static int open_directory(const char *path)
         return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static int open_file(int dir_fd, const char *name, int flags)
+int writer_open_file(int dir_fd, const char *name, int flags)
 {
         int fd = openat(dir_fd, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, FILE_MODE);
 
         return fd < 0 ? negative_errno() : fd;
+}
+
+void writer_remove_next_files(int dir_fd, uint64_t rolls)
+{
+        unlinkat(dir_fd, STATEDIR_ROLLING_DUMP(rolls), 0);
+        unlinkat(dir_fd, STATEDIR_NEXT_SIDECAR, 0);
 }
 
 void batch_deinit(struct batch *batch)
@@ -42,6 +48,7 @@ void writer_deinit(struct writer *writer)
 {
         closep(&writer->sidecar_fd);
         closep(&writer->dump_fd);
+        closep(&writer->marker_fd);
         buffer_deinit(&writer->notes);
 }
 
@@ -53,10 +60,11 @@ int writer_create(struct writer *writer, const char *path, const struct identity
                 return negative_errno();
 
         writer->pid = identity->pid;
-        writer->sidecar_fd = open_file(dir_fd, STATEDIR_SIDECAR, O_CREAT | O_EXCL);
+        writer->sidecar_fd = writer_open_file(dir_fd, STATEDIR_SIDECAR, O_CREAT | O_EXCL);
         if (writer->sidecar_fd < 0)
                 return writer->sidecar_fd;
 
+        writer->header_size = sizeof(struct sidecar_header);
         sidecar_append_header(&writer->notes);
         writer_note(writer, SIDECAR_IDENTITY, 0, identity, sizeof(*identity));
         return 0;
@@ -74,25 +82,37 @@ static int cut_to_committed(const struct writer *writer)
 int writer_resume(struct writer *writer, const struct history *history)
 {
         CLEANUP(closep) int dir_fd = open_directory(history->path);
-        struct bytes entries = history->files.entries;
+        const struct reader *files = &history->files;
+        struct checkpoint latest;
 
         if (dir_fd < 0)
                 return negative_errno();
 
         writer->pid = history->identity.pid;
-        writer->sidecar_size = history->files.sidecar_size;
+        writer->sidecar_size = files->sidecar_size;
         writer->dump_size = history->meta.dump_size;
-        for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);)
-                writer->next_index += entry.type == SIDECAR_LOAD || entry.type == SIDECAR_RESTATED;
+        writer->next_index = history->indexes;
+        writer->header_size = files->header.size;
+        writer->rolls = files->header.rolls;
+        writer_remove_next_files(dir_fd, writer->rolls + 1);
 
-        writer->sidecar_fd = open_file(dir_fd, STATEDIR_SIDECAR, 0);
-        if (writer->sidecar_fd < 0)
-                return writer->sidecar_fd;
-        if (history->dump_path) {
-                writer->dump_fd = open_file(dir_fd, DUMP_NAME(writer->pid), 0);
-                if (writer->dump_fd < 0)
-                        return writer->dump_fd;
+        int r = writer->sidecar_fd = writer_open_file(dir_fd, STATEDIR_SIDECAR, 0);
+        if (r >= 0 && history->dump_path)
+                r = writer->dump_fd = writer_open_file(dir_fd, DUMP_NAME(writer->pid), 0);
+        if (r >= 0 && files->rolling) {
+                writer->marker_fd = writer->dump_fd;
+                r = writer->dump_fd =
+                        writer_open_file(dir_fd, STATEDIR_ROLLING_DUMP(writer->rolls), 0);
         }
+        if (r < 0)
+                return r;
+
+        bool whole =
+                sidecar_read_checkpoint(writer->sidecar_fd, files->header.checkpoint, &latest) &&
+                latest.end < writer->sidecar_size;
+        writer->checkpoint = files->header.checkpoint;
+        if (!whole && writer->checkpoint != 0)
+                writer_publish_checkpoint(writer, files->checkpoint.head.offset);
         return cut_to_committed(writer);
 }
 
@@ -108,7 +128,7 @@ int writer_create_dump(struct writer *writer, const char *path, const struct ide
                 return negative_errno();
 
         /* A file that is there already was never committed, and so never handed out. */
-        CLEANUP(closep) int fd = open_file(dir_fd, outer, O_CREAT | O_TRUNC);
+        CLEANUP(closep) int fd = writer_open_file(dir_fd, outer, O_CREAT | O_TRUNC);
         if (fd < 0)
                 return fd;
         if (identity->inner_pid != identity->pid && linkat(dir_fd, outer, dir_fd, inner, 0) < 0 &&
@@ -147,6 +167,13 @@ uint64_t writer_add_function(struct writer *writer, const struct function *funct
                 writer->next_index++ + (stamp.type == SIDECAR_RESTATED ? RESTATED_INDEX_BASE : 0);
         size_t start = batch->dump.size;
 
+        batch->n_functions++;
+        /* Stock perf would write a file for each. */
+        if (function->bytecode) {
+                sidecar_append_whole_load(&batch->sidecar, stamp.type, stamp.origin, stamp.time,
+                                          function);
+                return locator;
+        }
         dump_append_function(
                 &batch->dump, function,
                 &(struct dump_stamp){ writer->pid, stamp.dump_time, index, stamp.unwinding });
@@ -159,8 +186,47 @@ uint64_t writer_add_function(struct writer *writer, const struct function *funct
                 .code_size = (uint32_t)function->code.size,
         };
         sidecar_append_load(&batch->sidecar, stamp.type, stamp.origin, &load, function);
-        batch->n_functions++;
         return locator;
+}
+
+uint64_t writer_add_repeat(struct writer *writer, const struct function *function,
+                           struct sidecar_load load, enum function_origin origin)
+{
+        uint64_t locator = writer->sidecar_size + writer->batch->sidecar.size;
+
+        sidecar_append_load(&writer->batch->sidecar, SIDECAR_LOAD, origin, &load, function);
+        return locator;
+}
+
+int writer_add_checkpoint(struct writer *writer, struct sidecar_checkpoint *checkpoint,
+                          struct bytes condensed, uint64_t offset)
+{
+        struct buffer *sidecar = &writer->batch->sidecar;
+        size_t start = sidecar_begin_entry(sidecar), size = writer->sidecar_size - offset;
+
+        checkpoint->offset = writer->sidecar_size + start;
+        checkpoint->previous = writer->checkpoint;
+        buffer_append(sidecar, checkpoint, sizeof(*checkpoint));
+        buffer_append(sidecar, condensed.data, condensed.size);
+
+        void *since = buffer_extend(sidecar, size);
+        int r = sidecar->failed ? -ENOMEM
+                : sidecar->size - start > UINT32_MAX
+                        ? -E2BIG
+                        : io_read_at(writer->sidecar_fd, since, size, offset);
+        if (r < 0)
+                buffer_deinit(sidecar);
+        else
+                sidecar_end_entry(sidecar, start, SIDECAR_CHECKPOINT, 0);
+        return r;
+}
+
+void writer_publish_checkpoint(struct writer *writer, uint64_t offset)
+{
+        writer->checkpoint = offset;
+        if (writer_can_publish(writer))
+                (void)io_write_at(writer->sidecar_fd, &offset, sizeof(offset),
+                                  offsetof(struct sidecar_header, checkpoint));
 }
 
 struct writer_mark writer_mark(const struct writer *writer)
@@ -194,7 +260,7 @@ static int fetch(int fd, uint64_t file_size, const struct buffer *pending, uint6
 }
 
 int writer_read_function(const struct writer *writer, uint64_t locator, struct buffer *storage,
-                         struct function *ret_function)
+                         struct function *ret_function, struct sidecar_load *ret_load)
 {
         const struct batch *batch = writer->batch;
         struct {
@@ -222,6 +288,7 @@ int writer_read_function(const struct writer *writer, uint64_t locator, struct b
                 .body = { storage->data + sizeof(head.header),
                           head.header.size - sizeof(head.header) },
         };
+        *ret_load = head.load;
         return sidecar_read_function(&entry, records, ret_function);
 }
 

@@ -29,12 +29,16 @@ void batch_deinit(struct batch *batch);
 struct writer {
         struct batch *batch;
         int sidecar_fd;
-        int dump_fd; /* -1 without a dump */
+        int dump_fd;   /* -1 without a dump */
+        int marker_fd; /* the dump that profilers know, while a roll has it elsewhere; or -1 */
         uint32_t pid;
         uint32_t machine;      /* for a dump that is yet to be created */
         uint64_t sidecar_size; /* as committed */
         uint64_t dump_size;
         uint64_t next_index;
+        uint32_t header_size;
+        uint64_t checkpoint; /* the offset of the latest, or 0 */
+        uint64_t rolls;
         struct buffer notes; /* entries that wait, even over failed commits */
 };
 
@@ -42,9 +46,16 @@ struct writer {
         ((struct writer){ .batch = (batch_),                                                       \
                           .sidecar_fd = -1,                                                        \
                           .dump_fd = -1,                                                           \
+                          .marker_fd = -1,                                                         \
                           .machine = WRITER_HOST_MACHINE })
 
 void writer_deinit(struct writer *writer);
+
+/* Returns a descriptor for reading and writing one of a capture's files. */
+int writer_open_file(int dir_fd, const char *name, int flags);
+
+/* Removes what the roll with this number has written before its switch. */
+void writer_remove_next_files(int dir_fd, uint64_t rolls);
 
 /* Starts the sidecar in the empty directory `path`. It is readable after the first commit. */
 int writer_create(struct writer *writer, const char *path, const struct identity *identity);
@@ -77,6 +88,23 @@ struct writer_stamp {
 uint64_t writer_add_function(struct writer *writer, const struct function *function,
                              struct writer_stamp stamp);
 
+/* A LOAD that shares the records of another. Returns its locator. */
+uint64_t writer_add_repeat(struct writer *writer, const struct function *function,
+                           struct sidecar_load load, enum function_origin origin);
+
+/* Adds `condensed`, which sums up the sidecar to `offset`, and a copy of all after that. */
+int writer_add_checkpoint(struct writer *writer, struct sidecar_checkpoint *checkpoint,
+                          struct bytes condensed, uint64_t offset);
+
+/* The header of an earlier format has no room for the pointer, until a roll replaces it. */
+static inline bool writer_can_publish(const struct writer *writer)
+{
+        return writer->header_size >= sizeof(struct sidecar_header);
+}
+
+/* Once that is committed, points readers to it. */
+void writer_publish_checkpoint(struct writer *writer, uint64_t offset);
+
 /* A place in the batch. */
 struct writer_mark {
         size_t dump, sidecar;
@@ -90,7 +118,7 @@ void writer_take_back(struct writer *writer, struct writer_mark mark);
 
 /* Reads a function of this capture or batch back, into the empty `storage`. */
 int writer_read_function(const struct writer *writer, uint64_t locator, struct buffer *storage,
-                         struct function *ret_function);
+                         struct function *ret_function, struct sidecar_load *ret_load);
 
 /* The bytes that a commit would write now. */
 uint64_t writer_pending(const struct writer *writer);

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "symbolize/binaries.h"
 
-#include <fnmatch.h>
 #include <search.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/rangemap.h"
 #include "perfdata/buildids.h"
-#include "perfdata/recording.h"
+#include "symbolize/injected.h"
 
 #define PAGE_SHIFT 12
 
@@ -53,6 +52,7 @@ static void binary_free(void *pointer)
         struct binary *binary = pointer;
 
         free(binary->path);
+        free(binary->place);
         free(binary);
 }
 
@@ -79,21 +79,16 @@ static void add_build_id(struct binaries *binaries, const struct recorded_build_
         find_or_add(binaries, kernel ? BINARY_KERNEL : entry->path)->id = entry->id;
 }
 
-static bool is_injected(const char *path)
-{
-        return fnmatch("*.jit/jit-*.so", path, 0) == 0 ||
-               fnmatch("*/jitted-[0-9]*-[0-9]*.so", path, 0) == 0;
-}
-
 static void add_mapping(struct scan *scan, const struct event *event)
 {
         struct binary *binary = find_or_add(scan->binaries, event->mapping.path);
         uint64_t start = event->mapping.address, last = start + event->mapping.size - 1;
-        bool injected = is_injected(binary->path);
+        bool injected = injected_is_object(binary->path);
 
         scan->binaries->injected |= injected;
+        binary->is_history |= event->pid == IMPOSSIBLE_PID && !injected;
         binary->needed |=
-                injected || scan->everywhere ||
+                injected || binary->is_history || scan->everywhere ||
                 rangemap_first_in(&scan->pages, start >> PAGE_SHIFT, (last >> PAGE_SHIFT) + 1);
 }
 
@@ -137,6 +132,12 @@ int binaries_init(struct binaries *binaries, const char *path, struct error *err
 
         int r = recording_open(path, ".", error, &recording) ?: scan_recording(&scan, recording);
         rangemap_deinit(&scan.pages);
+        for (size_t i = 0; i < binaries->n_all; i++) {
+                struct binary *it = binaries->all[i];
+
+                if (it->is_history || injected_is_ours(it->path))
+                        it->place = injected_locate(path, it->path);
+        }
         return r;
 }
 

@@ -11,7 +11,9 @@
 struct binary {
         char *path; /* as recorded; it need not be that of a file */
         struct build_id id;
-        bool needed; /* a sample, a call chain or a branch may lead into it */
+        char *place;     /* where a file of an injected recording is now; else NULL */
+        bool needed;     /* a sample, a call chain or a branch may lead into it */
+        bool is_history; /* see injected.h */
 };
 
 /* A zeroed set is empty. */

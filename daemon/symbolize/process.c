@@ -2,6 +2,7 @@
 #include "symbolize/process.h"
 
 #include "base/alloc.h"
+#include "perfdata/buildids.h"
 
 /* Pid reuse can make a circle of parents. */
 #define ANCESTORS_MAX 64
@@ -53,6 +54,12 @@ void processes_deinit(struct processes *processes)
                 for (size_t i = 0; i < process->n_texts; i++)
                         free(process->texts[i].path);
                 free(process->texts);
+                for (size_t i = 0; i < process->n_mappings; i++)
+                        free(process->mappings[i].path);
+                free(process->mappings);
+                rangemap_deinit(&process->latest_mappings);
+                index_deinit(&process->former_index);
+                timeline_deinit(&process->former_mappings);
                 free(process->births);
                 free(process->markers);
                 free(process->images);
@@ -96,6 +103,60 @@ const struct range *process_file_at(const struct process *process, uint64_t addr
                 time = min_u64(time, process->fork.time);
         }
         return NULL;
+}
+
+static const struct mapping *find_own_mapping(const struct process *process, uint64_t address,
+                                              uint64_t time)
+{
+        const struct range *latest = rangemap_at(&process->latest_mappings, address);
+
+        if (!latest || latest->time <= time)
+                return latest ? &process->mappings[latest->value] : NULL;
+
+        const struct version *former = index_find(&process->former_index, address, time).version;
+        return former ? &process->mappings[former->locator] : NULL;
+}
+
+uint64_t process_mapping_end(const struct process *process, uint64_t address, uint64_t time)
+{
+        const struct range *latest = rangemap_at(&process->latest_mappings, address);
+        uint64_t end = TIME_NEVER;
+
+        for (size_t i = process->n_births; i-- > 0 && process->births[i].time >= time;)
+                end = max_u64(process->births[i].time, time + 1);
+        if (!latest || latest->time <= time)
+                return end;
+        return index_next_change(&process->former_index, address, 1, time + 1,
+                                 min_u64(end, latest->time));
+}
+
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address,
+                                         uint64_t time)
+{
+        for (int i = 0; process && i < ANCESTORS_MAX; i++) {
+                const struct mapping *mapping = find_own_mapping(process, address, time);
+                const struct birth *birth = NULL;
+
+                for (size_t j = 0; j < process->n_births && process->births[j].time <= time; j++)
+                        birth = &process->births[j];
+                if (!birth || (mapping && mapping->time >= birth->time))
+                        return mapping;
+                process = birth->parent;
+                time = birth->time;
+        }
+        return NULL;
+}
+
+void birth_list_files(const struct birth *birth, struct rangemap *files)
+{
+        const struct process *owner = birth->parent;
+        const struct range *file;
+
+        for (int i = 0; owner && i < ANCESTORS_MAX; i++, owner = owner->fork.parent)
+                RANGEMAP_FOREACH(file, &owner->files)
+                        if (file->value > birth->time &&
+                            process_file_at(birth->parent, file->start, birth->time) == file)
+                                xrangemap_cover(files, file->start, file->end);
 }
 
 uint64_t mapping_backing(const char *path)
@@ -178,6 +239,89 @@ static void add_mapping(struct process *process, const struct event *event)
         }
 }
 
+static void keep_mapping(struct process *process, const struct event *event)
+{
+        struct mapping mapping = {
+                event->number,          event->time,
+                event->mapping.address, sum_u64(event->mapping.address, event->mapping.size),
+                event->mapping.offset,  .inode = event->mapping.inode
+        };
+        struct recorded_build_id recorded;
+
+        if (mapping_backing(event->mapping.path) != 0)
+                mapping.path = allocated(strdup(event->mapping.path));
+        if (build_id_of_record(event->raw, &recorded))
+                mapping.build_id = recorded.id;
+        XAPPEND(process->mappings, process->n_mappings, mapping);
+}
+
+static int compare_mappings(const void *left, const void *right)
+{
+        const struct mapping *a = left, *b = right;
+
+        return compare_u64(a->time, b->time) ?: compare_u64(a->number, b->number);
+}
+
+/* A JIT may protect its memory again and again, which changes nothing here. */
+static bool is_repetition(const struct process *process, const struct mapping *mapping)
+{
+        const struct range *whole = rangemap_at(&process->latest_mappings, mapping->start);
+
+        if (mapping->path || !whole || whole->end < mapping->end ||
+            process->mappings[whole->value].path)
+                return false;
+        for (size_t i = 0; i < process->n_births; i++)
+                if (whole->time < process->births[i].time &&
+                    process->births[i].time <= mapping->time)
+                        return false;
+        return true;
+}
+
+static void replace_mappings(struct process *process, struct range new)
+{
+        struct timeline *former = &process->former_mappings;
+        uint64_t start = new.start;
+
+        for (const struct range *old;
+             (old = rangemap_first_in(&process->latest_mappings, start, new.end));
+             start = old->end) {
+                uint64_t address = max_u64(start, old->start);
+                uint64_t size = min_u64(min_u64(new.end, old->end) - address, UINT32_MAX);
+
+                if (old->time < new.time)
+                        XAPPEND(former->versions, former->n_versions,
+                                (struct version){ address, old->time, new.time, old->value,
+                                                  .size = (uint32_t)size });
+        }
+        xrangemap_assign(&process->latest_mappings, new);
+}
+
+DEFINE_COMPARE(compare_beginnings, struct version, begin)
+
+static void index_mappings(struct process *process)
+{
+        struct timeline *former = &process->former_mappings;
+
+        ARRAY_SORT(process->mappings, process->n_mappings, compare_mappings);
+        for (size_t i = 0; i < process->n_mappings; i++) {
+                struct mapping *it = &process->mappings[i];
+                const struct text *text = process_moved_text(process, it->number);
+
+                if (text) {
+                        it->path = allocated(strdup(text->path));
+                        it->offset = text->offset;
+                        it->inode = 0;
+                }
+                if (!is_repetition(process, it))
+                        replace_mappings(process,
+                                         (struct range){ it->start, it->end, it->time, i });
+        }
+        ARRAY_SORT(former->versions, former->n_versions, compare_beginnings);
+        exit_unless_allocated(
+                former->n_versions == 0 ||
+                index_init(&process->former_index, former, UINT64_MAX, 0, UINT64_MAX) == 0);
+}
+
 /* The file that had an address at a time, if it is among the texts. */
 static const struct text *find_file_text(const struct process *process, uint64_t address,
                                          uint64_t time)
@@ -246,7 +390,7 @@ static void add_birth(struct processes *processes, struct process *process,
         XAPPEND(processes->births, processes->n_births, birth);
 }
 
-static void add_event(struct processes *processes, const struct event *event)
+static void add_event(struct processes *processes, const struct event *event, bool keep_mappings)
 {
         bool dated = event->time != 0 && event->time < FORMAT_UNDATED;
 
@@ -264,18 +408,21 @@ static void add_event(struct processes *processes, const struct event *event)
                 add_birth(processes, process, event);
         else if (event->mapping.executable)
                 add_mapping(process, event);
+        if (event->kind == EVENT_MAPPING && keep_mappings &&
+            (event->mapping.executable || event->pid == IMPOSSIBLE_PID))
+                keep_mapping(process, event);
 }
 
 DEFINE_COMPARE(compare_births, struct birth, time)
 
-int processes_init(struct processes *processes, struct recording *recording)
+int processes_init(struct processes *processes, struct recording *recording, bool keep_mappings)
 {
         struct event event;
         int r;
 
         *processes = (struct processes){ .first = UINT64_MAX };
         for (recording_rewind(recording); (r = recording_next(recording, &event)) > 0;)
-                add_event(processes, &event);
+                add_event(processes, &event, keep_mappings);
 
         ARRAY_SORT(processes->births, processes->n_births, compare_births);
         for (size_t i = 0; i < processes->n_births; i++) {
@@ -283,7 +430,9 @@ int processes_init(struct processes *processes, struct recording *recording)
 
                 XAPPEND(process->births, process->n_births, processes->births[i]);
         }
-        for (struct process *process = NULL; (process = processes_next(processes, process));)
+        for (struct process *process = NULL; (process = processes_next(processes, process));) {
                 find_moved_texts(process);
+                index_mappings(process);
+        }
         return r;
 }

@@ -3,7 +3,12 @@
 #pragma once
 
 #include "base/rangemap.h"
+#include "elf/buildid.h"
+#include "model/index.h"
 #include "perfdata/recording.h"
+
+/* Past the kernel's PID_MAX_LIMIT. Its mappings only name files, so all of them are kept. */
+#define IMPOSSIBLE_PID 9999999
 
 /* A fork or an exec: what the pid had before is gone. */
 struct birth {
@@ -26,6 +31,16 @@ struct text {
         bool anonymous;
 };
 
+/* An executable one. */
+struct mapping {
+        uint64_t number; /* of its event */
+        uint64_t time;
+        uint64_t start, end, offset;
+        char *path;               /* NULL for JIT memory */
+        uint64_t inode;           /* or 0 */
+        struct build_id build_id; /* or "" */
+};
+
 /* A source's code as a process had it, between two births. */
 struct image {
         const struct source *source;
@@ -43,6 +58,12 @@ struct process {
         struct rangemap jit_memory; /* at any time */
         struct rangemap files;      /* see process_file_at() */
         struct rangemap memfds;     /* the JIT memory for which perf reads no perf map */
+
+        struct mapping *mappings; /* by time; only if they are kept */
+        size_t n_mappings;
+        struct rangemap latest_mappings; /* with their indexes as values */
+        struct timeline former_mappings; /* the parts that others replaced; likewise as locators */
+        struct index former_index;
 
         struct text *texts; /* by number */
         size_t n_texts;
@@ -65,7 +86,7 @@ struct processes {
 };
 
 /* Reads the recording once. The processes have no images yet. */
-int processes_init(struct processes *processes, struct recording *recording);
+int processes_init(struct processes *processes, struct recording *recording, bool keep_mappings);
 void processes_deinit(struct processes *processes);
 
 struct process *processes_find(const struct processes *processes, uint32_t pid);
@@ -83,6 +104,16 @@ bool process_has_jit_memory(const struct process *process, uint64_t address);
  * it was mapped, and as its value when JIT memory replaced it, or UINT64_MAX.
  */
 const struct range *process_file_at(const struct process *process, uint64_t address, uint64_t time);
+
+/* What had an address at a time, or NULL. */
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address,
+                                         uint64_t time);
+
+/* A later time until which that, and the life of the process, stay the same. */
+uint64_t process_mapping_end(const struct process *process, uint64_t address, uint64_t time);
+
+/* Adds the addresses of the executable files that a fork passes on. */
+void birth_list_files(const struct birth *birth, struct rangemap *files);
 
 /* If that event maps a copy of a file's text over the original, the part of the file; or NULL. */
 const struct text *process_moved_text(const struct process *process, uint64_t number);

@@ -50,6 +50,7 @@ void sources_deinit(struct sources *sources)
         for (size_t i = 0; i < sources->n_all; i++) {
                 rangemap_deinit(&sources->all[i]->span);
                 symbols_deinit(&sources->all[i]->symbols);
+                symbols_deinit(&sources->all[i]->stubs);
                 history_free(sources->all[i]->history);
                 free(sources->all[i]);
         }
@@ -59,9 +60,18 @@ void sources_deinit(struct sources *sources)
         free(sources->notes);
 }
 
-PRINTF(2, 3) static void note(struct search *search, const char *format, ...)
+struct source *sources_append(struct sources *sources, struct history *history, uint32_t pid)
 {
-        struct sources *sources = search->sources;
+        struct source *source = xcalloc(1, sizeof(*source));
+
+        *source = (struct source){ sources->n_all, history, pid, .begin = history->identity.begin,
+                                   .since = history->meta.since };
+        XAPPEND(sources->all, sources->n_all, source);
+        return source;
+}
+
+void sources_note(struct sources *sources, const char *format, ...)
+{
         va_list arguments;
         char text[2048];
 
@@ -131,23 +141,63 @@ static bool overlaps_recording(const struct search *search, const struct candida
                 end >= search->processes->first);
 }
 
-static void index_source(struct source *source, const struct timebase *timebase)
+static void separate_stubs(struct source *source)
 {
-        struct timeline *timeline = &source->history->timeline;
+        struct timeline *all = &source->history->timeline;
+        CLEANUP(freep) struct version *stubs = NULL;
+        size_t n_functions = 0, n_stubs = 0;
 
-        for (size_t i = 0; i < timeline->n_gaps; i++) {
-                timeline->gaps[i].begin = timebase_convert(timebase, timeline->gaps[i].begin);
-                timeline->gaps[i].end = timebase_convert(timebase, timeline->gaps[i].end);
+        for (size_t i = 0; i < all->n_versions; i++) {
+                if (all->versions[i].observed)
+                        XAPPEND(stubs, n_stubs, all->versions[i]);
+                else
+                        all->versions[n_functions++] = all->versions[i];
         }
+        source->reported = (struct timeline){ all->versions, n_functions, .gaps = all->gaps,
+                                              .n_gaps = all->n_gaps };
+        if (n_stubs == 0)
+                return;
+
+        source->observed = (struct timeline){ all->versions + n_functions, .n_versions = n_stubs };
+        memcpy(source->observed.versions, stubs, n_stubs * sizeof(*stubs));
+        /* Then nothing but stubs was lost either. */
+        if (n_functions == 0)
+                source->reported.n_gaps = 0;
+}
+
+uint32_t *source_rank_versions(const struct source *source)
+{
+        const struct timeline *all = &source->history->timeline;
+        uint32_t *ranks = xcalloc(all->n_versions, sizeof(*ranks));
+        size_t split = all->n_versions - source->observed.n_versions;
+
+        for (size_t function = 0, stub = split, rank = 0; rank < all->n_versions; rank++) {
+                const struct version *a = &all->versions[function], *b = &all->versions[stub];
+                bool is_stub =
+                        function == split ||
+                        (stub < all->n_versions &&
+                         (compare_u64(b->begin, a->begin) ?: compare_u64(b->end, a->end)) < 0);
+
+                ranks[is_stub ? stub++ : function++] = (uint32_t)rank;
+        }
+        return ranks;
+}
+
+static void index_source(struct source *source)
+{
+        const struct history *history = source->history;
+        const struct timeline *timeline = &history->timeline;
+
+        separate_stubs(source);
         for (size_t i = 0; i < timeline->n_versions; i++) {
-                struct version *version = &timeline->versions[i];
-                uint64_t address = code_address(source->history, version->address);
+                uint64_t address = code_address(history, timeline->versions[i].address);
 
-                version->begin = timebase_convert(timebase, version->begin);
-                version->end = timebase_convert(timebase, version->end);
-                xrangemap_cover(&source->span, address, sum_u64(address, version->size));
+                xrangemap_cover(&source->span, address,
+                                sum_u64(address, timeline->versions[i].size));
         }
-        exit_unless_allocated(symbols_init(&source->symbols, source->history) == 0);
+        exit_unless_allocated(symbols_init_part(&source->symbols, history, &source->reported) ==
+                                      0 &&
+                              symbols_init_part(&source->stubs, history, &source->observed) == 0);
 }
 
 static void note_doubts(struct search *search, const struct history *history)
@@ -155,24 +205,37 @@ static void note_doubts(struct search *search, const struct history *history)
         uint64_t lost = losses_total(&history->meta.losses);
 
         if (lost > 0)
-                note(search, "%s lost %ju records, so some of its code may be unknown",
-                     history->path, (uintmax_t)lost);
+                sources_note(search->sources,
+                             "%s lost %ju records, so some of its code may be unknown",
+                             history->path, (uintmax_t)lost);
         else if (history->meta.losses.unknown)
-                note(search, "%s may be incomplete", history->path);
+                sources_note(search->sources, "%s may be incomplete", history->path);
         if (history->parent_missing)
-                note(search, "%s inherited code from %s, which cannot be read", history->path,
-                     history->meta.parent);
+                sources_note(search->sources, "%s inherited code from %s, which cannot be read",
+                             history->path, history->meta.parent);
+}
+
+static void note_rolled(struct search *search, const struct source *source, uint64_t begin)
+{
+        uint64_t first = search->processes->first;
+
+        if (source->since > max_u64(first, begin))
+                sources_note(
+                        search->sources,
+                        "%s had to drop its old history to stay within the limits on disk use, so "
+                        "it no longer knows the code of the first %.3f s of the recording",
+                        source->history->path,
+                        (double)(min_u64(source->since, search->processes->last) - first) /
+                                NS_PER_S);
 }
 
 static void add_source(struct search *search, struct candidate *candidate)
 {
         struct process *process = candidate->process;
-        struct sources *sources = search->sources;
-        struct source *source = xcalloc(1, sizeof(*source));
 
-        source->number = sources->n_all;
-        XAPPEND(sources->all, sources->n_all, source);
-        source->history = STEAL(candidate->history);
+        timebase_apply(&candidate->timebase, candidate->history);
+        struct source *source =
+                sources_append(search->sources, STEAL(candidate->history), process->pid);
         source->clock_error = candidate->timebase.error;
 
         struct image image = candidate->marker
@@ -181,9 +244,10 @@ static void add_source(struct search *search, struct candidate *candidate)
         image.source = source;
         image.until = min_u64(image.until, candidate->end);
 
-        index_source(source, &candidate->timebase);
+        index_source(source);
         XAPPEND(process->images, process->n_images, image);
         note_doubts(search, source->history);
+        note_rolled(search, source, candidate->begin);
 }
 
 static bool is_known(const struct process *process, const struct history *history)
@@ -192,6 +256,45 @@ static bool is_known(const struct process *process, const struct history *histor
                 if (strcmp(process->images[i].source->history->path, history->path) == 0)
                         return true;
         return false;
+}
+
+/* The latest time on the history's timeline that is not after `time` in the recording. */
+static uint64_t convert_back(const struct candidate *candidate, uint64_t time)
+{
+        uint64_t low = 0, high = candidate->history->meta.since;
+
+        while (high - low > 1) {
+                uint64_t middle = low + (high - low) / 2;
+
+                *(timebase_convert(&candidate->timebase, middle) <= time ? &low : &high) = middle;
+        }
+        return low;
+}
+
+/* It was opened for the present alone, and is read again from where the recording begins. */
+static int reach_back(struct search *search, struct candidate *candidate, struct error *reason)
+{
+        const struct processes *processes = search->processes;
+        uint64_t since = TIME_NEVER;
+
+        for (;;) {
+                const struct history *history = candidate->history;
+                struct history *earlier;
+
+                int r = timebase_init(&candidate->timebase, history, search->info, processes->first,
+                                      processes->last, reason);
+                uint64_t first = excess_u64(processes->first, candidate->timebase.error);
+                if (r < 0 || !history_is_partial(history) || since == 0 ||
+                    timebase_convert(&candidate->timebase, history->meta.since) <= first)
+                        return r;
+
+                since = min_u64(convert_back(candidate, first), since - 1);
+                r = history_open_part(history->path, HISTORY_SINCE(since), &earlier);
+                if (r < 0)
+                        return error_set(reason, r, "%s", history_strerror(r));
+                candidate_deinit(candidate);
+                candidate->history = earlier;
+        }
 }
 
 static void consider(struct search *search, struct candidate *candidate)
@@ -204,21 +307,25 @@ static void consider(struct search *search, struct candidate *candidate)
             (history->provenance.imported && !candidate->forced && !candidate->marker))
                 return;
 
-        if (timebase_init(&candidate->timebase, history, search->info, search->processes->first,
-                          search->processes->last, &reason) < 0) {
-                search->clock_refused |= candidate->marker || candidate->forced ||
-                                         identity_is_of_this_boot(&history->identity);
-                note(search, "%s is left out: %s", history->path, reason.message);
+        int r = reach_back(search, candidate, &reason);
+        history = candidate->history;
+        if (r < 0) {
+                search->clock_refused |=
+                        r == -EDOM && (candidate->marker || candidate->forced ||
+                                       identity_is_of_this_boot(&history->identity));
+                sources_note(search->sources, "%s is left out: %s", history->path, reason.message);
                 return;
         }
 
         candidate->begin = timebase_convert(&candidate->timebase, history->identity.begin);
         candidate->end = timebase_convert(&candidate->timebase, history->meta.end);
         if (!overlaps_recording(search, candidate)) {
-                if (candidate->begin > search->processes->last && history->running)
-                        note(search,
-                             "the capture of pid %u began only after the recording; record again",
-                             candidate->process->pid);
+                if (search->processes->last > 0 && candidate->begin > search->processes->last &&
+                    history->running)
+                        sources_note(search->sources,
+                                     "the capture of pid %u began only after the recording; record "
+                                     "again",
+                                     candidate->process->pid);
                 return;
         }
 
@@ -227,25 +334,25 @@ static void consider(struct search *search, struct candidate *candidate)
         if (candidate->marker && !history->identity.id[0] && writer != candidate->process->pid) {
                 if (processes_find(search->processes, writer))
                         return;
-                note(search,
-                     "%s is used for pid %u, though pid %u wrote it: that is right "
-                     "in a container, but not for a forked child",
-                     history->path, candidate->process->pid, writer);
+                sources_note(search->sources,
+                             "%s is used for pid %u, though pid %u wrote it: that is right "
+                             "in a container, but not for a forked child",
+                             history->path, candidate->process->pid, writer);
         }
 
         enum belonging belonging = judge(search, candidate);
         if (belonging == FOREIGN) {
-                note(search,
-                     "%s is left out, as it seems to be from another host or boot "
-                     "than the recording; --capture would use it regardless",
-                     history->path);
+                sources_note(search->sources,
+                             "%s is left out, as it seems to be from another host or boot "
+                             "than the recording; 'inject --capture' would use it regardless",
+                             history->path);
                 return;
         }
         if (belonging == BELONGS_PROBABLY)
-                note(search,
-                     "%s is matched by its pid and time alone: its names are wrong if "
-                     "the recording is from an earlier boot",
-                     history->path);
+                sources_note(search->sources,
+                             "%s is matched by its pid and time alone: its names are wrong if "
+                             "the recording is from an earlier boot",
+                             history->path);
         add_source(search, candidate);
 }
 
@@ -255,15 +362,16 @@ static void open_and_consider(struct search *search, struct process *process, co
         CLEANUP(candidate_deinit)
         struct candidate candidate = { .process = process, .marker = marker };
 
-        int r = history_open(path, &candidate.history);
+        int r = history_open_part(path, HISTORY_PRESENT, &candidate.history);
         exit_unless_allocated(r != -ENOMEM);
         /* The user may have named its new place. */
         if (r == -ENOENT && search->paths->n_captures > 0 && process->n_images > 0)
                 return;
         if (r < 0)
-                note(search,
-                     "%s, of pid %u, is left out: %s; if it has moved, name it with --capture",
-                     path, process->pid, history_strerror(r));
+                sources_note(search->sources,
+                             "%s, of pid %u, is left out: %s; if it has moved, name it with "
+                             "--capture to 'jitdumpctl inject'",
+                             path, process->pid, history_strerror(r));
         else
                 consider(search, &candidate);
 }
@@ -272,7 +380,7 @@ static int add_forced(struct search *search, const char *path)
 {
         CLEANUP(candidate_deinit) struct candidate candidate = { .forced = true };
 
-        int r = history_open(path, &candidate.history);
+        int r = history_open_part(path, HISTORY_PRESENT, &candidate.history);
         if (r < 0)
                 return error_set(search->error, r, "%s: %s", path, history_strerror(r));
 
@@ -343,17 +451,17 @@ static int visit_capture(const char *path, const char *id, void *userdata)
         return 0;
 }
 
-int sources_init(struct sources *sources, const struct source_paths *paths,
+int sources_find(struct sources *sources, const struct source_paths *paths,
                  const struct processes *processes, const struct recording_info *info,
                  struct error *error)
 {
         struct search search = { sources, paths, processes, info, .error = error };
         int r = 0;
 
-        *sources = (struct sources){ 0 };
         if (info->unfinished)
-                note(&search,
-                     "perf did not finish the recording, so its last samples may be missing");
+                sources_note(
+                        sources,
+                        "perf did not finish the recording, so its last samples may be missing");
         for (size_t i = 0; r == 0 && i < paths->n_captures; i++)
                 r = add_forced(&search, paths->captures[i]);
         for (struct process *process = NULL; (process = processes_next(processes, process));)
@@ -362,7 +470,8 @@ int sources_init(struct sources *sources, const struct source_paths *paths,
         for (size_t i = 0; r == 0 && i < paths->n_state_dirs; i++) {
                 r = statedir_walk(paths->state_dirs[i], visit_capture, &search);
                 if (r == -EACCES) {
-                        note(&search, "cannot search %s: %s", paths->state_dirs[i], strerror(-r));
+                        sources_note(sources, "cannot search %s: %s", paths->state_dirs[i],
+                                     strerror(-r));
                         r = 0;
                 }
         }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which captures and dumps belong to a recording's processes. docs/inject.md has the rules. */
+/* Which captures and dumps belong to a recording's processes. See docs/reference/inject.md. */
 #pragma once
 
 #include "symbolize/process.h"
@@ -11,10 +11,21 @@
 /* A capture, or a dump that a runtime wrote. */
 struct source {
         size_t number;           /* counts the sources from 0 */
-        struct history *history; /* with its versions and gaps on the recording's clock */
-        struct symbols symbols;
-        struct rangemap span; /* all addresses that ever had a function */
-        uint64_t clock_error; /* a bound, in nanoseconds */
+        struct history *history; /* on the recording's clock */
+        uint32_t pid;            /* in the recording */
+
+        /*
+         * Its versions are put in two runs, so that a stub, which is a piece of memory that nobody
+         * reported, has no bearing on any name.
+         */
+        struct timeline reported, observed;
+        struct symbols symbols, stubs; /* of those */
+        struct rangemap span;          /* all addresses that ever had a function */
+        uint64_t begin;                /* of the capture or dump */
+        uint64_t since;                /* before which its history says nothing */
+        uint64_t clock_error;          /* a bound, in nanoseconds */
+
+        const struct source *original; /* or NULL: the same capture, from an earlier injection */
 };
 
 struct source_paths {
@@ -32,8 +43,15 @@ struct sources {
         size_t n_notes;
 };
 
-/* Gives each process the images of its own sources. */
-int sources_init(struct sources *sources, const struct source_paths *paths,
+/* Adds them, and gives each process the images of its own. */
+int sources_find(struct sources *sources, const struct source_paths *paths,
                  const struct processes *processes, const struct recording_info *info,
                  struct error *error);
 void sources_deinit(struct sources *sources);
+
+/* Takes the history over, which is on the recording's clock. */
+struct source *sources_append(struct sources *sources, struct history *history, uint32_t pid);
+void sources_note(struct sources *sources, const char *format, ...) PRINTF(2, 3);
+
+/* A new array, with the place that each version has when the two runs are merged by time. */
+uint32_t *source_rank_versions(const struct source *source);

@@ -12,8 +12,8 @@ static uint64_t takeover_time(const struct process *child, struct image life)
 
                 if (own->frozen || own->from != life.from || !history->meta.parent[0])
                         continue;
-                for (size_t j = 0; j < history->timeline.n_versions; j++)
-                        life.until = min_u64(life.until, history->timeline.versions[j].begin);
+                for (size_t j = 0; j < own->source->reported.n_versions; j++)
+                        life.until = min_u64(life.until, own->source->reported.versions[j].begin);
         }
         return life.until;
 }
@@ -37,23 +37,25 @@ static void inherit(const struct birth *fork)
         }
 }
 
-int symbolizer_init(struct symbolizer *symbolizer, struct recording *recording,
-                    const struct source_paths *paths)
+int symbolizer_init(struct symbolizer *symbolizer, struct recording *recording, bool keep_mappings)
 {
-        struct processes *processes = &symbolizer->processes;
         const struct input *input = &recording->input;
 
-        int r = processes_init(processes, recording);
-        if (r < 0)
+        int r = processes_init(&symbolizer->processes, recording, keep_mappings);
+        if (r < 0 || recording->header.info.timed)
                 return r;
-        if (!recording->header.info.timed)
-                return error_set(
-                        input->error, -EINVAL,
-                        "%s has no timestamps, so nothing tells which code ran; record with -T",
-                        input->name);
+        return error_set(input->error, -EINVAL,
+                         "%s has no timestamps, so nothing tells which code ran; record with -T",
+                         input->name);
+}
 
-        r = sources_init(&symbolizer->sources, paths, processes, &recording->header.info,
-                         input->error);
+int symbolizer_add_sources(struct symbolizer *symbolizer, const struct recording *recording,
+                           const struct source_paths *paths)
+{
+        const struct processes *processes = &symbolizer->processes;
+
+        int r = sources_find(&symbolizer->sources, paths, processes, &recording->header.info,
+                             recording->input.error);
         for (size_t i = 0; r == 0 && i < processes->n_births; i++) {
                 const struct birth *birth = &processes->births[i];
 
@@ -95,6 +97,8 @@ uint64_t version_end_in(const struct process *process, const struct image *image
 {
         uint64_t end = image->frozen ? image->until : min_u64(version->end, image->until);
 
+        if (version->observed)
+                return end;
         return next_change_elsewhere(process, image, version, version->begin + 1, end);
 }
 
@@ -105,7 +109,9 @@ static bool is_first(const struct process *process, const struct image *image,
         const struct source *source = image->source;
         uint64_t address = code_address(source->history, version->address), begin = version->begin;
 
-        return index_next_change(&source->symbols.index, address, version->size, 0, begin) ==
+        return !rangemap_first_in(&source->history->timeline.former, address,
+                                  sum_u64(address, version->size)) &&
+               index_next_change(&source->symbols.index, address, version->size, 0, begin) ==
                        begin &&
                next_change_elsewhere(process, image, version, 0, begin) == begin;
 }
@@ -145,13 +151,15 @@ static struct frame symbolize_in(const struct process *process, const struct ima
         struct answer answer = symbols_find(symbols, address, image->frozen ?: time);
         const struct version *version = answer.version;
 
+        if ((image->frozen ?: time) < image->source->since)
+                return (struct frame){ .outcome = OUTCOME_UNKNOWN };
         if (version && time < version_end_in(process, image, version) &&
             !is_under_file(process, version, time, address))
                 return (struct frame){ OUTCOME_NAMED, is_near_change(process, image, version, time),
                                        image, version };
         if (answer.gap)
                 return (struct frame){ .outcome = OUTCOME_UNKNOWN };
-        if (version || answer.before)
+        if (version || answer.before || rangemap_at(&symbols->history->timeline.former, address))
                 return (struct frame){ .outcome = OUTCOME_UNLOADED };
         if (answer.after && is_reported_late(process, image, answer.after, time, address))
                 return (struct frame){ OUTCOME_INFERRED, false, image, answer.after };
@@ -188,8 +196,24 @@ struct frame symbolize(const struct process *process, uint64_t time, uint64_t ad
         return best;
 }
 
-/* The first time after `time` at which the answer for an address may change. */
-static uint64_t next_change(const struct process *process, uint64_t time, uint64_t address)
+struct frame symbolize_stub(const struct process *process, uint64_t time, uint64_t address)
+{
+        for (size_t i = 0; i < process->n_images; i++) {
+                const struct image *image = &process->images[i];
+                uint64_t then = image->frozen ?: time;
+
+                if (time < image->from || time >= image->until || then < image->source->since)
+                        continue;
+
+                const struct version *stub =
+                        symbols_find(&image->source->stubs, address, then).version;
+                if (stub)
+                        return (struct frame){ OUTCOME_UNREPORTED, false, image, stub };
+        }
+        return (struct frame){ .outcome = OUTCOME_UNCAPTURED };
+}
+
+uint64_t symbolize_next_change(const struct process *process, uint64_t time, uint64_t address)
 {
         uint64_t next = TIME_NEVER;
 
@@ -217,7 +241,8 @@ struct frame symbolize_undated(const struct process *process, uint64_t first, ui
 {
         struct frame best = { .outcome = OUTCOME_NATIVE };
 
-        for (uint64_t time = first; time <= last; time = next_change(process, time, address)) {
+        for (uint64_t time = first; time <= last;
+             time = symbolize_next_change(process, time, address)) {
                 struct frame frame = symbolize(process, time, address);
 
                 if (frame.outcome == OUTCOME_INFERRED)

@@ -30,12 +30,24 @@ struct symbolizer {
         struct sources sources;
 };
 
-/* Reads the recording once. It needs symbolizer_deinit() even after a failure. */
-int symbolizer_init(struct symbolizer *symbolizer, struct recording *recording,
-                    const struct source_paths *paths);
+/*
+ * Reads the recording once. Unwinding and native names need the mappings kept. It needs
+ * symbolizer_deinit() even after a failure.
+ */
+int symbolizer_init(struct symbolizer *symbolizer, struct recording *recording, bool keep_mappings);
+
+/* Until this, no process has any code. */
+int symbolizer_add_sources(struct symbolizer *symbolizer, const struct recording *recording,
+                           const struct source_paths *paths);
 void symbolizer_deinit(struct symbolizer *symbolizer);
 
 struct frame symbolize(const struct process *process, uint64_t time, uint64_t address);
+
+/* The stub that is there, as the frame's version, if any. symbolize() sees no stubs. */
+struct frame symbolize_stub(const struct process *process, uint64_t time, uint64_t address);
+
+/* A later time until which the process's sources know of no change at the address. */
+uint64_t symbolize_next_change(const struct process *process, uint64_t time, uint64_t address);
 
 /* For a sample from some time in this span. It is unknown if the name would depend on which. */
 struct frame symbolize_undated(const struct process *process, uint64_t first, uint64_t last,

@@ -35,6 +35,14 @@ static inline int symbols_init(struct symbols *symbols, const struct history *hi
         return symbols_init_range(symbols, history, 0, UINT64_MAX);
 }
 
+/* For some of its versions and gaps, in a timeline that is borrowed. */
+static inline int symbols_init_part(struct symbols *symbols, const struct history *history,
+                                    const struct timeline *part)
+{
+        *symbols = (struct symbols){ .history = history, .latest = history_latest(history) };
+        return index_init(&symbols->index, part, code_address(history, UINT64_MAX), 0, UINT64_MAX);
+}
+
 static inline void symbols_deinit(struct symbols *symbols)
 {
         index_deinit(&symbols->index);

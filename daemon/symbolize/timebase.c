@@ -180,3 +180,67 @@ void timebase_deinit(struct timebase *timebase)
 {
         free(timebase->perf.anchors);
 }
+
+static void convert_span(const struct timebase *timebase, uint64_t *begin, uint64_t *end)
+{
+        *begin = timebase_convert(timebase, *begin);
+        *end = timebase_convert(timebase, *end);
+}
+
+static void convert_timeline(const struct timebase *timebase, struct timeline *timeline)
+{
+        for (size_t i = 0; i < timeline->n_versions; i++)
+                convert_span(timebase, &timeline->versions[i].begin, &timeline->versions[i].end);
+        for (size_t i = 0; i < timeline->n_regions; i++)
+                convert_span(timebase, &timeline->regions[i].begin, &timeline->regions[i].end);
+        for (size_t i = 0; i < timeline->n_gaps; i++) {
+                convert_span(timebase, &timeline->gaps[i].begin, &timeline->gaps[i].end);
+                timeline->gaps[i].until = timebase_convert(timebase, timeline->gaps[i].until);
+        }
+}
+
+static void convert_observations(const struct timebase *timebase, struct history *history)
+{
+        struct rangemap watched = { 0 };
+        const struct range *range;
+
+        for (size_t i = 0; i < history->n_windows; i++)
+                convert_span(timebase, &history->windows[i].time, &history->windows[i].until);
+        RANGEMAP_FOREACH(range, &history->watched)
+                xrangemap_cover(&watched, timebase_convert(timebase, range->start),
+                                timebase_convert(timebase, range->end));
+        rangemap_deinit(&history->watched);
+        history->watched = watched;
+}
+
+/* Then every anchor relates perf's clock to the others. */
+static void complete_anchors(const struct timebase *timebase, struct metadata *meta)
+{
+        free(STEAL(meta->perf_clock.anchors));
+        meta->perf_clock.n_anchors = 0;
+        for (size_t i = 0; i < meta->clocks.n_anchors; i++) {
+                struct anchor *anchor = &meta->clocks.anchors[i];
+
+                anchor_set(anchor, CLOCK_KIND_PERF,
+                           timebase_convert(timebase, anchor_get(anchor, timebase->from)));
+                XAPPEND(meta->perf_clock.anchors, meta->perf_clock.n_anchors, *anchor);
+        }
+}
+
+void timebase_apply(const struct timebase *timebase, struct history *history)
+{
+        uint64_t *const unless_zero[] = { &history->meta.since, &history->latest_fact,
+                                          &history->unread_since,
+                                          &history->files.header.whole_since };
+
+        convert_timeline(timebase, &history->timeline);
+        convert_observations(timebase, history);
+        convert_span(timebase, &history->identity.begin, &history->meta.end);
+        for (size_t i = 0; i < N_ELEMENTS(unless_zero); i++)
+                if (*unless_zero[i] != 0)
+                        *unless_zero[i] = timebase_convert(timebase, *unless_zero[i]);
+        if (timebase->to == CLOCK_KIND_PERF)
+                complete_anchors(timebase, &history->meta);
+        history->identity.timeline = (uint8_t)timebase->to;
+        history->of_recording = true;
+}

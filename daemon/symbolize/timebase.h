@@ -24,3 +24,6 @@ void timebase_deinit(struct timebase *timebase);
 
 /* Keeps TIME_NEVER. */
 uint64_t timebase_convert(const struct timebase *timebase, uint64_t time);
+
+/* Puts all its times on the recording's clock, which becomes its timeline. */
+void timebase_apply(const struct timebase *timebase, struct history *history);

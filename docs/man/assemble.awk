@@ -3,10 +3,12 @@
 # for a page of the manual, or for a C header. FILE is relative to the top of the tree.
 
 BEGIN {
-        man_page["jitdumpctl.md"] = "jitdumpctl(1)"
-        man_page["library.md"] = man_page["timers.md"] = "libjitdump(3)"
-        man_page["configuration.md"] = man_page["limits.md"] = "jitdumpd.conf(5)"
-        man_page["service.md"] = "jitdumpd(8)"
+        man_page["reference/jitdumpctl.md"] = man_page["reference/report.md"] = "jitdumpctl(1)"
+        man_page["reference/inspect.md"] = man_page["reference/doctor.md"] = "jitdumpctl(1)"
+        man_page["reference/library.md"] = man_page["reference/timers.md"] = "libjitdump(3)"
+        man_page["reference/configuration.md"] = "jitdumpd.conf(5)"
+        man_page["reference/limits.md"] = "jitdumpd.conf(5)"
+        man_page["reference/service.md"] = "jitdumpd(8)"
 
         this_page = ARGV[1]
         gsub(/^.*\/|\.md$/, "", this_page)
@@ -24,6 +26,8 @@ function unlink(line,    done, part, target) {
                 done = done part[1]
                 if (target !~ /\.md$/)
                         continue
+                target = "reference/" target
+                sub(/^reference\/\.\.\//, "", target)
                 if (target in man_page)
                         target = man_page[target]
                 if (target != this_page)

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: MIT
-# docs/performance.md has the method.
+# docs/reference/performance.md has the method.
 
 BENCH_OBJECTS := $(BUILD)/obj/tests/bench/programs
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,bystander call-cost delivery first-load population)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,aging bystander call-cost delivery first-load \
+	population prefork steady)
 
 # LTTng includes its tracepoint's header by a path from here.
 $(BENCH_OBJECTS)/%.o: INCLUDES += -iquote .

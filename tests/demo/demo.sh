@@ -22,9 +22,6 @@ export JITDUMP_STATE_DIR=$work/captures
 export HOME=$work # where perf keeps its build-id cache
 daemon=
 
-# Inlined, all three kinds of work would count as main's.
-java=(java -XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Demo.*' Demo)
-
 clean_up() {
         if [ -n "$daemon" ] && kill "$daemon" 2>/dev/null; then
                 wait "$daemon" || true
@@ -50,18 +47,17 @@ start_daemon() {
 }
 
 profile() {
-        show jitdumpctl record -o perf.data -e cpu-clock:u -- "${java[@]}"
+        show jitdumpctl record -g -e cpu-clock:u -- java Logs
         show jitdumpctl list
-        show perf report -i perf.data --stdio --quiet --sort symbol --percent-limit 0.5 |
-                sed 's/  *-  *- *$//' # two empty columns
+        show jitdumpctl report --top 8
 }
 
 capture_only() {
-        show jitdumpctl run -- "${java[@]}"
+        show jitdumpctl run -- java Logs
         show jitdumpctl list
         printf '\nSome of the names in the dump:\n'
         find "$JITDUMP_STATE_DIR" -name 'jit-*.dump' -exec strings {} + |
-                grep -oE '(Demo|java\.util\.HashMap)\.[[:alnum:]]+\([^()]*\)$' | LC_ALL=C sort -u |
+                grep -oE '(Logs|java\.util\.HashMap)\.[[:alnum:]]+\([^()]*\)$' | LC_ALL=C sort -u |
                 sed -n '1,10s/^/    /p'
         cat <<END
 
@@ -75,7 +71,7 @@ END
 
 trap clean_up EXIT
 cd "$work"
-javac -d . "$source/Demo.java"
+javac -d . "$source/Logs.java"
 start_daemon
 show jitdumpctl status
 if perf record -e cpu-clock:u --no-buildid -o probe.data true >perf.log 2>&1; then

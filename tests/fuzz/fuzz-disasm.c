@@ -64,7 +64,7 @@ static void check(const struct listing *listing, const struct symbols *symbols)
 
         assert(nowhere);
         rows = rows_make(listing, symbols, TIME_OF_VERSION, false);
-        rows_print(&rows, nowhere);
+        rows_print(&rows, NULL, nowhere);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

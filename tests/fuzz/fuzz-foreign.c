@@ -2,7 +2,7 @@
 /* Another writer's jitdump, as verify checks it and as a follower reads it while it grows. */
 #include "ctl/files/verify-dump.h"
 #include "fuzz.h"
-#include "store/foreign.h"
+#include "store/v8lines.h"
 
 static void follow(const struct dump_header *header, struct bytes *rest, bool final)
 {
@@ -19,6 +19,9 @@ static void follow(const struct dump_header *header, struct bytes *rest, bool fi
                 assert(rest->size < before);
                 if (kind != FOREIGN_FUNCTION)
                         continue;
+
+                CLEANUP(buffer_deinit) struct buffer lines = { 0 };
+                v8_mend_lines(&item, &lines);
                 fuzz_touch(item.function.name);
                 fuzz_touch(item.function.code);
                 fuzz_touch(item.function.lines);

@@ -10,6 +10,11 @@ static int name_method(void *context, uint32_t id, struct payload payload)
         struct method method;
 
         fuzz_touch((struct bytes){ payload.data, payload.size });
+
+        struct il_map map = method_parse_map(payload);
+        fuzz_touch((struct bytes){ map.il_offsets.data, map.count * sizeof(uint32_t) });
+        fuzz_touch((struct bytes){ map.starts.data, map.count * sizeof(uint32_t) });
+
         if (id % 2 ? method_parse_entry_point(&method, payload) : method_parse(&method, payload)) {
                 CLEANUP(freep) char *name = method_name(&method);
 

@@ -5,6 +5,7 @@
 #include "fuzz.h"
 #include "server/intake/record.h"
 #include "store/dumpwrite.h"
+#include "store/inlines.h"
 
 static void check_lines(const struct function *function)
 {
@@ -16,6 +17,22 @@ static void check_lines(const struct function *function)
                 fuzz_assert_safe_text(line.file);
         }
         assert(rest.size == 0);
+}
+
+static void check_inlines(const struct function *function)
+{
+        CLEANUP(inlines_deinit) struct inlines inlines = { 0 };
+
+        assert(inlines_init(&inlines, function) == 0);
+        for (size_t i = 0; i < inlines.n_ranges; i++) {
+                const struct inline_range *range = &inlines.ranges[i];
+
+                assert(range->end <= function->code.size);
+                assert(inlines_find(&inlines, range->start) == range->call);
+                for (uint32_t call = range->call; call != 0; call = inlines.calls[call].caller)
+                        assert(inlines.strings[inlines.calls[call].name] &&
+                               inlines.strings[inlines.calls[call].file]);
+        }
 }
 
 static void check_round_trip(const struct function *sent)
@@ -31,6 +48,7 @@ static void check_round_trip(const struct function *sent)
         assert(stored.name.size >= sent->name.size);
         fuzz_assert_safe_text((const char *)stored.name.data);
         check_lines(&stored);
+        check_inlines(sent);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -48,6 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                 return 0;
 
         fuzz_touch(record.function.code);
+        fuzz_touch(record.function.overhang);
         fuzz_touch(record.raw_eh_frame);
         fuzz_touch(record.timers);
         if (record.type == WIRE_RECORD_LOAD)

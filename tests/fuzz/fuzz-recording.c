@@ -9,7 +9,7 @@
 #define MAX_RECORDS 100000
 
 static const struct added_mapping added = {
-        7, 60, 0x1000, 16, 0x80, "/added", (const uint8_t[BUILD_ID_SIZE]){ 1 },
+        7, 60, 0x1000, 16, 0x80, "/added", .build_id = (const uint8_t[BUILD_ID_SIZE]){ 1 },
 };
 
 /* Counts the samples and mappings, or returns a negative value. */
@@ -43,7 +43,7 @@ static void rewrite(struct recording *recording, const char *path)
 
         unlink(path);
         CLEANUP(closep) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        assert(fd >= 0 && rewriter_new(recording, fd, &rewriter) == 0);
+        assert(fd >= 0 && rewriter_new(recording, fd, false, &rewriter) == 0);
         assert(rewriter_add_mapping(rewriter, &added) == 0);
 
         recording_rewind(recording);

@@ -20,6 +20,8 @@ $(BUILD)/tests/fuzz-%: $(BUILD)/obj/tests/fuzz/fuzz-%.o $(BUILD)/obj/tests/fuzz/
 
 $(BUILD)/obj/tests/fuzz/fuzz-nettrace.o: INCLUDES += -Iuserlib
 $(BUILD)/tests/fuzz-nettrace: $(addprefix $(BUILD)/obj/userlib/adapters/,agent/name.o dotnet/method.o dotnet/nettrace.o)
+$(BUILD)/obj/tests/fuzz/fuzz-pdb.o: INCLUDES += -Iuserlib
+$(BUILD)/tests/fuzz-pdb: $(addprefix $(BUILD)/obj/userlib/adapters/dotnet/,image.o inflate.o pdb.o)
 $(BUILD)/obj/tests/fuzz/fuzz-dotnet-row.o: INCLUDES += -Iuserlib
 $(BUILD)/tests/fuzz-dotnet-row: $(BUILD)/obj/userlib/adapters/preload/dotnet-row.o
 

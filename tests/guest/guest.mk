@@ -1,7 +1,13 @@
 # SPDX-License-Identifier: MIT
-# `make test-guest` boots every kernel at once; `make test-guest-6.1` boots one.
+# `make test-guest` boots every guest at once; `make test-guest-6.1` boots one.
 
-GUEST_TESTS := test-guest-6.1 test-guest-6.12
+GUEST_TESTS := test-guest-6.1 test-guest-6.12 test-guest-remedies
+
+test-guest-6.1 test-guest-6.12: GUEST_KERNEL = $*
+test-guest-6.1 test-guest-6.12: GUEST_FILE := test_service.py
+# These change the guest's mounts and packages, so they share it with no other test.
+test-guest-remedies: GUEST_KERNEL := 6.1
+test-guest-remedies: GUEST_FILE := test_service_remedies.py
 
 .PHONY: test-guest $(GUEST_TESTS)
 test-guest:
@@ -10,5 +16,6 @@ test-guest:
 
 $(GUEST_TESTS): test-guest-%: $(DEB_STAMP) $(addprefix $(BUILD)/tests/,flood puppet shared-address)
 	@tests/packages.sh install guest
-	JITDUMP_BUILD=$(abspath $(BUILD)) JITDUMP_GUEST_KERNEL=$* PYTHONPATH=tests/integration \
-		$(PYTHON) -m pytest -v tests/guest $(PYTEST_FLAGS)
+	JITDUMP_BUILD=$(abspath $(BUILD)) JITDUMP_GUEST_KERNEL=$(GUEST_KERNEL) \
+		PYTHONPATH=tests/integration \
+		$(PYTHON) -m pytest -v tests/guest/$(GUEST_FILE) $(PYTEST_FLAGS)

@@ -9,7 +9,7 @@ packages=(
         systemd-sysv udev dbus procps linux-perf luajit
         # What the product's packages depend on: the guest cannot fetch anything.
         libacl1 libarchive13 libbpf1 libdw1 libelf1 libinih1 libjson-c5 libnettle8 libsmartcols1
-        libcapstone4 libzydis4.0
+        libcapstone4 libprotobuf-c1 libzydis4.0
 )
 
 debian_sources() {

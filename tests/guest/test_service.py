@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from harness import guide
 from harness.flood import ACCEPTED
 from harness.puppet import PAGE
 from machine import FILES
@@ -235,6 +236,12 @@ def test_a_unit_is_captured_with_the_printed_environment(guest, service):
     capture = service.capture(service.captures()[-1]["id"])
     assert capture["cgroup"].endswith("/app.service") and capture["uid"] != 0
     assert service.dump(capture).names == ["in_a_unit"]
+
+
+def test_the_guide_for_a_fleet(guest, service):
+    for step in guide.steps("Run it on a fleet"):
+        step.check(guest.run(f"exec 2>&1; {step.command}"))
+    guest.run("systemctl disable --now jitdumpd-metrics.timer")
 
 
 def test_the_store_lets_go_of_clients_that_left(guest, service):

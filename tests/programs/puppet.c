@@ -87,6 +87,7 @@ static int64_t load_many(void)
 /* NAME ADDRESS SIZE BYTES FLAGS CLOCK TIMESTAMP, with the tables that were set before. */
 static struct jitdump_code code = { .size = sizeof(code) };
 static struct jitdump_line lines[64];
+static struct jitdump_inline inlines[256];
 
 static int load_code(void)
 {
@@ -98,10 +99,15 @@ static int load_code(void)
         code.clock = (uint32_t)number(6);
         code.timestamp = (uint64_t)number(7);
         code.lines = lines;
+        code.inlines = inlines;
 
         int r = jitdump_load_code(*handle, &code);
         while (code.n_lines > 0)
                 free((void *)lines[--code.n_lines].file);
+        while (code.n_inlines > 0) {
+                free((void *)inlines[--code.n_inlines].name);
+                free((void *)inlines[code.n_inlines].call_file);
+        }
         code.eh_frame_size = 0;
         return r;
 }
@@ -266,9 +272,17 @@ static int64_t call_system(void)
         if (is("use"))
                 return handle = &handles[number(1)], 0;
         if (is("line"))
-                return lines[code.n_lines++] = (struct jitdump_line){ .file = strdup(text(1)),
-                                                                      .offset = (uint32_t)number(2),
-                                                                      .line = (uint32_t)number(3) },
+                return lines[code.n_lines++] =
+                               (struct jitdump_line){ .file = strdup(text(1)),
+                                                      .offset = (uint32_t)number(2),
+                                                      .line = (uint32_t)number(3),
+                                                      .inlined = (uint32_t)number(4) },
+                       0;
+        if (is("inline"))
+                return inlines[code.n_inlines++] =
+                               (struct jitdump_inline){ strdup(text(1)),
+                                                        *text(2) ? strdup(words[2]) : NULL,
+                                                        (uint32_t)number(3), (uint32_t)number(4) },
                        0;
         if (is("eh_frame"))
                 return code.eh_frame = pointer(1), code.eh_frame_size = (size_t)number(2), 0;

@@ -172,7 +172,7 @@ static inline int rewrite(struct bytes file, const struct added_mapping *mapping
                 return r;
 
         recording_rewind(recording);
-        assert_int_equal(rewriter_new(recording, fd, &rewriter), 0);
+        assert_int_equal(rewriter_new(recording, fd, false, &rewriter), 0);
         if (mapping)
                 assert_int_equal(rewriter_add_mapping(rewriter, mapping), 0);
         while (recording_next(recording, &event) > 0)

@@ -43,7 +43,8 @@ static void fill(struct sample *sample, struct timeline *timeline, uint64_t base
 
                 extent.end = random_below(20) ? extent.begin + 1 + random_below(40) : TIME_NEVER;
                 if (i == 0)
-                        extent = (struct gap){ 0, UINT64_MAX, extent.begin, extent.begin + 2 };
+                        extent = (struct gap){ 0, UINT64_MAX, extent.begin,
+                                               .end = extent.begin + 2 };
                 if (!fits(sample, &extent))
                         continue;
 

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <glob.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
@@ -20,9 +19,11 @@ struct fixture {
         struct placement *placements;
         size_t n_placements;
         uint64_t taken_start, taken_end;
+        struct rangemap other_heads;
         struct objects objects;
 };
 
+static const struct rangemap nowhere;
 static uint8_t noise[2 * CODE_MAX];
 
 static bool is_free(const struct fixture *f, uint64_t start, uint64_t end)
@@ -47,8 +48,8 @@ static int set_up(void **state)
         for (size_t i = 0; i < sizeof(noise); i++)
                 noise[i] = (uint8_t)random_below(256);
         strcpy(f->directory, "/tmp/test-objects-XXXXXX");
-        f->request = (struct objects_request){ mkdtemp(f->directory), EM_X86_64, (uid_t)-1,
-                                               (gid_t)-1, NULL };
+        f->request = (struct objects_request){ mkdtemp(f->directory), EM_X86_64, .owner = (uid_t)-1,
+                                               .group = (gid_t)-1 };
         return 0;
 }
 
@@ -62,6 +63,7 @@ static int tear_down(void **state)
         }
         free(f->placements);
         objects_deinit(&f->objects);
+        rangemap_deinit(&f->other_heads);
         return io_remove_tree(f->directory);
 }
 
@@ -109,7 +111,7 @@ static void write_objects(struct fixture *f)
                                                 function->address + function->code.size),
                                  0);
         }
-        f->request.occupied = &occupied;
+        f->request.space = (struct layout_space){ &occupied, &occupied, &nowhere, &f->other_heads };
         objects_deinit(&f->objects);
         assert_int_equal(
                 objects_init(&f->objects, &f->request, f->placements, f->n_placements, &error), 0);
@@ -129,21 +131,24 @@ static Elf_Data *find_section(Elf *elf, const char *name, GElf_Shdr *ret_header)
 }
 
 /* Row `index` of the search table, and the FDE that it leads to, give the function's own range. */
-static void check_table(Elf *elf, const struct object *object, size_t index,
-                        const struct placement *placement)
+static void check_table(Elf *elf, size_t index, const struct placement *placement)
 {
-        const struct object_mapping *head = &object->head;
+        const struct object_mapping head = placement_head(placement);
         GElf_Shdr header;
         const int32_t *words = find_section(elf, ".eh_frame_hdr", &header)->d_buf;
         const int32_t *row = words + 3 + 2 * index, *fde = words + row[1] / 4;
-        uint64_t base = head->address + header.sh_addr;
+        uint64_t base = head.address + header.sh_addr;
 
-        assert_true(header.sh_offset + header.sh_size <= head->size);
+        assert_true(header.sh_offset + header.sh_size <= head.size);
         assert_true(index < (size_t)words[2]);
-        assert_int_equal(head->address + placement->offset, placement->function.address);
         assert_int_equal(base + row[0], placement->function.address);
         assert_int_equal(base + row[1] + 8 + fde[2], placement->function.address);
         assert_int_equal(fde[3], placement->function.code.size);
+}
+
+static bool has_table(const struct placement *placement)
+{
+        return placement->head_size > LAYOUT_HEADERS_SIZE;
 }
 
 /* Returns the number of functions in the file. */
@@ -175,23 +180,34 @@ static size_t check_file(const struct fixture *f, size_t index)
                 assert_true(placement->offset >= end);
                 assert_memory_equal(image + placement->offset, code.data, code.size);
                 end = placement->offset + code.size;
-                if (object->head.size > 0)
-                        check_table(elf, object, n, placement);
+                if (has_table(placement))
+                        check_table(elf, n, placement);
         }
         elf_end(elf);
         return n;
 }
 
-static void check_head(struct fixture *f, size_t index)
+/* Each lies apart from all code, and from the heads of other files. */
+static void check_heads(const struct fixture *f)
 {
-        const struct object_mapping *head = &f->objects.files[index].head;
+        CLEANUP(rangemap_deinit) struct rangemap heads = { 0 };
 
-        assert_true(is_free(f, head->address, head->address + head->size));
-        for (size_t i = 0; i < index; i++) {
-                const struct object_mapping *other = &f->objects.files[i].head;
+        for (const struct placement *it = f->placements; it < f->placements + f->n_placements;
+             it++) {
+                struct object_mapping head = placement_head(it);
+                struct range room = { head.address, head.address + head.size + 1,
+                                      .value = it->object };
+                const struct range *known = rangemap_first_in(&heads, room.start, room.end);
 
-                assert_true(head->address >= other->address + other->size ||
-                            other->address >= head->address + head->size);
+                if (head.size == 0)
+                        continue;
+                if (known) {
+                        assert_memory_equal(known, &room, sizeof(room));
+                        continue;
+                }
+                assert_true(is_free(f, room.start, room.end));
+                assert_null(rangemap_first_in(&f->other_heads, room.start, room.end));
+                assert_int_equal(rangemap_insert(&heads, &room), 0);
         }
 }
 
@@ -201,25 +217,22 @@ static size_t write_and_check(struct fixture *f)
         size_t n_functions = 0, n_unwound = 0;
 
         write_objects(f);
-        for (size_t i = 0; i < f->objects.n_files; i++) {
-                size_t n = check_file(f, i);
-
-                n_functions += n;
-                if (f->objects.files[i].head.size > 0) {
-                        check_head(f, i);
-                        n_unwound += n;
-                }
-        }
+        for (size_t i = 0; i < f->objects.n_files; i++)
+                n_functions += check_file(f, i);
         assert_int_equal(n_functions, f->n_placements);
+        check_heads(f);
+        for (size_t i = 0; i < f->n_placements; i++)
+                n_unwound += has_table(&f->placements[i]);
         return n_unwound;
 }
 
-static uint64_t size_of_first_file(const struct fixture *f)
+static uint64_t last_offset(const struct fixture *f)
 {
-        struct stat status;
+        uint64_t offset = 0;
 
-        assert_int_equal(stat(f->objects.files[0].path, &status), 0);
-        return (uint64_t)status.st_size;
+        for (size_t i = 0; i < f->n_placements; i++)
+                offset = max_u64(offset, f->placements[i].offset);
+        return offset;
 }
 
 static void test_random_functions(void **state)
@@ -249,7 +262,7 @@ static void test_scattered_functions_are_packed(void **state)
                 add(f, HEAP + 32 * random_below(GIB), 256, false);
         write_and_check(f);
         assert_int_equal(f->objects.n_files, 1);
-        assert_in_range(size_of_first_file(f), 300 * 256, 2 * 300 * 256);
+        assert_in_range(last_offset(f), 300 * 256, 2 * 300 * 256);
 }
 
 /* No two versions of an address can share a page, but other functions fit between them. */
@@ -262,6 +275,21 @@ static void test_reused_addresses_share_pages(void **state)
                         add(f, HEAP + address * (MIB + 32), 32, false);
         write_and_check(f);
         assert_in_range(f->placements[f->n_placements - 1].offset, 199 * 4096, 201 * 4096);
+}
+
+static void test_functions_share_heads_once_there_are_many(void **state)
+{
+        struct fixture *f = *state;
+
+        for (size_t i = 0; i < 2000; i++)
+                add(f, HEAP + 32 * random_below(2 * MIB), 32, false);
+        write_and_check(f);
+
+        const struct range *head;
+        size_t n_heads = 0;
+        RANGEMAP_FOREACH(head, &f->objects.heads)
+                n_heads++;
+        assert_in_range(n_heads, 2, 260);
 }
 
 static void test_generations_are_limited(void **state)
@@ -282,6 +310,31 @@ static void test_no_room_costs_only_the_tables(void **state)
         add(f, HEAP, 32, true);
         add(f, 100, 32, true);
         assert_int_equal(write_and_check(f), 0);
+}
+
+static void test_heads_avoid_those_of_other_sources(void **state)
+{
+        struct fixture *f = *state;
+
+        add(f, HEAP, 32, true);
+        add(f, HEAP + 64, 32, false);
+        write_and_check(f);
+        f->other_heads = f->objects.heads;
+        f->objects.heads = (struct rangemap){ 0 };
+        assert_int_equal(write_and_check(f), 1);
+}
+
+/* A head cannot lie below address 0, as it would for the later versions in one file. */
+static void test_functions_without_room_for_a_head_go_apart(void **state)
+{
+        struct fixture *f = *state;
+
+        for (size_t i = 0; i < 100; i++)
+                add(f, 16 * LAYOUT_PAGE + 600, 32, false);
+        write_and_check(f);
+        assert_int_equal(f->objects.n_files, 2);
+        for (size_t i = 0; i < f->n_placements; i++)
+                assert_int_equal(f->placements[i].head_size > 0, f->placements[i].object == 0);
 }
 
 static void test_build_id_follows_the_content(void **state)
@@ -326,10 +379,42 @@ static void test_failure_names_its_cause(void **state)
 
         add(f, HEAP, 32, false);
         f->request.directory = "/dev/null";
+        f->request.space = (struct layout_space){ &nowhere, &nowhere, &nowhere, &nowhere };
         assert_int_equal(objects_init(&f->objects, &f->request, f->placements, 1, &error),
                          -ENOTDIR);
         assert_non_null(strstr(error.message, "/dev/null: Not a directory"));
         assert_int_equal(f->objects.n_files, 0);
+}
+
+static void test_overhang_follows_the_code(void **state)
+{
+        struct fixture *f = *state;
+
+        /* Neighbours in memory, of which each has other bytes after it than the next begins with.
+         */
+        for (size_t i = 0; i < 3; i++) {
+                add(f, HEAP + 32 * i, 32, false);
+                f->placements[i].function.overhang = (struct bytes){ noise + 15 * i, 15 };
+        }
+        write_objects(f);
+
+        CLEANUP(closep) int fd = open(f->objects.files[0].path, O_RDONLY | O_CLOEXEC);
+        elf_version(EV_CURRENT);
+        Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+        GElf_Shdr text, table;
+        const uint8_t *bytes = find_section(elf, ".text", &text)->d_buf;
+        const Elf64_Sym *symbols = find_section(elf, ".symtab", &table)->d_buf;
+
+        for (size_t i = 0; i < 3; i++) {
+                const struct placement *it = &f->placements[i];
+                uint64_t offset = it->offset - text.sh_offset;
+
+                assert_true(offset + 32 + 15 <= text.sh_size);
+                assert_memory_equal(bytes + offset, it->function.code.data, 32);
+                assert_memory_equal(bytes + offset + 32, it->function.overhang.data, 15);
+                assert_int_equal(symbols[i + 1].st_size, 32);
+        }
+        elf_end(elf);
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
@@ -340,9 +425,13 @@ int main(void)
                 TEST(test_random_functions),
                 TEST(test_scattered_functions_are_packed),
                 TEST(test_reused_addresses_share_pages),
+                TEST(test_functions_share_heads_once_there_are_many),
                 TEST(test_generations_are_limited),
                 TEST(test_no_room_costs_only_the_tables),
+                TEST(test_heads_avoid_those_of_other_sources),
+                TEST(test_functions_without_room_for_a_head_go_apart),
                 TEST(test_build_id_follows_the_content),
+                TEST(test_overhang_follows_the_code),
                 TEST(test_names_become_safe_text),
                 TEST(test_failure_names_its_cause),
         };

@@ -36,7 +36,7 @@ static void test_compressed_records_come_out_plain(void **state)
 }
 
 static const struct added_mapping added = {
-        7, 60, 0x1000, 16, 0x80, "/a", (const uint8_t[BUILD_ID_SIZE]){ 0xbb },
+        7, 60, 0x1000, 16, 0x80, "/a", .build_id = (const uint8_t[BUILD_ID_SIZE]){ 0xbb },
 };
 
 static void add_added_mapping(struct buffer *data)

@@ -64,7 +64,7 @@ static void test_a_gap_has_neither_neighbour_s_name(void **state)
         add_image(f,
                   (struct timeline){ VERSIONS(FUNCTION(0, 10, 20), FUNCTION(0, 30, NEVER),
                                               FUNCTION(16, 10, NEVER)),
-                                     GAPS({ HEAP, 16, 20, 30 }) },
+                                     GAPS({ HEAP, 16, 20, .end = 30 }) },
                   0);
         assert_outcome(f, 19, HEAP, OUTCOME_NAMED);
         assert_outcome(f, 20, HEAP, OUTCOME_UNKNOWN);
@@ -79,7 +79,7 @@ static void test_nothing_is_inferred_across_a_gap(void **state)
 
         add_image(f,
                   (struct timeline){ VERSIONS(FUNCTION(0, 30, NEVER), FUNCTION(16, 30, NEVER)),
-                                     GAPS({ HEAP, 4, 20, 30 }) },
+                                     GAPS({ HEAP, 4, 20, .end = 30 }) },
                   0);
         assert_outcome(f, 10, HEAP, OUTCOME_UNREPORTED);
         assert_outcome(f, 25, HEAP, OUTCOME_UNKNOWN);
@@ -91,7 +91,7 @@ static void test_a_file_in_a_gap_is_not_unknown(void **state)
 {
         struct fixture *f = *state;
 
-        add_image(f, (struct timeline){ GAPS({ 0, UINT64_MAX, 20, NEVER }) }, 0);
+        add_image(f, (struct timeline){ GAPS({ 0, UINT64_MAX, 20, .end = NEVER }) }, 0);
         assert_int_equal(
                 rangemap_insert(&f->process.files, &(struct range){ HEAP, HEAP + 16, 30, 40 }), 0);
         assert_outcome(f, 25, LIBRARY, OUTCOME_NATIVE);
@@ -105,12 +105,13 @@ static void test_a_child_s_own_changes_end_its_parent_s_names(void **state)
         struct fixture *f = *state;
 
         add_image(f,
-                  (struct timeline){ VERSIONS(FUNCTION(16, 20, 30)), GAPS({ HEAP, 4, 20, NEVER }) },
+                  (struct timeline){ VERSIONS(FUNCTION(16, 20, 30)),
+                                     GAPS({ HEAP, 4, 20, .end = NEVER }) },
                   0);
         add_image(f,
                   (struct timeline){ VERSIONS(FUNCTION(0, 2, NEVER), FUNCTION(16, 2, NEVER),
                                               FUNCTION(32, 2, 8)),
-                                     GAPS({ HEAP + 48, 16, 3, 8 }) },
+                                     GAPS({ HEAP + 48, 16, 3, .end = 8 }) },
                   5);
         assert_outcome(f, 19, HEAP, OUTCOME_NAMED);
         assert_outcome(f, 20, HEAP, OUTCOME_UNKNOWN);
@@ -132,7 +133,7 @@ static void test_a_dump_beside_a_capture_keeps_no_ended_name(void **state)
                   0);
         add_image(f,
                   (struct timeline){ VERSIONS(FUNCTION(0, 10, 20), FUNCTION(16, 10, 20)),
-                                     GAPS({ HEAP + 16, 32, 20, NEVER }) },
+                                     GAPS({ HEAP + 16, 32, 20, .end = NEVER }) },
                   0);
         assert_outcome(f, 19, HEAP, OUTCOME_NAMED);
         assert_outcome(f, 19, HEAP + 16, OUTCOME_NAMED);

@@ -95,10 +95,14 @@ static void test_anchor_of_an_earlier_daemon_is_used(void **state)
 
 static void test_counter_reset_by_a_suspend(void **state)
 {
+        struct anchor before = *timekeeper_anchor(&keeper);
+
         machine.ticks = 0;
         advance(NS_PER_S);
         timekeeper_anchor(&keeper);
-        assert_true(keeper.counter_was_reset);
+        assert_int_equal(keeper.era, 2);
+        assert_memory_equal(&keeper.former, &before, sizeof(before));
+        assert_false(timekeeper_adopt(&keeper, &before));
         advance(NS_PER_MS);
 
         uint64_t truth = (uint64_t)machine.monotonic;

@@ -9,7 +9,7 @@
 
 #define SCRIPT "/srv/app/lib/module.js"
 #define SPOILED "\xde\xc0\xd0\x55\0\0\0\0\0\0\0\0\0\0\0\0ule.js"
-#define NAME "JS:*f " SCRIPT ":1:9"
+#define NAME "JS:*f " SCRIPT ":7:9"
 #define V8_HEADER_PADDING 0xdeadbeefU
 #define ADDRESS 0x1000
 #define CODE_SIZE 200
@@ -22,14 +22,16 @@ static void add_record(struct buffer *dump, uint32_t type, size_t body_size)
 }
 
 /* Of one function with one line. */
-static struct history *open_dump(const char file[sizeof(SCRIPT)])
+static struct history *open_dump_at(const char file[sizeof(SCRIPT)], uint32_t number)
 {
         const struct dump_header header = { .magic = DUMP_MAGIC,
                                             .version = DUMP_VERSION,
                                             .size = sizeof(header),
                                             .padding = V8_HEADER_PADDING };
         const struct dump_debug_info info = { ADDRESS, 1 };
-        const struct dump_line line = { .address = ADDRESS + 0x40, .line = 7 };
+        const struct dump_line line = { .address = ADDRESS + 0x40,
+                                        .line = number,
+                                        .discriminator = 9 };
         static const uint8_t code[CODE_SIZE];
         CLEANUP(buffer_deinit) struct buffer dump = { 0 };
         char path[] = P_tmpdir "/test-v8lines.XXXXXX";
@@ -53,6 +55,11 @@ static struct history *open_dump(const char file[sizeof(SCRIPT)])
         assert_int_equal(r, 0);
         assert_int_equal(history->timeline.n_versions, 1);
         return history;
+}
+
+static struct history *open_dump(const char file[sizeof(SCRIPT)])
+{
+        return open_dump_at(file, 7);
 }
 
 static const char *read_file_name(const struct history *history)
@@ -98,12 +105,23 @@ static void test_unwanted_lines_are_not_kept(void **state)
         assert_int_equal(function.lines.size, 0);
 }
 
+/* A table that does not begin at the function's start may begin in another script. */
+static void test_a_column_is_not_taken_for_a_line(void **state)
+{
+        CLEANUP(history_freep) struct history *history = open_dump_at(SCRIPT, 9);
+        struct function function;
+
+        assert_int_equal(history_read(history, history->timeline.versions, &function), 0);
+        assert_int_equal(function.lines.size, 0);
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_sound_lines_are_not_copied),
                 cmocka_unit_test(test_spoiled_lines_are_copied_once),
                 cmocka_unit_test(test_unwanted_lines_are_not_kept),
+                cmocka_unit_test(test_a_column_is_not_taken_for_a_line),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

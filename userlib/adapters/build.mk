@@ -22,7 +22,7 @@ $(BUILD)/obj/plain/%.o: %.c
 	$(COMPILE) -Iuserlib -fPIC -fvisibility=hidden -c -o $@ $<
 
 # An adapter takes from this archive only what it needs, and exports none of it.
-$(BUILD)/obj/adapters.a: $(call plain_objects,userlib userlib/adapters/agent)
+$(BUILD)/obj/adapters.a: $(call plain_objects,userlib userlib/adapters/agent userlib/adapters/cells)
 
 $(foreach name,$(ADAPTERS),$(eval \
 	$(ADAPTER_DIR)/libjitdump-$(name).so: $(call plain_objects,userlib/adapters/$(name))))
@@ -33,20 +33,39 @@ $(ADAPTER_DIR)/%.so: $(BUILD)/obj/adapters.a
 	$(LINK) -shared -Wl,--exclude-libs,ALL -Wl,-z,defs -Wl,-z,nodelete -Wl,-soname,$(@F) \
 		-o $@ $(filter %.o,$^) $<
 
-# PHP reads every .ini file of a directory, so this one has its own.
+# ld.so complains of a preload of the wrong class, so `run` names ours by ${PLATFORM}. These are the
+# values that glibc gives it on x86, and the empty one that a shell leaves. 32 bits get an empty file.
+ifneq ($(filter-out %-musl %x32,$(filter x86_64-%,$(shell $(CC) -dumpmachine))),)
+PLATFORM_LINKS := $(patsubst %,libjitdump-preload%.so,- -x86_64 -haswell -xeon_phi)
+PLATFORM_STUBS := $(patsubst %,libjitdump-preload%.so,-i586 -i686)
+endif
+PLATFORM_FILES := $(addprefix $(ADAPTER_DIR)/,$(PLATFORM_LINKS) $(PLATFORM_STUBS))
+
+$(PLATFORM_LINKS:%=$(ADAPTER_DIR)/%): | $(ADAPTER_DIR)/libjitdump-preload.so
+	ln -sf libjitdump-preload.so $@
+
+$(PLATFORM_STUBS:%=$(ADAPTER_DIR)/%):
+	@mkdir -p $(@D)
+	$(CC) -m32 -shared -nostdlib -Wl,-z,noexecstack,-z,relro,-z,now -o $@ -xc /dev/null
+
+# Files saved from `run --print-env` before 0.4.0 name this, and PHP reads all of its directory.
 PHP_INI := $(ADAPTER_DIR)/php/jitdump.ini
 $(PHP_INI): userlib/adapters/itt/jitdump.ini
 	install -Dm644 $< $@
 
 .PHONY: jvm-agent install-adapters
-all: $(ADAPTER_FILES) $(PHP_INI) jvm-agent
+all: $(ADAPTER_FILES) $(PLATFORM_FILES) $(PHP_INI) jvm-agent
 jvm-agent: $(filter %-jvm.so,$(ADAPTER_FILES))
 ifeq ($(filter jvm,$(BUILT_ADAPTERS)),)
 	@echo "Skipping the JVM agent: no JDK found. Install one, or name it with JDK=DIRECTORY."
 endif
 
-INSTALLED += $(addprefix $(LIBDIR)/jitdump/,$(ADAPTERS:%=libjitdump-%.so) php/jitdump.ini)
+INSTALLED += $(addprefix $(LIBDIR)/jitdump/,$(ADAPTERS:%=libjitdump-%.so) php/jitdump.ini \
+	$(PLATFORM_LINKS) $(PLATFORM_STUBS))
 install: install-adapters
-install-adapters: $(ADAPTER_FILES) $(PHP_INI) jvm-agent
-	install -Dm644 -t $(DESTDIR)$(LIBDIR)/jitdump $(ADAPTER_FILES)
+install-adapters: $(ADAPTER_FILES) $(PLATFORM_FILES) $(PHP_INI) jvm-agent
+	install -Dm644 -t $(DESTDIR)$(LIBDIR)/jitdump $(ADAPTER_FILES) $(PLATFORM_STUBS:%=$(ADAPTER_DIR)/%)
+	for link in $(PLATFORM_LINKS); do \
+		ln -sf libjitdump-preload.so $(DESTDIR)$(LIBDIR)/jitdump/$$link || exit; \
+	done
 	install -Dm644 -t $(DESTDIR)$(LIBDIR)/jitdump/php $(PHP_INI)

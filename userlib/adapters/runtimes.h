@@ -21,6 +21,9 @@
         OTHER(luajit)
 
 #define JVM_AGENT "libjitdump-jvm.so"
+#define JVM_CALL_STACKS_OPTION "call-stacks"
+#define ITT_COLLECTOR "libjitdump-itt.so"
+#define ITT_VARIABLE "INTEL_JIT_PROFILER64"
 #define LLI_PROGRAMS "lli", "lli-[0-9]*"
 #define PYTHON_FIRST_MINOR_WITH_JITDUMP 13
 

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "adapters/runtimes.h"
 #include "base/log.h"
 #include "ctl/attach/handover.h"
 #include "ctl/attach/staging.h"
@@ -12,6 +13,10 @@
 #include "ctl/query/captures.h"
 #include "ctl/runtimes/recognize.h"
 #include "ctl/runtimes/runtimes.h"
+
+static struct {
+        bool call_stacks;
+} arg;
 
 struct search {
         const struct runtime *runtime;
@@ -65,14 +70,14 @@ static int advise(pid_t pid, const struct recognition *found, int priority)
                             "process %d cannot be attached to, and has reported no code to this "
                             "daemon though it is under 'jitdumpctl run'%s%s",
                             pid, runtime->proviso ? "; " : "", runtime->proviso ?: "");
-        else if (!runtime->title)
+        else if (!runtime->title && !found->obstacle)
                 log_message(priority,
                             "process %d is not captured, and is %s; start it "
                             "with 'jitdumpctl run', or have its JIT use libjitdump",
                             pid, attachable);
         else if (found->obstacle)
                 log_message(priority, "process %d is %s, which cannot be captured: %s", pid,
-                            runtime->title, found->obstacle);
+                            runtime->title ?: "a program", found->obstacle);
         else
                 log_message(priority,
                             "process %d is %s, which cannot be attached to%s%s; start it again "
@@ -93,7 +98,7 @@ static int check_running(const struct target *target)
 }
 
 static int load_agent(const struct target *target, const struct runtime *runtime,
-                      const char *daemon_socket, struct attach_result *result)
+                      const char *daemon_socket, const char *option, struct attach_result *result)
 {
         struct handover_answer answer = { 0 };
 
@@ -106,7 +111,7 @@ static int load_agent(const struct target *target, const struct runtime *runtime
                                  "jitdumpctl record -p %d --duration 10",
                                  target->pid);
 
-        r = handover_run(target, runtime, daemon_socket, &answer);
+        r = handover_run(target, runtime, daemon_socket, option, &answer);
         if (r < 0)
                 return r;
         if (!answer.capturing)
@@ -122,7 +127,21 @@ static int load_agent(const struct target *target, const struct runtime *runtime
         return 0;
 }
 
-int attach_process(pid_t pid, const char *daemon_socket, int priority,
+/* For a process that is captured from its launch, so a failure leaves it worth a profile. */
+static void ask_for_call_stacks(const struct target *target, const struct runtime *runtime,
+                                const char *daemon_socket, struct attach_result *result)
+{
+        CLEANUP(freep) char *launched = target_getenv(target, CALL_STACKS_VARIABLE);
+
+        if (launched && *launched && strcmp(launched, "0") != 0)
+                return;
+        if (load_agent(target, runtime, daemon_socket, runtime->call_stacks_option, result) < 0)
+                log_warning("the interpreted frames of process %d will have no names; start it "
+                            "with 'jitdumpctl run --call-stacks'",
+                            target->pid);
+}
+
+int attach_process(pid_t pid, const char *daemon_socket, bool call_stacks, int priority,
                    struct attach_result *ret_result)
 {
         CLEANUP(target_deinit) struct target target = { 0 };
@@ -141,6 +160,7 @@ int attach_process(pid_t pid, const char *daemon_socket, int priority,
                 return log_errno(r, "cannot look into process %d: %m", pid);
 
         const struct runtime *runtime = found.runtime;
+        found.for_call_stacks = call_stacks;
         *ret_result = (struct attach_result){ .runtime = runtime->name };
         r = find_capture(pid, runtime, ret_result->capture);
         if (r < 0)
@@ -151,10 +171,13 @@ int attach_process(pid_t pid, const char *daemon_socket, int priority,
         /* An agent from an earlier attach may hold the socket of a daemon that has gone. */
         CLEANUP(freep)
         char *attached = target_find_mapping(&target, "*/" STAGING_PREFIX "*/*.so");
+        const char *option = call_stacks ? runtime->call_stacks_option : NULL;
         if (attached || !ret_result->capture[0])
-                r = load_agent(&target, runtime, daemon_socket, ret_result);
+                r = load_agent(&target, runtime, daemon_socket, option, ret_result);
+        else if (option)
+                ask_for_call_stacks(&target, runtime, daemon_socket, ret_result);
         if (r == 0 && runtime->stack_warning)
-                ret_result->stack_warning = runtime->stack_warning(&target);
+                ret_result->stack_warning = runtime->stack_warning(&target, call_stacks);
         return r;
 }
 
@@ -194,23 +217,31 @@ static int attach(char **operands, bool json)
 
         int r = control_request("status", &status);
         if (r == 0 || r == -ESRCH)
-                r = attach_process(pid, json_text(status, "socket"), LOG_ERR, &result);
+                r = attach_process(pid, json_text(status, "socket"), arg.call_stacks, LOG_ERR,
+                                   &result);
         if (r < 0)
                 return r;
 
-        if (result.stack_warning)
+        if (result.stack_warning && !arg.call_stacks)
                 log_warning("%s", result.stack_warning);
         return print_result(pid, &result, json);
 }
 
+static const struct verb_option options[] = {
+        { "call-stacks", .help = "have a JVM name its interpreted frames too, as record -g does",
+          .flag = &arg.call_stacks },
+        { 0 },
+};
+
 const struct verb verb_attach = {
         .name = "attach",
-        .arguments = "[--json] PID",
+        .arguments = "[OPTION...] PID",
         .summary = "Capture a running JVM or .NET process, with its earlier code",
         .description = "Loads an agent into the process, which stays until that ends. It needs a\n"
                        "running daemon; 'jitdumpctl record -p' does not.\n",
         .examples = "  jitdumpctl attach 4242\n"
                     "  jitdumpctl record -p 4242 --duration 10 && perf report\n",
+        .options = options,
         .json = true,
         .min_operands = 1,
         .max_operands = 1,

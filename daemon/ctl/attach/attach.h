@@ -18,9 +18,10 @@ struct attach_result {
 
 /*
  * `daemon_socket` is NULL if no daemon runs. Logs its failure. That is -ENOTTY, logged with
- * `priority`, for an uncaptured process whose runtime has no way in.
+ * `priority`, for an uncaptured process whose runtime has no way in. With `call_stacks`, its agent
+ * also reports what only those need, from now on.
  */
-int attach_process(pid_t pid, const char *daemon_socket, int priority,
+int attach_process(pid_t pid, const char *daemon_socket, bool call_stacks, int priority,
                    struct attach_result *ret_result);
 
 /* Whether it is a runtime that could be attached to, and is not captured. */

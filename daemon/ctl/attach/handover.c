@@ -28,6 +28,7 @@ struct exchange {
         const struct target *target;
         struct child loader;
         int loader_fd; /* a pidfd, until it has ended */
+        const char *daemon_socket;
         int daemon_fd;
         int signal_fd;
         int agent_fd;
@@ -115,6 +116,10 @@ static int make_offer(struct exchange *exchange, int listener)
             getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0 ||
             peer.pid != exchange->target->pid)
                 return 0;
+
+        CLEANUP(freep) char *path = realpath(exchange->daemon_socket, NULL);
+        if (path && strlen(path) < sizeof(offer.path))
+                memcpy(offer.path, path, strlen(path));
 
         int r = io_send(fd, &offer, sizeof(offer), &exchange->daemon_fd, 1);
         if (r < 0)
@@ -209,13 +214,14 @@ static int open_daemon_socket(const char *path)
 }
 
 int handover_run(const struct target *target, const struct runtime *runtime,
-                 const char *daemon_socket, struct handover_answer *ret_answer)
+                 const char *daemon_socket, const char *option, struct handover_answer *ret_answer)
 {
         CLEANUP(staging_deinit) struct staging staging = { 0 };
         CLEANUP(exchange_deinit)
         struct exchange exchange = {
                 .target = target,
                 .loader_fd = -1,
+                .daemon_socket = daemon_socket,
                 .daemon_fd = open_daemon_socket(daemon_socket),
                 .signal_fd = child_watch_interrupts(),
                 .agent_fd = -1,
@@ -226,6 +232,6 @@ int handover_run(const struct target *target, const struct runtime *runtime,
         if (exchange.daemon_fd < 0 || exchange.signal_fd < 0)
                 return -EBADF;
 
-        int r = staging_init(&staging, target, resident ? NULL : runtime->adapter);
+        int r = staging_init(&staging, target, resident ? NULL : runtime->adapter, option);
         return r ?: start_loader(&exchange, runtime, &staging) ?: converse(&exchange, staging.listener, ret_answer);
 }

@@ -7,4 +7,4 @@
 
 /* The answer's strings are terminated, but are the target's words. Logs its failure. */
 int handover_run(const struct target *target, const struct runtime *runtime,
-                 const char *daemon_socket, struct handover_answer *ret_answer);
+                 const char *daemon_socket, const char *option, struct handover_answer *ret_answer);

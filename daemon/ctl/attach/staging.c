@@ -89,15 +89,16 @@ static int copy_agent(struct staging *staging, const char *agent)
         return 0;
 }
 
-static int start_listening(struct staging *staging)
+static int start_listening(struct staging *staging, const char *option)
 {
         AS_TARGET(staging->target);
         struct sockaddr_un address = { .sun_family = AF_UNIX };
 
         snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME,
                  staging->fd);
-        snprintf(staging->argument, sizeof(staging->argument), HANDOVER_OPTION "%s/%s/" SOCKET_NAME,
-                 staging->parent, staging->name);
+        snprintf(staging->argument, sizeof(staging->argument),
+                 HANDOVER_OPTION "%s/%s/" SOCKET_NAME "%s%s", staging->parent, staging->name,
+                 option ? "," : "", option ?: "");
         staging->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         if (staging->listener < 0 ||
             bind(staging->listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
@@ -107,7 +108,8 @@ static int start_listening(struct staging *staging)
         return 0;
 }
 
-int staging_init(struct staging *staging, const struct target *target, const char *agent)
+int staging_init(struct staging *staging, const struct target *target, const char *agent,
+                 const char *option)
 {
         *staging = (struct staging){ target, .parent_fd = -1, .fd = -1, .listener = -1 };
         child_hold_signals();
@@ -115,7 +117,7 @@ int staging_init(struct staging *staging, const struct target *target, const cha
         int r = choose_parent(staging, agent != NULL);
         if (r == 0 && agent)
                 r = copy_agent(staging, agent);
-        return r < 0 ? r : start_listening(staging);
+        return r < 0 ? r : start_listening(staging, option);
 }
 
 /* By name: whatever else is in there by now is the target's. */

@@ -23,5 +23,6 @@ struct staging {
 };
 
 /* `agent` is the name of the adapter to copy, or NULL. Holds signals, as child.h describes. */
-int staging_init(struct staging *staging, const struct target *target, const char *agent);
+int staging_init(struct staging *staging, const struct target *target, const char *agent,
+                 const char *option);
 void staging_deinit(struct staging *staging);

@@ -13,7 +13,7 @@
 #define SYNCS_MAX 5
 
 /* Returns the size of the reply. */
-static int exchange(const char *path, const char *request, int seconds, char *reply)
+static int exchange(const char *path, const char *request, int seconds, char *reply, int *ret_fd)
 {
         const struct timeval timeout = { .tv_sec = seconds };
         struct sockaddr_un address;
@@ -34,6 +34,7 @@ static int exchange(const char *path, const char *request, int seconds, char *re
         size = TEMP_FAILURE_RETRY(recv(fd, reply, REPLY_SIZE_MAX, 0));
         if (size <= 0)
                 return size < 0 ? negative_errno() : -ECONNRESET;
+        *ret_fd = steal_fd(&fd);
         return (int)size;
 }
 
@@ -46,8 +47,9 @@ int control_request_within(const char *request, int seconds, json_object **ret_r
 {
         char text[REPLY_SIZE_MAX + 1] = "";
         const char *path = paths_control();
+        CLEANUP(closep) int fd = -1;
 
-        int r = exchange(path, request, seconds, text);
+        int r = exchange(path, request, seconds, text, &fd);
         if (r == -ENOENT || r == -ECONNREFUSED)
                 return -ESRCH;
         if (r == -EAGAIN)
@@ -65,12 +67,21 @@ int control_request_within(const char *request, int seconds, json_object **ret_r
                                  "%s is not jitdumpd's control socket; check JITDUMP_CONTROL",
                                  path);
         if (json_text(reply, "error"))
-                return log_errno(-EREMOTEIO, "the daemon refused '%s': %s", request,
-                                 json_text(reply, "error"));
+                return log_errno(-EREMOTEIO, "the daemon refused '%.*s': %s",
+                                 (int)strcspn(request, " "), request, json_text(reply, "error"));
 
         if (ret_reply)
                 *ret_reply = STEAL(reply);
         return 0;
+}
+
+int control_hold(void)
+{
+        char reply[REPLY_SIZE_MAX];
+        int fd = -1;
+
+        (void)exchange(paths_control(), "hold", TIMEOUT_S, reply, &fd);
+        return fd;
 }
 
 bool control_is_behind(const json_object *status)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The client of the control socket (docs/control.md). */
+/* The client of the control socket (docs/internals/control.md). */
 #pragma once
 
 #include "ctl/cli/json.h"
@@ -9,6 +9,12 @@
 /* Logs every failure but -ESRCH, which means that no daemon is there. `ret_reply` may be NULL. */
 int control_request(const char *request, json_object **ret_reply);
 int control_request_within(const char *request, int seconds, json_object **ret_reply);
+
+/*
+ * Asks the daemon to keep the caller's history for as long as the returned descriptor is open,
+ * which may be -1. Whatever is dropped all the same shows in the captures.
+ */
+int control_hold(void);
 
 /* From a reply to `status`, or NULL: whether some of what was sent had yet to be stored. */
 bool control_is_behind(const json_object *status);

@@ -333,6 +333,12 @@ void output_share(struct output *output, const char *key, double share)
         output_remark(output, " (%.1f%%)", 100 * share);
 }
 
+void output_percent(struct output *output, const char *key, const char *label, double share)
+{
+        JSON_PUT(output, key, json_object_new_double(share));
+        show_number(output, label, "%.1f%%", 100 * share);
+}
+
 void output_address(struct output *output, const char *key, const char *label, uint64_t address)
 {
         const char *text = TEXT_PRINT(32, "0x%" PRIx64, address);
@@ -353,7 +359,7 @@ void output_date(struct output *output, const char *key, const char *label, uint
 }
 
 /* A part of an array goes without the brackets that other parts bring. */
-static void print_json(struct output *output, bool last)
+static void print_json(struct output *output, bool last, FILE *file)
 {
         size_t size;
         const char *text = json_object_to_json_string_length(
@@ -363,23 +369,24 @@ static void print_json(struct output *output, bool last)
 
         exit_unless_allocated(text != NULL);
         if (output->begun && json_object_array_length(output->root) > 0)
-                putchar(',');
-        fwrite(text + output->begun, 1, size - output->begun - (last ? 0 : strlen("\n]")), stdout);
+                fputc(',', file);
+        fwrite(text + output->begun, 1, size - output->begun - (last ? 0 : strlen("\n]")), file);
         if (last)
-                putchar('\n');
+                fputc('\n', file);
 }
 
-int output_print(struct output *output)
+int output_print_to(struct output *output, FILE *file)
 {
         if (output->root)
-                print_json(output, true);
+                print_json(output, true, file);
 
         for (size_t i = 0; i < output->n_tables; i++) {
                 if (scols_table_is_empty(output->tables[i]))
                         continue;
                 if (i > 0)
-                        putchar('\n');
+                        fputc('\n', file);
 
+                scols_table_set_stream(output->tables[i], file);
                 int r = scols_print_table(output->tables[i]);
                 if (r < 0)
                         return log_errno(r, "cannot format the output: %m");
@@ -392,7 +399,7 @@ int output_print_some(struct output *output)
         int r = 0;
 
         if (output->root && json_object_array_length(output->root) >= JSON_ROWS_GATHERED) {
-                print_json(output, false);
+                print_json(output, false, stdout);
                 json_object_array_del_idx(output->root, 0, json_object_array_length(output->root));
                 output->begun = true;
         } else if (!output->root && scols_table_get_nlines(output->tables[0]) >= ROWS_ALIGNED) {

@@ -24,7 +24,12 @@ void output_free(struct output *output);
 DEFINE_CLEANUP(struct output *, output_free)
 
 /* Logs its failure. */
-int output_print(struct output *output);
+int output_print_to(struct output *output, FILE *file);
+
+static inline int output_print(struct output *output)
+{
+        return output_print_to(output, stdout);
+}
 
 /* After a row of an OUTPUT_TABLE: once many have gathered, prints and forgets them. Logs too. */
 int output_print_some(struct output *output);
@@ -63,6 +68,9 @@ void output_duration(struct output *output, const char *key, const char *label, 
 
 /* A fraction of 1 in JSON. People get a percentage, as a remark on the last field. */
 void output_share(struct output *output, const char *key, double share);
+
+/* The same as a field of its own. */
+void output_percent(struct output *output, const char *key, const char *label, double share);
 
 /* The difference from `before` to `after`, with its sign. */
 void output_count_change(struct output *output, const char *key, const char *label, uint64_t before,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The checks of `doctor`, a file for each subject. docs/jitdumpctl.md has their ids. */
+/* The checks of `doctor`, a file for each subject. docs/reference/doctor.md has their ids. */
 #pragma once
 
 #include <sys/stat.h>
@@ -23,6 +23,9 @@ void check_code(struct findings *findings, const struct history *history, bool t
 
 /* Adds a finding, and returns true, if the process writes a dump of its own. */
 bool advise_own_dump(struct findings *findings);
+
+/* Adds the finding for a process that has not come back to a restarted daemon. */
+void advise_return(struct findings *findings);
 
 /* Adds a whole finding: the sentence, what runtime the process is, and what would capture it. */
 void advise_capture(struct findings *findings, enum finding_level level, const char *id,

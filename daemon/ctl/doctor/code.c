@@ -10,20 +10,21 @@
 static const struct {
         const char *id;
         const char *cause;
-        const char *remedy;
+        void (*mend)(struct findings *findings); /* where the daemon can help */
 } loss_findings[LOSS_REASON_COUNT] = {
         [LOSS_STALLED] = { "lost-stalled",
-                           "its ring was full: give the daemon more CPU, or the runtime a larger "
-                           "ring_bytes or wait_ms",
-                           "sudo systemctl set-property jitdumpd CPUWeight=1000" },
-        [LOSS_CAP] = { "lost-cap", "of a limit on disk use", NULL },
-        [LOSS_DISK] = { "lost-disk", "the disk was full or failed", "jitdumpctl vacuum" },
-        [LOSS_INVALID] = { "lost-invalid", "they were malformed, or newer than the daemon",
-                           "sudo journalctl -u jitdumpd" },
+                           "its ring was full: to lose no more, give the daemon more CPU, or the "
+                           "runtime a larger ring_bytes or wait_ms",
+                           operate_prioritize },
+        [LOSS_CAP] = { "lost-cap", "of a limit on disk use", operate_raise_limit },
+        [LOSS_DISK] = { "lost-disk", "the disk was full or failed: start it anew when that is over",
+                        NULL },
+        [LOSS_INVALID] = { "lost-invalid",
+                           "they were newer than the daemon, or malformed as its log says",
+                           operate_show_log },
         [LOSS_UNMATCHED] = { "lost-unmatched", "they moved or patched code that was not loaded",
-                             START_ANEW },
-        [LOSS_INTERRUPTED] = { "lost-interrupted", "a connection or a call was cut short",
-                               START_ANEW },
+                             NULL },
+        [LOSS_INTERRUPTED] = { "lost-interrupted", "a connection or a call was cut short", NULL },
 };
 
 static void check_losses(struct findings *findings, const struct history *history)
@@ -35,10 +36,11 @@ static void check_losses(struct findings *findings, const struct history *histor
                              "Process %u lost %" PRIu64 " of its records, because %s.",
                              history->identity.pid, history->meta.losses.counts[reason],
                              loss_findings[reason].cause);
-                if (reason == LOSS_CAP)
-                        operate_raise_limit(findings);
+                /* If no daemon answers, the capture may be of a private one. */
+                if (loss_findings[reason].mend && findings->status)
+                        loss_findings[reason].mend(findings);
                 else
-                        findings_mend(findings, "%s", loss_findings[reason].remedy);
+                        findings_mend(findings, START_ANEW);
         }
         if (history->meta.losses.unknown) {
                 findings_add(findings, FINDING_WARNING, "lost-unknown",
@@ -90,7 +92,7 @@ static uint64_t measure_unnamed(const struct timeline *timeline, uint64_t now)
         for (size_t i = 0; i < timeline->n_versions; i++) {
                 const struct version *it = &timeline->versions[i];
 
-                if (version_is_live(it, now))
+                if (version_is_live(it, now) && !version_is_auxiliary(it))
                         spans[n++] = (struct span){ it->address, it->address + it->size, false };
         }
         return sum_unnamed(spans, n);
@@ -107,12 +109,7 @@ static void check_names(struct findings *findings, const struct history *history
 
         uint64_t unnamed = measure_unnamed(&history->timeline, now);
         if (json_member(json_member(findings->status, "unheard"), history->identity.id)) {
-                findings_add(findings, FINDING_PROBLEM, "names-stale",
-                             "The daemon has not heard from process %u since it was restarted, so "
-                             "its names may be stale. A caller of libjitdump comes back with its "
-                             "next call; start any other anew.",
-                             pid);
-                findings_mend(findings, START_ANEW);
+                advise_return(findings);
         } else if (coverage.unknown_bytes > 0) {
                 findings_add(findings, FINDING_PROBLEM, "names-unknown",
                              "After a loss, %" PRIu64 " bytes of the code of process %u are "
@@ -129,7 +126,8 @@ static void check_names(struct findings *findings, const struct history *history
         } else if (unnamed > 0) {
                 findings_add(findings, FINDING_WARNING, "memory-partly-unnamed",
                              "Process %u has %" PRIu64 " bytes of JIT memory in regions without "
-                             "a name: they are unused, or another engine's.",
+                             "a name: they are unused, or hold unreported stubs or another "
+                             "engine's code.",
                              pid, unnamed);
                 findings_mend(findings, "jitdumpctl info %u", pid);
         } else if (findings->one_process) {

@@ -97,7 +97,7 @@ static void check_tracker(struct findings *findings, const json_object *status)
         } else {
                 findings_add(findings, FINDING_WARNING, "bpf-refused",
                              "JIT memory is not tracked. %s", json_text(tracker, "reason"));
-                operate_restart(findings, NULL);
+                operate_permit_bpf(findings);
         }
 }
 

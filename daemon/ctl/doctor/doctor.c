@@ -27,6 +27,7 @@ static bool is_tsc_unconvertible(const json_object *status)
 static void check_one(const struct round *round, uint32_t pid, const struct history *history)
 {
         round->findings->pid = pid;
+        round->findings->process = (struct recognition){ 0 };
         check_process(round->findings, history, round->socket);
         if (history)
                 check_code(round->findings, history, round->tsc_unconvertible);

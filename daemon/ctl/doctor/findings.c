@@ -20,7 +20,7 @@ int findings_print(struct findings *findings)
 void findings_deinit(struct findings *findings)
 {
         output_freep(&findings->output);
-        buffer_deinit(&findings->quoted);
+        free(findings->quoted);
 }
 
 PRINTF(4, 0)
@@ -77,9 +77,7 @@ void findings_mend_runtime(struct findings *findings, const char *runtime, const
 
 const char *findings_quote(struct findings *findings, const char *word)
 {
-        findings->quoted.size = 0;
-        text_append_shell_word(&findings->quoted, word);
-        buffer_append(&findings->quoted, "", 1);
-        exit_unless_allocated(!findings->quoted.failed);
-        return (const char *)findings->quoted.data;
+        free(findings->quoted);
+        findings->quoted = allocated(text_shell_word(word));
+        return findings->quoted;
 }

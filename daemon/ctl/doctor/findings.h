@@ -2,9 +2,9 @@
 /* What `doctor` has found, as it will be printed. Without memory, the program exits. */
 #pragma once
 
-#include "base/buffer.h"
 #include "ctl/cli/json.h"
 #include "ctl/cli/output.h"
+#include "ctl/runtimes/recognize.h"
 
 enum finding_level {
         FINDING_OK,
@@ -17,7 +17,8 @@ struct findings {
         bool one_process; /* the user has asked about one */
         uint32_t pid;     /* whom the next ones are about; 0 for the machine */
         bool has_problem;
-        struct buffer quoted;
+        struct recognition process; /* of `pid`; without a runtime until a check has asked */
+        char *quoted;
         const json_object *status; /* the daemon's, or NULL */
 };
 

@@ -14,6 +14,7 @@
 
 #define UNIT "jitdumpd.service"
 #define UNIT_FILES "{/etc,/run,/usr/local/lib,/usr/lib,/lib}/systemd/system/" UNIT
+#define BPF_CAPABILITIES "+bpf,+perfmon"
 
 struct manual {
         pid_t pid;
@@ -112,4 +113,39 @@ void operate_raise_limit(struct findings *findings)
                         findings,
                         "sudo journalctl -u jitdumpd -g max- && sudoedit " PATHS_SERVICE_CONFIG
                         " && sudo systemctl reload jitdumpd");
+}
+
+void operate_prioritize(struct findings *findings)
+{
+        CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
+
+        if (manual.command)
+                findings_mend(findings, "sudo renice -n -10 -p %d", manual.pid);
+        else
+                findings_mend(findings, "sudo systemctl set-property jitdumpd CPUWeight=1000");
+}
+
+/* Capabilities go to the caller's own daemon alone: another user has chosen that one's program. */
+void operate_permit_bpf(struct findings *findings)
+{
+        CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
+
+        if (manual.command && !manual.sudo[0] && geteuid() != 0)
+                findings_mend(findings,
+                              "kill %d && tail --pid=%d -f /dev/null && sudo -E setpriv --reuid=%u "
+                              "--regid=%u --clear-groups --inh-caps=" BPF_CAPABILITIES
+                              " --ambient-caps=" BPF_CAPABILITIES " %s",
+                              manual.pid, manual.pid, geteuid(), getegid(), manual.command);
+        else
+                restart(findings, &manual, NULL, "");
+}
+
+void operate_show_log(struct findings *findings)
+{
+        CLEANUP(manual_deinit) struct manual manual = find_manual(findings);
+
+        if (manual.command)
+                findings_mend(findings, "sudo readlink /proc/%d/fd/2", manual.pid);
+        else
+                findings_mend(findings, "sudo journalctl -u jitdumpd");
 }

@@ -13,3 +13,6 @@ void operate_restart(struct findings *findings, const char *first);
 void operate_set(struct findings *findings, const char *key, const char *value);
 void operate_edit(struct findings *findings);
 void operate_raise_limit(struct findings *findings);
+void operate_prioritize(struct findings *findings);
+void operate_permit_bpf(struct findings *findings);
+void operate_show_log(struct findings *findings);

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/cleanup.h"
+#include "base/perfevent.h"
 #include "ctl/doctor/checks.h"
 #include "ctl/profile/perf.h"
 
@@ -40,7 +42,10 @@ static bool check_program(struct findings *findings)
         if (status == W_EXITCODE(SHELL_NOT_FOUND, 0)) {
                 findings_add(findings, FINDING_PROBLEM, "perf-missing",
                              "There is no perf in PATH.");
-        } else if (status != 0 || !version[0]) {
+                findings_mend(findings, "sudo apt install linux-perf");
+                return false;
+        }
+        if (status != 0 || !version[0]) {
                 findings_add(findings, FINDING_PROBLEM, "perf-broken",
                              "The perf in PATH does not run: 'perf version' tells why.");
         } else if (lacks_libelf) {
@@ -55,8 +60,20 @@ static bool check_program(struct findings *findings)
                 findings_add(findings, FINDING_OK, "perf", "perf %s is installed.", version);
                 return true;
         }
-        findings_mend(findings, "sudo apt install linux-perf");
+
+        /* The one that is at fault may be Debian's, or come before that in PATH. */
+        findings_mend(findings,
+                      "sudo apt install --reinstall linux-perf && export PATH=/usr/bin:$PATH");
         return false;
+}
+
+/* Debian's kernels refuse root too, if it lacks CAP_SYS_ADMIN. A seccomp filter says EPERM. */
+static bool is_subject_to_paranoia(void)
+{
+        CLEANUP(closep)
+        int fd = perf_event_open_dummy((struct perf_event_attr){ .exclude_kernel = 1 });
+
+        return geteuid() != 0 || fd == -EACCES;
 }
 
 static bool check_rights(struct findings *findings)
@@ -68,9 +85,10 @@ static bool check_rights(struct findings *findings)
                 return true;
         }
 
-        if (geteuid() != 0 && paranoid > PERF_PARANOID_UNPRIVILEGED) {
+        if (paranoid > PERF_PARANOID_UNPRIVILEGED && is_subject_to_paranoia()) {
                 findings_add(findings, FINDING_PROBLEM, "perf-paranoid",
-                             "perf is refused, as kernel.perf_event_paranoid is %d.", paranoid);
+                             "perf is refused, as the host's kernel.perf_event_paranoid is %d.",
+                             paranoid);
                 findings_mend(findings, "sudo sysctl kernel.perf_event_paranoid=%d",
                               PERF_PARANOID_UNPRIVILEGED);
         } else {
@@ -87,7 +105,8 @@ static void check_call_graphs(struct findings *findings)
         if (succeeds(TRY_RECORD("-g")) || !succeeds(TRY_RECORD("-g --user-callchains")))
                 return;
         findings_add(findings, FINDING_WARNING, "perf-kernel-frames",
-                     "You may not see kernel frames, so -g is refused unless they are left out.");
+                     "You may not see kernel frames, so 'perf record -g' is refused unless they "
+                     "are left out. 'jitdumpctl record -g' does that itself.");
         findings_mend(findings, "perf record -g --user-callchains -- COMMAND");
 }
 

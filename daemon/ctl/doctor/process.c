@@ -12,6 +12,14 @@
 #include "ctl/runtimes/recognize.h"
 #include "store/statedir.h"
 
+/* Reading a process's mappings holds it up, so the checks share one reading. */
+static struct recognition recognize(struct findings *findings)
+{
+        if (!findings->process.runtime)
+                (void)recognize_process((pid_t)findings->pid, &findings->process);
+        return findings->process;
+}
+
 /* Opens what the process finds at `theirs`, if that is the file that is at `ours` here. */
 static int open_shared(const struct target *target, const char *theirs, const char *ours)
 {
@@ -40,10 +48,10 @@ static void check_socket(struct findings *findings, const struct target *target,
         CLEANUP(freep) char *chosen = target_getenv(target, "JITDUMP_SOCKET");
         const char *theirs = chosen && *chosen ? chosen : PATHS_DEFAULT_SOCKET;
         enum finding_level level = findings_unnamed_level(findings);
-        struct recognition found;
+        struct recognition found = recognize(findings);
 
         /* A runtime that writes its own dump needs no socket. */
-        if (recognize_process(target->pid, &found) == 0 && found.maps_own_dump)
+        if (found.maps_own_dump)
                 return;
 
         /* `run` has given it a private daemon. */
@@ -122,9 +130,9 @@ static void check_state_dir(struct findings *findings, const struct target *targ
 
 bool advise_own_dump(struct findings *findings)
 {
-        struct recognition found;
+        struct recognition found = recognize(findings);
 
-        if (recognize_process((pid_t)findings->pid, &found) < 0 || !found.maps_own_dump)
+        if (!found.maps_own_dump)
                 return false;
 
         findings_add(
@@ -136,24 +144,33 @@ bool advise_own_dump(struct findings *findings)
         return true;
 }
 
-static bool lacks_adapter(uint32_t pid, const struct runtime *runtime)
+void advise_return(struct findings *findings)
 {
-        CLEANUP(target_deinit) struct target target = { 0 };
+        struct recognition found = recognize(findings);
+        bool attached = found.runtime->load_agent && !found.under_run;
 
-        return target_init(&target, (pid_t)pid) == 0 && !target_maps(&target, runtime->adapter);
+        findings_add(findings, FINDING_PROBLEM, "names-stale",
+                     "The daemon has not heard from process %u since it was restarted, so its "
+                     "names may be stale. %s",
+                     findings->pid,
+                     attached
+                             ? "Attaching gives it the new daemon."
+                             : "It comes back when it next reports code, if it can still connect.");
+        if (attached)
+                findings_mend(findings, "jitdumpctl attach %u", findings->pid);
+        else
+                findings_mend(findings, START_ANEW);
 }
 
 void advise_capture(struct findings *findings, enum finding_level level, const char *id,
                     const char *sentence)
 {
-        struct recognition found;
-
-        (void)recognize_process((pid_t)findings->pid, &found);
+        struct recognition found = recognize(findings);
         const struct runtime *runtime = found.runtime;
 
         if (found.obstacle) {
                 findings_add(findings, level, id, "%s It is %s, which cannot be captured: %s.",
-                             sentence, runtime->title, found.obstacle);
+                             sentence, runtime->title ?: "a program", found.obstacle);
                 findings_mend_runtime(findings, runtime->name, "ps -fp %u", findings->pid);
                 return;
         }
@@ -173,10 +190,10 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
 
         const char *when = runtime->load_agent ? "can be captured as it runs"
                                                : "is captured only from its start";
-        if (found.under_run && runtime->why_no_adapter && lacks_adapter(findings->pid, runtime))
+        if (found.failure)
                 findings_add(findings, level, id,
                              "%s It is %s under 'jitdumpctl run', but %s. It %s.", sentence,
-                             runtime->title, runtime->why_no_adapter, when);
+                             runtime->title, found.failure, when);
         else if (runtime->proviso)
                 findings_add(findings, level, id, "%s It is %s, which %s. Also, %s.", sentence,
                              runtime->title, when, runtime->proviso);
@@ -185,7 +202,13 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
                              runtime->title, when);
         else
                 findings_add(findings, level, id, "%s", sentence);
-        findings_mend_runtime(findings, runtime->name, "%s", remedy);
+
+        /* `attach` needs a daemon, and `record` brings its own. */
+        if (runtime->load_agent && !findings->status)
+                findings_mend_runtime(findings, runtime->name,
+                                      "jitdumpctl record -p %u --duration 10", findings->pid);
+        else
+                findings_mend_runtime(findings, runtime->name, "%s", remedy);
 }
 
 void check_process(struct findings *findings, const struct history *history, const char *socket)
@@ -215,7 +238,9 @@ void check_process(struct findings *findings, const struct history *history, con
                                           "it or watches "
                                           "its JIT memory.",
                                           pid));
-        if (history && history->dump_path) {
+        /* An observer makes a dump, which only a client would map. */
+        if (history && history->dump_path &&
+            (history->loads > 0 || !rangemap_next(&history->watched, 0))) {
                 check_marker(findings, &history->identity);
                 check_state_dir(findings, &target, history);
         } else if (socket) {

@@ -13,12 +13,11 @@
 #include "store/perfmap.h"
 #include "store/statedir.h"
 
-#define RECORDING_NAME "perf.data"
-
 #define README_FORMAT                                                                              \
         "A perf recording with its JIT code and its binaries. In this directory, run:\n\n%s"       \
-        "    perf report -i " RECORDING_NAME " --symfs " SYMFS_FOLDER "%s\n\n"                     \
+        "    perf report -i " ARCHIVE_RECORDING " --symfs " SYMFS_FOLDER "%s\n\n"                  \
         "perf script takes the same options, and perf annotate the first two.\n"                   \
+        "For call stacks of more than 127 frames, add --max-stack 5000.\n"                         \
         "To see the captures: JITDUMP_STATE_DIR=state jitdumpctl list\n"
 
 /* perf looks for these in /tmp, whatever --symfs says. */
@@ -89,7 +88,7 @@ static int pack_source(struct packing *packing, const char *path)
         return r;
 }
 
-/* Those of the processes that have JIT code. Returns whether there are any. */
+/* Those that the runtimes of processes with JIT code wrote. Returns whether there are any. */
 static int pack_perf_maps(struct tar *tar, const struct inject_report *report)
 {
         bool any = false;
@@ -99,7 +98,7 @@ static int pack_perf_maps(struct tar *tar, const struct inject_report *report)
                 const char *path = TEXT_PRINT(32, PERF_MAP_PATH, report->processes[i].pid);
 
                 /* Anyone can put a link there, to a file that is not to leave the machine. */
-                if (mapped_file_init_copy(&map, AT_FDCWD, path) < 0 ||
+                if (perf_map_is_marked(path) || mapped_file_init_copy(&map, AT_FDCWD, path) < 0 ||
                     !perf_map_recognize(mapped_file_bytes(&map)))
                         continue;
 
@@ -121,7 +120,7 @@ static int pack_recording(struct packing *packing, const char *path,
         int r = mapped_file_init(&file, AT_FDCWD, path);
         if (r < 0)
                 return log_errno(r, "cannot read %s: %m", path);
-        r = tar_add(tar, "", RECORDING_NAME, mapped_file_bytes(&file));
+        r = tar_add(tar, "", ARCHIVE_RECORDING, mapped_file_bytes(&file));
         if (r < 0)
                 return r;
         r = symfs_pack(tar, binaries, &has_kallsyms);
@@ -170,7 +169,7 @@ static int pack_identified(struct packing *packing, const char *path, struct bin
 /* Injection is also what tells which captures belong, so it runs even if its output is not used. */
 static int pack_named(struct packing *packing, const char *input)
 {
-        CLEANUP(freep) char *injected = text_format("%s/" RECORDING_NAME, packing->scratch);
+        CLEANUP(freep) char *injected = text_format("%s/" ARCHIVE_RECORDING, packing->scratch);
         CLEANUP(binaries_deinit) struct binaries binaries = { 0 };
         struct error error;
 

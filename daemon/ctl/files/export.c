@@ -3,6 +3,7 @@
 #include "base/newfile.h"
 #include "base/text.h"
 #include "ctl/cli/verb.h"
+#include "ctl/files/export-follow.h"
 #include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "store/excerpt.h"
@@ -13,6 +14,7 @@ static struct {
         const char *output; /* NULL for standard output */
         bool perf_map;
         bool live;
+        bool follow;
         enum clock_kind clock;
         struct instant from, to, time;
 } arg;
@@ -30,7 +32,7 @@ static int resolve_window(const struct history *history, uint64_t *ret_from, uin
         *ret_to = TIME_NEVER;
         if (arg.live) {
                 if (is_given(&arg.time))
-                        r = instant_resolve(&arg.time, history, ret_from);
+                        r = instant_resolve_whole(&arg.time, history, ret_from);
                 else if (history_coverage_time(history, ret_from) < 0)
                         r = log_errno(-ENOMEM, "cannot read %s: %m", history->path);
                 *ret_to = *ret_from;
@@ -40,9 +42,14 @@ static int resolve_window(const struct history *history, uint64_t *ret_from, uin
         if (is_given(&arg.from))
                 r = instant_resolve(&arg.from, history, ret_from);
         if (r == 0 && is_given(&arg.to))
-                r = instant_resolve(&arg.to, history, ret_to);
+                r = instant_resolve_whole(&arg.to, history, ret_to);
         if (r == 0 && *ret_from > *ret_to)
                 return log_errno(-EINVAL, "--from is later than --to");
+        if (r == 0 && *ret_from < history->meta.since) {
+                log_warning("%s has dropped its history from before %s, so the export begins there",
+                            history->path, instant_text(history, history->meta.since).text);
+                *ret_from = history->meta.since;
+        }
         return r;
 }
 
@@ -86,7 +93,8 @@ static int export_capture(const char *capture)
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(new_file_deinit) struct new_file file = { 0 };
 
-        int r = capture_open(capture, &history);
+        int r = capture_open_part(capture, arg.live ? instant_scope(&arg.time) : HISTORY_WHOLE,
+                                  &history);
         if (r != 0)
                 return r;
         if (losses_any(&history->meta.losses))
@@ -107,6 +115,10 @@ static int export_capture(const char *capture)
 
 static const char *find_conflict(void)
 {
+        if (arg.follow && (!arg.perf_map || !arg.output))
+                return "--follow needs --format perf-map and -o FILE";
+        if (arg.follow && is_given(&arg.time))
+                return "--follow is for the current code, so --time does not apply";
         if (arg.live && (is_given(&arg.from) || is_given(&arg.to)))
                 return "--from and --to give a window, but --live, --time and a perf map are for "
                        "one instant";
@@ -140,6 +152,8 @@ static const struct verb_option options[] = {
         { "live", .help = "only the code that is live now, or was at the end", .flag = &arg.live },
         { "time", 0, "T", "only the code that was live then", .parse = instant_parse_option,
           .to = &arg.time },
+        { "follow", .help = "keep a perf map up to date, until the process ends",
+          .flag = &arg.follow },
         { 0 },
 };
 
@@ -150,7 +164,9 @@ static int export_main(char **operands, bool json)
                 arg.output = NULL;
 
         const char *conflict = find_conflict();
-        return conflict ? verb_usage_error("%s", conflict) : export_capture(operands[0]);
+        if (conflict)
+                return verb_usage_error("%s", conflict);
+        return arg.follow ? export_follow(operands[0], arg.output) : export_capture(operands[0]);
 }
 
 const struct verb verb_export = {
@@ -159,7 +175,7 @@ const struct verb verb_export = {
         .summary = "Write a capture as a jitdump or a perf map, for other tools",
         .description = CAPTURE_HELP INSTANT_HELP,
         .examples = "  jitdumpctl export 4242 --clock monotonic -o jit-4242.dump\n"
-                    "  jitdumpctl export 4242 --format perf-map -o /tmp/perf-4242.map\n",
+                    "  jitdumpctl export 4242 --format perf-map --follow -o /tmp/perf-4242.map\n",
         .options = options,
         .min_operands = 1,
         .max_operands = 1,

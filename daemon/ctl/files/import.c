@@ -70,8 +70,7 @@ static int copy_version(struct import *import, const struct history *dump,
         struct function *function = &item.function;
         bool unwinding;
 
-        int r = dump_scan_read(&dump->scan, mapped_file_bytes(&dump->files.dump), version->locator,
-                               &lines, &item);
+        int r = dump_scan_read(&dump->scan, dump->files.dump, version->locator, &lines, &item);
         if (r < 0)
                 return r;
 

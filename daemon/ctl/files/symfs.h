@@ -3,10 +3,8 @@
 #pragma once
 
 #include "ctl/files/tar.h"
+#include "perfdata/buildids.h"
 #include "symbolize/binaries.h"
-
-#define SYMFS_FOLDER "symfs"
-#define SYMFS_KALLSYMS "kallsyms"
 
 /* Warns of each binary that is needed but cannot be had as it was recorded. */
 int symfs_pack(struct tar *tar, const struct binaries *binaries, bool *ret_has_kallsyms);

@@ -13,15 +13,9 @@
 
 static const uint8_t *find_build_id(struct bytes notes)
 {
-        struct bytes name, content;
-        ElfW(Nhdr) note;
+        struct bytes id = build_id_in_notes(notes);
 
-        while (bytes_read(&notes, &note, sizeof(note)) &&
-               bytes_take(&notes, align_up(note.n_namesz, 4), &name) &&
-               bytes_take(&notes, align_up(note.n_descsz, 4), &content))
-                if (note.n_type == NT_GNU_BUILD_ID && note.n_descsz == BUILD_ID_SIZE)
-                        return content.data;
-        return NULL;
+        return id.size == BUILD_ID_SIZE ? id.data : NULL;
 }
 
 bool vdso_find(struct vdso *ret_vdso)
@@ -71,7 +65,7 @@ static int rewrite(struct recording *recording, const struct vdso *vdso, int fd)
         CLEANUP(rewriter_freep) struct rewriter *rewriter = NULL;
         struct event event;
 
-        int r = rewriter_new(recording, fd, &rewriter);
+        int r = rewriter_new(recording, fd, false, &rewriter);
         while (r == 0 && (r = recording_next(recording, &event)) > 0)
                 r = !maps_our_vdso(&event)
                             ? rewriter_copy(rewriter, &event)
@@ -80,8 +74,13 @@ static int rewrite(struct recording *recording, const struct vdso *vdso, int fd)
                                                            event.pid, event.time,
                                                            event.mapping.address,
                                                            event.mapping.size, event.mapping.offset,
-                                                           BINARY_VDSO, vdso->raw_id });
-        return r ?: rewriter_finish(rewriter);
+                                                           BINARY_VDSO, .build_id = vdso->raw_id });
+        if (r < 0)
+                return r;
+
+        /* Without an entry there, perf 7.2 takes its own vdso, and loses that under --symfs. */
+        rewriter_require_build_ids(rewriter);
+        return rewriter_finish(rewriter);
 }
 
 int vdso_identify(const char *input, const struct vdso *vdso, uint64_t modified, const char *output,

@@ -85,8 +85,11 @@ static void check_lines(struct check *check, const struct dump_load *load)
                         check->lines.address, start);
                 return;
         }
-        if (foreign_line_shift(&check->header, load, rest) != 0) {
-                FLAW_AT(check, offset, FLAW_LINES_SHIFTED, "line addresses with 0x40 added");
+
+        uint64_t shift = foreign_line_shift(&check->header, load, rest);
+        if (shift != 0) {
+                FLAW_AT(check, offset, FLAW_LINES_SHIFTED,
+                        "line addresses with 0x%" PRIx64 " added", shift);
                 return;
         }
 

@@ -27,10 +27,10 @@ static void check_sidecar(const struct history *history, struct flaws *flaws)
 
         for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);) {
                 struct sidecar_load load = SIDECAR_BODY(&entry, struct sidecar_load);
-                uint64_t locator = sidecar_entry_offset(&entry, history->files.sidecar.data);
+                uint64_t locator = reader_locate(&history->files, &entry);
                 struct function function;
 
-                if ((entry.type == SIDECAR_LOAD || entry.type == SIDECAR_RESTATED) &&
+                if (sidecar_has_records(&entry) &&
                     (reader_read(&history->files, locator, &function) < 0 ||
                      function.address != load.address))
                         flaws_add(flaws, FLAW_SIDECAR, load.dump_offset,

@@ -18,7 +18,7 @@ static int list_loops(const struct diff_run *run, const struct compilation *comp
 {
         size_t kept = 0;
 
-        int r = diff_run_list(run, compilation, ret_listing);
+        int r = diff_run_list(run, compilation, false, ret_listing);
         for (size_t i = 0; r == 0 && i < ret_listing->n_loops; i++)
                 if (!is_placeholder(ret_listing, &ret_listing->loops[i]))
                         ret_listing->loops[kept++] = ret_listing->loops[i];
@@ -52,7 +52,8 @@ int shifted_loops_find(struct shifted_loops *found, struct diff_run *a, struct d
         const struct version *version_a = compilation->version;
         const struct version *version_b = compilation->partner->version;
 
-        if (!a->compares_code ||
+        if (!a->compares_code || compilation->code_unknown || compilation->partner->code_unknown ||
+            compilation->is_buffer ||
             (!changed && (version_a->address - version_b->address) % CHUNK_LARGE == 0))
                 return 0;
 
@@ -113,7 +114,7 @@ static void output_pair(struct output *output, const char *label, uint64_t a, ui
                 output_remark(output, " -> %ju", (uintmax_t)b);
 }
 
-void shifted_loops_output(struct shifted_loops *found, struct output *output)
+void shifted_loops_output(struct shifted_loops *found, bool only_sampled, struct output *output)
 {
         ARRAY_SORT(found->loops, found->n_loops, compare_shifts);
 
@@ -122,6 +123,10 @@ void shifted_loops_output(struct shifted_loops *found, struct output *output)
                 const struct compilation *compilation = found->loops[i].compilation;
                 const struct loop *a = &found->loops[i].a, *b = &found->loops[i].b;
 
+                if (only_sampled && compilation->measure.self.samples +
+                                                    compilation->partner->measure.self.samples ==
+                                            0)
+                        continue;
                 output_begin_row(output);
                 output_address(output, NULL, "LOOP IN B", b->address);
                 output_pair(output, "BYTES", a->size, b->size);

@@ -20,4 +20,4 @@ int shifted_loops_find(struct shifted_loops *found, struct diff_run *a, struct d
                        const struct compilation *compilation, bool changed);
 
 /* As a table, with the loops first that came to span more lines. */
-void shifted_loops_output(struct shifted_loops *found, struct output *output);
+void shifted_loops_output(struct shifted_loops *found, bool only_sampled, struct output *output);

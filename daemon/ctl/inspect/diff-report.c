@@ -5,9 +5,6 @@
 
 #define RETIMED_SHOWN 10
 
-static const char *const change_names[CHANGE_COUNT] = { "added", "removed", "changed",
-                                                        "unchanged" };
-
 /* An amount in both runs. A method counts as 0 in a run that lacks it. */
 struct amounts {
         uint64_t a, b;
@@ -48,11 +45,41 @@ static struct amounts row_times(const struct diff_row *row)
                                  row->b ? row->b->statistics.values[STATISTIC_COMPILE_NS] : 0 };
 }
 
-static int compare_rows(const void *left, const void *right)
+static uint64_t period_of(const struct compilation *compilation)
+{
+        return compilation ? compilation->measure.self.period : 0;
+}
+
+/* Whether it is listed without --all. */
+static bool row_is_news(const struct diff_report *report, const struct diff_row *row)
+{
+        return row->change < CHANGE_UNCHANGED ||
+               (report->has_samples && diff_row_is_sampled(row) &&
+                slowdown_is_certain(&report->slowdowns.all[row->function]));
+}
+
+static int compare_by_samples(const struct diff_report *report, const struct diff_row *x,
+                              const struct diff_row *y)
+{
+        const struct slowdown *all = report->slowdowns.all;
+        int order = diff_row_is_sampled(y) - diff_row_is_sampled(x);
+
+        if (order != 0 || !diff_row_is_sampled(x))
+                return order;
+        order = slowdown_compare(&all[x->function], &all[y->function])
+                        ?: compare_u64(x->function, y->function);
+        return order
+                       ?: compare_u64(period_of(y->b) + period_of(x->a),
+                                      period_of(x->b) + period_of(y->a));
+}
+
+static int compare_rows(const void *left, const void *right, void *userdata)
 {
         const struct diff_row *x = left, *y = right;
-        int order = (x->change == CHANGE_UNCHANGED) - (y->change == CHANGE_UNCHANGED);
+        const struct diff_report *report = userdata;
+        int order = row_is_news(report, y) - row_is_news(report, x);
 
+        order = order ?: report->has_samples ? compare_by_samples(report, x, y) : 0;
         order = order ?: compare_u64(distance(row_sizes(y)), distance(row_sizes(x)));
         order = order ?: compare_u64(distance(row_times(y)), distance(row_times(x)));
         order = order ?: compare_u64(row_sizes(y).b, row_sizes(x).b);
@@ -64,8 +91,8 @@ static const char *tier_of(const struct compilation *compilation)
         return compilation->statistics.opt_level[0] ? compilation->statistics.opt_level : NULL;
 }
 
-static void output_side(struct output *output, const char *key, const char *size_label,
-                        const struct compilation *compilation)
+static void output_side(struct output *output, const struct subject *subject, const char *key,
+                        const char *size_label, const struct compilation *compilation)
 {
         if (!compilation) {
                 output_unknown(output, key, size_label);
@@ -78,6 +105,8 @@ static void output_side(struct output *output, const char *key, const char *size
         output_count(output, "code_bytes", size_label, compilation->version->size);
         OUTPUT_IF(has_time(compilation), output_seconds, output, "compile_time", NULL,
                   compilation->statistics.values[STATISTIC_COMPILE_NS]);
+        if (subject_has_samples(subject))
+                measure_output(&compilation->measure, subject, output);
         output_end(output);
 }
 
@@ -101,14 +130,21 @@ static void output_tier(struct output *output, const struct diff_row *row)
         output_want_column(output, "TIER", differs || tier_of(oldest));
 }
 
-static void output_row(struct output *output, const struct diff_row *row, bool json)
+static void output_row(struct output *output, const struct diff_report *report,
+                       const struct diff_row *row, bool json)
 {
         struct amounts sizes = row_sizes(row), times = row_times(row);
 
         output_begin_row(output);
-        output_text(output, "change", "CHANGE", change_names[row->change]);
-        output_side(output, "a", "BYTES A", row->a);
-        output_side(output, "b", "BYTES B", row->b);
+        output_text(output, "change", "CHANGE", change_name(row->change));
+        if (report->has_samples) {
+                OUTPUT_IF(row->a, output_count, output, NULL, "SAMPLES A",
+                          row->a->measure.self.samples);
+                OUTPUT_IF(row->b, output_count, output, NULL, "SAMPLES B",
+                          row->b->measure.self.samples);
+        }
+        output_side(output, &report->a.subject, "a", "BYTES A", row->a);
+        output_side(output, &report->b.subject, "b", "BYTES B", row->b);
         output_count_change(output, "code_bytes_delta", "DELTA", sizes.a, sizes.b);
         if (row_is_timed(row))
                 output_duration_change(output, "compile_time_delta", "COMPILE TIME", times.a,
@@ -145,12 +181,17 @@ static void output_totals(struct output *output, const struct diff_report *repor
         }
 
         output_begin_object(output, "totals");
-        for (enum change change = 0; change < CHANGE_COUNT; change++)
-                output_count(output, change_names[change], NULL, counts[change]);
+        for (enum change change = 0; change < CHANGE_UNKNOWN; change++)
+                output_count(output, change_name(change), NULL, counts[change]);
         output_count(output, NULL, "Methods", counts[CHANGE_ADDED]);
         output_remark(output,
                       " added, %" PRIu64 " removed, %" PRIu64 " changed, %" PRIu64 " unchanged",
                       counts[CHANGE_REMOVED], counts[CHANGE_CHANGED], counts[CHANGE_UNCHANGED]);
+        if (counts[CHANGE_UNKNOWN] > 0)
+                output_remark(output, ", %" PRIu64 " of equal size whose bytes were not kept",
+                              counts[CHANGE_UNKNOWN]);
+        if (subject_has_samples(&report->a.subject) || subject_has_samples(&report->b.subject))
+                output_count(output, change_name(CHANGE_UNKNOWN), NULL, counts[CHANGE_UNKNOWN]);
         output_count(output, "code_bytes_a", "Code bytes", sizes.a);
         output_remark(output, " -> %" PRIu64, sizes.b);
         remark_on_total(output, sizes);
@@ -168,35 +209,65 @@ static void output_totals(struct output *output, const struct diff_report *repor
         output_end(output);
 }
 
-int diff_report_print(struct diff_report *report, bool json, bool with_unchanged)
+static int compare_retimed(const void *left, const void *right)
+{
+        const struct diff_row *x = left, *y = right;
+        int order = (x->change != CHANGE_UNCHANGED) - (y->change != CHANGE_UNCHANGED);
+
+        order = order ?: compare_u64(distance(row_times(y)), distance(row_times(x)));
+        order = order ?: compare_u64(row_sizes(y).b, row_sizes(x).b);
+        return order ?: compare_u64((uintptr_t)x->a, (uintptr_t)y->a);
+}
+
+/* Of the rows from `first` on, which it reorders. */
+static void output_retimed(struct output *output, struct diff_report *report, size_t first,
+                           bool json)
+{
+        if (first < report->n_rows)
+                qsort(report->rows + first, report->n_rows - first, sizeof(*report->rows),
+                      compare_retimed);
+
+        output_begin_table(output, "retimed");
+        output_title(output, "Unchanged methods whose compile time moved most:");
+        for (size_t i = first; i < min_u64(first + RETIMED_SHOWN, report->n_rows); i++)
+                if (report->rows[i].change == CHANGE_UNCHANGED &&
+                    distance(row_times(&report->rows[i])) > 0)
+                        output_row(output, report, &report->rows[i], json);
+        output_end(output);
+}
+
+int diff_report_print(struct diff_report *report, bool json, bool all)
 {
         CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
         size_t next = 0;
 
-        ARRAY_SORT(report->rows, report->n_rows, compare_rows);
+        if (report->n_rows > 0)
+                qsort_r(report->rows, report->n_rows, sizeof(*report->rows), compare_rows, report);
 
         output_text(output, "compared", report->sizes_only ? "Compared" : NULL,
                     report->sizes_only ? "sizes" : "code");
         if (report->sizes_only)
                 output_remark(output, " only, since %s", report->sizes_only);
 
+        if (report->has_samples)
+                slowdowns_output_totals(&report->slowdowns, output);
         output_totals(output, report);
+        if (report->has_samples)
+                slowdowns_output(&report->slowdowns, all || json, output);
 
+        /* Of two recordings, people see only the code that ran. */
+        bool only_sampled = report->has_samples && !all && !json;
         output_begin_table(output, "methods");
-        for (; next < report->n_rows &&
-               (with_unchanged || report->rows[next].change != CHANGE_UNCHANGED);
-             next++)
-                output_row(output, &report->rows[next], json);
+        if (only_sampled)
+                output_title(output,
+                             "Sampled compilations that differ, or whose function got slower:");
+        for (; next < report->n_rows && (all || row_is_news(report, &report->rows[next])); next++)
+                if (!only_sampled || diff_row_is_sampled(&report->rows[next]))
+                        output_row(output, report, &report->rows[next], json);
         output_end(output);
 
-        output_begin_table(output, "retimed");
-        output_title(output, "Unchanged methods whose compile time moved most:");
-        for (size_t end = min_u64(next + RETIMED_SHOWN, report->n_rows);
-             next < end && distance(row_times(&report->rows[next])) > 0; next++)
-                output_row(output, &report->rows[next], json);
-        output_end(output);
-
-        shifted_loops_output(&report->loops, output);
+        output_retimed(output, report, next, json);
+        shifted_loops_output(&report->loops, only_sampled, output);
         int r = output_print(output);
 
         for (size_t i = 0; r == 0 && !json && i < report->n_rows; i++)

@@ -3,21 +3,21 @@
 #pragma once
 
 #include "ctl/inspect/diff-loops.h"
-
-enum change {
-        CHANGE_ADDED,
-        CHANGE_REMOVED,
-        CHANGE_CHANGED,
-        CHANGE_UNCHANGED,
-        CHANGE_COUNT,
-};
+#include "ctl/inspect/diff-samples.h"
 
 struct diff_row {
         const struct compilation *a, *b;  /* one may be NULL */
         const struct compilation *newest; /* `b`, or else `a` */
         enum change change;
-        char *unified; /* the diff of their code, or NULL */
+        char *unified;     /* the diff of their code, or NULL */
+        uint32_t function; /* among the slowdowns */
 };
+
+static inline bool diff_row_is_sampled(const struct diff_row *row)
+{
+        return (row->a && row->a->measure.total.samples > 0) ||
+               (row->b && row->b->measure.total.samples > 0);
+}
 
 struct diff_report {
         struct diff_run a, b;
@@ -25,6 +25,8 @@ struct diff_report {
         struct diff_row *rows;
         size_t n_rows;
         struct shifted_loops loops;
+        bool has_samples; /* both are recordings */
+        struct slowdowns slowdowns;
 };
 
-int diff_report_print(struct diff_report *report, bool json, bool with_unchanged);
+int diff_report_print(struct diff_report *report, bool json, bool all);

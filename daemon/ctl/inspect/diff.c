@@ -12,19 +12,38 @@
 #include "ctl/query/captures.h"
 #include "ctl/query/selection.h"
 
-static bool arg_all;
+static struct {
+        bool all;
+        uint64_t pids[2];
+        const char *event;
+} arg;
+
+static int parse_pids(const struct verb_option *option, const char *text)
+{
+        CLEANUP(freep) char *first = allocated(strdup(text));
+        char *second = first;
+
+        strsep(&second, ",");
+        second = second ?: first;
+        if ((*first && text_parse_count(first, &arg.pids[0]) < 0) ||
+            (*second && text_parse_count(second, &arg.pids[1]) < 0) || (!*first && !*second))
+                return verb_bad_value(option, text,
+                                      "a pid for each recording, as in 4242,4311 or ,4311");
+        return 0;
+}
 
 static const struct verb_option options[] = {
-        { "all", .help = "list the unchanged methods too", .flag = &arg_all },
+        { "all", .help = "list the unchanged and the unsampled too", .flag = &arg.all },
+        { "pid", 'p', "A,B", "these processes of the recordings (default: the busiest)",
+          .parse = parse_pids },
+        { "event", 'e', "NAME", "this event of the recordings (default: the first)",
+          .text = &arg.event },
         { 0 },
 };
 
 static bool can_disassemble(const struct history *history)
 {
-        CLEANUP(listing_deinit) struct listing listing = { 0 };
-
-        return history->timeline.n_versions == 0 ||
-               listing_init(&listing, history, history->timeline.versions, false) != -ENOEXEC;
+        return history->timeline.n_versions == 0 || listing_is_possible(history);
 }
 
 static const char *why_sizes_only(const struct history *a, const struct history *b)
@@ -44,7 +63,8 @@ static void note_patches(const struct history *history)
         size_t count = 0;
 
         for (size_t i = 0; i < history->timeline.n_versions; i++)
-                count += history->timeline.versions[i].origin == ORIGIN_PATCHED;
+                count += history->timeline.versions[i].origin == ORIGIN_PATCHED &&
+                         !version_is_auxiliary(&history->timeline.versions[i]);
         if (count > 0)
                 log_info("code is compared as first loaded, without the %zu patch%s in %s; "
                          "see 'disasm --all-versions'",
@@ -54,10 +74,21 @@ static void note_patches(const struct history *history)
 static int diff_report_init(struct diff_report *report, const char *capture_a,
                             const char *capture_b)
 {
-        int r = diff_run_init(&report->a, capture_a);
+        int r = diff_run_init(&report->a, capture_a,
+                              (struct subject_choice){ arg.pids[0], arg.event, true });
         if (r == 0)
-                r = diff_run_init(&report->b, capture_b);
+                r = diff_run_init(&report->b, capture_b,
+                                  (struct subject_choice){ arg.pids[1], arg.event, true });
         if (r != 0)
+                return r;
+
+        const struct subject *a = &report->a.subject, *b = &report->b.subject;
+        report->has_samples = subject_has_samples(a) && subject_has_samples(b);
+        if (subject_has_samples(a) != subject_has_samples(b))
+                log_info("comparing only code, since %s is no recording",
+                         subject_has_samples(a) ? capture_b : capture_a);
+        r = report->has_samples ? slowdowns_init(&report->slowdowns, a, b) : 0;
+        if (r < 0)
                 return r;
 
         method_warn_of_losses(report->a.history);
@@ -75,6 +106,7 @@ static void diff_report_deinit(struct diff_report *report)
                 free(report->rows[i].unified);
         free(report->rows);
         free(report->loops.loops);
+        slowdowns_deinit(&report->slowdowns);
         diff_run_deinit(&report->a);
         diff_run_deinit(&report->b);
 }
@@ -82,17 +114,22 @@ static void diff_report_deinit(struct diff_report *report)
 /* Takes two partners, or a compilation that has none and NULL. */
 static int diff_report_add(struct diff_report *report, struct compilation *a, struct compilation *b)
 {
-        struct diff_row row = { a, b, b ?: a, a ? CHANGE_REMOVED : CHANGE_ADDED, NULL };
+        struct diff_row row = { a, b, b ?: a, a ? CHANGE_REMOVED : CHANGE_ADDED, .unified = NULL };
 
         if (a && b) {
-                int changed = diff_run_changed(&report->a, &report->b, a);
-                if (changed < 0)
-                        return changed;
+                int change = diff_run_compare(&report->a, &report->b, a, b);
+                if (change < 0)
+                        return change;
 
-                int r = shifted_loops_find(&report->loops, &report->a, &report->b, a, changed);
+                int r = shifted_loops_find(&report->loops, &report->a, &report->b, a,
+                                           change == CHANGE_CHANGED);
                 if (r < 0)
                         return r;
-                row.change = changed ? CHANGE_CHANGED : CHANGE_UNCHANGED;
+                row.change = change;
+        }
+        if (report->has_samples) {
+                row.function = slowdowns_find(&report->slowdowns, row.newest);
+                report->slowdowns.all[row.function].is_hidden = false;
         }
         XAPPEND(report->rows, report->n_rows, row);
         return 0;
@@ -155,9 +192,9 @@ static int compare_code(const struct diff_report *report, struct diff_row *row)
         CLEANUP(freep) char *label_a = make_label('a', row->a), *label_b = make_label('b', row->b);
         CLEANUP(freep) char *hunks = NULL;
 
-        int r = row->a ? diff_run_text(&report->a, row->a, &a) : 0;
-        if (r == 0 && row->b)
-                r = diff_run_text(&report->b, row->b, &b);
+        int r = diff_run_texts((const struct diff_run *[]){ &report->a, &report->b },
+                               (const struct compilation *[]){ row->a, row->b },
+                               (struct buffer *[]){ &a, &b });
         if (r == 0)
                 r = diff_text(&a, &b, &hunks);
         if (r == 0)
@@ -169,14 +206,25 @@ static int compare_code(const struct diff_report *report, struct diff_row *row)
 
 static int diff_report_compare_code(struct diff_report *report)
 {
+        const struct diff_run *lacking = NULL;
         int r = 0;
 
         if (report->sizes_only)
                 return log_errno(-ENODATA, "cannot compare code: %s; leave NAME out for the sizes",
                                  report->sizes_only);
-        for (size_t i = 0; r == 0 && i < report->n_rows; i++)
-                if (report->rows[i].change != CHANGE_UNCHANGED)
-                        r = compare_code(report, &report->rows[i]);
+        for (size_t i = 0; r == 0 && i < report->n_rows; i++) {
+                struct diff_row *row = &report->rows[i];
+                bool a_lacks = row->a && row->a->code_unknown,
+                     b_lacks = row->b && row->b->code_unknown;
+
+                if (a_lacks || b_lacks)
+                        lacking = a_lacks ? &report->a : &report->b;
+                else if (row->change != CHANGE_UNCHANGED)
+                        r = compare_code(report, row);
+        }
+        if (lacking)
+                log_info("some compilations are left out: %s",
+                         subject_strerror(&lacking->subject, -ENODATA));
         return r;
 }
 
@@ -197,7 +245,9 @@ static int choose_in_run(struct diff_run *run, const struct selection *selection
                 if (found)
                         found->chosen = true;
         }
-        return selection_check(selection);
+        return subject_has_samples(&run->subject) && selection_is_one_method(selection)
+                       ? 0
+                       : selection_check(selection);
 }
 
 /* A run that lacks the method must neither object, nor offer one with a looser match instead. */
@@ -206,8 +256,8 @@ static int choose(struct diff_report *report, const char *name)
         CLEANUP(selection_deinit) struct selection a = { 0 };
         CLEANUP(selection_deinit) struct selection b = { 0 };
 
-        selection_init(&a, report->a.history, name);
-        selection_init(&b, report->b.history, name);
+        selection_init(&a, report->a.history, name, false);
+        selection_init(&b, report->b.history, name, false);
         if (a.match == MATCH_NONE && b.match == MATCH_NONE) {
                 /* Both fail, and each lists its nearest names. */
                 (void)selection_check(&a);
@@ -222,6 +272,8 @@ static int add_rows(struct diff_report *report, bool only_chosen)
 {
         int r = 0;
 
+        for (size_t i = 0; i < report->slowdowns.count; i++)
+                report->slowdowns.all[i].is_hidden = only_chosen;
         for (size_t i = 0; r == 0 && i < report->a.n_compilations; i++) {
                 struct compilation *a = &report->a.compilations[i];
 
@@ -245,21 +297,25 @@ static int diff(char **operands, bool json)
         int r = diff_report_init(&report, operands[0], operands[1]);
         if (r == 0 && name)
                 r = choose(&report, name);
+        if (r == 0 && report.has_samples)
+                r = slowdowns_compare_code(&report.slowdowns, &report.a, &report.b);
         if (r == 0)
                 r = add_rows(&report, name);
         if (r == 0 && name && report.n_rows == 0)
                 r = log_errno(-ENOENT, "code was only moved to %s; give the method's name", name);
         if (r == 0 && name)
                 r = diff_report_compare_code(&report);
-        return r < 0 ? r : diff_report_print(&report, json, arg_all || name);
+        return r < 0 ? r : diff_report_print(&report, json, arg.all || name);
 }
 
 const struct verb verb_diff = {
         .name = "diff",
         .arguments = "[OPTION...] A B [NAME]",
         .summary = "Compare the methods of two runs, or one method's code",
-        .description = "A and B are each a CAPTURE.\n" CAPTURE_HELP SELECTION_HELP,
-        .examples = "  jitdumpctl diff 4242 4311\n"
+        .description = "A and B are each a CAPTURE. Two recordings are ordered by what got "
+                       "slower.\n" CAPTURE_HELP SUBJECT_HELP SELECTION_HELP,
+        .examples = "  jitdumpctl diff before.data after.data\n"
+                    "  jitdumpctl diff 4242 4311\n"
                     "  jitdumpctl diff 4242 4311 'HashMap.resize'\n",
         .options = options,
         .json = true,

@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "ctl/cli/output.h"
 #include "ctl/cli/verb.h"
+#include "ctl/inspect/heat.h"
 #include "ctl/query/captures.h"
+#include "ctl/query/inlined.h"
 #include "ctl/query/instant.h"
 #include "ctl/query/method.h"
 #include "ctl/query/selection.h"
@@ -19,10 +21,14 @@ static struct {
         bool all_versions;
         bool diffable;
         bool thumb;
+        struct subject_choice choice;
 } arg;
 
 struct job {
-        struct history *history;
+        struct subject subject;
+        const struct history *history; /* its own */
+        struct heat heat;
+        const struct version *version; /* that is being shown */
         struct selection selection;
         struct symbols symbols;
         uint64_t time;
@@ -35,7 +41,8 @@ static void job_deinit(struct job *job)
         output_free(job->output);
         symbols_deinit(&job->symbols);
         selection_deinit(&job->selection);
-        history_free(job->history);
+        heat_deinit(&job->heat);
+        subject_deinit(&job->subject);
 }
 
 static int choose_at_time(struct job *job)
@@ -43,7 +50,7 @@ static int choose_at_time(struct job *job)
         struct selection *selection = &job->selection;
         uint64_t time;
 
-        int r = instant_resolve(&arg.instant, job->history, &time);
+        int r = instant_resolve_whole(&arg.instant, job->history, &time);
         if (r < 0)
                 return r;
 
@@ -66,20 +73,93 @@ static int choose_at_time(struct job *job)
         return 0;
 }
 
+static struct measure measure_whole(struct heat *heat, const struct version *version)
+{
+        return heat_of(heat, version, 0, version->size);
+}
+
+struct sampled_version {
+        const struct version *version;
+        struct measure measure;
+};
+
+static int compare_sampled(const void *left, const void *right)
+{
+        const struct sampled_version *a = left, *b = right;
+
+        return measure_compare(&a->measure, &b->measure)
+                       ?: (a->version > b->version) - (a->version < b->version);
+}
+
+/* The hottest first. False, with no change, if none has samples. */
+static bool keep_sampled(struct job *job)
+{
+        struct selection *selection = &job->selection;
+        CLEANUP(freep) struct sampled_version *sampled = NULL;
+        size_t count = 0;
+
+        for (size_t i = 0; i < selection->n_versions; i++) {
+                struct measure measure = measure_whole(&job->heat, selection->versions[i]);
+
+                if (measure.total.samples > 0)
+                        XAPPEND(sampled, count,
+                                (struct sampled_version){ selection->versions[i], measure });
+        }
+        ARRAY_SORT(sampled, count, compare_sampled);
+        for (size_t i = 0; i < count; i++)
+                selection->versions[i] = sampled[i].version;
+        selection->n_versions = count ?: selection->n_versions;
+        return count > 0;
+}
+
+/* If none has bytes all stay, so that the first fails and says why. */
+static void keep_those_with_bytes(struct job *job)
+{
+        struct selection *selection = &job->selection;
+        struct function function;
+        size_t kept = 0;
+
+        for (size_t i = 0; i < selection->n_versions; i++)
+                if (history_read_without_lines(job->history, selection->versions[i], &function) <
+                            0 ||
+                    !function.code_unknown)
+                        selection->versions[kept++] = selection->versions[i];
+        if (kept == 0 || kept == selection->n_versions)
+                return;
+        log_info("leaving out %zu of %zu versions: %s", selection->n_versions - kept,
+                 selection->n_versions, subject_strerror(&job->subject, -ENODATA));
+        selection->n_versions = kept;
+}
+
+/* A part of a name stands for all tiers of a method, since those share a recording's samples. */
+static int check_selection(const struct job *job)
+{
+        return subject_has_samples(&job->subject) && selection_is_one_method(&job->selection)
+                       ? 0
+                       : selection_check(&job->selection);
+}
+
 static int choose_versions(struct job *job, const char *name)
 {
         struct selection *selection = &job->selection;
 
-        selection_init(selection, job->history, name);
+        selection_init(selection, job->history, name, true);
         if (arg.time_text)
                 return choose_at_time(job);
         if (arg.all_versions && selection->n_versions > 0)
-                return selection_check(selection);
+                return check_selection(job);
+        if (keep_sampled(job))
+                return check_selection(job);
 
-        int r = selection_check_known(selection, TIME_NEVER) ?: selection_check(selection);
-        if (r == 0)
-                selection_keep_last(selection);
-        return r;
+        int r = selection_check_known(selection, TIME_NEVER) ?: check_selection(job);
+        if (r < 0)
+                return r;
+        if (subject_has_samples(&job->subject))
+                log_info("no sample is in the code of '%s'; if it ran, it may have been inlined or "
+                         "interpreted",
+                         name);
+        selection_keep_last(selection);
+        return 0;
 }
 
 static void print_time(const struct history *history, const char *word, uint64_t time)
@@ -98,7 +178,43 @@ static void print_line(struct bytes line, void *file)
         fwrite(line.data, 1, line.size, file);
 }
 
-static void print_listing(const struct job *job, const struct listing *listing)
+static void print_compilation(const struct method_facts *facts)
+{
+        CLEANUP(freep) char *tier = allocated(text_escape(facts->statistics.opt_level));
+
+        if (facts->hotspot.compile_id > 0)
+                printf("; %s, compile id %" PRIu32 "%s\n", tier, facts->hotspot.compile_id,
+                       facts->hotspot.not_entrant ? ", not entrant" : "");
+}
+
+static struct share share_of_part(void *userdata, uint32_t offset, uint32_t size)
+{
+        struct job *job = userdata;
+        struct measure measure = heat_of(&job->heat, job->version, offset, size);
+        struct callee callee = measure.total.samples > measure.self.samples
+                                       ? heat_find_callee(&job->heat, job->version, offset, size)
+                                       : (struct callee){ 0 };
+
+        return (struct share){ subject_share(&job->subject, measure.self),
+                               subject_share(&job->subject, measure.total), callee.name,
+                               callee.has_others };
+}
+
+static void print_samples(struct job *job)
+{
+        const struct subject *subject = &job->subject;
+        struct measure measure = measure_whole(&job->heat, job->version);
+
+        printf("; %.2f%% here, in %" PRIu64 " sample%s", 100 * subject_share(subject, measure.self),
+               measure.self.samples, measure.self.samples == 1 ? "" : "s");
+        if (measure.total.samples > measure.self.samples)
+                printf(", and %.2f%% with its calls", 100 * subject_share(subject, measure.total));
+        printf("\n; shares are of all %" PRIu64 " samples of %s in process %" PRIu32 "\n",
+               subject->all.samples, subject_event(subject), subject->pid);
+}
+
+static void print_listing(struct job *job, const struct listing *listing,
+                          const struct method_facts *facts)
 {
         CLEANUP(buffer_deinit) struct buffer name = { 0 };
         const struct isa_traits *traits = isa_traits(listing->isa);
@@ -113,14 +229,26 @@ static void print_listing(const struct job *job, const struct listing *listing)
                 return;
         }
 
+        print_compilation(facts);
         printf("; %s, %" PRIu32 " bytes at 0x%0*" PRIx64 "\n; %s", traits->name, version->size,
                2 * traits->pointer_size, listing->address, version_origin_name(version) ?: "there");
         print_time(job->history, "at", version->begin);
         print_time(job->history, "until", version->end);
         putchar('\n');
 
+        const struct window *window = history_find_window(job->history, version);
+        if (window) {
+                fputs("; it may have begun later, but had", stdout);
+                print_time(job->history, "by", window->until);
+                putchar('\n');
+        }
+
+        bool has_samples = subject_has_samples(&job->subject);
+        if (has_samples)
+                print_samples(job);
+
         CLEANUP(rows_deinit) struct rows rows = rows_make(listing, &job->symbols, job->time, false);
-        rows_print(&rows, stdout);
+        rows_print(&rows, has_samples ? &(struct shares){ share_of_part, job } : NULL, stdout);
 }
 
 static void output_label(const char *key, size_t block, struct output *output)
@@ -128,8 +256,18 @@ static void output_label(const char *key, size_t block, struct output *output)
         output_text(output, key, NULL, TEXT_PRINT(24, "L%zu", block));
 }
 
-static void output_loop(const struct loop *loop, struct output *output)
+static void output_samples(struct job *job, uint32_t offset, uint32_t size)
 {
+        struct measure measure = heat_of(&job->heat, job->version, offset, size);
+
+        if (subject_has_samples(&job->subject))
+                measure_output(&measure, &job->subject, job->output);
+}
+
+static void output_loop(struct job *job, const struct loop *loop)
+{
+        struct output *output = job->output;
+
         output_begin_row(output);
         output_label("block", loop->block, output);
         output_address(output, "address", NULL, loop->address);
@@ -139,6 +277,7 @@ static void output_loop(const struct loop *loop, struct output *output)
         output_count(output, "start_mod_64", NULL, loop->address % CHUNK_LARGE);
         output_count(output, "chunks_32", NULL, loop_chunks(loop, CHUNK_SMALL));
         output_count(output, "chunks_64", NULL, loop_chunks(loop, CHUNK_LARGE));
+        output_samples(job, loop->offset, loop->size);
         output_end(output);
 }
 
@@ -160,45 +299,72 @@ static void output_place(const struct row *row, struct output *output)
         OUTPUT_IF(instruction->has_target && instruction->read_size == 0, output_address, output,
                   "target", NULL, instruction->target);
         output_text(output, "jump_boundary", NULL, placements[row->placement]);
-        output_text(output, "file", NULL, row->source ? row->source->file : NULL);
-        OUTPUT_IF(row->source, output_count, output, "line", NULL, row->source->line);
+        bool has_line = row->source && row->source->line > 0;
+        output_text(output, "file", NULL, has_line ? row->source->file : NULL);
+        OUTPUT_IF(has_line, output_count, output, "line", NULL, row->source->line);
 }
 
 /* Diffable rows omit all that tells of a place. */
-static void output_rows(struct rows *rows, struct output *output)
+static void output_rows(struct job *job, struct rows *rows)
 {
         static const char *const kinds[] = {
                 [FLOW_NEXT] = "plain", [FLOW_CALL] = "call", [FLOW_BRANCH] = "branch",
                 [FLOW_JUMP] = "jump",  [FLOW_TRAP] = "trap", [FLOW_DATA] = "data",
         };
         const struct listing *listing = rows->formatter.listing;
+        struct output *output = job->output;
 
         if (!rows->formatter.diffable) {
                 output_begin_table(output, "loops");
                 for (size_t i = 0; i < listing->n_loops; i++)
-                        output_loop(&listing->loops[i], output);
+                        output_loop(job, &listing->loops[i]);
                 output_end(output);
         }
 
         output_begin_table(output, "instructions");
         for (struct row row; rows_next(rows, &row);) {
+                if (listing_mark(listing, row.instruction) == MARK_PADDING)
+                        continue;
                 output_begin_row(output);
                 output_label("block", row.block, output);
                 output_text(output, "kind", NULL, kinds[row.instruction->flow]);
                 output_text(output, "text", NULL, row.formatted.text);
                 output_text(output, "function", NULL, row.formatted.function);
-                if (!rows->formatter.diffable)
+                if (!rows->formatter.diffable) {
                         output_place(&row, output);
+                        output_inlined(output, &rows->inlines, row.call);
+                        output_samples(job, row.instruction->offset, row.instruction->size);
+                        if (subject_has_samples(&job->subject))
+                                output_text(output, "sampled_callee", NULL,
+                                            heat_find_callee(&job->heat, job->version,
+                                                             row.instruction->offset,
+                                                             row.instruction->size)
+                                                    .name);
+                }
                 output_end(output);
         }
         output_end(output);
 }
 
-static void output_listing(const struct job *job, const struct listing *listing)
+static void output_compilation(const struct method_facts *facts, struct output *output)
+{
+        const struct hotspot_frame *hotspot = &facts->hotspot;
+        const char *tier = facts->statistics.opt_level;
+        bool known = hotspot->compile_id > 0;
+
+        output_text(output, "opt_level", NULL, *tier ? tier : NULL);
+        OUTPUT_IF(known, output_count, output, "compile_id", NULL, hotspot->compile_id);
+        OUTPUT_IF(known, output_flag, output, "osr", NULL, hotspot->osr);
+        OUTPUT_IF(known, output_flag, output, "not_entrant", NULL, hotspot->not_entrant);
+}
+
+static void output_listing(struct job *job, const struct listing *listing,
+                           const struct method_facts *facts)
 {
         CLEANUP(rows_deinit)
         struct rows rows = rows_make(listing, &job->symbols, job->time, arg.diffable);
         const struct version *version = listing->version;
+        const struct window *window = history_find_window(job->history, version);
         struct output *output = job->output;
 
         output_begin_row(output);
@@ -208,31 +374,47 @@ static void output_listing(const struct job *job, const struct listing *listing)
                 output_address(output, "address", NULL, listing->address);
                 output_bytes(output, "size", NULL, version->size);
                 output_text(output, "origin", NULL, version_origin_name(version));
+                output_flag(output, "observed", NULL, version->observed);
                 output_text(output, "begin", NULL, instant_text(job->history, version->begin).text);
+                output_text(output, "begun_by", NULL,
+                            window ? instant_text(job->history, window->until).text : NULL);
                 output_text(output, "end", NULL,
                             version->end == TIME_NEVER
                                     ? NULL
                                     : instant_text(job->history, version->end).text);
+                output_compilation(facts, output);
+                output_samples(job, 0, version->size);
+                if (subject_has_samples(&job->subject)) {
+                        output_count(output, "pid", NULL, job->subject.pid);
+                        output_text(output, "event", NULL, subject_event(&job->subject));
+                        output_count(output, "process_samples", NULL, job->subject.all.samples);
+                }
         }
-        output_rows(&rows, output);
+        output_rows(job, &rows);
         output_end(output);
 }
 
 static int show(struct job *job, const struct version *version)
 {
         CLEANUP(listing_deinit) struct listing listing = { 0 };
+        struct method_facts facts;
 
-        int r = listing_init(&listing, job->history, version, arg.thumb);
+        int r = (arg.diffable ? listing_init_diffable : listing_init)(&listing, job->history,
+                                                                      version, arg.thumb);
         if (r < 0) {
                 log_error("cannot disassemble %s at 0x%" PRIx64 ": %s",
                           (const char *)listing.function.name.data ?: "the function",
-                          version->address, listing_strerror(r));
+                          version->address, subject_strerror(&job->subject, r));
                 return r;
         }
+        r = method_read(&(struct method){ version, version }, job->history, &facts);
+        if (r < 0)
+                return r;
+        job->version = version;
         if (job->output)
-                output_listing(job, &listing);
+                output_listing(job, &listing, &facts);
         else
-                print_listing(job, &listing);
+                print_listing(job, &listing, &facts);
         job->n_shown++;
         return job->output ? output_print_some(job->output) : 0;
 }
@@ -244,17 +426,20 @@ static int disasm(char **operands, bool json)
         if (arg.time_text && arg.all_versions)
                 return verb_usage_error("--time and --all-versions exclude each other");
 
-        int r = capture_open(operands[0], &job.history);
+        int r = subject_init(&job.subject, operands[0], arg.choice, HISTORY_WHOLE);
         if (r != 0)
                 return r;
+        job.history = job.subject.history;
         if (arg.thumb && job.history->meta.machine != EM_ARM)
                 return log_errno(-EINVAL, "--thumb is for 32-bit Arm, which %s is not",
                                  job.history->path);
 
         method_warn_of_losses(job.history);
+        heat_init(&job.heat, &job.subject);
         r = choose_versions(&job, operands[1]);
         if (r < 0)
                 return r;
+        keep_those_with_bytes(&job);
         if (json)
                 job.output = output_new(OUTPUT_TABLE, true);
         exit_unless_allocated(symbols_init(&job.symbols, job.history) == 0);
@@ -265,12 +450,13 @@ static int disasm(char **operands, bool json)
 }
 
 static const struct verb_option options[] = {
-        { "time", 0, "T", "the versions that were there then; by default the last",
+        { "time", 0, "T", "the versions that were there then (default: the last, or the sampled)",
           .text = &arg.time_text, .parse = instant_parse_option, .to = &arg.instant },
         { "all-versions", .help = "every version: recompiled, moved and patched",
           .flag = &arg.all_versions },
         { "diffable", .help = "no addresses, offsets or bytes", .flag = &arg.diffable },
         { "thumb", .help = "Arm code is Thumb, even at an even address", .flag = &arg.thumb },
+        SUBJECT_OPTIONS(arg.choice),
         { 0 },
 };
 
@@ -278,8 +464,9 @@ const struct verb verb_disasm = {
         .name = "disasm",
         .arguments = "[OPTION...] CAPTURE NAME",
         .summary = "Disassemble a function at its real addresses",
-        .description = CAPTURE_HELP SELECTION_HELP INSTANT_HELP,
-        .examples = "  jitdumpctl disasm $(pidof java) '*String.hashCode*'\n"
+        .description = CAPTURE_HELP SUBJECT_HELP SELECTION_HELP INSTANT_HELP,
+        .examples = "  jitdumpctl disasm perf.data HashMap.resize\n"
+                    "  jitdumpctl disasm $(pidof java) '*String.hashCode*'\n"
                     "  jitdumpctl disasm 4242 0x7f3a5c0012a0 --time 1.5\n",
         .options = options,
         .json = true,

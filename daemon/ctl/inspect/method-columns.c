@@ -6,7 +6,11 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "ctl/inspect/recompiles.h"
 #include "ctl/query/instant.h"
+
+/* A cell holds a share in these parts, which are written as nanoseconds are. */
+#define SHARE_PARTS NS_PER_S
 
 /* A field of RFC 4180. It is made safe, and stays text in a spreadsheet. */
 static void csv_text(const char *text)
@@ -59,6 +63,11 @@ static void csv_address(uint64_t address)
         print_digits(address, 16, 1);
 }
 
+static void output_parts(struct output *output, const char *key, const char *label, uint64_t parts)
+{
+        output_percent(output, key, label, (double)parts / SHARE_PARTS);
+}
+
 /* How a number is written. */
 struct format {
         void (*output)(struct output *output, const char *key, const char *label, uint64_t number);
@@ -69,6 +78,7 @@ static const struct format count = { output_count, csv_count };
 static const struct format address = { output_address, csv_address };
 static const struct format seconds = { output_seconds, csv_seconds };
 static const struct format duration = { output_duration, csv_seconds };
+static const struct format share = { output_parts, csv_seconds };
 
 static const struct {
         const char *key;
@@ -90,10 +100,48 @@ static const struct {
         [COLUMN_COMPILE_TIME] = { "compile_time", "Compile Time (s)", "COMPILE", &duration, true },
         [COLUMN_RUNTIME_CYCLES] = { "runtime_cycles", "Runtime Cycles", NULL, &count, true },
         [COLUMN_RUNTIME_TIME] = { "runtime_time", "Runtime Time (s)", "RUNTIME", &duration, true },
+        [COLUMN_COMPILE_ID] = { "compile_id", "Compile Id", "ID", &count, false },
+        [COLUMN_RECOMPILES] = { "recompiles", "Recompiles", "RECOMPILES", &count, true },
+        [COLUMN_SELF_SAMPLES] = { "self_samples", "Self Samples", "SAMPLES", &count, true },
+        [COLUMN_SELF_SHARE] = { "self_share", "Self Share", "SELF", &share, true },
+        [COLUMN_TOTAL_SAMPLES] = { "total_samples", "Total Samples", NULL, &count, true },
+        [COLUMN_TOTAL_SHARE] = { "total_share", "Total Share", "TOTAL", &share, true },
 };
 
-int method_row_init(struct method_row *row, const struct method *method,
-                    const struct history *history)
+int method_table_init(struct method_table *table, const struct subject *subject)
+{
+        CLEANUP(heat_deinit) struct heat heat = { 0 };
+
+        *table = (struct method_table){ subject, .n_columns = COLUMN_SELF_SAMPLES };
+
+        int r = method_list_init(&table->list, subject->history)
+                        ?: recompiles_count(&table->list, subject->history, &table->recompiles);
+        if (r < 0 || !subject_has_samples(subject))
+                return r;
+
+        heat_init(&heat, subject);
+        table->measures = heat_of_methods(&heat, &table->list);
+        table->n_columns = COLUMN_COUNT;
+        return 0;
+}
+
+void method_table_deinit(struct method_table *table)
+{
+        free(table->measures);
+        free(table->recompiles);
+        method_list_deinit(&table->list);
+}
+
+/* Sets the cell of some samples, and that of their share after it. */
+static void set_weight(struct cell cells[2], const struct subject *subject, struct weight weight)
+{
+        cells[0] = (struct cell){ true, .number = weight.samples };
+        cells[1] = (struct cell){ true, .number = (uint64_t)(subject_share(subject, weight) *
+                                                             SHARE_PARTS) };
+}
+
+int method_row_init(struct method_row *row, const struct method_table *table,
+                    const struct method *method)
 {
         static const enum column column_of[STATISTIC_COUNT] = {
                 [STATISTIC_IL_BYTES] = COLUMN_IL_BYTES,
@@ -103,6 +151,8 @@ int method_row_init(struct method_row *row, const struct method *method,
                 [STATISTIC_RUNTIME_CYCLES] = COLUMN_RUNTIME_CYCLES,
                 [STATISTIC_RUNTIME_NS] = COLUMN_RUNTIME_TIME,
         };
+        const struct history *history = table->subject->history;
+        size_t index = (size_t)(method - table->list.methods);
         const struct statistics *statistics = &row->facts.statistics;
         struct cell *cells = memset(row->cells, 0, sizeof(row->cells));
 
@@ -115,8 +165,19 @@ int method_row_init(struct method_row *row, const struct method *method,
         cells[COLUMN_INDEX] = (struct cell){ true, .number = statistics->method_index };
         cells[COLUMN_OPT_LEVEL] =
                 (struct cell){ statistics->opt_level[0] != '\0', .text = statistics->opt_level };
+        cells[COLUMN_COMPILE_ID] = (struct cell){ row->facts.hotspot.compile_id > 0,
+                                                  .number = row->facts.hotspot.compile_id };
         cells[COLUMN_ADDRESS] = (struct cell){ true, .number = method->first->address };
         cells[COLUMN_CODE_BYTES] = (struct cell){ true, .number = method->first->size };
+        cells[COLUMN_RECOMPILES] = (struct cell){ table->recompiles[index] != RECOMPILES_UNKNOWN,
+                                                  .number = table->recompiles[index] };
+        if (table->measures) {
+                set_weight(&cells[COLUMN_SELF_SAMPLES], table->subject,
+                           table->measures[index].self);
+                set_weight(&cells[COLUMN_TOTAL_SAMPLES], table->subject,
+                           table->measures[index].total);
+        }
+        row->n_columns = table->n_columns;
         for (enum statistic which = 0; which < STATISTIC_COUNT; which++)
                 if (statistics_has(statistics, which))
                         cells[column_of[which]] =
@@ -157,29 +218,29 @@ bool column_is_amount(enum column column)
         return columns[column].is_amount;
 }
 
-static void end_field(enum column column)
+static void end_field(enum column column, enum column n_columns)
 {
-        putchar_unlocked(column + 1 < COLUMN_COUNT ? ',' : '\n');
+        putchar_unlocked(column + 1 < n_columns ? ',' : '\n');
 }
 
-void method_row_print_heading(void)
+void method_row_print_heading(const struct method_table *table)
 {
-        for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        for (enum column column = 0; column < table->n_columns; column++) {
                 csv_text(columns[column].heading);
-                end_field(column);
+                end_field(column, table->n_columns);
         }
 }
 
 void method_row_print(const struct method_row *row)
 {
-        for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        for (enum column column = 0; column < row->n_columns; column++) {
                 const struct cell *cell = &row->cells[column];
 
                 if (cell->known && columns[column].format)
                         columns[column].format->csv(cell->number);
                 else if (cell->known)
                         csv_text(cell->text);
-                end_field(column);
+                end_field(column, row->n_columns);
         }
 }
 
@@ -197,11 +258,16 @@ static void output_cell(const struct cell *cell, enum column column, const char 
 void method_row_output(const struct method_row *row, unsigned shown, struct output *output)
 {
         output_begin_row(output);
-        for (enum column column = 0; column < COLUMN_COUNT; column++)
-                output_cell(&row->cells[column], column, columns[column].key,
-                            column != COLUMN_NAME && (shown >> column & 1) ? columns[column].label
-                                                                           : NULL,
-                            output);
+        for (enum column column = 0; column < row->n_columns; column++)
+                output_cell(&row->cells[column], column, columns[column].key, NULL, output);
+        /* People see the samples first. */
+        for (unsigned i = 0; shown != 0 && i < COLUMN_COUNT; i++) {
+                enum column column = (COLUMN_SELF_SAMPLES + i) % COLUMN_COUNT;
+
+                if (column != COLUMN_NAME && shown >> column & 1)
+                        output_cell(&row->cells[column], column, NULL, columns[column].label,
+                                    output);
+        }
         /* Last for people, where a long one pushes nothing aside. */
         output_cell(&row->cells[COLUMN_NAME], COLUMN_NAME, NULL, columns[COLUMN_NAME].label,
                     output);

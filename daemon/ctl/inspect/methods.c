@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include <fnmatch.h>
+#include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -18,12 +19,15 @@ static struct {
         bool reverse;
         uint64_t limit;
         bool csv;
+        bool all;
+        struct subject_choice choice;
 } arg = { .order = COLUMN_COUNT, .limit = UINT64_MAX };
 
 /* A method that the query takes, with what it is sorted by. */
 struct choice {
         const struct method *method;
         bool known;
+        uint32_t total_share; /* which breaks ties */
         union {
                 uint64_t number;
                 const char *name;
@@ -45,7 +49,9 @@ static struct choice choose(const struct method *method, const struct method_row
 {
         const struct cell *key =
                 &row->cells[arg.order == COLUMN_COUNT ? COLUMN_ADDRESS : arg.order];
-        struct choice choice = { method, key->known, .number = key->number };
+        struct choice choice = { method, key->known,
+                                 (uint32_t)row->cells[COLUMN_TOTAL_SHARE].number,
+                                 .number = key->number };
 
         if (arg.order == COLUMN_NAME)
                 choice.name = key->text;
@@ -61,7 +67,8 @@ static unsigned filled_columns(const struct method_row *row)
 
         for (enum column column = 0; column < COLUMN_COUNT; column++)
                 if (row->cells[column].known &&
-                    (column != COLUMN_INDEX || row->cells[column].number))
+                    ((column != COLUMN_INDEX && column != COLUMN_RECOMPILES) ||
+                     row->cells[column].number))
                         filled |= 1U << column;
         return filled;
 }
@@ -79,6 +86,7 @@ static int compare_choices(const void *left, const void *right)
         else if (arg.order != COLUMN_COUNT)
                 by_key = column_is_amount(arg.order) ? compare_u64(b->number, a->number)
                                                      : compare_u64(a->number, b->number);
+        by_key = by_key ?: compare_u64(b->total_share, a->total_share);
         return b->known - a->known ?: (arg.reverse ? -by_key : by_key) ?: order;
 }
 
@@ -86,6 +94,8 @@ struct printer {
         struct output *output; /* NULL for CSV */
         unsigned columns;      /* that people see */
         uint64_t n_rows;
+        bool only_sampled;
+        size_t n_unsampled; /* that were left out for it */
 };
 
 static int print_row(struct printer *printer, const struct method_row *row)
@@ -110,25 +120,27 @@ static bool was_there(const struct method *method, uint64_t capture_end, uint64_
 }
 
 /* Rows are printed at once, unless they have to be sorted or people's columns depend on them. */
-static int print_methods(const struct history *history, uint64_t time, bool for_people,
+static int print_methods(const struct method_table *table, uint64_t time, bool for_people,
                          struct printer *printer)
 {
-        CLEANUP(method_list_deinit) struct method_list list = { 0 };
+        const struct history *history = table->subject->history;
         CLEANUP(freep) struct choice *choices = NULL;
         bool sorted = arg.order != COLUMN_COUNT || arg.reverse;
         size_t n_choices = 0;
         struct method_row row;
+        int r = 0;
 
-        int r = method_list_init(&list, history);
-        for (size_t i = 0; i < list.n_methods && r == 0 && wants_more(printer); i++) {
-                const struct method *method = &list.methods[i];
+        for (size_t i = 0; i < table->list.n_methods && r == 0 && wants_more(printer); i++) {
+                const struct method *method = &table->list.methods[i];
 
                 if (time != TIME_NEVER && !was_there(method, history->meta.end, time))
                         continue;
-                r = method_row_init(&row, method, history);
+                r = method_row_init(&row, table, method);
                 if (r < 0 || !takes(&row))
                         continue;
-                if (sorted || for_people) {
+                if (printer->only_sampled && row.cells[COLUMN_TOTAL_SAMPLES].number == 0) {
+                        printer->n_unsampled++;
+                } else if (sorted || for_people) {
                         XAPPEND(choices, n_choices, choose(method, &row));
                         printer->columns |= filled_columns(&row);
                 } else {
@@ -138,20 +150,22 @@ static int print_methods(const struct history *history, uint64_t time, bool for_
 
         if (r != 0 || !choices)
                 return r;
-        if (arg.order != COLUMN_COUNT && !(printer->columns & 1U << arg.order))
+        if (arg.order != COLUMN_COUNT && arg.order != COLUMN_RECOMPILES &&
+            !(printer->columns & 1U << arg.order))
                 log_warning("none of these methods has a value for %s, so they are in the order of "
                             "the capture",
                             column_key(arg.order));
         if (sorted)
                 qsort(choices, n_choices, sizeof(*choices), compare_choices);
         for (size_t i = 0; i < n_choices && r == 0 && wants_more(printer); i++)
-                r = method_row_init(&row, choices[i].method, history) ?: print_row(printer, &row);
+                r = method_row_init(&row, table, choices[i].method) ?: print_row(printer, &row);
         return r;
 }
 
 static int methods(char **operands, bool json)
 {
-        CLEANUP(history_freep) struct history *history = NULL;
+        CLEANUP(subject_deinit) struct subject subject = { 0 };
+        CLEANUP(method_table_deinit) struct method_table table = { 0 };
         CLEANUP(output_freep)
         struct output *output = arg.csv ? NULL : output_new(OUTPUT_TABLE, json);
         struct printer printer = { .output = output };
@@ -161,21 +175,33 @@ static int methods(char **operands, bool json)
         if (json && arg.csv)
                 return verb_usage_error("choose one of --json and --csv");
 
-        int r = capture_open(operands[0], &history);
+        int r = subject_init(&subject, operands[0], arg.choice, HISTORY_WHOLE);
+        const struct history *history = subject.history;
         if (r == 0)
                 method_warn_of_losses(history);
         if (r == 0 && arg.instant.kind != INSTANT_LATEST)
-                r = instant_resolve(&arg.instant, history, &time);
+                r = instant_resolve_whole(&arg.instant, history, &time);
+        if (r == 0)
+                r = method_table_init(&table, &subject);
         if (r != 0)
                 return r;
 
+        if (subject_has_samples(&subject) && arg.order == COLUMN_COUNT) {
+                arg.order = COLUMN_SELF_SHARE;
+                printer.only_sampled = for_people && !arg.all && !arg.name;
+        }
         if (arg.csv)
-                method_row_print_heading();
-        r = print_methods(history, time, for_people, &printer);
+                method_row_print_heading(&table);
+        r = print_methods(&table, time, for_people, &printer);
         if (r < 0 || !output)
                 return r;
 
-        if (printer.n_rows == 0 && arg.limit > 0 && for_people)
+        if (for_people && subject_has_samples(&subject))
+                log_info("shares are of all %" PRIu64 " samples of %s in process %" PRIu32,
+                         subject.all.samples, subject_event(&subject), subject.pid);
+        if (printer.n_unsampled > 0)
+                log_info("leaving out %zu without samples; see --all", printer.n_unsampled);
+        else if (printer.n_rows == 0 && arg.limit > 0 && for_people)
                 log_info("%s",
                          history->timeline.n_versions ? "no method matches" : "it has no code");
         return output_print(output);
@@ -197,23 +223,27 @@ static const struct verb_option options[] = {
           .parse = verb_parse_count, .to = &arg.min_size },
         { "time", 0, "T", "only methods that were there then", .parse = instant_parse_option,
           .to = &arg.instant },
-        { "sort", 0, "COLUMN", "sizes and durations with the largest first, the rest rising",
+        { "sort", 0, "COLUMN", "amounts with the largest first, the rest rising",
           .parse = parse_order },
         { "reverse", .help = "the other way round", .flag = &arg.reverse },
         { "limit", 0, "N", "only the first N", .parse = verb_parse_count, .to = &arg.limit },
         { "csv", .help = "print CSV", .flag = &arg.csv },
+        { "all", .help = "for a recording, the methods without samples too", .flag = &arg.all },
+        SUBJECT_OPTIONS(arg.choice),
         { 0 },
 };
 
 const struct verb verb_methods = {
         .name = "methods",
         .arguments = "[OPTION...] CAPTURE",
-        .summary = "List the compiled methods, with their sizes and compile times",
-        .description = CAPTURE_HELP INSTANT_HELP
+        .summary = "List the compiled methods, with their samples, sizes and compile times",
+        .description = CAPTURE_HELP SUBJECT_HELP INSTANT_HELP
         "COLUMN is name, method-index, il-bytes, basic-blocks, opt-level, address,\n"
-        "code-bytes, load-time, lifetime, compile-cycles, compile-time, runtime-cycles or\n"
-        "runtime-time.\n",
-        .examples = "  jitdumpctl methods $(pidof java) --sort code-bytes --limit 20\n"
+        "code-bytes, load-time, lifetime, compile-cycles, compile-time, compile-id,\n"
+        "runtime-cycles, runtime-time or recompiles. A recording also has self-samples,\n"
+        "total-samples, total-share and self-share, which is its default.\n",
+        .examples = "  jitdumpctl methods perf.data --limit 20\n"
+                    "  jitdumpctl methods $(pidof java) --sort code-bytes --limit 20\n"
                     "  jitdumpctl methods 4242 --csv > methods.csv\n",
         .options = options,
         .json = true,

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/output.h"
+#include "ctl/runtimes/adapters.h"
 #include "ctl/runtimes/runtimes.h"
 
 #define CLOCK_VARIABLE "JITDUMP_USE_ARCH_TIMESTAMP"
@@ -46,20 +47,26 @@ int environment_set_paths(const json_object *status)
 static void preload(struct setup *setup)
 {
         CLEANUP(freep) char *adapter = setup_find_adapter(PRELOAD_ADAPTER);
+        CLEANUP(freep) char *by_platform = setup_find_adapter(PRELOAD_STEM "-${PLATFORM}.so");
+        CLEANUP(globfree) glob_t platforms = { 0 };
 
         if (eaccess(adapter, R_OK) < 0)
                 return;
-
-        /* ld.so splits the list at the first two, expands the third, and has no way to quote. */
-        if (strpbrk(adapter, " :$")) {
-                log_warning("no stock runtime but PHP will be captured: %s has a "
-                            "space, : or $ in its path, which ld.so misreads; install it elsewhere",
+        if (!adapters_can_be_named(adapter)) {
+                log_warning("no stock runtime will be captured: ld.so misreads the space, : or $ "
+                            "in %s, and there is no place for a copy; set XDG_CACHE_HOME to a "
+                            "directory without those, which only you can write to",
                             adapter);
                 return;
         }
+
+        /* Where they are built, ld.so picks one that a 32-bit program loads without complaint. */
         setup_need_file(setup, adapter);
-        if (!setup_has("LD_PRELOAD", PRELOAD_ADAPTER))
-                setup_append("LD_PRELOAD", ":", adapter);
+        adapters_list(adapters_directory(), PRELOAD_STEM "-*.so", &platforms);
+        for (size_t i = 0; i < platforms.gl_pathc; i++)
+                setup_need_file(setup, platforms.gl_pathv[i]);
+        if (!setup_has("LD_PRELOAD", PRELOAD_STEM))
+                setup_append("LD_PRELOAD", ":", platforms.gl_pathc > 0 ? by_platform : adapter);
 
         /* A program with ASan refuses to start if any library comes before ASan's. */
         setup_prepend("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
@@ -69,6 +76,8 @@ void environment_switch_on(struct setup *setup)
 {
         if (setup->clock != CLOCK_KIND_NONE)
                 setup_set(CLOCK_VARIABLE, "%d", setup->clock == CLOCK_KIND_COUNTER);
+        if (setup->call_stacks)
+                setup_set(CALL_STACKS_VARIABLE, "1");
         if (setup->statistics)
                 setup_set(STATISTICS_VARIABLE, "1");
         preload(setup);
@@ -86,10 +95,10 @@ void environment_switch_on(struct setup *setup)
 /* Those that a launch may set, as an argz vector. */
 static void list_variables(char **names, size_t *size)
 {
-        int error =
-                argz_create_sep("JITDUMP_SOCKET JITDUMP_CONTROL JITDUMP_STATE_DIR " CLOCK_VARIABLE
-                                " " STATISTICS_VARIABLE " LD_PRELOAD ASAN_OPTIONS",
-                                ' ', names, size);
+        int error = argz_create_sep(
+                "JITDUMP_SOCKET JITDUMP_CONTROL JITDUMP_STATE_DIR " CLOCK_VARIABLE
+                " " CALL_STACKS_VARIABLE " " STATISTICS_VARIABLE " LD_PRELOAD ASAN_OPTIONS",
+                ' ', names, size);
 
         for (const struct runtime *const *it = runtimes; *it; it++)
                 for (const char *const *name = (*it)->variables; *name; name++)

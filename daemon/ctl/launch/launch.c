@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "ctl/cli/control.h"
 #include "ctl/launch/environment.h"
+#include "ctl/launch/left-alone.h"
 #include "ctl/launch/private-daemon.h"
 
 #define EXIT_CANNOT_EXECUTE 126
@@ -39,6 +40,7 @@ int launch_init(struct launch *launch)
 void launch_deinit(struct launch *launch)
 {
         child_deinit(&launch->command);
+        observer_finish(STEAL(launch->observer));
         private_daemon_stop();
         json_object_put(STEAL(launch->status));
 }
@@ -56,6 +58,17 @@ int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
         return child_fork(&launch->command, &(struct child_options){ .argv = argv });
 }
 
+int launch_observe(struct launch *launch, const pid_t *pids, size_t n_pids, enum clock_kind clock)
+{
+        return observer_start(pids, n_pids, clock, &launch->observer);
+}
+
+void launch_settle(struct launch *launch)
+{
+        observer_finish(STEAL(launch->observer));
+        (void)expect_answer(control_await_stored());
+}
+
 bool launch_run(struct launch *launch, int *ret_status)
 {
         int r = child_release(&launch->command);
@@ -65,9 +78,7 @@ bool launch_run(struct launch *launch, int *ret_status)
                 *ret_status = W_EXITCODE(r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
                 return false;
         }
+        left_alone_watch(&launch->command);
         *ret_status = child_wait(&launch->command);
-
-        /* The command's status stands anyway. */
-        (void)expect_answer(control_await_stored());
         return true;
 }

@@ -50,7 +50,9 @@ static int await_ready(int notify_fd)
         return -ECHILD;
 }
 
-static int launch(const char *state_dir)
+#define N_SETTINGS 5
+
+static int launch(const char *state_dir, const char *const settings[N_SETTINGS])
 {
         CLEANUP(freep) char *program = paths_program("jitdumpd");
         char *socket = TEXT_PRINT(64, "%s/socket", directory);
@@ -65,14 +67,10 @@ static int launch(const char *state_dir)
         if (notify_fd < 0)
                 return notify_fd;
 
-        const char *argv[] = { program,       "--socket", socket,    "--control", control,
-                               "--state-dir", state_dir,  "--track", "clients",   "--quiet",
-                               "--transient", NULL,       NULL };
-
-        /* The service's captures are subject to its limits, not to the defaults. */
-        if (strcmp(state_dir, PATHS_DEFAULT_STATE_DIR) == 0 &&
-            eaccess(PATHS_SERVICE_CONFIG, R_OK) == 0)
-                argv[N_ELEMENTS(argv) - 2] = "--config=" PATHS_SERVICE_CONFIG;
+        const char *argv[9 + N_SETTINGS + 1] = { program,     "--socket", socket,
+                                                 "--control", control,    "--state-dir",
+                                                 state_dir,   "--quiet",  "--transient" };
+        memcpy(&argv[9], settings, N_SETTINGS * sizeof(*settings));
 
         int r = child_fork(&child, &(struct child_options){ .argv = (char *const *)argv,
                                                             .helper = true,
@@ -86,20 +84,16 @@ static int launch(const char *state_dir)
         return await_ready(notify_fd);
 }
 
-int private_daemon_start(void)
+static int start(const char *state_dir, const char *const settings[N_SETTINGS])
 {
-        CLEANUP(freep) char *state_dir = paths_writable_state_dir();
-
-        if (!state_dir)
-                return log_errno(-ENOENT, PATHS_NO_STATE_DIR);
-
         child_hold_signals();
+        memcpy(directory, DIRECTORY_TEMPLATE, sizeof(directory));
         if (!mkdtemp(directory))
                 return log_errno(negative_errno(), "cannot create " DIRECTORY_TEMPLATE ": %m");
         started = true;
         exit_unless_allocated(atexit(private_daemon_stop) == 0);
 
-        int r = launch(state_dir);
+        int r = launch(state_dir, settings);
         if (r < 0)
                 return r;
 
@@ -107,6 +101,31 @@ int private_daemon_start(void)
         if (chmod(directory, 0711) < 0)
                 return log_errno(negative_errno(), "cannot open up %s: %m", directory);
         return 0;
+}
+
+int private_daemon_start(void)
+{
+        CLEANUP(freep) char *state_dir = paths_writable_state_dir();
+        const char *settings[N_SETTINGS] = { "--track=clients" };
+
+        if (!state_dir)
+                return log_errno(-ENOENT, PATHS_NO_STATE_DIR);
+
+        /* The service's captures are subject to its limits, not to the defaults. */
+        if (strcmp(state_dir, PATHS_DEFAULT_STATE_DIR) == 0 &&
+            eaccess(PATHS_SERVICE_CONFIG, R_OK) == 0)
+                settings[1] = "--config=" PATHS_SERVICE_CONFIG;
+        return start(state_dir, settings);
+}
+
+int private_daemon_start_passive(const char *state_dir)
+{
+        static const char *const settings[N_SETTINGS] = {
+                "--track=off",         "--max-age=0",   "--max-use=100%",
+                "--max-user-use=100%", "--keep-free=0",
+        };
+
+        return start(state_dir, settings);
 }
 
 void private_daemon_stop(void)

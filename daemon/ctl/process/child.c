@@ -21,6 +21,8 @@ static struct {
         sigset_t early; /* pending before the last fork, so that child cannot have had them */
         sigset_t original_mask;
         struct sigaction original_sigchld;
+        int diverted;
+        const struct child *diverted_to;
 } signals;
 
 void child_hold_signals(void)
@@ -159,14 +161,37 @@ static bool has_ended(const struct child *child)
                info.si_pid != 0;
 }
 
+void child_divert(int number, const struct child *child)
+{
+        signals.diverted = number;
+        signals.diverted_to = child;
+}
+
+static void forward_signal(const struct child *child, const struct timespec *timeout)
+{
+        siginfo_t info;
+
+        if (sigtimedwait(&signals.set, &info, timeout) <= 0)
+                return;
+        if (info.si_signo == signals.diverted)
+                child = signals.diverted_to;
+        if (child->pid > 0 && should_forward(child, &info))
+                kill(child->pid, info.si_signo);
+}
+
+bool child_ends_soon(const struct child *child, int timeout_ms)
+{
+        struct timespec timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000000L };
+
+        if (!has_ended(child))
+                forward_signal(child, &timeout);
+        return has_ended(child);
+}
+
 int child_wait(struct child *child)
 {
-        while (!has_ended(child)) {
-                siginfo_t info;
-
-                if (sigwaitinfo(&signals.set, &info) > 0 && should_forward(child, &info))
-                        kill(child->pid, info.si_signo);
-        }
+        while (!has_ended(child))
+                forward_signal(child, NULL);
         return reap(child);
 }
 
@@ -187,8 +212,10 @@ int child_stop(struct child *child)
 {
         /* One that was never released ends when its gate closes. */
         closep(&child->gate);
-        kill(child->pid, SIGTERM);
+        /* Later, SIGCONT could cancel the SIGSTOP for which a sanitizer's leak check waits at exit.
+         */
         kill(child->pid, SIGCONT);
+        kill(child->pid, SIGTERM);
         child_await(child, -1);
         if (!has_ended(child))
                 kill(child->pid, SIGKILL);

@@ -39,6 +39,12 @@ int child_fork(struct child *child, const struct child_options *options);
 /* Fails with the error of exec, unlogged; the child is then gone. */
 int child_release(struct child *child);
 
+/* From now on this one signal, or none for 0, is passed to `child` whichever is waited for. */
+void child_divert(int number, const struct child *child);
+
+/* Waits for the timeout or for one signal, which it passes on. Does not reap the child. */
+bool child_ends_soon(const struct child *child, int timeout_ms);
+
 /* Returns a status as waitpid() gives it. */
 int child_wait(struct child *child);
 

@@ -3,9 +3,14 @@
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/cli/output.h"
+#include "ctl/cli/progress.h"
+#include "ctl/profile/buildid-cache.h"
+#include "ctl/profile/stack-summary.h"
+#include "ctl/profile/tracing.h"
 #include "ctl/query/captures.h"
 
 static const struct {
@@ -14,19 +19,12 @@ static const struct {
         [OUTCOME_NAMED] = { "named", "NAMED", NULL },
         [OUTCOME_INFERRED] = { "inferred", "INFERRED", NULL },
         [OUTCOME_UNKNOWN] = { "unknown", "UNKNOWN",
-                              "in code that is unknown, because records were lost" },
+                              "in code that is unknown, because records were lost or history "
+                              "was dropped" },
         [OUTCOME_UNLOADED] = { "unloaded", "UNLOADED", "in code that had been unloaded" },
         [OUTCOME_UNREPORTED] = { "unreported", "UNREPORTED", "in code that was never reported" },
         [OUTCOME_UNCAPTURED] = { "uncaptured", "UNCAPTURED", "in processes that reported no code" },
 };
-
-static bool progress_shown;
-
-static void show_progress(double fraction)
-{
-        fprintf(stderr, "\rinjecting: %3.0f%%", 100 * fraction);
-        progress_shown = true;
-}
 
 static unsigned sudo_id(const char *variable)
 {
@@ -49,11 +47,11 @@ int naming_inject(struct inject_options options, struct inject_report *ret_repor
         options.paths.n_state_dirs = captures.n_state_dirs;
         options.owner = sudo_id("SUDO_UID");
         options.group = sudo_id("SUDO_GID");
-        options.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+        options.progress = progress_show;
 
+        progress_begin("injecting");
         r = inject(&options, ret_report, &error);
-        if (progress_shown)
-                fputs("\r\033[K", stderr);
+        progress_end();
         if (r < 0)
                 return log_errno(r, "%s", error.message);
 
@@ -68,7 +66,15 @@ int naming_inject(struct inject_options options, struct inject_report *ret_repor
                                     "code is unknown",
                                     path);
         }
+        if (ret_report->trace.present)
+                tracing_warn(&ret_report->trace);
         return 0;
+}
+
+void naming_cache(const struct inject_report *report)
+{
+        buildid_cache_add(report->objects, report->n_objects, sudo_id("SUDO_UID"),
+                          sudo_id("SUDO_GID"));
 }
 
 static void output_process(const struct sample_counts *process, struct output *output)
@@ -84,6 +90,16 @@ static void output_process(const struct sample_counts *process, struct output *o
         output_count(output, "unnamed", NULL, unnamed);
         output_count(output, "uncertain", "UNCERTAIN", process->uncertain);
         output_end(output);
+}
+
+/* Beside a trace, they matter only if it has samples in JIT code too. */
+static bool has_sample_counts(const struct inject_report *report)
+{
+        for (size_t i = 0; i < report->n_processes; i++)
+                for (size_t outcome = 0; outcome < N_ELEMENTS(outcomes); outcome++)
+                        if (report->processes[i].samples[outcome] > 0)
+                                return true;
+        return !report->trace.present;
 }
 
 int naming_print(const struct inject_report *report, bool json)
@@ -105,8 +121,14 @@ int naming_print(const struct inject_report *report, bool json)
         output_count(output, "clock_error_ns", "Clocks agree within", report->clock_error);
         output_remark(output, " ns");
 
+        if (report->stacks == STACKS_UNWOUND)
+                stack_summary_output(&report->stack_counts, output);
+        stack_summary_log(report, false);
+        if (report->trace.present)
+                tracing_output(&report->trace, output);
+
         output_begin_table(output, "processes");
-        for (size_t i = 0; i < report->n_processes; i++)
+        for (size_t i = 0; i < report->n_processes && (json || has_sample_counts(report)); i++)
                 output_process(&report->processes[i], output);
         output_end(output);
         return output_print(output);
@@ -120,7 +142,7 @@ static bool has_code(const struct sources *sources)
         return false;
 }
 
-void naming_log(const struct inject_report *report)
+static void log_samples(const struct inject_report *report)
 {
         uint64_t totals[N_ELEMENTS(outcomes)] = { 0 }, all = 0;
 
@@ -131,10 +153,14 @@ void naming_log(const struct inject_report *report)
                 }
         }
 
+        /* An interpreter's functions are only ever callers. */
+        if (all == 0 && report->stacks != STACKS_NONE && report->n_functions > 0)
+                return;
         if (all == 0) {
                 log_info("no sample lay in JIT code; %s",
                          has_code(&report->sources)
-                                 ? "some was captured, so record for longer or with a higher -F"
+                                 ? "some was captured, but it only calls other code, or ran too "
+                                   "briefly for this sampling rate"
                                  : "if you expected some, 'jitdumpctl doctor PID' checks a running "
                                    "process");
                 return;
@@ -146,4 +172,25 @@ void naming_log(const struct inject_report *report)
                 if (outcomes[outcome].words && totals[outcome] > 0)
                         log_info("%" PRIu64 " %s %s", totals[outcome],
                                  totals[outcome] == 1 ? "is" : "are", outcomes[outcome].words);
+}
+
+void naming_log(const struct inject_report *report, const char *output)
+{
+        CLEANUP(freep) char *word = allocated(text_shell_word(output));
+
+        if (report->trace.present)
+                tracing_log(&report->trace);
+        if (has_sample_counts(report))
+                log_samples(report);
+        stack_summary_log(report, true);
+        if (report->trace.present) {
+                log_info("the recording is ready: perf script --insn-trace -i %s%s", word,
+                         stack_summary_perf_option(report));
+                return;
+        }
+
+        bool is_default = strcmp(output, "perf.data") == 0;
+        log_info("the recording is ready: jitdumpctl report%s%s", is_default ? "" : " -i ",
+                 is_default ? "" : word);
+        log_info("or with perf: perf report -i %s%s", word, stack_summary_perf_option(report));
 }

@@ -7,6 +7,9 @@
 /* Fills in the state directories, the owner and the progress display, and injects. */
 int naming_inject(struct inject_options options, struct inject_report *ret_report);
 
-/* The summary on standard output, or as one line of the log for a verb whose command has that. */
+/* Puts its ELF files into perf's build-id cache. */
+void naming_cache(const struct inject_report *report);
+
+/* The summary on standard output, or as lines of the log for a verb whose command has that. */
 int naming_print(const struct inject_report *report, bool json);
-void naming_log(const struct inject_report *report);
+void naming_log(const struct inject_report *report, const char *output);

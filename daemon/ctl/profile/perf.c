@@ -2,26 +2,67 @@
 #include "ctl/profile/perf.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/now.h"
 #include "base/perfevent.h"
 #include "perfdata/preamble.h"
 #include "store/counter.h"
 
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
-#define OWN_WORDS_MAX 16
+#define OWN_WORDS_MAX 24
+#define PAGES_TEXT_SIZE 24
 #define STARTS_MAX 5
+#define PERF_BUFFER_DEFAULT (512 * KIB)
 #define PERF_GAVE_UP 255 /* a wrong option gives 129 */
+
+void perf_note_events(struct perf_options *options, const char *text)
+{
+        const char *term = strstr(text, "intel_pt/");
+
+        options->intel_pt |= strstr(text, "intel_pt") != NULL;
+        options->own_call_graph |= strstr(text, "call-graph=") != NULL;
+        options->call_graphs |= options->own_call_graph;
+        /* A frequency would make a tracepoint count only some of its events. */
+        options->own_rate |= fnmatch("@(cpu-clock|task-clock|cycles|cpu-cycles)?([:/]*([!,]))",
+                                     text, FNM_EXTMATCH) != 0;
+
+        /* The terms lie between two slashes. perf starts from tsc=1. */
+        for (term = term ? strchr(term, '/') : ""; *term;) {
+                term += 1 + strspn(term + 1, " ");
+                if (strncmp(term, "tsc=", strlen("tsc=")) == 0)
+                        options->timeless = strtoul(term + strlen("tsc="), NULL, 0) == 0;
+                term += strcspn(term, ",/");
+                if (*term == '/')
+                        break;
+        }
+}
+
+/* The other kinds of address filter, start, stop and tracestop, exclude no code by themselves. */
+void perf_note_filter(struct perf_options *options, const char *text)
+{
+        for (const char *word = text; (word = strstr(word, "filter ")); word++)
+                options->filtered |= word == text || word[-1] == ' ' || word[-1] == ',';
+}
+
+/* This writes as much as perf's 4,000 samples a second do with its own, smaller copies. */
+#define COPY_FREQUENCY "499"
+#define COPY_BUFFER_MAX (8 * MIB)
+#define COPY_BUFFERS_MAX (512 * MIB)
 
 int perf_paranoia(void)
 {
@@ -179,16 +220,68 @@ static bool may_profile_kernel(void)
         return fd >= 0;
 }
 
+bool perf_copies_stacks(const struct perf_options *options)
+{
+#ifdef __x86_64__
+        return options->call_graphs && !options->own_call_graph && !options->intel_pt;
+#else
+        return false;
+#endif
+}
+
+/* perf's own 512 KiB for each CPU hold seven copies. Larger buffers count as locked memory. */
+static uint64_t choose_buffer_size(void)
+{
+        struct rlimit limit = { COPY_BUFFERS_MAX, COPY_BUFFERS_MAX }, old = { 0 };
+        uint64_t n_cpus = (uint64_t)get_nprocs_conf(), size = COPY_BUFFER_MAX;
+
+        getrlimit(RLIMIT_MEMLOCK, &old);
+        if (old.rlim_cur < limit.rlim_cur && setrlimit(RLIMIT_MEMLOCK, &limit) < 0)
+                limit = old;
+        while (size > PERF_BUFFER_DEFAULT &&
+               n_cpus * (size + (uint64_t)getpagesize()) > limit.rlim_cur)
+                size /= 2;
+        return size;
+}
+
+static const char **add_copy_words(const char **word, const struct perf_options *options,
+                                   char pages_text[PAGES_TEXT_SIZE])
+{
+        *word++ = "--call-graph=dwarf," PERF_STACK_BYTES_MAX_TEXT;
+        if (!options->own_rate)
+                *word++ = "--freq=" COPY_FREQUENCY;
+        if (!options->own_buffers) {
+                snprintf(pages_text, PAGES_TEXT_SIZE, "-m%ju",
+                         (uintmax_t)choose_buffer_size() / (uintmax_t)getpagesize());
+                *word++ = pages_text;
+        }
+        return word;
+}
+
+static void tell_limits(const struct perf_options *options)
+{
+        if (options->per_thread)
+                log_warning("--per-thread leaves out threads and processes that start later, and "
+                            "a runtime may run its code in those");
+        if (options->filtered)
+                log_warning("an address filter can name only a file or the kernel, so the trace "
+                            "will have no JIT code");
+        if (options->snapshots)
+                log_info("to take a snapshot: kill -USR2 %d", getpid());
+}
+
 int perf_start(struct perf *perf, const struct perf_options *options, bool monotonic, pid_t pid,
                const char *path)
 {
         CLEANUP(freep)
         const char **argv = xcalloc(options->n_words + OWN_WORDS_MAX, sizeof(*argv));
         const char **word = argv;
-        char pid_text[16];
+        char pid_text[16], pages_text[PAGES_TEXT_SIZE];
 
         *word++ = "perf";
         *word++ = "record";
+        /* Buffers for threads, unlike those for CPUs, get no times unless they are asked for. */
+        *word++ = "-T";
         /* The kernel refuses even the attempt to walk its own stack. */
         if (options->call_graphs && !may_profile_kernel())
                 *word++ = "--user-callchains";
@@ -203,20 +296,50 @@ int perf_start(struct perf *perf, const struct perf_options *options, bool monot
         }
         for (size_t i = 0; i < options->n_words; i++)
                 *word++ = options->words[i];
-        return start_recorder(perf, argv, word, options, pid != 0, path);
+        if (perf_copies_stacks(options))
+                word = add_copy_words(word, options, pages_text);
+
+        int r = start_recorder(perf, argv, word, options, pid != 0, path);
+        if (r < 0)
+                return r;
+        perf->snapshots = options->snapshots;
+        if (perf->snapshots)
+                child_divert(SIGUSR2, &perf->child);
+        tell_limits(options);
+        return 0;
+}
+
+static int watch_snapshot_signal(void)
+{
+        sigset_t set;
+
+        sigemptyset(&set);
+        sigaddset(&set, SIGUSR2);
+        return signalfd(-1, &set, SFD_CLOEXEC);
 }
 
 int perf_await(const struct perf *perf, uint64_t duration)
 {
         CLEANUP(closep) int pidfd = pidfd_open(perf->child.pid, 0);
         CLEANUP(closep) int interrupts = child_watch_interrupts();
-        struct pollfd events[] = { { pidfd, POLLIN, 0 }, { interrupts, POLLIN, 0 } };
-        struct timespec timeout = { (time_t)(duration / NS_PER_S), (long)(duration % NS_PER_S) };
+        CLEANUP(closep) int snapshots = perf->snapshots ? watch_snapshot_signal() : -1;
+        struct pollfd events[] = { { snapshots, POLLIN, 0 },
+                                   { pidfd, POLLIN, 0 },
+                                   { interrupts, POLLIN, 0 } };
+        uint64_t end = now_ns(CLOCK_MONOTONIC) + duration;
+        struct signalfd_siginfo request;
 
         if (interrupts < 0)
                 return interrupts;
-        ppoll(events, N_ELEMENTS(events), &timeout, NULL);
-        return 0;
+        for (;;) {
+                uint64_t left = excess_u64(end, now_ns(CLOCK_MONOTONIC));
+                struct timespec timeout = { (time_t)(left / NS_PER_S), (long)(left % NS_PER_S) };
+
+                if (ppoll(events, N_ELEMENTS(events), &timeout, NULL) <= 0 || !events[0].revents ||
+                    read(snapshots, &request, sizeof(request)) < 0)
+                        return 0;
+                kill(perf->child.pid, SIGUSR2);
+        }
 }
 
 int perf_finish(struct perf *perf)
@@ -237,6 +360,8 @@ int perf_finish(struct perf *perf)
 
 void perf_deinit(struct perf *perf)
 {
+        if (perf->snapshots)
+                child_divert(0, NULL);
         if (perf->child.pid > 0)
                 closep(&perf->lifeline);
         child_deinit(&perf->child);

@@ -17,6 +17,10 @@
 /* The highest kernel.perf_event_paranoid at which users may profile their own processes. */
 #define PERF_PARANOID_UNPRIVILEGED 2
 
+/* The most of a stack that fits a sample. */
+#define PERF_STACK_BYTES_MAX 65528U
+#define PERF_STACK_BYTES_MAX_TEXT "65528"
+
 /* The user's words for perf, and what they ask for. */
 struct perf_options {
         char **words;
@@ -24,16 +28,31 @@ struct perf_options {
 
         bool own_clock; /* -k */
         bool call_graphs;
+        bool own_call_graph; /* its mode is given */
+        bool own_rate;       /* -F or -c, or an event that is no measure of time */
+        bool own_buffers;    /* -m */
         bool intel_pt;
+        bool timeless; /* its trace has no TSC packets */
+        bool filtered; /* to some addresses */
+        bool snapshots;
+        bool per_thread;
         bool own_target; /* CPUs or processes, in place of the command */
         pid_t *pids;     /* from -p */
         size_t n_pids;
 };
 
+/* For the values of -e and of --filter. */
+void perf_note_events(struct perf_options *options, const char *text);
+void perf_note_filter(struct perf_options *options, const char *text);
+
+/* Whether -g has perf copy stacks, for us to unwind. */
+bool perf_copies_stacks(const struct perf_options *options);
+
 /* A zeroed one is not recording. */
 struct perf {
         struct child child;
-        int lifeline; /* perf records for as long as this is open */
+        bool snapshots; /* our SIGUSR2 is for it */
+        int lifeline;   /* perf records for as long as this is open */
 };
 
 /* kernel.perf_event_paranoid, or 0 if it cannot be read. */

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "ctl/attach/attach.h"
 #include "ctl/cli/control.h"
@@ -23,6 +24,10 @@ static struct {
         char **command;    /* NULL with a duration */
         uint64_t duration; /* in nanoseconds, or 0 */
         bool bad_pids;
+        bool exact_code, no_exact_code;
+        bool no_cache;
+        pid_t *processes; /* that -p and -t name */
+        size_t n_processes;
         struct setup setup;
         struct perf_options perf;
 } arg = { .output = "perf.data" };
@@ -43,10 +48,17 @@ static int parse_duration(const struct verb_option *option, const char *text)
 /* With a command, what is wrong with them is for perf to say. */
 static int parse_pids(const struct verb_option *option, const char *text)
 {
+        struct proc_status status;
         pid_t pid;
 
-        for (arg.perf.n_pids = 0; (text = target_parse_pid(text, &pid)); text++) {
-                XAPPEND(arg.perf.pids, arg.perf.n_pids, pid);
+        arg.n_processes = 0;
+        if (option->letter == 'p')
+                arg.perf.n_pids = 0;
+        for (; (text = target_parse_pid(text, &pid)); text++) {
+                if (option->letter == 'p')
+                        XAPPEND(arg.perf.pids, arg.perf.n_pids, pid);
+                XAPPEND(arg.processes, arg.n_processes,
+                        proc_read_status(pid, &status) == 0 ? status.process : pid);
                 if (*text != ',')
                         break;
         }
@@ -56,9 +68,33 @@ static int parse_pids(const struct verb_option *option, const char *text)
 
 static int note_event(const struct verb_option *option, const char *text)
 {
-        arg.perf.intel_pt |= strstr(text, "intel_pt") != NULL;
-        arg.perf.call_graphs |= strstr(text, "call-graph=") != NULL;
+        perf_note_events(&arg.perf, text);
         return 0;
+}
+
+/* -g takes no mode. */
+static int note_call_graph(const struct verb_option *option, const char *text)
+{
+        arg.perf.call_graphs = true;
+        arg.perf.own_call_graph |= text != NULL;
+        return 0;
+}
+
+static int note_filter(const struct verb_option *option, const char *text)
+{
+        perf_note_filter(&arg.perf, text);
+        return 0;
+}
+
+static int refuse_kcore(const struct verb_option *option, const char *text)
+{
+        return verb_usage_error("leave out --kcore: record makes one plain file; 'perf "
+                                "buildid-cache --kcore /proc/kcore' keeps the kernel's code");
+}
+
+static int refuse_no_times(const struct verb_option *option, const char *text)
+{
+        return verb_usage_error("leave out --%s: only times tell which JIT code ran", option->name);
 }
 
 static int refuse_several_files(const struct verb_option *option, const char *text)
@@ -72,6 +108,9 @@ static const struct verb_option options[] = {
         { "clock", 0, "tsc|monotonic", LAUNCH_HELP_CLOCK, .parse = verb_parse_clock,
           .to = &arg.setup.clock },
         { "statistics", .help = LAUNCH_HELP_STATISTICS, .flag = &arg.setup.statistics },
+        { "exact-code", .help = LAUNCH_HELP_EXACT_CODE, .flag = &arg.exact_code },
+        { "no-exact-code", .help = "do not, although an intel_pt event implies it",
+          .flag = &arg.no_exact_code },
         { "pid", 'p', "PID", "the process to record", .parse = parse_pids,
           .flag = &arg.perf.own_target, .passed_on = true },
         { "duration", 0, "SECONDS", "how long to record it; Ctrl-C ends it early",
@@ -80,12 +119,21 @@ static const struct verb_option options[] = {
         /* Of perf's, those that matter here. Its letters take values as it says: -g takes none. */
         { "all-cpus", 'a', .flag = &arg.perf.own_target, .passed_on = true },
         { "cpu", 'C', "CPU", .flag = &arg.perf.own_target, .passed_on = true },
-        { "tid", 't', "TID", .flag = &arg.perf.own_target, .passed_on = true },
+        { "tid", 't', "TID", .parse = parse_pids, .flag = &arg.perf.own_target, .passed_on = true },
         { "uid", 'u', "USER", .flag = &arg.perf.own_target, .passed_on = true },
-        { "call-graph", 'g', "MODE", .flag = &arg.perf.call_graphs, .passed_on = true },
+        { "call-graph", 'g', "MODE", .parse = note_call_graph, .passed_on = true },
+        { "count", 'c', "PERIOD", .flag = &arg.perf.own_rate, .passed_on = true },
+        { "freq", 'F', "HZ", .flag = &arg.perf.own_rate, .passed_on = true },
+        { "mmap-pages", 'm', "PAGES", .flag = &arg.perf.own_buffers, .passed_on = true },
         { "clockid", 'k', "CLOCK", .flag = &arg.perf.own_clock, .passed_on = true },
         { "event", 'e', "EVENT", .parse = note_event, .passed_on = true },
-        { "kcore", .parse = refuse_several_files },
+        { "filter", 0, "FILTER", .parse = note_filter, .passed_on = true },
+        { "per-thread", .flag = &arg.perf.per_thread, .passed_on = true },
+        { "snapshot", 'S', "[OPTIONS]", .flag = &arg.perf.snapshots, .passed_on = true },
+        { "no-buildid", 'B', .flag = &arg.no_cache, .passed_on = true },
+        { "no-buildid-cache", 'N', .flag = &arg.no_cache, .passed_on = true },
+        { "kcore", .parse = refuse_kcore },
+        { "no-timestamp", .parse = refuse_no_times },
         { "switch-output", 0, "[WHEN]", .parse = refuse_several_files },
         { "switch-output-event", 0, "EVENT", .parse = refuse_several_files },
         { "threads", 0, "[SPEC]", .parse = refuse_several_files },
@@ -109,6 +157,8 @@ static const char *find_conflict(void)
                         return "--duration needs a process to record; name it with -p PID";
                 if (arg.bad_pids)
                         return "-p takes a pid, or several with commas";
+                if (arg.exact_code && arg.n_processes == 0)
+                        return "--exact-code needs a process to watch; name it with -p PID";
                 if (arg.setup.clock != CLOCK_KIND_NONE)
                         return "leave out --clock: a running process is captured on the daemon's "
                                "clock";
@@ -120,6 +170,9 @@ static const char *find_conflict(void)
                 return "-o needs the name of a file";
         if (arg.perf.intel_pt && (arg.perf.own_clock || arg.setup.clock == CLOCK_KIND_MONOTONIC))
                 return "leave out -k and --clock monotonic: Intel PT is timed by the TSC";
+        if (arg.perf.timeless)
+                return "leave out tsc=0: perf would decode all of the trace with the last code "
+                       "that each address had";
         return NULL;
 }
 
@@ -139,7 +192,9 @@ static void keep_raw(void *userdata)
 static int name_code(struct workspace *workspace)
 {
         CLEANUP(inject_report_deinit) struct inject_report report = { 0 };
-        struct inject_options injection = { .input = workspace->recording, .output = arg.output };
+        struct inject_options injection = { .input = workspace->recording,
+                                            .output = arg.output,
+                                            .unwind = perf_copies_stacks(&arg.perf) };
 
         int r = workspace_set_aside(arg.output) ?: naming_inject(injection, &report);
         if (r < 0) {
@@ -147,8 +202,9 @@ static int name_code(struct workspace *workspace)
                 return r;
         }
         workspace_remove(workspace);
-        naming_log(&report);
-        log_info("the recording is ready: perf report -i %s", arg.output);
+        if (!arg.no_cache)
+                naming_cache(&report);
+        naming_log(&report, arg.output);
         return 0;
 }
 
@@ -166,8 +222,9 @@ static void warn_of_unattached(void)
                 if (attach_is_needed(arg.perf.pids[i]))
                         log_warning("process %d is not captured, so its JIT code will have no "
                                     "names; to attach to it, give a duration in place of the "
-                                    "command: jitdumpctl record -p %d --duration 10",
-                                    arg.perf.pids[i], arg.perf.pids[i]);
+                                    "command: jitdumpctl record %s-p %d --duration 10",
+                                    arg.perf.pids[i], perf_copies_stacks(&arg.perf) ? "-g " : "",
+                                    arg.perf.pids[i]);
 }
 
 /* One that has no way in gets a warning, as its other code is still worth a profile. */
@@ -177,7 +234,8 @@ static int attach_all(const char *daemon_socket)
                 pid_t pid = arg.perf.pids[i];
                 struct attach_result result;
 
-                int r = attach_process(pid, daemon_socket, LOG_WARNING, &result);
+                int r = attach_process(pid, daemon_socket, perf_copies_stacks(&arg.perf),
+                                       LOG_WARNING, &result);
                 if (r == -ENOTTY)
                         continue;
                 if (r < 0)
@@ -185,16 +243,26 @@ static int attach_all(const char *daemon_socket)
                 if (result.stays)
                         log_info("attached to process %d; stays loaded: %s", pid, result.stays);
                 if (result.stack_warning && arg.perf.call_graphs)
-                        log_warning("%s", result.stack_warning);
+                        log_message(perf_copies_stacks(&arg.perf) ? LOG_INFO : LOG_WARNING, "%s",
+                                    result.stack_warning);
         }
         return 0;
+}
+
+static int observe(struct launch *launch)
+{
+        if (arg.no_exact_code || !(arg.exact_code || arg.perf.intel_pt))
+                return 0;
+        if (arg.n_processes > 0)
+                return launch_observe(launch, arg.processes, arg.n_processes, arg.setup.clock);
+        return arg.command ? launch_observe(launch, &launch->command.pid, 1, arg.setup.clock) : 0;
 }
 
 /*
  * Fails only if nothing was recorded. `status` is the command's, or else tells whether perf did
  * well. When it returns, the dumps are whole.
  */
-static int record_to(const char *path, bool converts_tsc, int *status)
+static int record_to(const char *path, bool converts_tsc, int *status, int *ret_hold)
 {
         CLEANUP(launch_deinit) struct launch launch = { 0 };
         CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
@@ -202,6 +270,7 @@ static int record_to(const char *path, bool converts_tsc, int *status)
         int r = launch_init(&launch);
         if (r < 0)
                 return r;
+        *ret_hold = control_hold();
 
         /* Any clock would do for perf, but these two relate to the dumps exactly. */
         arg.setup.clock = choose_clock(launch.status);
@@ -214,7 +283,8 @@ static int record_to(const char *path, bool converts_tsc, int *status)
         r = arg.command ? launch_prepare(&launch, arg.command, arg.setup)
                         : attach_all(json_text(launch.status, "socket"));
         if (r == 0)
-                r = perf_start(&perf, &arg.perf, monotonic, launch.command.pid, path);
+                r = observe(&launch)
+                            ?: perf_start(&perf, &arg.perf, monotonic, launch.command.pid, path);
         if (r < 0)
                 return r;
         if (arg.command && !launch_run(&launch, status))
@@ -227,14 +297,14 @@ static int record_to(const char *path, bool converts_tsc, int *status)
 
         if ((perf_finish(&perf) < 0 || r < 0) && *status == 0)
                 *status = W_EXITCODE(EXIT_FAILURE, 0);
-        if (!arg.command)
-                (void)control_await_stored();
+        launch_settle(&launch);
         return 0;
 }
 
 /* Returns a status as waitpid() gives it. */
 static int record(void)
 {
+        CLEANUP(closep) int hold = -1;
         bool converts_tsc = false;
         int status = 0;
 
@@ -246,7 +316,7 @@ static int record(void)
                 return W_EXITCODE(EXIT_FAILURE, 0);
 
         ON_OUT_OF_MEMORY(keep_raw, &workspace);
-        r = record_to(workspace.recording, converts_tsc, &status);
+        r = record_to(workspace.recording, converts_tsc, &status, &hold);
         if (r < 0)
                 workspace_remove(&workspace);
         else
@@ -271,14 +341,15 @@ static int record_main(char **words, bool json)
 
 const struct verb verb_record = {
         .name = "record",
-        .arguments = "[-o FILE] [--clock CLOCK] [--statistics] [PERF-OPTION...] -- COMMAND...",
+        .arguments = "[-o FILE] [OPTION...] [PERF-OPTION...] -- COMMAND...",
         .summary = "Profile a command with perf, with names for its JIT code",
         .description =
                 "Like 'jitdumpctl run', under 'perf record' with the clock flags that fit.\n"
-                "Other options go to perf. The exit status is the command's.\n\n"
+                "Other options go to perf. The exit status is the command's. -g gives whole\n"
+                "call stacks for any runtime, 499 times a second unless -F says otherwise.\n\n"
                 "With -p PID and --duration in place of the command, it records a process that\n"
                 "already runs, and first attaches to a JVM or .NET as 'jitdumpctl attach' does.\n",
-        .examples = "  jitdumpctl record -- java -jar app.jar && perf report\n"
+        .examples = "  jitdumpctl record -- java -jar app.jar && jitdumpctl report\n"
                     "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
                     "  jitdumpctl record -g -p 4242 --duration 10\n"
                     "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",

@@ -36,14 +36,11 @@ static bool is_left_behind(const char *directory)
 
 static void tell_how_to_finish(const char *directory)
 {
-        CLEANUP(buffer_deinit) struct buffer word = { 0 };
+        CLEANUP(freep) char *word = allocated(text_shell_word(directory));
 
-        text_append_shell_word(&word, directory);
-        buffer_append(&word, "", 1);
-        exit_unless_allocated(!word.failed);
         log_warning("an earlier record was killed, but its samples are kept; to finish it: "
                     "jitdumpctl inject -i %s/" RECORDING_NAME " -o %s/" FINISHED_NAME,
-                    (const char *)word.data, (const char *)word.data);
+                    word, word);
 }
 
 static void tell_of_leftovers(const char *output)

@@ -65,11 +65,20 @@ uint64_t capture_date(const struct history *history)
 }
 
 /* Adds the losses that only the daemon knows of, as it has had no room to store them. */
-static int open_path(const struct captures *captures, const char *path,
+static int open_path(const struct captures *captures, const char *path, struct history_scope scope,
                      struct history **ret_history)
 {
-        int r = history_open(path, ret_history);
-        if (r < 0)
+        int r = history_open_part(path, scope, ret_history);
+
+        /* See history_coverage_time(). */
+        if (r == 0 && history_is_partial(*ret_history) && !(*ret_history)->running &&
+            timeline_coverage(&(*ret_history)->timeline, history_latest(*ret_history)).functions ==
+                    0) {
+                history_free(STEAL(*ret_history));
+                scope.since = 0;
+                r = history_open_part(path, scope, ret_history);
+        }
+        if (r != 0)
                 return r;
 
         struct history *history = *ret_history;
@@ -77,6 +86,9 @@ static int open_path(const struct captures *captures, const char *path,
         struct losses more = control_losses(json_member(unwritten, history->identity.id));
 
         losses_add(&history->meta.losses, &more);
+        history->synced =
+                json_flag(captures->status, "caught_up") &&
+                !json_member(json_member(captures->status, "unheard"), history->identity.id);
         return 0;
 }
 
@@ -95,10 +107,10 @@ static int walk_capture(const char *path, const char *id, void *userdata)
 
         if (walk->pid != 0 && statedir_id_pid(id) != walk->pid)
                 return 0;
-        if (walk->running_only && statedir_is_finished(path))
+        if (walk->running_only ? statedir_is_finished(path) : statedir_is_marked_removed(path))
                 return 0;
 
-        int r = open_path(walk->captures, path, &history);
+        int r = open_path(walk->captures, path, HISTORY_OUTLINE, &history);
         if (r == 0 && walk->running_only && !history->running)
                 return 0;
         if (r == 0)
@@ -176,8 +188,7 @@ static int not_found(const char *what, const char *capture)
                          capture);
 }
 
-static int open_pid(const struct captures *captures, const char *digits,
-                    struct history **ret_history)
+static int find_pid(const struct captures *captures, const char *digits, char **ret_path)
 {
         CLEANUP(history_freep) struct history *newest = NULL;
         unsigned long long pid = strtoull(digits, NULL, 10);
@@ -189,11 +200,47 @@ static int open_pid(const struct captures *captures, const char *digits,
         }
         if (!newest)
                 return not_found("of pid", digits);
-        *ret_history = STEAL(newest);
+        *ret_path = STEAL(newest->path);
         return 0;
 }
 
+static bool is_pid(const char *capture)
+{
+        return *capture && capture[strspn(capture, "0123456789")] == '\0';
+}
+
+/* Returns a new string, or NULL. */
+static char *find_id(const struct captures *captures, const char *id)
+{
+        for (size_t i = 0; i < captures->n_state_dirs; i++) {
+                CLEANUP(freep) char *found = NULL;
+
+                if (statedir_find(captures->state_dirs[i], id, &found) == 0 &&
+                    !statedir_is_marked_removed(found))
+                        return STEAL(found);
+        }
+        return NULL;
+}
+
+int captures_locate(const struct captures *captures, const char *capture, char **ret_path)
+{
+        if (is_pid(capture))
+                return find_pid(captures, capture, ret_path);
+
+        *ret_path = find_id(captures, capture) ?: realpath(capture, NULL);
+        if (*ret_path)
+                return 0;
+        return statedir_id_pid(capture) != 0
+                       ? not_found("has the id", capture)
+                       : log_errno(negative_errno(), "cannot find %s: %m", capture);
+}
+
 int capture_open(const char *capture, struct history **ret_history)
+{
+        return capture_open_part(capture, HISTORY_WHOLE, ret_history);
+}
+
+int capture_open_part(const char *capture, struct history_scope scope, struct history **ret_history)
 {
         CLEANUP(captures_deinit) struct captures captures = { 0 };
         CLEANUP(freep) char *found = NULL;
@@ -201,15 +248,13 @@ int capture_open(const char *capture, struct history **ret_history)
         int r = captures_init(&captures);
         if (r < 0)
                 return r;
-
-        if (*capture && capture[strspn(capture, "0123456789")] == '\0')
-                return open_pid(&captures, capture, ret_history);
-
-        for (size_t i = 0; i < captures.n_state_dirs && !found; i++)
-                (void)statedir_find(captures.state_dirs[i], capture, &found);
+        if (!is_pid(capture))
+                found = find_id(&captures, capture);
+        else if ((r = find_pid(&captures, capture, &found)) < 0)
+                return r;
 
         const char *path = found ? found : capture;
-        r = open_path(&captures, path, ret_history);
+        r = open_path(&captures, path, scope, ret_history);
         if (r == -ENOENT && statedir_id_pid(capture) != 0)
                 return not_found("has the id", capture);
         if (r == -EBADMSG && is_perf_map(path))

@@ -16,7 +16,7 @@ struct captures {
 int captures_init(struct captures *captures);
 void captures_deinit(struct captures *captures);
 
-/* A visitor may STEAL() the history. */
+/* A visitor may STEAL() the history, which is an outline of the present. */
 typedef void (*captures_visitor)(struct history **history, void *userdata);
 
 /* Visits all captures, or those of a nonzero `pid`, in no order. Warns of the unreadable. */
@@ -32,6 +32,11 @@ struct history *captures_open_running(const struct captures *captures, uint32_t 
 
 /* `capture` is an id, a pid for its newest capture, or the path of a capture or a jitdump. */
 int capture_open(const char *capture, struct history **ret_history);
+int capture_open_part(const char *capture, struct history_scope scope,
+                      struct history **ret_history);
+
+/* The real path that such an argument stands for. It may be of a damaged capture, or of none. */
+int captures_locate(const struct captures *captures, const char *capture, char **ret_path);
 
 /* When a capture began, in nanoseconds since 1970; 0 if unknown. It orders those of all boots. */
 uint64_t capture_date(const struct history *history);

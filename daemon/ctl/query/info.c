@@ -30,6 +30,18 @@ static void output_span(const struct history *history, struct output *output)
                   output_seconds, output, "seconds", "Duration", ns);
 }
 
+static void output_watched(const struct history *history, struct output *output)
+{
+        uint64_t sum = 0, start, end;
+        const struct range *it;
+
+        RANGEMAP_FOREACH(it, &history->watched)
+                if (instant_elapsed(history, it->start, &start) &&
+                    instant_elapsed(history, it->end, &end))
+                        sum += end - start;
+        output_seconds(output, "watched_seconds", sum > 0 ? "Exact code for" : NULL, sum);
+}
+
 /* What only a sidecar tells. */
 static void output_origin(const struct history *history, struct output *output)
 {
@@ -40,6 +52,7 @@ static void output_origin(const struct history *history, struct output *output)
 
         output_text(output, "end_reason", ended ? "Ended by" : NULL,
                     ended ? end_reason_name(history->meta.end_reason) : NULL);
+        output_watched(history, output);
         output_count(output, "uid", "Uid", identity->uid);
         output_count(output, "gid", "Gid", identity->gid);
         output_flag(output, "private", NULL, identity->private);
@@ -59,7 +72,7 @@ static void output_origin(const struct history *history, struct output *output)
         output_count(output, "counter_hz", "Counter", identity->counter_hz);
         output_remark(output, " Hz");
         output_bytes(output, "sidecar_bytes", "Sidecar size", history->files.sidecar_size);
-        output_count(output, "format_version", "Format", history->files.format_version);
+        output_count(output, "format_version", "Format", history->files.header.version);
 }
 
 static void output_import(const struct history *history, struct output *output)

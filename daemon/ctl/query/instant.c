@@ -81,6 +81,10 @@ int instant_resolve(const struct instant *instant, const struct history *history
                 *ret_time = history_latest(history);
                 return 0;
         }
+        if (history->of_recording && instant->clock == CLOCK_KIND_PERF) {
+                *ret_time = min_u64(value, TIME_NEVER - 1);
+                return 0;
+        }
         if (history->provenance.imported == IMPORT_PERF_MAP)
                 return log_errno(-EDOM, "%s was made from a perf map, which has no times",
                                  history->path);
@@ -105,6 +109,20 @@ int instant_resolve(const struct instant *instant, const struct history *history
         value = clock_map_convert(map, value, instant->clock, timeline);
         *ret_time = min_u64(max_u64(value, earliest), TIME_NEVER - 1);
         return 0;
+}
+
+int instant_resolve_whole(const struct instant *instant, const struct history *history,
+                          uint64_t *ret_time)
+{
+        uint64_t since = history->files.header.whole_since;
+
+        int r = instant_resolve(instant, history, ret_time);
+        if (r != 0 || *ret_time >= since)
+                return r;
+        return log_errno(-ENODATA,
+                         "%s has dropped its history of that time to stay within the limits on "
+                         "disk use; it is whole since %s",
+                         history->path, instant_text(history, since).text);
 }
 
 bool instant_elapsed(const struct history *history, uint64_t time, uint64_t *ret_ns)

@@ -29,6 +29,16 @@ int instant_find_anchors(const struct history *history, enum clock_kind clock,
 int instant_resolve(const struct instant *instant, const struct history *history,
                     uint64_t *ret_time);
 
+/* The same, but it also fails for a time whose history has been dropped. */
+int instant_resolve_whole(const struct instant *instant, const struct history *history,
+                          uint64_t *ret_time);
+
+/* How much of a capture a question about the instant needs. */
+static inline struct history_scope instant_scope(const struct instant *instant)
+{
+        return instant->kind == INSTANT_LATEST ? HISTORY_PRESENT : HISTORY_WHOLE;
+}
+
 /* Nanoseconds from the capture's beginning to a time on its timeline. False if that is unknown. */
 bool instant_elapsed(const struct history *history, uint64_t time, uint64_t *ret_ns);
 

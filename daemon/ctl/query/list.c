@@ -45,6 +45,7 @@ const struct verb verb_list = {
                        "  NAMED      bytes in those functions\n"
                        "  UNKNOWN    bytes whose code is unknown, since records were lost\n"
                        "  MAPPED     bytes of JIT memory; - if BPF did not watch\n"
+                       "  WHOLE SINCE the time before which history was dropped, at a limit\n"
                        "  TO CAPTURE the command for a stock runtime that reports nothing\n",
         .examples = "  jitdumpctl list\n"
                     "  jitdumpctl list --json | jq -r '.[] | select(.lost > 0) | .id'\n",

@@ -8,6 +8,7 @@
 #include "base/rangemap.h"
 #include "ctl/query/instant.h"
 #include "ctl/runtimes/runtimes.h"
+#include "disasm/hotspot.h"
 
 static int read_version(const struct history *history, const struct version *version,
                         struct function *ret_function)
@@ -51,6 +52,8 @@ static int add_chained(struct method_list *list, struct rangemap *ends,
         if (end) {
                 index = end->value;
                 rangemap_remove(ends, key);
+                list->successors[list->methods[index].last - list->versions] =
+                        (uint32_t)(version - list->versions);
                 list->methods[index].last = version;
         } else {
                 list->methods[list->n_methods++] = (struct method){ version, version };
@@ -75,10 +78,16 @@ int method_list_init(struct method_list *list, const struct history *history)
         for (size_t i = 0; i < n_versions; i++)
                 has_chains |= continues_another(&versions[i]);
 
-        *list = (struct method_list){ .methods = xcalloc(n_versions, sizeof(*list->methods)) };
+        *list = (struct method_list){
+                .methods = xcalloc(n_versions, sizeof(*list->methods)),
+                .versions = versions,
+                .successors = has_chains ? xcalloc(n_versions, sizeof(*list->successors)) : NULL
+        };
         for (size_t i = 0; r == 0 && i < n_versions; i++) {
                 const struct version *version = &versions[i];
 
+                if (version_is_auxiliary(version))
+                        continue;
                 if (has_chains && (continues_another(version) || version->end != TIME_NEVER))
                         r = add_chained(list, &ends, history, version);
                 else
@@ -90,6 +99,7 @@ int method_list_init(struct method_list *list, const struct history *history)
 void method_list_deinit(struct method_list *list)
 {
         free(STEAL(list->methods));
+        free(STEAL(list->successors));
 }
 
 void method_warn_of_losses(const struct history *history)
@@ -98,6 +108,10 @@ void method_warn_of_losses(const struct history *history)
                 log_warning(
                         "%s has lost or torn records, so it may lack methods that were compiled",
                         history->path);
+        if (history->files.header.whole_since > 0)
+                log_warning("%s has dropped its old history, so it lacks the methods that were "
+                            "gone by then",
+                            history->path);
 }
 
 static void derive_time(struct statistics *statistics, enum statistic cycles, enum statistic ns,
@@ -113,6 +127,13 @@ static void derive_time(struct statistics *statistics, enum statistic cycles, en
         statistics->known |= (uint64_t)(time <= UINT64_MAX) << ns;
 }
 
+struct hotspot_frame method_hotspot(const struct history *history, const struct function *function)
+{
+        struct hotspot_frame frame = hotspot_frame_of(history, function);
+
+        return frame.kind == HOTSPOT_COMPILED ? frame : (struct hotspot_frame){ 0 };
+}
+
 int method_read(const struct method *method, const struct history *history,
                 struct method_facts *ret_facts)
 {
@@ -123,6 +144,7 @@ int method_read(const struct method *method, const struct history *history,
         if (r < 0)
                 return r;
 
+        ret_facts->hotspot = method_hotspot(history, &ret_facts->function);
         bytes_read_padded(ret_facts->function.statistics, statistics, sizeof(*statistics));
         statistics->opt_level[sizeof(statistics->opt_level) - 1] = '\0';
         if (!statistics->opt_level[0])

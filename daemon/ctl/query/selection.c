@@ -11,6 +11,8 @@
 #include "base/log.h"
 #include "base/macro.h"
 #include "ctl/query/instant.h"
+#include "ctl/query/method.h"
+#include "ctl/runtimes/runtimes.h"
 #include "symbolize/symbols.h"
 
 #define CANDIDATES_MAX 10
@@ -148,7 +150,18 @@ static bool can_match(struct pattern *pattern, enum selection_match match)
                 return selection_parse_address(pattern->text, &pattern->address);
         if (match == MATCH_GLOB)
                 return strpbrk(pattern->text, GLOB_CHARACTERS);
-        return match == MATCH_EXACT || !is_surely_address(pattern->text, &pattern->address);
+        return match <= MATCH_METHOD || !is_surely_address(pattern->text, &pattern->address);
+}
+
+static bool is_tier_of(const char *name, const char *method)
+{
+        /* No mark comes first, and most names are ruled out by that. */
+        if (*name != *method)
+                return false;
+
+        struct tier_mark mark = runtimes_find_mark(bytes_of_string(name));
+        return mark.size > 0 && strncmp(name, method, mark.at) == 0 &&
+               strcmp(name + mark.at + mark.size, method + mark.at) == 0;
 }
 
 static bool matches(const struct selection *selection, const struct pattern *pattern,
@@ -159,6 +172,8 @@ static bool matches(const struct selection *selection, const struct pattern *pat
         switch (selection->match) {
         case MATCH_EXACT:
                 return strcmp(name, pattern->text) == 0;
+        case MATCH_METHOD:
+                return is_tier_of(name, pattern->text);
         case MATCH_ADDRESS:
                 return pattern->address - code_address(selection->history, version->address) <
                        version->size;
@@ -175,7 +190,8 @@ static void add_matches(struct selection *selection, const struct pattern *patte
         const struct timeline *timeline = &selection->history->timeline;
 
         for (size_t i = 0; i < timeline->n_versions; i++)
-                if (matches(selection, pattern, &timeline->versions[i]))
+                if (!timeline->versions[i].bytecode &&
+                    matches(selection, pattern, &timeline->versions[i]))
                         /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
                         XAPPEND(selection->versions, selection->n_versions, &timeline->versions[i]);
 }
@@ -254,7 +270,8 @@ static int compare_by_age(const void *left, const void *right)
         return compare_u64(a->begin, b->begin) ?: (a > b) - (a < b);
 }
 
-void selection_init(struct selection *selection, const struct history *history, const char *text)
+void selection_init(struct selection *selection, const struct history *history, const char *text,
+                    bool with_stubs)
 {
         const struct timeline *timeline = &history->timeline;
         const char **names = xcalloc(timeline->n_versions, sizeof(char *));
@@ -263,10 +280,11 @@ void selection_init(struct selection *selection, const struct history *history, 
 
         /* A damaged record has no name, and is no reason to keep the others from the user. */
         for (size_t i = 0; i < timeline->n_versions; i++)
-                names[i] =
-                        history_read_without_lines(history, &timeline->versions[i], &function) < 0
-                                ? ""
-                                : (const char *)function.name.data;
+                names[i] = history_read_without_lines(history, &timeline->versions[i], &function) <
+                                                   0 ||
+                                           function.bytecode || (function.observed && !with_stubs)
+                                   ? ""
+                                   : (const char *)function.name.data;
 
         *selection = (struct selection){ history, text, names, .match = MATCH_EXACT };
         for (; selection->match < MATCH_NONE; selection->match++) {
@@ -288,6 +306,23 @@ int selection_check(const struct selection *selection)
         if (selection->match == MATCH_NONE)
                 return explain_no_match(selection);
         return selection->match == MATCH_PART ? require_one_name(selection) : 0;
+}
+
+bool selection_is_one_method(const struct selection *selection)
+{
+        if (selection->n_versions == 0)
+                return false;
+
+        CLEANUP(freep)
+        char *method =
+                runtimes_method_name(bytes_of_string(name_of(selection, selection->versions[0])));
+        for (size_t i = 1; i < selection->n_versions; i++) {
+                const char *name = name_of(selection, selection->versions[i]);
+
+                if (strcmp(name, method) != 0 && !is_tier_of(name, method))
+                        return false;
+        }
+        return true;
 }
 
 /* The last that began at `address` by `time`, or NULL. */
@@ -341,13 +376,32 @@ void selection_keep_live(struct selection *selection, uint64_t time)
 struct named_version {
         const char *name;
         const struct version *version;
+        struct hotspot_frame hotspot;
 };
 
+static struct named_version name_version(const struct selection *selection,
+                                         const struct version *version)
+{
+        struct named_version named = { .name = "", .version = version };
+        struct function function;
+
+        if (selection->match == MATCH_ADDRESS)
+                return named;
+        named.name = name_of(selection, version);
+        if (history_read_without_lines(selection->history, version, &function) == 0)
+                named.hotspot = method_hotspot(selection->history, &function);
+        return named;
+}
+
+/* An attach reports a JVM's compiles all at once, so that only their ids tell their ages. */
 static int compare_by_name_and_end(const void *left, const void *right)
 {
         const struct named_version *a = left, *b = right;
+        int order = strcmp(a->name, b->name) ?: compare_u64(a->version->end, b->version->end);
 
-        return strcmp(a->name, b->name) ?: compare_u64(a->version->end, b->version->end) ?: compare_by_age(&a->version, &b->version);
+        order = order ?: compare_u64(b->hotspot.not_entrant, a->hotspot.not_entrant);
+        order = order ?: compare_u64(a->hotspot.compile_id, b->hotspot.compile_id);
+        return order ?: compare_by_age(&a->version, &b->version);
 }
 
 /* How many functions, up to and with `last`, have its name and lasted as long: side by side. */
@@ -359,6 +413,26 @@ static size_t count_namesakes(const struct named_version *named, size_t last)
                strcmp(named[first - 1].name, named[last].name) == 0)
                 first--;
         return last - first + 1;
+}
+
+/* Calls never go to an OSR compile, so it counts only while it has the higher tier. */
+static const struct named_version *choose_running(const struct named_version *last, size_t count)
+{
+        for (size_t i = 1; i < count && last->hotspot.osr; i++) {
+                const struct hotspot_frame *other = &(last - i)->hotspot;
+
+                if (other->method == last->hotspot.method && !other->osr && !other->not_entrant)
+                        return other->tier >= last->hotspot.tier ? last - i : last;
+        }
+        return last;
+}
+
+static bool are_compiles_of_one_method(const struct named_version *last, size_t count)
+{
+        for (size_t i = 1; i < count; i++)
+                if ((last - i)->hotspot.method != last->hotspot.method)
+                        return false;
+        return last->hotspot.method != 0;
 }
 
 static void log_namesakes(const struct named_version *last, size_t count)
@@ -378,10 +452,8 @@ void selection_keep_last(struct selection *selection)
         CLEANUP(freep) struct named_version *named = xcalloc(count, sizeof(*named));
         bool by_address = selection->match == MATCH_ADDRESS;
 
-        for (size_t i = 0; i < count; i++) {
-                named[i].version = selection->versions[i];
-                named[i].name = by_address ? "" : name_of(selection, named[i].version);
-        }
+        for (size_t i = 0; i < count; i++)
+                named[i] = name_version(selection, selection->versions[i]);
         qsort(named, count, sizeof(*named), compare_by_name_and_end);
 
         size_t n_explained = 0, n_notes = 0;
@@ -392,11 +464,13 @@ void selection_keep_last(struct selection *selection)
                         continue;
 
                 size_t n_namesakes = by_address ? 1 : count_namesakes(named, i);
-                if (n_namesakes > 1 && n_notes++ < CANDIDATES_MAX) {
+                if (n_namesakes > 1 && !are_compiles_of_one_method(&named[i], n_namesakes) &&
+                    n_notes++ < CANDIDATES_MAX) {
                         log_namesakes(&named[i], n_namesakes);
                         n_explained += n_namesakes - 1;
                 }
-                selection->versions[selection->n_versions++] = named[i].version;
+                selection->versions[selection->n_versions++] =
+                        choose_running(&named[i], n_namesakes)->version;
         }
         if (selection->n_versions + n_explained < count)
                 log_info("showing %zu of %zu versions; see --all-versions and --time",

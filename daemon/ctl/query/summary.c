@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/paths.h"
 #include "ctl/query/captures.h"
+#include "ctl/query/instant.h"
 #include "ctl/runtimes/recognize.h"
 
 static const char *state_name(const struct history *history)
@@ -16,7 +17,8 @@ static const char *state_name(const struct history *history)
                 return "imported";
         if (history->running)
                 return "running";
-        if (history->meta.end_reason == END_EXEC || history->meta.end_reason == END_CREDENTIALS)
+        if (history->meta.end_reason == END_EXEC || history->meta.end_reason == END_CREDENTIALS ||
+            history->meta.end_reason == END_SUSPEND)
                 return "replaced";
         return history->meta.end_reason == END_SHUTDOWN ? "detached" : "exited";
 }
@@ -71,6 +73,20 @@ static void output_process(const struct history *history, const char *recognized
         output_date(output, "began", row ? NULL : "Began", capture_date(history));
 }
 
+static void output_whole_since(const struct history *history, bool row, struct output *output)
+{
+        uint64_t since = history->files.header.whole_since, ns;
+
+        output_text(output, "whole_since",
+                    row         ? "WHOLE SINCE"
+                    : since > 0 ? "Whole since"
+                                : NULL,
+                    since > 0 ? instant_text(history, since).text : NULL);
+        output_want_column(output, "WHOLE SINCE", since > 0);
+        if (since > 0 && instant_elapsed(history, since, &ns))
+                output_remark(output, " (%.3f s)", (double)ns / NS_PER_S);
+}
+
 static void output_code(const struct history *history, struct coverage coverage, bool row,
                         struct output *output)
 {
@@ -103,11 +119,18 @@ uint64_t summary_output(const struct history *history, bool row, struct output *
         exit_unless_allocated(history_coverage_time(history, &time) == 0);
         output_process(history, recognition.runtime->name, row, output);
         output_code(history, timeline_coverage(&history->timeline, time), row, output);
+        output_whole_since(history, row, output);
 
         output_text(output, "cgroup", row ? "CGROUP" : "Cgroup", history->provenance.cgroup);
         output_want_column(output, "CGROUP", history->identity.inner_pid != history->identity.pid);
         output_text(output, "remedy", row ? "TO CAPTURE" : remedy ? "To capture" : NULL, remedy);
         output_want_column(output, "TO CAPTURE", remedy != NULL);
+
+        const char *reason = remedy ? recognition.failure : NULL;
+        if (recognition.locked_in && !history->dump_path)
+                reason = SECCOMP_OBSTACLE;
+        output_text(output, "reason", row ? "REASON" : reason ? "Reason" : NULL, reason);
+        output_want_column(output, "REASON", reason != NULL);
         output_text(output, "path", row ? NULL : "Path", history->path);
         output_text(output, "dump", row ? NULL : "Dump", history->dump_path);
         output_text(output, "clock", row ? NULL : "Clock",

@@ -22,10 +22,10 @@
 #define CORPROF_E_NOT_YET_AVAILABLE 0x8013135bU
 #define CORPROF_E_RUNTIME_UNINITIALIZED 0x80131371U
 
-/* For statistics, the preload adapter loads the agent too. */
+/* For statistics and source lines, the preload adapter loads the agent too. */
 static void switch_on(struct setup *setup, const char *agent)
 {
-        if (statistics_are_wanted() && eaccess(agent, R_OK) == 0)
+        if ((statistics_are_wanted() || setup->call_stacks) && eaccess(agent, R_OK) == 0)
                 setup_need_file(setup, agent);
 }
 
@@ -170,21 +170,22 @@ static int load_agent(const struct target *target, const char *agent, const char
 }
 
 /* As in "int32 [App] Program::Sum(int32)[OptimizedTier1]". */
-static const char *find_tier(struct bytes name)
+static struct tier_mark find_tier(struct bytes name)
 {
         const uint8_t *open = name.size > 0 && name.data[name.size - 1] == ']'
                                       ? memrchr(name.data, '[', name.size)
                                       : NULL;
 
         if (!open)
-                return NULL;
+                return (struct tier_mark){ 0 };
 
         size_t length = name.size - (size_t)(open - name.data) - 2;
         for (size_t i = 1; i < N_ELEMENTS(dotnet_tiers); i++)
                 if (strlen(dotnet_tiers[i]) == length &&
                     memcmp(open + 1, dotnet_tiers[i], length) == 0)
-                        return dotnet_tiers[i];
-        return NULL;
+                        return (struct tier_mark){ dotnet_tiers[i], false,
+                                                   (size_t)(open - name.data), length + 2 };
+        return (struct tier_mark){ 0 };
 }
 
 const struct runtime runtime_dotnet = {

@@ -257,15 +257,27 @@ static int load_agent(const struct target *target, const char *agent, const char
         return r;
 }
 
-static const char *stack_warning(const struct target *target)
+static const char *stack_warning(const struct target *target, bool unwound)
 {
         CLEANUP(buffer_deinit) struct buffer settings = { 0 };
 
         read_settings(target, &settings);
-        if (find_flag(&settings, "PreserveFramePointer") == '+')
+        if (unwound && find_flag(&settings, "DebugNonSafepoints") != '+' &&
+            !target_maps(target, PRELOAD_STEM "*"))
+                return "in code that was compiled before the first attach, a short inlined "
+                       "method's time counts for its caller; for its own frame, start the JVM "
+                       "under 'jitdumpctl run'";
+        if (unwound || find_flag(&settings, "PreserveFramePointer") == '+')
                 return NULL;
-        return "call stacks will break at compiled Java methods; for whole ones, start the JVM "
-               "with -XX:+PreserveFramePointer";
+        return "call stacks that perf walks itself will break at compiled Java methods; use "
+               "'jitdumpctl record -g', or start the JVM with -XX:+PreserveFramePointer";
+}
+
+/* Its tiers come beside the names. This is a sample whose interpreted method is not known. */
+static struct tier_mark find_tier(struct bytes name)
+{
+        return (struct tier_mark){ .interpreted =
+                                           bytes_equal(name, bytes_of_string("Interpreter")) };
 }
 
 const struct runtime runtime_jvm = {
@@ -280,7 +292,9 @@ const struct runtime runtime_jvm = {
         .variables = { OPTIONS_VARIABLE }, /* only the user's own, for --print-env to pass on */
         .check_attach = check_attach,
         .load_agent = load_agent,
+        .find_tier = find_tier,
         .stays_loaded =
                 "the agent and its thread, and the JVM's attach listener, until the process ends",
+        .call_stacks_option = JVM_CALL_STACKS_OPTION,
         .stack_warning = stack_warning,
 };

@@ -1,24 +1,33 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/runtimes/runtime.h"
+#include "store/v8lines.h"
 
-/* As in "JS:*sum app.js:1:13". Before V8 11 the tag was one of the others. */
-static const char *find_tier(struct bytes name)
+static const char *tier_name(enum v8_tier tier)
 {
-        static const char *const tags[] = { "JS:", "LazyCompile:", "Function:", "Script:",
-                                            "Eval:" };
-        static const char marks[] = "~^+*";
-        static const char *const tiers[] = { "Ignition", "Sparkplug", "Maglev", "TurboFan" };
-
-        for (size_t i = 0; i < N_ELEMENTS(tags); i++) {
-                size_t length = strlen(tags[i]);
-                const char *mark = name.size > length && memcmp(name.data, tags[i], length) == 0
-                                           ? memchr(marks, name.data[length], N_ELEMENTS(tiers))
-                                           : NULL;
-
-                if (mark)
-                        return tiers[mark - marks];
+        switch (tier) {
+        case V8_IGNITION:
+                return "Ignition";
+        case V8_SPARKPLUG:
+                return "Sparkplug";
+        case V8_MAGLEV:
+                return "Maglev";
+        case V8_TURBOFAN:
+                return "TurboFan";
+        default:
+                return NULL;
         }
-        return NULL;
+}
+
+static struct tier_mark find_tier(struct bytes name)
+{
+        enum v8_tier tier = v8_find_tier(name);
+
+        if (tier == V8_NO_TIER)
+                return (struct tier_mark){ 0 };
+
+        const uint8_t *start = (const uint8_t *)memchr(name.data, ':', name.size) + 1;
+        return (struct tier_mark){ tier_name(tier), tier == V8_IGNITION,
+                                   (size_t)(start - name.data), *start == 'o' ? 2 : 1 };
 }
 
 const struct runtime runtime_node = {

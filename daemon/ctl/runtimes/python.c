@@ -11,11 +11,11 @@ static const char *find_obstacle(const char *file)
         return NULL;
 }
 
-/* The preload adapter does the rest. */
-static void switch_on(struct setup *setup, const char *adapter)
+/* Its only code is a trampoline for each function. */
+static struct tier_mark find_tier(struct bytes name)
 {
-        if (setup->call_stacks)
-                setup_set(CALL_STACKS_VARIABLE, "1");
+        return (struct tier_mark){ .interpreted =
+                                           name.size > 4 && memcmp(name.data, "py::", 4) == 0 };
 }
 
 const struct runtime runtime_python = {
@@ -23,9 +23,8 @@ const struct runtime runtime_python = {
         .title = "CPython",
         .files = { "?(lib)python[23].+([0-9])*([dmt])?(.so*)" },
         .find_obstacle = find_obstacle,
-        .proviso = "its functions show only in call stacks, which 'record -g' or "
-                   "'run --call-stacks' must ask for",
+        .proviso = "its functions show only in call stacks, which must be asked for at its start, "
+                   "by 'record -g' or 'run --call-stacks'",
         .only_call_stacks = true,
-        .switch_on = switch_on,
-        .variables = { CALL_STACKS_VARIABLE },
+        .find_tier = find_tier,
 };

@@ -2,6 +2,7 @@
 #include "ctl/runtimes/recognize.h"
 
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -10,6 +11,7 @@
 #include "ctl/process/target.h"
 #include "ctl/runtimes/runtimes.h"
 #include "store/statedir.h"
+#include "wire.h"
 
 static const struct runtime unknown;
 
@@ -21,6 +23,15 @@ static char *find_code_path(char *line)
         if (sscanf(line, "%*s %4s", permissions) != 1 || !strchr(permissions, 'x'))
                 return NULL;
         return proc_mapping_path(line);
+}
+
+static bool is_seccomp_mark(const char *line)
+{
+        char *end;
+
+        return strtoul(line, &end, 16) == WIRE_SECCOMP_MARK &&
+               strtoul(end + 1, &end, 16) == WIRE_SECCOMP_MARK + (unsigned long)getpagesize() &&
+               strncmp(end, " ---p", strlen(" ---p")) == 0;
 }
 
 static bool is_file_of(const struct runtime *runtime, const char *name)
@@ -57,6 +68,17 @@ static bool is_in_capture_of(const char *path, pid_t pid)
         return statedir_id_pid(basename(copy)) == (uint32_t)pid;
 }
 
+static const char *find_failure(pid_t pid, const struct recognition *found)
+{
+        CLEANUP(target_deinit) struct target target = { 0 };
+        const struct runtime *runtime = found->runtime;
+
+        if (!found->under_run || !runtime->why_no_adapter || target_init(&target, pid) < 0 ||
+            target_maps(&target, runtime->adapter))
+                return NULL;
+        return runtime->why_no_adapter;
+}
+
 int recognize_process(pid_t pid, struct recognition *ret_recognition)
 {
         CLEANUP(fclosep) FILE *maps = proc_fopen(pid, "maps");
@@ -74,18 +96,23 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
                 return r;
 
         while (getline(&line, &size, maps) > 0) {
+                found.locked_in |= is_seccomp_mark(line);
+
                 const char *path = find_code_path(line);
                 if (!path)
                         continue;
 
                 const char *name = basename(path);
                 consider_file(name, &found);
-                found.under_run |= strcmp(name, PRELOAD_ADAPTER) == 0;
+                found.under_run |= fnmatch(PRELOAD_STEM "*.so", name, 0) == 0;
                 if (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid))
                         found.maps_own_dump |= !is_in_capture_of(path, pid);
         }
         if (ferror(maps))
                 return negative_errno();
+        found.failure = find_failure(pid, &found);
+        if (found.locked_in && !found.obstacle)
+                found.obstacle = SECCOMP_OBSTACLE;
         *ret_recognition = found;
         return 0;
 }
@@ -115,8 +142,9 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
         if (recognition->under_run && !recognition->runtime->only_call_stacks)
                 return NULL;
 
-        const char *run = recognition->runtime->only_call_stacks ? "jitdumpctl run --call-stacks --"
-                                                                 : "jitdumpctl run --";
+        const char *run = recognition->runtime->only_call_stacks || recognition->for_call_stacks
+                                  ? "jitdumpctl run --call-stacks --"
+                                  : "jitdumpctl run --";
         CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
         CLEANUP(freep) char *word = NULL;
         CLEANUP(freep) char *command = NULL;

@@ -4,11 +4,16 @@
 
 #include "ctl/runtimes/runtime.h"
 
+#define SECCOMP_OBSTACLE "its seccomp filter might kill it for connecting to the daemon"
+
 struct recognition {
         const struct runtime *runtime; /* for an unknown one, all its members are zero */
         const char *obstacle;          /* a clause on why nothing can capture it, or NULL */
-        bool under_run;     /* it has the set-up of `run`, so a new start would change nothing */
-        bool maps_own_dump; /* it has mapped a jitdump of its pid that is in no capture */
+        const char *failure;           /* a clause on why `run` has not captured it, or NULL */
+        bool under_run;       /* it has the set-up of `run`, so a new start would change nothing */
+        bool locked_in;       /* it has stayed away from the daemon, for SECCOMP_OBSTACLE */
+        bool for_call_stacks; /* the caller's to set: the remedy is to give those too */
+        bool maps_own_dump;   /* it has mapped a jitdump of its pid that is in no capture */
 };
 
 /*

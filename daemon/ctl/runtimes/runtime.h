@@ -4,9 +4,14 @@
 
 #include "base/bytes.h"
 #include "ctl/process/target.h"
+#include "ctl/runtimes/adapters.h"
 #include "ctl/runtimes/setup.h"
 
-#define PRELOAD_ADAPTER "libjitdump-preload.so"
+struct tier_mark {
+        const char *tier; /* or NULL */
+        bool interpreted; /* the code only stands for a function that an interpreter runs */
+        size_t at, size;  /* the part of the name in which a function's tiers differ */
+};
 
 struct runtime {
         const char *name;  /* as captures have it */
@@ -49,9 +54,10 @@ struct runtime {
          */
         int (*load_agent)(const struct target *target, const char *agent, const char *argument);
         const char *stays_loaded;
-        /* Why its call stacks will be broken, with the remedy; or NULL. */
-        const char *(*stack_warning)(const struct target *target);
+        const char *call_stacks_option; /* has its agent report what call stacks need; or NULL */
+        /* What its call stacks will lack if we or perf unwind them, with the remedy; or NULL. */
+        const char *(*stack_warning)(const struct target *target, bool unwound);
 
-        /* The tier that it marks in a function's name, or NULL. */
-        const char *(*find_tier)(struct bytes name);
+        /* What it marks in a function's name; zeros if the name is not in its style. */
+        struct tier_mark (*find_tier)(struct bytes name);
 };

@@ -7,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/paths.h"
+#include "base/text.h"
+#include "ctl/runtimes/adapters.h"
 
 void setup_deinit(struct setup *setup)
 {
@@ -20,13 +22,7 @@ bool setup_may_run(const struct setup *setup, const char *pattern)
 
 char *setup_find_adapter(const char *name)
 {
-        char *path = paths_adapter(name);
-
-        if (!path) {
-                log_error("cannot look for %s: %m", name);
-                exit(EXIT_FAILURE);
-        }
-        return path;
+        return allocated(text_format("%s/%s", adapters_directory(), name));
 }
 
 void setup_need_file(struct setup *setup, const char *path)

@@ -8,13 +8,15 @@
 #include <systemd/sd-id128.h>
 
 #include "base/now.h"
+#include "server/capture/restore.h"
 #include "store/statedir.h"
 
 #define TIMER_ACCURACY_US 500
 
 void capture_free(struct capture *capture)
 {
-        assert(TAILQ_EMPTY(&capture->streams) && !capture->lineage.inheritance);
+        assert(TAILQ_EMPTY(&capture->streams) && !capture->lineage.inheritance &&
+               !capture->upkeep.task);
         TAILQ_REMOVE(&capture->captures->all, capture, link);
         LIST_REMOVE(capture, pid_link);
         sd_event_source_disable_unref(capture->schedule.timer);
@@ -61,6 +63,7 @@ static int capture_new(struct captures *captures, struct process *process, uint6
         *capture = (struct capture){
                 .captures = captures,
                 .process = *process,
+                .era = captures->journals.timekeeper->era,
                 .journal = JOURNAL_INIT(&captures->journals),
                 .regions.journal = &capture->journal,
                 .streams = TAILQ_HEAD_INITIALIZER(capture->streams),
@@ -159,12 +162,17 @@ int capture_resume(struct captures *captures, struct process *process,
                 return r;
 
         capture->identity = history->identity;
+        capture->upkeep.condensed_bytes =
+                history->files.checkpoint.end - history->files.checkpoint.start;
         r = journal_resume(&capture->journal, history)
-                    ?: code_restore(&capture->code, history)
+                    ?: restore_code(&capture->code, history)
                     ?: regions_restore(&capture->regions, history);
-        if (r == 0)
-                *ret_capture = STEAL(capture);
-        return r;
+        if (r != 0)
+                return r;
+        if (capture->code.bursts.deadline > 0)
+                capture_schedule(capture, 0);
+        *ret_capture = STEAL(capture);
+        return 0;
 }
 
 static struct capture *skip_to_pid(struct capture *capture, pid_t pid)
@@ -264,7 +272,7 @@ void capture_store_deferred(struct capture *capture, bool blind)
                 fact->type == FACT_MOVE ||
                 model_has_code(&capture->code.model, fact->address, fact->address + fact->size);
 
-        if (item.optional && !blind && !meets_code)
+        if (item.optional && !blind && !meets_code && !capture->code.partial)
                 return;
         /* An unmap of data must not delay a load that is reported late. */
         if (meets_code || fact->type == FACT_GAP)
@@ -301,9 +309,26 @@ bool capture_has_work(const struct capture *capture)
                !code_is_masked(&capture->code);
 }
 
+bool capture_is_observed(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->observer && stream->connection &&
+                    !stream->connection->has_hung_up(stream->connection))
+                        return true;
+        return false;
+}
+
 bool capture_catch_up(struct capture *capture, uint64_t time)
 {
-        bool ending = capture_has_ended(capture) && capture->end.noticed <= time;
+        /* An observer itself waits for the process's last records, before it sends its own. */
+        bool ending = capture_has_ended(capture) && capture->end.noticed <= time &&
+                      !(capture->end.recorded && capture_is_observed(capture));
+
+        /* Profilers cannot read the dump in the middle of a roll. */
+        if (capture->upkeep.roll_began > 0 && capture->upkeep.roll_began <= time)
+                return false;
 
         /* What came later does not count, or a busy host would never be caught up. */
         if (capture->schedule.caught_up >= time && !ending)
@@ -326,7 +351,8 @@ static void settle_stream(struct stream *stream, int error)
                 journal->shared->records_stored += stream->in_batch;
                 stream->dirty = false;
         } else if (stream->in_batch > 0) {
-                journal_count_loss(journal, LOSS_DISK, stream->in_batch);
+                if (!stream->observer)
+                        journal_count_loss(journal, LOSS_DISK, stream->in_batch);
                 stream->discarded += stream->in_batch;
                 stream->discard_error = error;
         }
@@ -345,8 +371,9 @@ static int write_with_cursors(struct capture *capture)
                 stream->cursor.dump_time = capture->code.dump_time;
                 if (stream->dirty)
                         writer_add(&journal->writer, SIDECAR_CURSOR,
-                                   stream->open ? SIDECAR_CURSOR_OPEN : 0, &stream->cursor,
-                                   sizeof(stream->cursor));
+                                   (stream->open ? SIDECAR_CURSOR_OPEN : 0) |
+                                           (stream->observer ? SIDECAR_CURSOR_OBSERVER : 0),
+                                   &stream->cursor, sizeof(stream->cursor));
         }
 
         int r = journal_commit(journal, capture_has_ended(capture));
@@ -360,6 +387,10 @@ int capture_commit(struct capture *capture)
         struct stream *stream;
         int r = 0;
 
+        code_restate_bursts(&capture->code, false);
+        if (capture->code.bursts.deadline > 0)
+                capture_schedule(capture, excess_u64(capture->code.bursts.deadline,
+                                                     now_ns(CLOCK_MONOTONIC)));
         code_mask(&capture->code);
         /* Before the cursors that pass over their records, and again if the commit adds to them. */
         journal_save_gaps(&capture->journal);
@@ -403,6 +434,15 @@ void capture_end(struct capture *capture, enum end_reason reason, uint64_t time)
         capture_schedule(capture, 0);
 }
 
+void capture_check_clock(struct capture *capture)
+{
+        const struct timekeeper *keeper = capture_timekeeper(capture);
+
+        if (capture_has_lost_clock(capture))
+                capture_end(capture, END_SUSPEND,
+                            anchor_get(&keeper->former, capture->identity.timeline));
+}
+
 /* A fork that only led to an exec is no history worth keeping. */
 static bool is_mere_launch(const struct capture *capture)
 {
@@ -410,25 +450,36 @@ static bool is_mere_launch(const struct capture *capture)
                !capture_has_dump(capture) && capture->journal.quota.item->n_children == 0;
 }
 
-int capture_finish(struct capture *capture)
+int capture_record_end(struct capture *capture)
 {
         struct journal *journal = &capture->journal;
         uint64_t end = max_u64(capture->end.time, journal->latest + 1);
 
-        if (is_mere_launch(capture)) {
-                io_remove_tree(journal->path);
+        if (capture->end.recorded || is_mere_launch(capture))
                 return 0;
-        }
 
         /* Nothing may hold the end back, not even a placeholder on a full disk. */
         if (journal->error < 0)
                 capture->code.unmasked = (struct range){ 0 };
+        else
+                code_restate_bursts(&capture->code, true);
         writer_add(&journal->writer, SIDECAR_END, capture->end.reason, &end, sizeof(end));
         int r = capture_commit(capture);
-        if (r < 0)
-                return r;
+        capture->end.recorded = r == 0;
+        return r;
+}
 
-        fchmod(journal->writer.sidecar_fd, STATEDIR_FINISHED_MODE);
+void capture_finish(struct capture *capture)
+{
+        struct journal *journal = &capture->journal;
+
+        if (!capture->end.recorded && is_mere_launch(capture)) {
+                io_remove_tree(journal->path);
+                return;
+        }
+
+        /* If a roll has failed half-way and fails again, the next daemon completes it. */
+        if (roll_settle(journal->path, &journal->writer) == 0)
+                fchmod(journal->writer.sidecar_fd, STATEDIR_FINISHED_MODE);
         quota_deinit(&journal->quota, true);
-        return 0;
 }

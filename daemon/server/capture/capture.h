@@ -40,10 +40,30 @@ struct schedule {
 };
 
 struct lineage {
-        struct sidecar_parent parent; /* its id is "" if there is none */
-        bool forked;                  /* it began with a fork that BPF saw */
-        bool inherited;
+        struct sidecar_parent parent;    /* its id is "" if there is none */
+        bool forked;                     /* it began with a fork that BPF saw */
+        bool large;                      /* too much to copy for a young process */
+        bool inherited;                  /* the copy is over */
         struct inheritance *inheritance; /* while the parent's code is being copied */
+};
+
+/* See upkeep.h. Times are CLOCK_MONOTONIC, and sizes those of both files. */
+struct upkeep {
+        struct task *task;
+        int error; /* of the latest */
+        uint64_t retry;
+
+        /* Of the latest checkpoint. */
+        uint64_t checkpointed;
+        uint64_t condensed_bytes, condensed_functions, condensed_bytecode;
+        uint64_t size_at_checkpoint;
+        uint64_t overhead; /* what it keeps besides the live functions */
+        bool cut_made;     /* it is for a roll that found none to cut at */
+
+        /* Of a roll, through both halves. */
+        uint64_t roll_began; /* 0 without one */
+        uint64_t roll_drops; /* what it will free, and has not yet */
+        bool durable;
 };
 
 struct capture {
@@ -54,6 +74,7 @@ struct capture {
 
         struct identity identity;
         struct process process;
+        uint64_t era; /* the timekeeper's, when it began; 0 for one that is over */
         struct {
                 uint64_t token;     /* of its clients; 0 until one gives it */
                 bool begin_guessed; /* its hello had no time */
@@ -64,6 +85,7 @@ struct capture {
                 enum end_reason reason;
                 uint64_t time;
                 uint64_t noticed; /* CLOCK_MONOTONIC */
+                bool recorded;    /* only observers can add to it now */
         } end;
 
         struct journal journal;
@@ -71,6 +93,7 @@ struct capture {
         struct regions regions;
         struct lineage lineage;
         struct schedule schedule;
+        struct upkeep upkeep;
         TAILQ_HEAD(, stream) streams;
 };
 
@@ -80,7 +103,8 @@ int capture_create(struct captures *captures, struct process *process, bool priv
 int capture_resume(struct captures *captures, struct process *process,
                    const struct history *history, struct capture **ret_capture);
 
-/* Leaves the files as they are, for a later daemon. It must have no streams or inheritance left. */
+/* Leaves the files as they are, for a later daemon. It must have no streams, inheritance or task
+ * left. */
 void capture_free(struct capture *capture);
 
 /* The captures of one pid, newest first. At most one has not ended. */
@@ -103,6 +127,12 @@ static inline uint64_t capture_time(struct capture *capture, uint64_t time, enum
 static inline uint64_t capture_now(struct capture *capture)
 {
         return timekeeper_now(capture_timekeeper(capture), capture->identity.timeline);
+}
+
+/* Whether stamps from now have no place on its timeline. */
+static inline bool capture_has_lost_clock(const struct capture *capture)
+{
+        return capture->era != capture_timekeeper(capture)->era;
 }
 
 static inline bool capture_has_ended(const struct capture *capture)
@@ -163,8 +193,17 @@ void capture_confirm(struct capture *capture);
 /* `time` is on the capture's timeline. Only the first end counts. */
 void capture_end(struct capture *capture, enum end_reason reason, uint64_t time);
 
-/* Records the end. Afterwards the capture is to be freed, and on failure to be tried again. */
-int capture_finish(struct capture *capture);
+/* Ends it if it has lost its clock. Its clients then connect again, and get a new one. */
+void capture_check_clock(struct capture *capture);
+
+/* Whether an observer is connected, and may send more. */
+bool capture_is_observed(const struct capture *capture);
+
+/* Only the first success counts. On failure it is to be tried again. */
+int capture_record_end(struct capture *capture);
+
+/* Once the end is recorded. Afterwards the capture is to be freed. */
+void capture_finish(struct capture *capture);
 
 #define capture_warn(capture, ...)                                                                 \
         loop_warn_about((capture)->captures->loop,                                                 \

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/code.h"
 
+#include "base/now.h"
 #include "store/dumpwrite.h"
 
 /* Neighbours then merge, though there is padding between them. */
 #define STALE_GRAIN UINT64_C(256)
+
+#define DIGESTED_BYTES 16
 
 #define PLACEHOLDER_MAX MIB
 #define PLACEHOLDER_MAX_AT_CAP (4 * KIB)
@@ -15,7 +18,7 @@
         (sizeof(struct dump_record) + sizeof(struct dump_load) + 2 +                               \
          sizeof(struct sidecar_entry_header) + sizeof(struct sidecar_load))
 
-static void note_stale(struct code *code, uint64_t start, uint64_t end)
+void code_note_stale(struct code *code, uint64_t start, uint64_t end)
 {
         (void)rangemap_cover(&code->stale, start & -STALE_GRAIN,
                              max_u64(end, align_up(end, STALE_GRAIN)));
@@ -30,15 +33,27 @@ static void note_unmasked(struct code *code, uint64_t start, uint64_t end)
         code->unmasked = (struct range){ .start = start, .end = end };
 }
 
+static void count_live(struct code *code, const struct range *function, int sign)
+{
+        struct stored stored = stored_unpack(function->value);
+        uint64_t change = sign > 0 ? stored.bytes : -stored.bytes;
+
+        code->live_bytes += change;
+        code->bytecode_bytes += stored.bytecode ? change : 0;
+}
+
 static int on_began(void *userdata, enum layer layer, struct range *range, const struct fact *fact)
 {
         struct code *code = userdata;
 
-        range->value = code->locator;
-        if (layer == LAYER_GAPS)
+        if (layer == LAYER_GAPS) {
                 note_unmasked(code, range->start, range->end);
-        else
-                code->largest = max_u64(code->largest, range->end - range->start);
+                return 0;
+        }
+        range->value = stored_pack(code->stored);
+        code->largest = max_u64(code->largest, range->end - range->start);
+        count_live(code, range, 1);
+        code->n_functions++;
         return 0;
 }
 
@@ -46,10 +61,16 @@ static void on_ended(void *userdata, enum layer layer, const struct range *range
 {
         struct code *code = userdata;
 
+        if (layer != LAYER_FUNCTIONS)
+                return;
+        count_live(code, range, -1);
+        code->journal->quota.past += stored_unpack(range->value).bytes;
+        code->n_functions--;
+        if (stored_unpack(range->value).bytecode)
+                return;
         /* A name that is only replaced leaves nothing stale, and is by far the most common case. */
-        if (layer == LAYER_FUNCTIONS &&
-            (range->start != code->incoming.start || range->end != code->incoming.end))
-                note_stale(code, range->start, range->end);
+        if (range->start != code->incoming.start || range->end != code->incoming.end)
+                code_note_stale(code, range->start, range->end);
 }
 
 void code_init(struct code *code, struct journal *journal)
@@ -64,6 +85,7 @@ void code_deinit(struct code *code)
 {
         model_deinit(&code->model);
         rangemap_deinit(&code->stale);
+        bursts_deinit(&code->bursts);
 }
 
 static int apply_gap(struct code *code, uint64_t address, uint64_t size, uint64_t time)
@@ -73,46 +95,10 @@ static int apply_gap(struct code *code, uint64_t address, uint64_t size, uint64_
         return model_apply(&code->model, &gap);
 }
 
-static int restore_version(struct code *code, const struct history *history,
-                           const struct version *version)
+int code_adopt(struct code *code, const struct fact *fact, struct stored stored)
 {
-        struct fact load = { version->begin, version->address, .size = version->size };
-
-        if (history_is_borrowed(version) && version->revision == 0)
-                return 0;
-        if (version->end != TIME_NEVER) {
-                note_stale(code, version->address, version->address + version->size);
-                return 0;
-        }
-        return history_find_records(history, version, &code->locator)
-                       ? model_apply(&code->model, &load)
-                       : apply_gap(code, load.address, load.size, load.time);
-}
-
-int code_restore(struct code *code, const struct history *history)
-{
-        const struct timeline *timeline = &history->timeline;
-        struct bytes entries = history->files.entries;
-        struct fact fact;
-        int r = 0;
-
-        for (size_t i = 0; r == 0 && i < timeline->n_gaps; i++)
-                if (timeline->gaps[i].end == TIME_NEVER)
-                        r = apply_gap(code, timeline->gaps[i].address, timeline->gaps[i].size,
-                                      timeline->gaps[i].begin);
-        code->unmasked = (struct range){ 0 };
-        for (size_t i = 0; r == 0 && i < timeline->n_versions; i++)
-                r = restore_version(code, history, &timeline->versions[i]);
-
-        /* The history leaves inherited copies out until they are complete. */
-        for (struct sidecar_entry entry;
-             r == 0 && history->ancestor && sidecar_take_entry(&entries, &entry);) {
-                code->locator = sidecar_entry_offset(&entry, history->files.sidecar.data);
-                if (entry.type == SIDECAR_LOAD && entry.detail == ORIGIN_INHERITED &&
-                    sidecar_take_fact(&entry, &fact))
-                        r = model_apply(&code->model, &fact);
-        }
-        return r;
+        code->stored = stored;
+        return model_apply(&code->model, fact);
 }
 
 /* perf maps an unwind table after the code, over any function there but one that is moving away. */
@@ -131,41 +117,104 @@ static bool is_tail_free(const struct code *code, const struct function *functio
         return end > start;
 }
 
+static uint8_t digest(const struct function *function)
+{
+        struct bytes name = function->name, code = function->code;
+
+        bytes_skip(&name, excess_u64(name.size, DIGESTED_BYTES));
+        code.size = min_u64(code.size, DIGESTED_BYTES);
+        return (uint8_t)(bytes_hash_more(bytes_hash(name), code) % STORED_DIGEST_MAX + 1);
+}
+
 static void add_records(struct code *code, enum sidecar_type type, const struct fact *fact,
                         const struct function *function, const struct range *leaving)
 {
-        code->locator = writer_add_function(
-                &code->journal->writer, function,
-                (struct writer_stamp){ type, fact->detail, fact->time, code->dump_time,
+        struct writer *writer = &code->journal->writer;
+        uint64_t pending = writer_pending(writer);
+        enum function_origin origin = fact->type == FACT_MOVE    ? ORIGIN_MOVED
+                                      : fact->type == FACT_PATCH ? ORIGIN_PATCHED
+                                                                 : fact->detail;
+
+        code->stored.locator = writer_add_function(
+                writer, function,
+                (struct writer_stamp){ type, origin, fact->time, code->dump_time,
                                        is_tail_free(code, function, leaving) });
+        code->stored.bytes = writer_pending(writer) - pending;
+        code->stored.digest = digest(function);
+        code->stored.bytecode = function->bytecode;
 }
 
-/* Adds a function that is in the files to the dump again, as `fact` leaves it. */
+/* Compares them as they are stored, since storing mends names and sorts lines. */
+static bool has_same_records(const struct writer *writer, uint64_t locator, uint64_t other,
+                             struct sidecar_load *ret_load)
+{
+        CLEANUP(buffer_deinit) struct buffer storage = { 0 }, other_storage = { 0 };
+        struct sidecar_load other_load;
+        struct function a, b;
+
+        return writer_read_function(writer, locator, &storage, &a, ret_load) == 0 &&
+               writer_read_function(writer, other, &other_storage, &b, &other_load) == 0 &&
+               a.address == b.address && bytes_equal(a.name, b.name) &&
+               bytes_equal(a.code, b.code) && bytes_equal(a.lines, b.lines) &&
+               bytes_equal(a.eh_frame, b.eh_frame);
+}
+
+/* One that is there already gets only an entry, without which a late fact could displace it. */
+static void add_load(struct code *code, const struct fact *fact, const struct function *function)
+{
+        const struct range *live = rangemap_at(&code->model.layers[LAYER_FUNCTIONS], fact->address);
+        struct stored old = stored_unpack(live ? live->value : 0);
+        struct writer *writer = &code->journal->writer;
+        struct writer_mark mark = writer_mark(writer);
+        struct sidecar_load load;
+
+        add_records(code, SIDECAR_LOAD, fact, function, NULL);
+        if (!live || old.bytecode || function->bytecode ||
+            (old.digest != code->stored.digest && old.digest != 0) ||
+            !has_same_records(writer, old.locator, code->stored.locator, &load))
+                return;
+        writer_take_back(writer, mark);
+        load.time = fact->time;
+        code->stored.locator = writer_add_repeat(writer, function, load, fact->detail);
+}
+
+/* Adds a function that is in the files to the dump again, as its burst and `fact` leave it. */
 static int restate(struct code *code, const struct range *live, const struct fact *fact,
                    const struct function *patch)
 {
+        const struct burst *burst = bursts_find(&code->bursts, live);
         CLEANUP(buffer_deinit) struct buffer storage = { 0 };
         uint64_t size = live->end - live->start;
+        struct sidecar_load load;
         struct function function;
 
         /* Before the work of reading it back. */
         int r = quota_admit(&code->journal->quota, size + FUNCTION_OVERHEAD)
-                        ?: writer_read_function(&code->journal->writer, live->value, &storage,
-                                                &function);
+                        ?: writer_read_function(&code->journal->writer,
+                                                stored_unpack(live->value).locator, &storage,
+                                                &function, &load);
         if (r != 0)
                 return r;
         if (function.code.size != size)
                 return -EBADMSG;
 
-        if (fact->type == FACT_MOVE)
-                function.address = fact->target;
+        size_t start = (size_t)(function.code.data - storage.data);
+        function.address = fact->type == FACT_MOVE ? fact->target : live->start;
+        if (burst)
+                burst_apply(burst, &storage, start);
         if (fact->type == FACT_PATCH && patch)
-                buffer_set(&storage,
-                           (size_t)(function.code.data - storage.data) + fact->address -
-                                   live->start,
-                           patch->code.data, fact->size);
+                buffer_set(&storage, start + fact->address - live->start, patch->code.data,
+                           fact->size);
         add_records(code, SIDECAR_RESTATED, fact, &function, live);
         return 0;
+}
+
+/* 0 if the function may be an inherited one that the model lacks. */
+static uint64_t sure_move_size(const struct code *code, const struct fact *move)
+{
+        return code->partial && !model_subject(&code->model, move)
+                       ? 0
+                       : model_move_size(&code->model, move);
 }
 
 /* Adds all that the fact takes, or nothing. */
@@ -174,26 +223,83 @@ static int add(struct code *code, const struct fact *fact, const struct function
         struct journal *journal = code->journal;
         struct writer_mark mark = writer_mark(&journal->writer);
         const struct range *subject = NULL;
+        struct burst *burst = NULL;
         int r = 0;
 
         if (fact->type == FACT_LOAD) {
-                add_records(code, SIDECAR_LOAD, fact, function, NULL);
+                add_load(code, fact, function);
         } else if (fact->type == FACT_MOVE) {
                 struct sidecar_move move = { fact->time, fact->address, fact->target,
-                                             model_move_size(&code->model, fact) };
+                                             sure_move_size(code, fact) };
 
                 writer_add(&journal->writer, SIDECAR_MOVE, 0, &move, sizeof(move));
         } else {
                 sidecar_append_fact(&journal->writer.batch->sidecar, fact,
                                     function ? function->code.data : NULL);
         }
-        if (fact->type == FACT_MOVE || fact->type == FACT_PATCH)
+        if (fact->type == FACT_MOVE || fact->type == FACT_PATCH) {
                 subject = model_subject(&code->model, fact);
-        if (subject)
+                code->missed |= !subject;
+        }
+        if (subject && fact->type == FACT_PATCH)
+                burst = bursts_find(&code->bursts, subject);
+        if (subject && !burst)
                 r = restate(code, subject, fact, function);
         if (r < 0)
                 writer_take_back(&journal->writer, mark);
-        return r ?: quota_admit_since(&journal->quota, mark);
+        r = r ?: quota_admit_since(&journal->quota, mark);
+        if (r < 0 || !subject || fact->type != FACT_PATCH || !function)
+                return r;
+
+        if (burst) {
+                code->stored = stored_unpack(subject->value);
+                bursts_gather(&code->bursts, burst, fact->time, fact->address - subject->start,
+                              function->code);
+        } else {
+                bursts_open(&code->bursts, &(struct range){ subject->start, subject->end,
+                                                            .value = stored_pack(code->stored) });
+        }
+        return 0;
+}
+
+/* One that had patches stays open for more, and one that finds no room is tried again. */
+static void restate_burst(struct code *code, struct range range)
+{
+        struct rangemap *functions = &code->model.layers[LAYER_FUNCTIONS];
+        const struct range *live = rangemap_at(functions, range.start);
+        const struct burst *burst = live ? bursts_find(&code->bursts, live) : NULL;
+
+        if (!burst || burst->patches.size == 0) {
+                bursts_close(&code->bursts, range.start, range.end);
+                return;
+        }
+        if (restate(code, live, &(struct fact){ burst->time, .type = FACT_PATCH }, NULL) < 0)
+                return;
+
+        range = *live;
+        count_live(code, &range, -1);
+        range.value = stored_pack(code->stored);
+        count_live(code, &range, 1);
+        (void)rangemap_insert(functions, &range);
+        bursts_open(&code->bursts, &range);
+}
+
+void code_restate_bursts(struct code *code, bool all)
+{
+        struct bursts *bursts = &code->bursts;
+        uint64_t start = all ? 0 : bursts->next;
+
+        if (bursts->deadline == 0 || (!all && now_ns(CLOCK_MONOTONIC) < bursts->deadline))
+                return;
+        for (const struct range *it; (it = rangemap_next(&bursts->functions, start));) {
+                bursts->next = start;
+                if (!all &&
+                    writer_pending(&code->journal->writer) >= code->journal->quota.turn_bytes)
+                        return;
+                start = it->end;
+                restate_burst(code, *it);
+        }
+        bursts_renew(bursts);
 }
 
 /* The dump has a late function after those that replaced it, so they take their places back. */
@@ -215,7 +321,7 @@ static int apply(struct code *code, const struct fact *fact)
         uint64_t end = sum_u64(start, is_move ? model_move_size(&code->model, fact) : fact->size);
 
         code->journal->latest = max_u64(code->journal->latest, fact->time);
-        if (fact->type == FACT_LOAD && !late &&
+        if (fact->type == FACT_LOAD && !late && !code->stored.bytecode &&
             !rangemap_first_in(&code->model.layers[LAYER_GAPS], start, end))
                 code->incoming = (struct range){ .start = start, .end = end };
         int r = model_apply(&code->model, fact);
@@ -231,21 +337,55 @@ static int apply(struct code *code, const struct fact *fact)
                 code_mask(code);
 
         /* Short of memory it is stored all the same, and only the dump may suffer. */
-        return r == -ENOENT ? r : 0;
+        return r == -ENOENT && !code->partial ? r : 0;
+}
+
+/* The bytes of the functions whose records the fact supersedes. */
+static uint64_t superseded(const struct code *code, const struct fact *fact)
+{
+        const struct rangemap *functions = &code->model.layers[LAYER_FUNCTIONS];
+        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
+        uint64_t start = fact->address, end = sum_u64(start, has_range ? fact->size : 1), bytes = 0;
+
+        for (const struct range *it; (it = rangemap_first_in(functions, start, end));
+             start = it->end)
+                bytes += stored_unpack(it->value).bytes;
+        return bytes;
 }
 
 int code_store(struct code *code, const struct fact *fact, const struct function *function)
 {
+        uint64_t credit = superseded(code, fact);
+
+        code->journal->quota.past += credit;
         int r = add(code, fact, function);
+        code->journal->quota.past -= credit;
         if (r == 0)
                 return apply(code, fact);
         code_lose(code, fact);
         return r;
 }
 
-int code_inherit(struct code *code, const struct fact *load, const struct function *function)
+int code_inherit(struct code *code, enum sidecar_type type, uint64_t time,
+                 const struct function *function)
 {
-        return add(code, load, function) ?: apply(code, load);
+        struct fact load = { time, function->address, .size = function->code.size,
+                             .type = FACT_LOAD,
+                             .detail = type == SIDECAR_LOAD ? ORIGIN_INHERITED : ORIGIN_PATCHED };
+        struct writer_mark mark = writer_mark(&code->journal->writer);
+
+        add_records(code, type, &load, function, NULL);
+        return quota_admit_since(&code->journal->quota, mark) ?: apply(code, &load);
+}
+
+int code_inherit_past(struct code *code, uint64_t time, const struct function *function)
+{
+        struct writer *writer = &code->journal->writer;
+        struct writer_mark mark = writer_mark(writer);
+
+        sidecar_append_whole_load(&writer->batch->sidecar, SIDECAR_LOAD, ORIGIN_INHERITED, time,
+                                  function);
+        return quota_admit_since(&code->journal->quota, mark);
 }
 
 /* Returns how many gaps the fact leaves. `move_size` is 0 if it is not known. */
@@ -253,22 +393,34 @@ static size_t find_gaps(const struct code *code, const struct fact *fact, uint64
                         struct fact gaps[2])
 {
         bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
+        uint64_t largest = code->partial ? FUNCTION_SIZE_MAX : code->largest;
 
         gaps[0] = fact_gap(fact->address, has_range ? fact->size : 1, fact->time,
                            fact->type == FACT_GAP ? fact->until : fact->time);
-        gaps[1] = fact_gap(fact->target, move_size ?: code->largest ?: 1, fact->time, fact->time);
+        gaps[1] = fact_gap(fact->target, move_size ?: largest ?: 1, fact->time, fact->time);
         return fact->type == FACT_MOVE ? 2 : gaps[0].size > 0;
+}
+
+static void add_gap(struct code *code, const struct fact *gap)
+{
+        journal_add_gap(code->journal, gap);
+        model_apply(&code->model, gap);
 }
 
 void code_lose(struct code *code, const struct fact *fact)
 {
-        uint64_t move_size = fact->type == FACT_MOVE ? model_move_size(&code->model, fact) : 0;
+        uint64_t move_size = fact->type == FACT_MOVE ? sure_move_size(code, fact) : 0;
         struct fact gaps[2];
+        size_t count = find_gaps(code, fact, move_size, gaps);
 
-        for (size_t i = find_gaps(code, fact, move_size, gaps); i-- > 0;) {
-                journal_add_gap(code->journal, &gaps[i]);
-                model_apply(&code->model, &gaps[i]);
-        }
+        code->missed = true;
+        if (count > 0)
+                add_gap(code, &gaps[0]);
+        /* Readers know the size of inherited code, and take a move of the unknown for its gap. */
+        if (count > 1 && move_size == 0 && code->partial && add(code, fact, NULL) == 0)
+                apply(code, fact);
+        else if (count > 1)
+                add_gap(code, &gaps[1]);
         code_mask(code);
 }
 
@@ -278,15 +430,18 @@ static void lose_entry(struct code *code, struct sidecar_entry entry)
         uint64_t move_size = SIDECAR_BODY(&entry, struct sidecar_move).size;
         struct fact fact, gaps[2];
 
+        if (sidecar_is_marked(&entry, SIDECAR_SECTION_OBSERVED))
+                return;
         /* Of these, only the dump has lost anything. */
         if (entry.type == SIDECAR_RESTATED ||
             (entry.type == SIDECAR_LOAD && entry.detail == ORIGIN_INHERITED)) {
                 apply_gap(code, load.address, load.code_size, load.time);
-                note_stale(code, load.address, load.address + load.code_size);
+                if (!sidecar_is_marked(&entry, SIDECAR_SECTION_BYTECODE))
+                        code_note_stale(code, load.address, load.address + load.code_size);
                 note_unmasked(code, load.address, load.address + load.code_size);
                 return;
         }
-        while (sidecar_take_fact(&entry, &fact) && fact.type != FACT_REGION) {
+        while (sidecar_take_fact(&entry, &fact) && fact.type != FACT_REGION && !fact.observed) {
                 for (size_t i = find_gaps(code, &fact, move_size, gaps); i-- > 0;) {
                         journal_keep_gap(code->journal, &gaps[i]);
                         model_apply(&code->model, &gaps[i]);

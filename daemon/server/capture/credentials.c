@@ -88,7 +88,19 @@ static bool inspect_again(const struct capture *capture, struct process *process
                process->start_ticks == capture->process.start_ticks;
 }
 
-void credentials_check(struct capture *capture)
+/* One of root's could go on to tell the former user what the new program has in its memory. */
+static void dismiss_observers(struct capture *capture)
+{
+        struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->observer && stream->connection &&
+                    process_changed_credentials(&capture->process))
+                        stream->connection->dismiss(stream->connection, -EAGAIN,
+                                                    "credentials changed; connect again");
+}
+
+static void follow_change(struct capture *capture)
 {
         CLEANUP(process_deinit) struct process process = { .pidfd = -1 };
         const struct identity *identity = &capture->identity;
@@ -107,6 +119,13 @@ void credentials_check(struct capture *capture)
                 capture_end(capture, END_EXEC, capture_now(capture));
         else
                 hand_over(capture, &process, false);
+}
+
+void credentials_check(struct capture *capture)
+{
+        follow_change(capture);
+        if (capture_has_ended(capture))
+                dismiss_observers(capture);
 }
 
 void credentials_make_private(struct capture *capture)

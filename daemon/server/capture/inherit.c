@@ -2,6 +2,7 @@
 #include "server/capture/inherit.h"
 
 #include "base/now.h"
+#include "server/capture/youth.h"
 #include "store/statedir.h"
 
 #define TURN_BYTES (256 * KIB)
@@ -17,14 +18,14 @@ struct inheritance {
         struct capture *capture; /* NULL if it went while the job ran */
         struct charge charge;
         uint64_t began;
-        uint64_t dump_time;
+        bool whole; /* else only what the child has changed is copied */
         bool reading;
         bool incomplete; /* an ancestor may have more to store, so readers must still go by it */
 
         char *path;
         struct history *history; /* the capture's own, which takes in the parent's */
         int error;
-        size_t next; /* counts through the versions twice */
+        size_t next; /* version */
 };
 
 static void inheritance_free(struct inheritance *inheritance)
@@ -49,7 +50,7 @@ void inherit_refer(struct capture *capture, const char *parent_id, uint64_t time
 {
         snprintf(capture->lineage.parent.id, sizeof(capture->lineage.parent.id), "%s", parent_id);
         capture->lineage.parent.time = time;
-        quota_keep_parent(&capture->journal.quota, capture->lineage.parent.id);
+        quota_keep_parent(&capture->journal.quota, &capture->lineage.parent);
         writer_note(&capture->journal.writer, SIDECAR_PARENT, 0, &capture->lineage.parent,
                     sizeof(capture->lineage.parent));
 }
@@ -85,8 +86,11 @@ bool inherit_verify(struct captures *captures, const char *parent_id, uid_t uid,
 static void read_history(struct job *job)
 {
         struct inheritance *inheritance = (struct inheritance *)job;
+        struct history_scope scope = { 0, ACCESS_NONE, ACCESS_COPY, .so_far = true };
 
-        inheritance->error = history_open_so_far(inheritance->path, &inheritance->history);
+        inheritance->error = history_open_part(inheritance->path, scope, &inheritance->history);
+        if (inheritance->error == 0 && !inheritance->whole)
+                inheritance->whole = youth_copy_is_small(inheritance->history);
 }
 
 static void on_history_read(struct job *job)
@@ -100,12 +104,8 @@ static void on_history_read(struct job *job)
                 inheritance_free(inheritance);
 }
 
-void inherit_start(struct capture *capture, uint64_t dump_time)
+static void begin(struct capture *capture)
 {
-        if (!capture_has_parent(capture) || capture->lineage.inherited ||
-            capture->lineage.inheritance)
-                return;
-
         CLEANUP(freep) struct inheritance *inheritance = malloc(sizeof(*inheritance));
         if (!inheritance)
                 return;
@@ -114,12 +114,38 @@ void inherit_start(struct capture *capture, uint64_t dump_time)
                 .job = { .run = read_history, .done = on_history_read },
                 .capture = capture,
                 .began = now_ns(CLOCK_MONOTONIC),
-                .dump_time = dump_time,
                 .path = strdup(capture->journal.path),
         };
         if (inheritance->path)
                 capture->lineage.inheritance = STEAL(inheritance);
         capture_schedule(capture, 0);
+}
+
+void inherit_review(struct capture *capture)
+{
+        bool pending = capture->code.partial && !capture->lineage.inherited;
+
+        if (capture->regions.young && youth_is_over(capture)) {
+                regions_mature(&capture->regions);
+                capture_schedule(capture, 0);
+        }
+        if (pending && !capture->lineage.inheritance &&
+            (capture->code.missed || !capture->lineage.large || youth_needs_copy(capture)))
+                begin(capture);
+        if ((pending || capture->regions.young) && !capture_has_ended(capture))
+                capture_schedule(capture, youth_left(capture) + RETRY_INTERVAL);
+}
+
+void inherit_start(struct capture *capture, uint64_t dump_time)
+{
+        if (!capture_has_parent(capture) || capture->lineage.inherited)
+                return;
+
+        /* perf lets any mprotect() from before the marker hide what is older. */
+        capture_advance(capture, dump_time, capture->journal.dump_clock);
+        capture->code.partial = true;
+        capture->lineage.large = !youth_copy_seems_small(capture);
+        inherit_review(capture);
 }
 
 static uint64_t start_reading(struct inheritance *inheritance)
@@ -140,48 +166,58 @@ static uint64_t start_reading(struct inheritance *inheritance)
                         return RETRY_INTERVAL;
                 inheritance->incomplete |= behind || capture_lacks_source(ancestor);
         }
+        inheritance->whole = youth_needs_copy(capture);
         if (charge_init(&inheritance->charge, &capture->captures->loop->users,
                         capture->identity.uid, RESOURCE_INHERITANCES, 1, INHERITANCES_PER_USER) < 0)
                 return QUEUE_INTERVAL;
 
-        if (inheritance->incomplete)
-                journal_suspect_loss(&capture->journal);
         capture_commit(capture);
         inheritance->reading = true;
         jobs_start(capture->captures->loop->jobs, &inheritance->job);
         return TIME_NEVER;
 }
 
-/*
- * In the dump, live code is dated at the first call: perf lets any mprotect() from before the
- * marker hide what is older. Code that was unmapped by then goes first, with the time of the fork.
- */
-static int copy_version(struct inheritance *inheritance, const struct version *version,
-                        bool live_pass)
+static bool is_in_model(const struct code *code, const struct version *version)
 {
-        struct capture *capture = inheritance->capture;
-        struct fact fact = { version->begin, version->address, .size = version->size,
-                             .type = FACT_LOAD, .detail = ORIGIN_INHERITED };
-        bool live = version->end >= inheritance->history->meta.end;
-        struct function function;
+        const struct range *found =
+                rangemap_at(&code->model.layers[LAYER_FUNCTIONS], version->address);
 
-        if (!history_is_borrowed(version) || version->revision != 0 || live != live_pass)
-                return 0;
-        if (live)
-                capture_advance(capture, inheritance->dump_time, capture->journal.dump_clock);
-        else
-                capture_advance(capture, version->begin, capture->identity.timeline);
-
-        /* An earlier daemon may have got this far. */
-        int r = model_subject(&capture->code.model, &fact)
-                        ? 0
-                        : history_read(inheritance->history, version, &function)
-                                  ?: code_inherit(&capture->code, &fact, &function);
-        fact.type = FACT_UNLOAD;
-        return r < 0 || live ? r : model_apply(&capture->code.model, &fact);
+        return found && found->start == version->address &&
+               found->end - found->start == version->size;
 }
 
-/* The parent's gaps need a copy too, and the dump has to hear of the capture's own. */
+static int copy_version(struct inheritance *inheritance, const struct version *version)
+{
+        const struct history *history = inheritance->history;
+        struct code *code = &inheritance->capture->code;
+        bool ended = version->end < history->meta.end, revised = version->revision != 0;
+        struct function function;
+
+        if (!history_is_borrowed(version))
+                return 0;
+        /* The dump has no stubs, as it has no code that has ended. */
+        ended |= version->observed;
+        /* perf has the name all the same, if it saw the fork. */
+        if (ended && !version_is_auxiliary(version))
+                code_note_stale(code, version->address, version->address + version->size);
+
+        /* A whole copy restates it again, since readers ignore records from before its LOAD. */
+        if (revised && (ended || (!inheritance->whole && is_in_model(code, version))))
+                return 0;
+        /* An earlier daemon may have got this far. */
+        if (!revised && (!inheritance->whole || (!ended && is_in_model(code, version))))
+                return 0;
+
+        int r = history_read(history, version, &function);
+        if (r < 0)
+                return r;
+        if (ended)
+                return code_inherit_past(code, version->begin, &function);
+        return code_inherit(code, revised ? SIDECAR_RESTATED : SIDECAR_LOAD, version->begin,
+                            &function);
+}
+
+/* The parent's gaps need a copy too, and the capture's own may have taken inherited functions. */
 static void copy_gaps(struct inheritance *inheritance)
 {
         const struct history *history = inheritance->history;
@@ -191,10 +227,23 @@ static void copy_gaps(struct inheritance *inheritance)
                 const struct gap *gap = &history->timeline.gaps[i];
                 struct fact fact = fact_gap(gap->address, gap->size, gap->begin, gap->begin);
 
-                if (gap->begin < gap->end &&
-                    (gap->begin == history->identity.begin || gap->end >= history->meta.end))
-                        code_lose(code, &fact);
+                if (inheritance->whole && gap->begin == history->identity.begin &&
+                    gap->begin < gap->end)
+                        journal_add_gap(code->journal, &fact);
+                if (gap->end >= history->meta.end)
+                        code_adopt(code, &fact, (struct stored){ 0 });
         }
+        code_review_masks(code);
+}
+
+/* The model could not tell these from moves and patches of inherited code. */
+static void count_unmatched(struct inheritance *inheritance)
+{
+        const struct history *history = inheritance->history;
+
+        journal_count_loss(&inheritance->capture->journal, LOSS_UNMATCHED,
+                           excess_u64(history->timeline.n_unmatched,
+                                      history->meta.losses.counts[LOSS_UNMATCHED]));
 }
 
 /* Returns 1 when all is copied. */
@@ -202,29 +251,31 @@ static int copy_some(struct inheritance *inheritance)
 {
         struct capture *capture = inheritance->capture;
         const struct timeline *timeline = &inheritance->history->timeline;
-        size_t count = timeline->n_versions;
         int r = 0;
 
         if (inheritance->history->parent_missing)
                 return -ENOENT;
 
-        for (; r == 0 && inheritance->next < 2 * count &&
-               writer_pending(&capture->journal.writer) < TURN_BYTES;
-             inheritance->next++)
-                r = copy_version(inheritance, &timeline->versions[inheritance->next % count],
-                                 inheritance->next >= count);
+        while (r == 0 && inheritance->next < timeline->n_versions &&
+               writer_pending(&capture->journal.writer) < TURN_BYTES)
+                r = copy_version(inheritance, &timeline->versions[inheritance->next++]);
 
-        bool complete = r == 0 && inheritance->next == 2 * count;
-        if (complete)
+        bool complete = r == 0 && inheritance->next == timeline->n_versions;
+        bool independent = complete && inheritance->whole && !inheritance->incomplete;
+        if (complete) {
                 copy_gaps(inheritance);
-        if (complete && !inheritance->incomplete)
+                count_unmatched(inheritance);
+        }
+        if (independent)
                 writer_add(&capture->journal.writer, SIDECAR_INHERITED, 0, NULL, 0);
+        else if (complete && inheritance->whole)
+                journal_suspect_loss(&capture->journal);
 
         int committed = capture_commit(capture);
         if (r < 0 || committed < 0)
                 return r < 0 ? r : committed;
-        if (complete && !inheritance->incomplete)
-                quota_keep_parent(&capture->journal.quota, "");
+        if (independent)
+                quota_keep_parent(&capture->journal.quota, NULL);
         return complete;
 }
 
@@ -257,8 +308,10 @@ uint64_t inherit_turn(struct capture *capture)
                 journal_suspect_loss(&capture->journal);
         }
 
-        capture_advance(capture, inheritance->dump_time, capture->journal.dump_clock);
-        capture->lineage.inherited = true;
+        capture->lineage.inherited = inheritance->whole || r < 0;
+        capture->lineage.large = true;
+        capture->code.partial = !inheritance->whole || r < 0;
+        capture->code.missed = false;
         inherit_cancel(capture);
         wake_next(capture->captures, capture->identity.uid);
         return 0;

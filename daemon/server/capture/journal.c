@@ -39,20 +39,22 @@ int journal_create(struct journal *journal, struct identity *identity)
         return 0;
 }
 
+/* The last is the one in use. */
 static void restore_table(struct journal *journal, const struct history *history)
 {
         struct bytes entries = history->files.entries;
+        struct sidecar_entry table = { 0 };
         struct fact gap;
 
-        for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);) {
-                if (entry.type != SIDECAR_GAPS || entry.detail != SIDECAR_GAPS_TABLE ||
-                    entry.body.size != TABLE_GAPS * sizeof(struct sidecar_gap))
-                        continue;
-                journal->table.offset = (uint64_t)(entry.body.data - history->files.sidecar.data);
-                while (sidecar_take_fact(&entry, &gap))
-                        journal_keep_gap(journal, &gap);
-                return;
-        }
+        for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);)
+                if (entry.type == SIDECAR_GAPS && entry.detail == SIDECAR_GAPS_TABLE &&
+                    entry.body.size == TABLE_GAPS * sizeof(struct sidecar_gap))
+                        table = entry;
+        if (table.type != 0)
+                journal->table.offset = reader_locate(&history->files, &table) +
+                                        sizeof(struct sidecar_entry_header);
+        while (sidecar_take_fact(&table, &gap))
+                journal_keep_gap(journal, &gap);
 }
 
 int journal_resume(struct journal *journal, const struct history *history)
@@ -139,13 +141,20 @@ void journal_add_gap(struct journal *journal, const struct fact *gap)
                 sidecar_append_fact(&journal->shared->batch.sidecar, gap, NULL);
 }
 
+int journal_write_gaps(const struct journal *journal, int fd, uint64_t offset)
+{
+        const struct sidecar_gap *gaps = journal->table.gaps;
+
+        return gaps ? io_write_at(fd, gaps, TABLE_GAPS * sizeof(*gaps), offset) : 0;
+}
+
 void journal_save_gaps(struct journal *journal)
 {
         struct gap_table *table = &journal->table;
 
         if (table->changed && table->offset > 0)
-                table->changed = io_write_at(journal->writer.sidecar_fd, table->gaps,
-                                             TABLE_GAPS * sizeof(*table->gaps), table->offset) < 0;
+                table->changed =
+                        journal_write_gaps(journal, journal->writer.sidecar_fd, table->offset) < 0;
 }
 
 void journal_note_text(struct journal *journal, enum sidecar_text key, const char *text)
@@ -205,8 +214,10 @@ static uint64_t tend_table(struct journal *journal)
         struct writer *writer = &journal->writer;
         uint64_t size = table->n_gaps * sizeof(*table->gaps);
 
-        if (table->offset == 0) {
-                writer_add(writer, SIDECAR_GAPS, SIDECAR_GAPS_TABLE, empty, sizeof(empty));
+        if (table->offset == 0 || table->outdated) {
+                table->outdated = false;
+                writer_add(writer, SIDECAR_GAPS, SIDECAR_GAPS_TABLE, table->gaps ?: empty,
+                           sizeof(empty));
                 return writer->sidecar_size + writer->batch->sidecar.size - sizeof(empty);
         }
         if (size > 0 && journal->error == 0 && !quota_is_stopped(&journal->quota) &&
@@ -255,12 +266,9 @@ int journal_commit(struct journal *journal, bool last)
         return r;
 }
 
-bool journal_was_deleted(struct journal *journal)
+bool journal_was_deleted(const struct journal *journal)
 {
         struct stat status;
 
-        if (journal->writer.sidecar_size == journal->size_checked)
-                return false;
-        journal->size_checked = journal->writer.sidecar_size;
         return fstat(journal->writer.sidecar_fd, &status) == 0 && status.st_nlink == 0;
 }

@@ -25,6 +25,7 @@ struct gap_table {
         size_t n_gaps;
         uint64_t offset; /* in the sidecar; 0 until that has one */
         bool changed;
+        bool outdated; /* the next commit makes a new one */
 };
 
 struct journal {
@@ -37,7 +38,6 @@ struct journal {
         uint64_t latest;            /* no fact but a gap is later */
         uint64_t committed;         /* CLOCK_MONOTONIC_COARSE, of the latest attempt */
         uint64_t next_perf_anchor;
-        uint64_t size_checked; /* the sidecar's, when it was last seen to exist */
         struct losses unwritten;
         struct gap_table table;
 };
@@ -73,5 +73,7 @@ int journal_commit(struct journal *journal, bool last);
 /* Call it after each commit, or in place of one that has to wait. */
 void journal_save_gaps(struct journal *journal);
 
-/* It looks only if the sidecar has grown since it last did. */
-bool journal_was_deleted(struct journal *journal);
+/* Writes the table, if it has any gaps, into a copy of the sidecar. */
+int journal_write_gaps(const struct journal *journal, int fd, uint64_t offset);
+
+bool journal_was_deleted(const struct journal *journal);

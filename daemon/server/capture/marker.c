@@ -53,9 +53,12 @@ int marker_open(const struct capture *capture, int fds[MARKERS_MAX])
 
 static bool is_held(const struct capture *capture)
 {
-        if (flock(capture->journal.writer.dump_fd, LOCK_EX | LOCK_NB) < 0)
+        const struct writer *writer = &capture->journal.writer;
+        int fd = writer->marker_fd >= 0 ? writer->marker_fd : writer->dump_fd;
+
+        if (flock(fd, LOCK_EX | LOCK_NB) < 0)
                 return true;
-        flock(capture->journal.writer.dump_fd, LOCK_UN);
+        flock(fd, LOCK_UN);
         return false;
 }
 
@@ -79,7 +82,7 @@ void marker_check_exec(struct capture *capture)
         if (capture_has_ended(capture) || capture->captures->tracker)
                 return;
         TAILQ_FOREACH(stream, &capture->streams, link)
-                if (stream->connection)
+                if (stream->connection && !stream->observer)
                         return;
         if (marker_is_gone(capture))
                 capture_end(capture, END_EXEC, capture_now(capture));

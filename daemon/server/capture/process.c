@@ -70,6 +70,13 @@ bool process_began_after(const struct process *process, uint64_t time)
         return process->start_ticks * tick > time + suspended;
 }
 
+uint64_t process_age(const struct process *process)
+{
+        uint64_t tick = NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
+
+        return excess_u64(now_ns(CLOCK_BOOTTIME), (process->start_ticks + 1) * tick);
+}
+
 static bool same_credentials(const struct proc_credentials *a, const struct proc_credentials *b)
 {
         return a->uid == b->uid && a->gid == b->gid && a->dumpable == b->dumpable;

@@ -22,5 +22,8 @@ void process_deinit(struct process *process);
 /* `time` is CLOCK_MONOTONIC. The answer is no within a tick of the start. */
 bool process_began_after(const struct process *process, uint64_t time);
 
+/* How long ago it began, at least. */
+uint64_t process_age(const struct process *process);
+
 bool process_has_exited(const struct process *process);
 bool process_changed_credentials(const struct process *process);

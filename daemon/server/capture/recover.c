@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "server/capture/inherit.h"
 #include "server/capture/stream.h"
+#include "store/roll.h"
 #include "store/statedir.h"
 
 static int restore_cursor(struct capture *capture, const struct sidecar_entry *entry)
@@ -21,6 +22,7 @@ static int restore_cursor(struct capture *capture, const struct sidecar_entry *e
         capture->code.dump_time = max_u64(capture->code.dump_time, cursor.dump_time);
         stream->last_active = now_ns(CLOCK_MONOTONIC);
         stream->open = entry->detail & SIDECAR_CURSOR_OPEN;
+        stream->observer = entry->detail & SIDECAR_CURSOR_OBSERVER;
         return 0;
 }
 
@@ -36,11 +38,11 @@ static int restore_entry(struct capture *capture, const struct sidecar_entry *en
                 capture->lineage.parent = SIDECAR_BODY(entry, struct sidecar_parent);
                 capture->lineage.parent.id[sizeof(capture->lineage.parent.id) - 1] = '\0';
                 capture->lineage.forked = true;
-                quota_keep_parent(&capture->journal.quota, capture->lineage.parent.id);
+                quota_keep_parent(&capture->journal.quota, &capture->lineage.parent);
                 return 0;
         case SIDECAR_INHERITED:
                 capture->lineage.inherited = true;
-                quota_keep_parent(&capture->journal.quota, "");
+                quota_keep_parent(&capture->journal.quota, NULL);
                 return 0;
         default:
                 return 0;
@@ -93,7 +95,14 @@ static int take_up(struct captures *captures, const struct history *history)
         }
 
         /* Its rings hold stamps from since then. */
-        timekeeper_adopt(captures->journals.timekeeper, &clocks->anchors[clocks->n_anchors - 1]);
+        if (!timekeeper_adopt(captures->journals.timekeeper,
+                              &clocks->anchors[clocks->n_anchors - 1]))
+                capture->era = 0;
+        capture_check_clock(capture);
+        /* The bursts that it restates may have an observer's patches, which are later than the
+         * dump. */
+        if (capture->code.bursts.deadline > 0)
+                capture_advance(capture, history->latest_fact, capture->identity.timeline);
         if (capture_has_dump(capture))
                 inherit_start(capture, timekeeper_convert(captures->journals.timekeeper,
                                                           capture->journal.latest,
@@ -119,7 +128,7 @@ static int seal(struct captures *captures, const struct history *history)
 {
         CLEANUP(writer_deinit) struct writer writer = WRITER_INIT(&captures->journals.batch);
 
-        int r = writer_resume(&writer, history);
+        int r = writer_resume(&writer, history) ?: roll_settle(history->path, &writer);
         if (r == 0 && fchmod(writer.sidecar_fd, STATEDIR_FINISHED_MODE) < 0)
                 r = negative_errno();
         return r;
@@ -129,8 +138,9 @@ static int recover_one(struct captures *captures, const char *path)
 {
         CLEANUP(history_freep) struct history *history = NULL;
         CLEANUP(freep) char *socket = text_escape(captures->socket);
+        struct history_scope scope = { TIME_NEVER, ACCESS_MAP, ACCESS_NONE, .so_far = true };
 
-        int r = socket ? history_open_so_far(path, &history) : -ENOMEM;
+        int r = socket ? history_open_part(path, scope, &history) : -ENOMEM;
         if (r < 0)
                 return r;
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/regions.h"
+#include "base/bisect.h"
+
+#define YOUNG_REGIONS_MAX 256
 
 static enum region_kind kind_of(const struct range *known)
 {
@@ -17,15 +20,17 @@ static void note(struct regions *regions, uint64_t time, uint64_t start, uint64_
                  enum region_kind kind)
 {
         regions->time = max_u64(regions->time, time);
-        journal_note_region(regions->journal,
-                            &(struct fact){ regions->time, start, .size = end - start,
-                                            .type = FACT_REGION, .detail = kind });
+        if (!regions->withheld)
+                journal_note_region(regions->journal,
+                                    &(struct fact){ regions->time, start, .size = end - start,
+                                                    .type = FACT_REGION, .detail = kind });
 }
 
 void regions_note_tracked(struct regions *regions)
 {
-        if (!regions->tracked)
-                writer_note(&regions->journal->writer, SIDECAR_TRACKED, 0, NULL, 0);
+        if (regions->tracked || regions->withheld)
+                return;
+        writer_note(&regions->journal->writer, SIDECAR_TRACKED, 0, NULL, 0);
         regions->tracked = true;
 }
 
@@ -48,14 +53,38 @@ int regions_restore(struct regions *regions, const struct history *history)
         return r;
 }
 
+static void note_all(struct regions *regions)
+{
+        const struct range *known;
+
+        RANGEMAP_FOREACH(known, &regions->known)
+                if (kind_of(known) != REGION_NONE)
+                        note(regions, 0, known->start, known->end, kind_of(known));
+}
+
 void regions_copy(struct regions *heir, const struct regions *regions)
 {
-        for (const struct range *known = rangemap_next(&regions->known, 0); known;
-             known = rangemap_next(&regions->known, known->end)) {
+        const struct range *known;
+        size_t count = 0;
+
+        RANGEMAP_FOREACH(known, &regions->known) {
                 remember(heir, &heir->known, *known);
-                if (kind_of(known) != REGION_NONE)
-                        note(heir, 0, known->start, known->end, kind_of(known));
+                count += kind_of(known) != REGION_NONE;
         }
+        heir->young = true;
+        heir->withheld = count > YOUNG_REGIONS_MAX;
+        note_all(heir);
+}
+
+void regions_mature(struct regions *regions)
+{
+        regions->young = false;
+        if (!regions->withheld)
+                return;
+        regions->withheld = false;
+        regions_note_tracked(regions);
+        note(regions, 0, 0, UINT64_MAX, REGION_NONE);
+        note_all(regions);
 }
 
 bool regions_have_backing(const struct regions *regions, uint64_t start, uint64_t end,
@@ -87,16 +116,8 @@ void regions_cut(struct regions *regions, uint64_t time, uint64_t start, uint64_
 /* The first mapping that ends above `address`, or NULL. */
 static const struct mapping *next_mapping(const struct snapshot *snapshot, uint64_t address)
 {
-        size_t low = 0, high = snapshot->n_mappings;
+        size_t low = BISECT(i, snapshot->n_mappings, snapshot->mappings[i].end <= address);
 
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (snapshot->mappings[middle].end <= address)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
         return low < snapshot->n_mappings ? &snapshot->mappings[low] : NULL;
 }
 
@@ -106,6 +127,11 @@ void regions_apply_snapshot(struct regions *regions, const struct snapshot *snap
 {
         struct rangemap next = { 0 };
         const struct range *known;
+        size_t count = 0;
+
+        for (size_t i = 0; regions->young && i < snapshot->n_mappings; i++)
+                count += snapshot->mappings[i].kind != REGION_NONE;
+        regions->withheld |= count > YOUNG_REGIONS_MAX;
 
         for (uint64_t start = 0, end; (known = rangemap_next(&regions->known, start));
              start = end) {

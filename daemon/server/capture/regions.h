@@ -16,6 +16,8 @@ struct regions {
         uint64_t unwatched;    /* since then no daemon saw the process, until the first snapshot */
         bool from_snapshot;
         bool tracked;
+        bool young;    /* of a child that may yet be short-lived */
+        bool withheld; /* a young one has too many to store, so the files lag behind */
 };
 
 void regions_note_tracked(struct regions *regions);
@@ -23,6 +25,9 @@ void regions_note_tracked(struct regions *regions);
 /* Takes up what an earlier daemon recorded. */
 int regions_restore(struct regions *regions, const struct history *history);
 void regions_copy(struct regions *heir, const struct regions *regions);
+
+/* Stores what was withheld. */
+void regions_mature(struct regions *regions);
 
 static inline bool regions_may_have(const struct regions *regions, uint64_t start, uint64_t end)
 {

@@ -57,6 +57,7 @@ struct source {
 struct connection {
         /* Tells the client why, unless that is NULL, and frees the connection. */
         void (*dismiss)(struct connection *connection, int error, const char *why);
+        bool (*has_hung_up)(const struct connection *connection);
 };
 
 struct stream {
@@ -66,6 +67,7 @@ struct stream {
         struct source *source;         /* NULL while no record can come */
         enum clock_kind stamp_clock;   /* the one that the client was told to use */
         uint64_t last_active;          /* CLOCK_MONOTONIC */
+        bool observer; /* its records are from outside the process; see intake/observation.h */
 
         struct sidecar_cursor cursor;
         bool open;  /* it has, or had, a memfd in which more may lie */

@@ -30,7 +30,7 @@ static void free_source(struct stream *stream)
         stream->source = NULL;
 }
 
-static void stream_free(struct stream *stream)
+void stream_free(struct stream *stream)
 {
         if (stream->connection)
                 stream->connection->dismiss(stream->connection, 0, NULL);
@@ -167,7 +167,8 @@ void stream_move(struct stream *stream, struct capture *successor)
 
 void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t count, int error)
 {
-        journal_count_loss(&stream->capture->journal, reason, count);
+        if (!stream->observer)
+                journal_count_loss(&stream->capture->journal, reason, count);
         stream->discarded += count;
         stream->discard_error = error;
 }
@@ -185,13 +186,24 @@ void stream_lose_track(struct stream *stream, uint64_t until)
         capture_defer(stream->capture, &gap, false);
 }
 
+bool streams_have_client(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (!stream->observer)
+                        return true;
+        return capture->image.token != 0;
+}
+
 bool stream_date(const struct stream *stream, uint64_t *time, unsigned clock)
 {
         struct capture *capture = stream->capture;
 
         if ((clock != CLOCK_KIND_MONOTONIC && clock != CLOCK_KIND_COUNTER) ||
             !timekeeper_admit(capture_timekeeper(capture), time, clock,
-                              capture->process.monotonic_offset))
+                              stream->observer ? 0 : capture->process.monotonic_offset) ||
+            capture_has_lost_clock(capture))
                 return false;
 
         /* Whatever an heir reports comes after the code that it inherited. */

@@ -10,6 +10,7 @@ int stream_new(struct capture *capture, uint64_t id, struct stream **ret_stream)
 struct stream *stream_find(struct capture *capture, uint64_t id);
 
 /* With their connections and sources. */
+void stream_free(struct stream *stream);
 void streams_free(struct capture *capture);
 
 /* For a source with a memfd, before it is attached. -EDQUOT: the user has too many. */
@@ -28,11 +29,14 @@ void stream_close(struct stream *stream);
 /* Hands the stream to the capture that succeeds its own. */
 void stream_move(struct stream *stream, struct capture *successor);
 
-/* Counts records as lost, and has the client told. */
+/* Counts records as lost, and has the client told. An observer's are no loss of the process's. */
 void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t count, int error);
 
 /* Records of which nothing is known were lost after its latest one, and by `until` if not 0. */
 void stream_lose_track(struct stream *stream, uint64_t until);
+
+/* Whether any but an observer has said hello. */
+bool streams_have_client(const struct capture *capture);
 
 /* Puts a client's stamp on the timeline. False if it is no time, or lies in the future. */
 bool stream_date(const struct stream *stream, uint64_t *time, unsigned clock);

@@ -16,6 +16,7 @@ void timekeeper_init(struct timekeeper *keeper, const struct counter_facts *coun
         keeper->counter = *counter;
         keeper->timeline = counter->invariant ? CLOCK_KIND_COUNTER : CLOCK_KIND_MONOTONIC;
         keeper->read_clocks = read_clocks;
+        keeper->era = 1;
         keeper->monotonic_offset = proc_monotonic_offset(getpid());
         keeper->map = (struct clock_map){ .anchors = keeper->anchors, .counter_hz = counter->hz };
         timekeeper_choose_clock(keeper, CLOCK_KIND_NONE);
@@ -99,8 +100,9 @@ const struct anchor *timekeeper_anchor(struct timekeeper *keeper)
 
                 if (elapsed(newest, &now, CLOCK_KIND_MONOTONIC) < SKEW_MAX)
                         return newest;
+                keeper->former = *newest;
+                keeper->era++;
                 map->n_anchors = 0;
-                keeper->counter_was_reset = true; /* by a suspend */
         }
         if (map->n_anchors == 0)
                 keeper->first = now;
@@ -113,7 +115,7 @@ const struct anchor *timekeeper_anchor(struct timekeeper *keeper)
         return &map->anchors[map->n_anchors++];
 }
 
-void timekeeper_adopt(struct timekeeper *keeper, const struct anchor *anchor)
+bool timekeeper_adopt(struct timekeeper *keeper, const struct anchor *anchor)
 {
         struct anchor *anchors = keeper->anchors;
         size_t position = 0;
@@ -123,11 +125,12 @@ void timekeeper_adopt(struct timekeeper *keeper, const struct anchor *anchor)
         while (position < keeper->map.n_anchors && follows(anchor, &anchors[position]))
                 position++;
         if (position == keeper->map.n_anchors || !follows(&anchors[position], anchor))
-                return;
+                return !is_later(anchor, timekeeper_anchor(keeper), CLOCK_KIND_COUNTER);
 
         memmove(&anchors[position + 1], &anchors[position],
                 (keeper->map.n_anchors++ - position) * sizeof(*anchors));
         anchors[position] = *anchor;
+        return true;
 }
 
 /* The clock's newest reading, which is a fresh one if `time` is past the last anchor. */

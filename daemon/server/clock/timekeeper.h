@@ -20,7 +20,8 @@ struct timekeeper {
         void (*read_clocks)(struct anchor *ret_anchor);
         int64_t monotonic_offset; /* of our own time namespace */
         struct anchor first;      /* the base for measuring the frequency */
-        bool counter_was_reset;   /* for the caller to clear */
+        uint64_t era;             /* from 1; a suspend that resets the counter begins the next */
+        struct anchor former;     /* the last of the era before */
         struct perf_clock perf_clock;
         struct anchor probed_anchor; /* from before the start, for when that clock is refused */
         struct clock_map map;
@@ -41,8 +42,8 @@ static inline uint64_t timekeeper_now(struct timekeeper *keeper, enum clock_kind
         return anchor_get(timekeeper_anchor(keeper), clock);
 }
 
-/* Adds an anchor that an earlier daemon took in this boot. */
-void timekeeper_adopt(struct timekeeper *keeper, const struct anchor *anchor);
+/* Adds an anchor that an earlier daemon took in this boot. False if it is of another era. */
+bool timekeeper_adopt(struct timekeeper *keeper, const struct anchor *anchor);
 
 /*
  * Takes a client's stamp out of its time namespace, and back to now if it is only just ahead. False

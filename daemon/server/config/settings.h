@@ -10,7 +10,7 @@ enum track_mode {
         TRACK_HOST,
 };
 
-/* See docs/limits.md. They are read afresh for each decision, so they may change at any time. */
+/* See docs/reference/limits.md. They are read afresh for each decision, and may change. */
 struct limits {
         uint64_t connections_per_user; /* as many rings, and twice as many live captures */
         uint64_t fragments_per_user;   /* bytes of records that have come in part */

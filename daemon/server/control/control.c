@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/now.h"
+#include "server/control/removal.h"
 #include "server/control/sync.h"
 
 #define REQUEST_TIMEOUT (5 * NS_PER_S)
@@ -13,6 +14,8 @@ struct control {
         TAILQ_ENTRY(control) link;
         struct sync *sync;
         struct vacuum_request vacuum;
+        struct removal *removal;
+        struct charge hold;
         bool asked;
 };
 
@@ -26,6 +29,8 @@ static void control_free(struct control *control)
         TAILQ_REMOVE(&control->controls->all, control, link);
         sync_free(control->sync);
         vacuum_cancel(&control->vacuum);
+        removal_free(control->removal);
+        charge_deinit(&control->hold);
         peer_deinit(&control->peer);
         free(control);
 }
@@ -64,24 +69,44 @@ static void on_synced_for_vacuum(void *userdata, bool caught_up)
         struct control *control = userdata;
 
         sync_free(STEAL(control->sync));
-        vacuum_request(&disk_of(control)->vacuum, &control->vacuum, on_vacuumed, control);
+        vacuum_request(&disk_of(control)->vacuum, &control->vacuum, true, on_vacuumed, control);
+}
+
+static void on_removed(void *userdata, json_object *reply)
+{
+        answer(userdata, reply);
+}
+
+static void on_synced_for_removal(void *userdata, bool caught_up)
+{
+        struct control *control = userdata;
+
+        sync_free(STEAL(control->sync));
+        removal_start(control->removal, on_removed, control);
 }
 
 /* These answer in time, or fail. */
 
-static int on_status(struct control *control)
+static int on_status(struct control *control, struct bytes operands)
 {
         return sync_new(control->controls->clients, &control->peer, on_synced, control,
                         &control->sync);
 }
 
-static int on_vacuum(struct control *control)
+static int on_vacuum(struct control *control, struct bytes operands)
 {
         return sync_new(control->controls->clients, NULL, on_synced_for_vacuum, control,
                         &control->sync);
 }
 
-static int on_track(struct control *control)
+static int on_remove(struct control *control, struct bytes operands)
+{
+        return removal_new(disk_of(control), &control->peer, operands, &control->removal)
+                       ?: sync_new(control->controls->clients, &control->peer,
+                                   on_synced_for_removal, control, &control->sync);
+}
+
+static int on_track(struct control *control, struct bytes operands)
 {
         struct tracker *tracker = control->controls->clients->captures->tracker;
         pid_t pid = control->peer.credentials.pid;
@@ -92,20 +117,32 @@ static int on_track(struct control *control)
         return r;
 }
 
+/* It lasts as long as the connection. */
+static int on_hold(struct control *control, struct bytes operands)
+{
+        return charge_init(&control->hold, &control->peer.loop->users,
+                           control->peer.credentials.uid, RESOURCE_HOLDS, 1, UINT64_MAX)
+                       ?: sd_event_source_set_enabled(control->peer.source, SD_EVENT_ON)
+                       ?: io_send(control->peer.fd, "{}", 2, NULL, 0);
+}
+
 static const struct request {
-        const char *name;
-        int (*handle)(struct control *control);
+        const char *name; /* with a space at its end if operands follow */
+        int (*handle)(struct control *control, struct bytes operands);
 } requests[] = {
-        { "status", on_status },
-        { "track", on_track },
-        { "vacuum", on_vacuum },
+        { "hold", on_hold },   { "remove ", on_remove }, { "status", on_status },
+        { "track", on_track }, { "vacuum", on_vacuum },
 };
 
-static const struct request *find_request(struct bytes message)
+/* Leaves the operands in `message`. */
+static const struct request *take_request(struct bytes *message)
 {
+        const uint8_t *space = memchr(message->data, ' ', message->size);
+        size_t size = space ? (size_t)(space - message->data) + 1 : message->size;
+
         for (size_t i = 0; i < N_ELEMENTS(requests); i++)
-                if (message.size == strlen(requests[i].name) &&
-                    memcmp(message.data, requests[i].name, message.size) == 0)
+                if (size == strlen(requests[i].name) &&
+                    memcmp(message->data, requests[i].name, size) == 0 && bytes_skip(message, size))
                         return &requests[i];
         return NULL;
 }
@@ -118,17 +155,25 @@ static int on_readable(sd_event_source *source, int fd, uint32_t events, void *u
         int r = peer_peek(&control->peer, &message);
         if (r == -EAGAIN)
                 return 0;
+        if (control->asked) {
+                control_free(control);
+                return 0;
+        }
 
-        const struct request *request = r == 0 ? find_request(message) : NULL;
-        if (!request || control->peer.received_fd >= 0) {
+        /* With the request unread, the peer would see a reset in place of the reply. */
+        bool welcome = r == 0 && control->peer.received_fd < 0;
+        if (welcome)
+                peer_consume(&control->peer);
+
+        const struct request *request = welcome ? take_request(&message) : NULL;
+        if (!request) {
                 answer(control, report_error("unknown request"));
                 return 0;
         }
 
-        peer_consume(&control->peer);
         sd_event_source_set_enabled(source, SD_EVENT_OFF);
         control->asked = true;
-        r = request->handle(control);
+        r = request->handle(control, message);
         if (r < 0)
                 answer(control, report_error(strerror(-r)));
         return 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The control socket and its connections, as docs/control.md specifies them. */
+/* The control socket and its connections, as docs/internals/control.md specifies them. */
 #pragma once
 
 #include "server/control/report.h"

@@ -61,7 +61,7 @@ static bool is_private(const struct applicant *applicant)
 /* Within a dumpable process there are no secrets, so a client without a token may join there. */
 static bool may_share_image(const struct capture *capture, uint64_t image)
 {
-        if (capture->image.token == image || !capture_has_dump(capture))
+        if (capture->image.token == image || !streams_have_client(capture))
                 return true;
         return !capture->identity.private && (capture->image.token == 0 || image == 0);
 }
@@ -78,7 +78,7 @@ static bool may_join(const struct applicant *applicant, struct capture *capture)
         if (process->pidfd >= 0 && process->start_ticks != capture->process.start_ticks)
                 return false;
         if (capture_has_ended(capture))
-                return capture->end.reason != END_CREDENTIALS &&
+                return capture->end.reason != END_CREDENTIALS && !capture->end.recorded &&
                        capture_time(capture, applicant->time, CLOCK_KIND_MONOTONIC) <=
                                capture->end.time;
         /* One that is gone may not have been seen to go yet. */
@@ -149,10 +149,10 @@ static int create_capture(struct applicant *applicant, enum clock_kind timeline,
         return 0;
 }
 
-static int give_dump(const struct applicant *applicant, struct capture *capture)
+int admit_give_dump(struct capture *capture, const struct wire_hello *hello, uint64_t time)
 {
-        struct timekeeper *keeper = applicant->captures->journals.timekeeper;
-        enum clock_kind clock = applicant->hello->dump_clock ?: keeper->dump_clock;
+        struct timekeeper *keeper = capture_timekeeper(capture);
+        enum clock_kind clock = hello->dump_clock ?: keeper->dump_clock;
 
         if (capture_has_dump(capture))
                 return 0;
@@ -160,8 +160,7 @@ static int give_dump(const struct applicant *applicant, struct capture *capture)
         int r = journal_create_dump(&capture->journal, &capture->identity, clock);
         if (r < 0)
                 return r;
-        inherit_start(capture,
-                      timekeeper_convert(keeper, applicant->time, CLOCK_KIND_MONOTONIC, clock));
+        inherit_start(capture, timekeeper_convert(keeper, time, CLOCK_KIND_MONOTONIC, clock));
         return 0;
 }
 
@@ -181,6 +180,8 @@ static int admit_new_stream(struct applicant *applicant, struct admission *ret_a
                                          &capture);
         if (r < 0)
                 return r;
+        if (stream_find(capture, hello->stream))
+                return -EEXIST;
 
         if (descends && !capture_has_parent(capture) && !capture_has_dump(capture) &&
             capture->identity.timeline == parent.timeline)
@@ -188,7 +189,7 @@ static int admit_new_stream(struct applicant *applicant, struct admission *ret_a
                               client_time(applicant, hello->fork_time, hello->fork_clock,
                                           parent.timeline));
 
-        r = give_dump(applicant, capture);
+        r = admit_give_dump(capture, hello, applicant->time);
         if (r < 0)
                 return r;
         capture_set_image(capture, hello->image);
@@ -209,7 +210,7 @@ static struct stream *find_stream(const struct applicant *applicant)
              capture; capture = capture_next_of(capture)) {
                 struct stream *stream = stream_find(capture, applicant->hello->stream);
 
-                if (stream && capture->end.reason != END_CREDENTIALS &&
+                if (stream && !stream->observer && capture->end.reason != END_CREDENTIALS &&
                     may_share_image(capture, applicant->hello->image))
                         return stream;
         }

@@ -17,7 +17,10 @@ struct admission {
 
 /*
  * -EAGAIN: the client is to connect again. -EDQUOT: its user has too many captures. -EKEYREJECTED:
- * it needs an image token.
+ * it needs an image token. -EEXIST: its stream is an observer's.
  */
 int admit(struct captures *captures, const struct ucred *peer, const struct wire_hello *hello,
           struct admission *ret_admission);
+
+/* Unless the capture has one. `time` is that of the hello, as CLOCK_MONOTONIC. */
+int admit_give_dump(struct capture *capture, const struct wire_hello *hello, uint64_t time);

@@ -19,7 +19,8 @@ void client_store(struct client *client)
 {
         struct peer *peer = &client->peer;
 
-        if (!peer->stored)
+        /* A dump is read without its connection, whose end has the client come back. */
+        if (!peer->stored && client->lane != LANE_DUMP)
                 peer->stored =
                         fdstore_add(&peer->loop->fdstore, peer->fd, client_name(client).text);
 }
@@ -58,6 +59,11 @@ static void dismiss(struct connection *connection, int error, const char *why)
         client_free(client);
 }
 
+static bool has_hung_up(const struct connection *connection)
+{
+        return peer_has_hung_up(&((const struct client *)connection)->peer);
+}
+
 int client_fail(struct client *client, int error, const char *format, ...)
 {
         va_list arguments;
@@ -92,7 +98,7 @@ struct client *client_new(struct clients *clients, int fd, bool restored,
                 closer_close(loop->jobs, fd, -1, &(struct charge){ 0 });
                 return NULL;
         }
-        *client = (struct client){ .connection = { dismiss }, .clients = clients };
+        *client = (struct client){ .connection = { dismiss, has_hung_up }, .clients = clients };
         TAILQ_INSERT_TAIL(&clients->newcomers, client, link);
 
         int r = peer_init(&client->peer, loop, fd, RESOURCE_CONNECTIONS, on_readable, client);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A connection on the client socket, as docs/protocol.md specifies it. */
+/* A connection on the client socket, as docs/reference/protocol.md specifies it. */
 #pragma once
 
 #include "server/capture/stream.h"

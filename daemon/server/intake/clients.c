@@ -21,6 +21,9 @@ static int on_message(struct client *client, uint32_t type, struct bytes message
         if (client->stream && type != WIRE_WAKE)
                 return -ENOMSG;
         if (client->stream) {
+                /* It has dealt with the welcome, so the marker is in no message any more. */
+                if (client->lane == LANE_DUMP)
+                        marker_notice(client->stream->capture);
                 capture_schedule(client->stream->capture, 0);
                 return 0;
         }
@@ -150,9 +153,9 @@ static struct stream *find_former_stream(const struct client *client)
              capture; capture = capture_next_of(capture))
                 TAILQ_FOREACH(stream, &capture->streams, link)
                         if (stream->cursor.connection == client->peer.inode &&
-                            !stream->connection &&
+                            !stream->connection && !stream->observer &&
                             capture->identity.uid == client->peer.credentials.uid &&
-                            stream->open == (stream->source && stream->source->size > 0))
+                            stream->open == stream_has_memfd(stream))
                                 return stream;
         return NULL;
 }
@@ -168,7 +171,9 @@ static void restore_client(struct clients *clients, int fd)
             !(stream = find_former_stream(client)))
                 return;
 
-        client->lane = stream->open ? LANE_RING : LANE_SOCKET;
+        client->lane = !stream->open              ? LANE_SOCKET
+                       : stream->source->size > 0 ? LANE_RING
+                                                  : LANE_DUMP;
         client_attach(client, stream);
         if (client->lane == LANE_SOCKET && socket_source_attach(client) < 0)
                 client_end(client, -ENOMEM);

@@ -96,6 +96,10 @@ int deliver_bytes(struct stream *stream, struct bytes bytes, const char **ret_ca
         struct record record;
 
         int r = record_parse(bytes, &record, ret_cause);
+        if (r == 0 && record_is_observation(&record)) {
+                *ret_cause = "what only an observer may send";
+                r = -EBADMSG;
+        }
         if (r == 0)
                 return deliver_record(stream, &record, ret_cause);
         deliver_invalid(stream, &record, r);

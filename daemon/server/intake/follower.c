@@ -26,6 +26,7 @@ struct punching {
         struct follower *follower;
         struct dump_header header;
         uint64_t end;
+        uint64_t time; /* of the last record before that */
         bool busy;
 };
 
@@ -40,6 +41,7 @@ struct follower {
         uint64_t goal;             /* the file's size when the round began */
         uint64_t wanted;           /* the size that it needs for a round to get further */
         uint64_t damage;           /* bytes since the last function */
+        uint64_t time;             /* of the latest record, as it is written */
         bool warned;
 
         struct foreign_batch batch;
@@ -84,14 +86,23 @@ static bool has_other_header(int fd, const struct dump_header *known)
         return read_header(fd, &header) && memcmp(&header, known, sizeof(header)) != 0;
 }
 
+/* The bookmark lets a capture that has not seen the start take the dump up. */
 static void punch(struct job *job)
 {
         const struct punching *punching = (struct punching *)job;
         int fd = punching->follower->source.fd;
+        struct foreign_bookmark bookmark = {
+                { DUMP_GAP, sizeof(bookmark), punching->time },
+                { .size = UINT64_MAX, .resume = punching->end },
+        };
 
-        if (!has_other_header(fd, &punching->header))
-                fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HEADER_PAGE,
-                          (off_t)(punching->end - HEADER_PAGE));
+        if (has_other_header(fd, &punching->header))
+                return;
+        if (!(fcntl(fd, F_GETFL) & O_APPEND) && file_size(fd) >= punching->end &&
+            pwrite(fd, &bookmark, sizeof(bookmark), punching->header.size) < 0)
+                return;
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HEADER_PAGE,
+                  (off_t)(punching->end - HEADER_PAGE));
 }
 
 /* Or the process would fill memory with it. The client's memfd says whether that is allowed. */
@@ -143,6 +154,7 @@ static void release_memory(struct follower *follower, uint64_t position)
                 return;
         follower->punching.header = follower->header;
         follower->punching.end = position;
+        follower->punching.time = follower->time;
         if (position > HEADER_PAGE)
                 start_job(follower, punch);
 }
@@ -260,10 +272,15 @@ static void store_item(struct stream *stream, enum foreign_kind kind, struct for
                 warn_once(stream, cause);
 }
 
-static void store_damage(struct stream *stream, struct fact gap)
+static void store_gap(struct stream *stream, struct fact gap)
 {
         enum clock_kind clock = dump_header_clock(&follower_of(stream)->header);
+        uint64_t stamp = gap.time;
         bool dated = gap.time > 0 && stream_date(stream, &gap.time, clock);
+
+        if (dated && timekeeper_admit(capture_timekeeper(stream->capture), &stamp, clock,
+                                      stream->capture->process.monotonic_offset))
+                capture_advance(stream->capture, stamp, clock);
 
         /* Damage before a record that we had is part of a buffer that was written twice. */
         if (dated || !stream_date(stream, &gap.until, clock) || gap.until > stream->latest) {
@@ -271,7 +288,22 @@ static void store_damage(struct stream *stream, struct fact gap)
                 code_lose(&stream->capture->code, &gap);
         }
         journal_suspect_loss(&stream->capture->journal);
-        warn_once(stream, "a damaged or unfinished record");
+}
+
+/* What an earlier reader has freed is not in this capture, which so knows no code from before. */
+static void pass_bookmark(struct stream *stream)
+{
+        struct follower *follower = follower_of(stream);
+        struct foreign_bookmark bookmark;
+
+        if (foreign_read_bookmark(follower->source.fd, &follower->header, follower->goal,
+                                  &bookmark) < 0 ||
+            bookmark.gap.resume <= stream->cursor.position)
+                return;
+
+        store_gap(stream, fact_gap_everywhere(bookmark.record.time, TIME_NEVER));
+        stream->cursor.position = bookmark.gap.resume;
+        stream->dirty = true;
 }
 
 /* Returns whether records can be read now. */
@@ -287,8 +319,10 @@ static bool pass_header(struct stream *stream)
         if (read_header(follower->source.fd, &header) && header.size <= HEADER_PAGE) {
                 follower->header = header;
                 follower->wanted = header.size;
-                if (header.size <= follower->goal)
+                if (header.size <= follower->goal) {
                         stream->cursor.position = header.size;
+                        pass_bookmark(stream);
+                }
                 return false;
         }
         /* A writer that goes on at its old offset after a cut leaves zeros here. */
@@ -353,10 +387,14 @@ static void take_item(struct stream *stream)
         pass_batch(follower, kind, &item);
         size -= follower->unread.size;
         follower->damage = kind == FOREIGN_FUNCTION ? 0 : follower->damage + size;
-        if (kind == FOREIGN_DAMAGE)
-                store_damage(stream, item.gap);
-        else if (kind != FOREIGN_OTHER)
+        if (kind == FOREIGN_DAMAGE) {
+                store_gap(stream, item.gap);
+                warn_once(stream, item.dropped ? "gaps: it had no room for some records"
+                                               : "a damaged or unfinished record");
+        } else if (kind != FOREIGN_OTHER) {
                 store_item(stream, kind, &item);
+                follower->time = item.time;
+        }
         stream->cursor.position += size;
         stream->dirty = true;
 }
@@ -403,6 +441,7 @@ static const struct source_ops ops = { begin, peek, take, rest, has_news, .free 
 int follower_attach(struct stream *stream, int *fd)
 {
         CLEANUP(freep) struct follower *follower = malloc(sizeof(*follower));
+        struct stat status;
 
         if (!follower)
                 return -ENOMEM;
@@ -420,6 +459,12 @@ int follower_attach(struct stream *stream, int *fd)
         if (stream->cursor.position > 0 && !read_header(*fd, &follower->header))
                 stream->cursor.position = 0;
         steal_fd(fd);
+        if (fstat(follower->source.fd, &status) == 0) {
+                follower->goal = (uint64_t)status.st_size;
+                stream->cursor.inode = status.st_ino;
+        }
         stream_attach_source(stream, &STEAL(follower)->source);
+        if (stream->cursor.position > 0)
+                pass_bookmark(stream);
         return 0;
 }

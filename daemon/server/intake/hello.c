@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "server/capture/marker.h"
-#include "server/intake/admit.h"
+#include "server/intake/admit-observer.h"
 #include "server/intake/follower.h"
 #include "server/intake/ring-source.h"
 #include "server/intake/ring.h"
@@ -47,6 +47,11 @@ static int parse_hello(struct client *client, struct bytes message, struct wire_
         client->lane = hello->flags & WIRE_HELLO_RING   ? LANE_RING
                        : hello->flags & WIRE_HELLO_DUMP ? LANE_DUMP
                                                         : LANE_SOCKET;
+        if (hello->flags & WIRE_HELLO_OBSERVER)
+                return client->lane == LANE_SOCKET && !(hello->flags & WIRE_HELLO_PRIVATE)
+                               ? 0
+                               : client_fail(client, -EBADMSG,
+                                             "an observer's hello with other flags");
         if (client->peer.received_fd >= 0 && client->lane == LANE_SOCKET)
                 return client_fail(client, -EBADMSG, "an unexpected descriptor");
         if (client->peer.credentials.pid <= 0)
@@ -66,6 +71,9 @@ static int fail_to_admit(struct client *client, int error)
 {
         if (error == -EAGAIN)
                 return client_fail(client, error, "credentials changed; connect again");
+        if (error == -EEXIST)
+                return client_fail(client, -EBADMSG,
+                                   "the process and an observer cannot share a stream");
         if (error == -EKEYREJECTED)
                 return client_fail(
                         client, error,
@@ -149,7 +157,7 @@ static int send_welcome(struct client *client, bool continues, bool return_ring)
         const struct capture *capture = stream->capture;
         int fds[MARKERS_MAX + 1];
 
-        int n_markers = marker_open(capture, fds);
+        int n_markers = stream->observer ? 0 : marker_open(capture, fds);
         if (n_markers < 0)
                 return fail_to_admit(client, n_markers);
 
@@ -158,7 +166,7 @@ static int send_welcome(struct client *client, bool continues, bool return_ring)
                 .version = WIRE_VERSION,
                 .flags = (continues ? WIRE_WELCOME_CONTINUES : 0) |
                          (return_ring ? WIRE_WELCOME_RING : 0),
-                .offers = WIRE_OFFER_TIMERS,
+                .offers = stream->observer ? 0 : WIRE_OFFER_TIMERS,
                 .stamp_clock = (uint8_t)stream->stamp_clock,
                 .dump_clock = (uint8_t)capture->journal.dump_clock,
                 .n_markers = (uint8_t)n_markers,
@@ -186,17 +194,21 @@ int hello_take(struct client *client, struct bytes message)
         int r = parse_hello(client, message, &hello);
         if (r < 0)
                 return r;
-        r = digest_image(&hello.image);
-        if (r >= 0)
+        if (hello.flags & WIRE_HELLO_OBSERVER)
+                r = admit_observer(client, &hello, &admission);
+        else if ((r = digest_image(&hello.image)) >= 0)
                 r = admit(client->clients->captures, &client->peer.credentials, &hello, &admission);
         if (r < 0)
-                return fail_to_admit(client, r);
+                return client->fault[0] ? r : fail_to_admit(client, r);
 
         struct stream *stream = admission.stream;
+        uint64_t position = stream->cursor.position;
         capture_schedule(stream->capture, 0);
         r = take_source(client, stream, &hello);
         if (r < 0)
                 return r;
+        /* The capture lacks whatever records had to be skipped. */
+        admission.continues &= stream->cursor.position == position;
 
         /* A later daemon must know of the dump and the stream before the client relies on them. */
         client_attach(client, stream);

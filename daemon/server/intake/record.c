@@ -5,6 +5,7 @@
 
 #include "base/macro.h"
 #include "store/dumpfile.h"
+#include "store/inlines.h"
 #include "store/statistics.h"
 #include "store/timers.h"
 
@@ -36,9 +37,12 @@ const char *record_check_load(const struct record *record)
 
         if (function->name.size > WIRE_NAME_MAX)
                 return "a name of more than 64 KiB";
-        if (function->code.size + function->lines.size + record->raw_eh_frame.size >
+        if (function->code.size + function->lines.size + record->raw_eh_frame.size +
+                    function->frame.size + function->links.size + function->inlines.size >
             WIRE_FUNCTION_MAX)
                 return "a function of more than 64 MiB with its tables";
+        if (function->bytecode && function->observed)
+                return "a stub that is bytecode";
         return check_code(function);
 }
 
@@ -60,6 +64,22 @@ static const char *parse_section(uint32_t type, struct bytes data, struct record
         case WIRE_SECTION_STATISTICS:
                 bytes_take(&data, min_u64(data.size, STATISTICS_SIZE_MAX),
                            &record->function.statistics);
+                return NULL;
+        case WIRE_SECTION_OBSERVED:
+                record->function.observed = true;
+                record->function.overhang = data;
+                return data.size > WIRE_OVERHANG_MAX ? "more than 15 bytes of overhang" : NULL;
+        case WIRE_SECTION_FRAME:
+                record->function.frame = data;
+                return data.size > WIRE_FRAME_MAX ? "a frame section of more than 64 KiB" : NULL;
+        case WIRE_SECTION_LINKS:
+                record->function.links = data;
+                return data.size > WIRE_LINKS_MAX ? "a section of links of more than 64 KiB" : NULL;
+        case WIRE_SECTION_INLINES:
+                record->function.inlines = data;
+                return inlines_check(data);
+        case WIRE_SECTION_BYTECODE:
+                record->function.bytecode = true;
                 return NULL;
         default:
                 return NULL;
@@ -109,6 +129,12 @@ static const char *parse_body(struct bytes body, struct record *record)
         case WIRE_RECORD_TIMERS:
                 record->timers = body;
                 return timer_table_check(&record->timers);
+        case WIRE_RECORD_WINDOW:
+        case WIRE_RECORD_WATCHED:
+                if (!bytes_read(&body, &record->span, sizeof(record->span)))
+                        return "a span that is cut short";
+                return record->span.until < record->time ? "a span that ends before it begins"
+                                                         : NULL;
         default:
                 return NULL;
         }
@@ -128,7 +154,7 @@ int record_parse(struct bytes bytes, struct record *ret_record, const char **ret
 
         if (header.size != bytes.size || !bytes_skip(&bytes, sizeof(header)))
                 *ret_cause = "a size that does not match";
-        else if (header.type < WIRE_RECORD_LOAD || header.type > WIRE_RECORD_TIMERS)
+        else if (header.type < WIRE_RECORD_LOAD || header.type > WIRE_RECORD_WATCHED)
                 return -EOPNOTSUPP;
         else if (header.clock != WIRE_CLOCK_MONOTONIC && header.clock != WIRE_CLOCK_COUNTER)
                 *ret_cause = "an unknown clock";

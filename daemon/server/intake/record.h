@@ -14,8 +14,9 @@ struct record {
 
         /* All types have the address. A patch has its bytes as the code. */
         struct function function;
-        uint64_t target;     /* of a move */
-        struct bytes timers; /* their table */
+        uint64_t target;       /* of a move */
+        struct bytes timers;   /* their table */
+        struct wire_span span; /* of a window, or of a time that was watched */
 
         struct bytes raw_eh_frame;
         uint64_t raw_eh_frame_address;
@@ -26,6 +27,13 @@ struct record {
  * record then has as much as could be read.
  */
 int record_parse(struct bytes bytes, struct record *ret_record, const char **ret_cause);
+
+/* Whether it is of a kind that only an observer may send. */
+static inline bool record_is_observation(const struct record *record)
+{
+        return record->type == WIRE_RECORD_WINDOW || record->type == WIRE_RECORD_WATCHED ||
+               record->function.observed;
+}
 
 /* The limit that a load breaks, or NULL. */
 const char *record_check_load(const struct record *record);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/intake/ring-source.h"
 
+#include <sys/stat.h>
+
 #include "base/now.h"
 #include "base/text.h"
 #include "server/intake/deliver.h"
@@ -240,6 +242,7 @@ int ring_source_attach(struct stream *stream, int *fd, uint32_t size)
 {
         CLEANUP(freep) struct ring_source *source = malloc(sizeof(*source));
         struct sidecar_cursor *cursor = &stream->cursor;
+        struct stat status;
 
         if (!source)
                 return -ENOMEM;
@@ -252,13 +255,18 @@ int ring_source_attach(struct stream *stream, int *fd, uint32_t size)
                 charge_deinit(&source->source.charge);
                 return r;
         }
-        steal_fd(fd);
+        cursor->inode = fstat(steal_fd(fd), &status) == 0 ? status.st_ino : 0;
+        cursor->ring_size = size;
 
-        /* Behind the cursor, a daemon died just after a commit. Ahead, it could not commit. */
+        /*
+         * Behind the cursor, a daemon died just after a commit. Ahead, it could not commit, or
+         * another daemon has read the ring meanwhile.
+         */
         const struct wire_ring *shared = source->ring.shared;
         source->published = shared->tail;
         if (source->published > cursor->position && stream->open) {
                 journal_suspect_loss(&stream->capture->journal);
+                stream_lose_track(stream, 0);
         } else if (source->published > cursor->position) {
                 /* It has served another capture, and is to send this one all its code again. */
                 cursor->dropped_stalled = shared->dropped_stalled;

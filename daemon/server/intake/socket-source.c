@@ -5,6 +5,7 @@
 
 #include "base/io.h"
 #include "server/intake/deliver.h"
+#include "server/intake/observation.h"
 
 struct socket_source {
         struct source source; /* its charge is for the partial record */
@@ -40,6 +41,8 @@ static void lose_unfinished(struct stream *stream, struct bytes start)
                 struct wire_load load;
         } head;
 
+        if (stream->observer)
+                return;
         bytes_read_padded(start, &head, sizeof(head));
         uint64_t time = record_time(stream, start) ?: stream->latest + 1;
         uint64_t size = head.header.type == WIRE_RECORD_LOAD    ? head.load.code_size
@@ -63,7 +66,8 @@ static int store(struct client *client, uint64_t sequence, struct bytes record)
                 uint64_t until = record_time(stream, record) ?: capture_now(stream->capture);
                 struct fact gap = fact_gap_everywhere(min_u64(stream->latest + 1, until), until);
 
-                code_lose(&stream->capture->code, &gap);
+                if (!stream->observer)
+                        code_lose(&stream->capture->code, &gap);
                 stream_discard(stream, LOSS_INTERRUPTED, min_u64(sequence - expected, UINT32_MAX),
                                -EPIPE);
         }
@@ -71,8 +75,10 @@ static int store(struct client *client, uint64_t sequence, struct bytes record)
         stream->cursor.position = sequence + 1;
         stream->interrupted = false;
         stream->dirty = true;
-        int r = deliver_bytes(stream, record, &fault);
-        capture_commit(stream->capture);
+        int r = (stream->observer ? observation_deliver : deliver_bytes)(stream, record, &fault);
+        /* An observer sends bursts, and can send again what a daemon has died with. */
+        if (!stream->observer)
+                capture_commit(stream->capture);
         return r < 0 ? client_fail(client, r, "a record with %s", fault) : 0;
 }
 
@@ -83,8 +89,9 @@ static int begin_partial(struct client *client, uint64_t sequence, uint32_t size
         uint64_t limit = loop->limits->fragments_per_user;
 
         source->partial_sequence = sequence;
-        int r = charge_init(&source->source.charge, &loop->users, client->peer.credentials.uid,
-                            RESOURCE_FRAGMENT_BYTES, size, limit);
+        int r = charge_init(&source->source.charge, &loop->users,
+                            client->stream->capture->identity.uid, RESOURCE_FRAGMENT_BYTES, size,
+                            limit);
         if (r < 0)
                 return client_fail(client, r,
                                    "its user's unfinished records would pass the limit of %" PRIu64
@@ -151,6 +158,10 @@ static int on_fragment(struct client *client, struct bytes message)
 static int on_flush(struct client *client)
 {
         const struct stream *stream = client->stream;
+
+        if (stream->observer)
+                capture_commit(stream->capture);
+
         struct wire_flushed flushed = {
                 .type = WIRE_FLUSHED,
                 .error = (uint32_t)-stream->discard_error,
@@ -179,7 +190,7 @@ static bool begin(struct stream *stream, uint64_t now)
         const struct peer *peer = &client_of(stream)->peer;
 
         /* Nothing more can be queued then. */
-        if (capture_has_ended(stream->capture))
+        if (capture_has_ended(stream->capture) && !stream->observer)
                 shutdown(peer->fd, SHUT_RD);
         source_of(stream)->unread = peer_input_size(peer);
         return source_of(stream)->unread > 0;
@@ -194,6 +205,9 @@ static uint64_t peek(struct stream *stream, uint64_t now)
 
         if (source_of(stream)->unread == 0)
                 return TIME_NEVER;
+        /* Its records are late in any case, so the process's own go first. */
+        if (stream->observer)
+                return stream->capture->schedule.horizon;
         if (recv(client_of(stream)->peer.fd, &head, sizeof(head), MSG_PEEK) <
                     (ssize_t)sizeof(head) ||
             head.fragment.type != WIRE_FRAGMENT || head.fragment.offset > 0)
@@ -216,7 +230,7 @@ static uint64_t take(struct stream *stream)
 
 static uint64_t rest(struct stream *stream, uint64_t now, enum progress progress)
 {
-        if (progress == PROGRESS_ROUND)
+        if (progress == PROGRESS_ROUND || (progress == PROGRESS_LAST && stream->observer))
                 sd_event_source_set_enabled(client_of(stream)->peer.source, SD_EVENT_ON);
         return TIME_NEVER;
 }
@@ -231,7 +245,7 @@ static void free_source(struct stream *stream, bool handed_over)
         struct socket_source *source = source_of(stream);
 
         if (source->partial.size > 0 && source->partial_sequence >= stream->cursor.position) {
-                stream->interrupted = true;
+                stream->interrupted = !stream->observer;
                 lose_unfinished(stream, buffer_bytes(&source->partial));
         }
         buffer_deinit(&source->partial);
@@ -254,11 +268,18 @@ int socket_source_attach(struct client *client)
 
 void socket_source_wake(struct client *client)
 {
+        struct capture *capture = client->stream->capture;
+
         /* With no bytes to read, it has hung up or sent an empty message. Either is its end. */
         if (!has_news(client->stream)) {
+                bool observer = client->stream->observer;
+
                 take(client->stream);
+                /* A record may have come just now. */
+                if (observer)
+                        capture_commit(capture);
                 return;
         }
         sd_event_source_set_enabled(client->peer.source, SD_EVENT_OFF);
-        capture_schedule(client->stream->capture, 0);
+        capture_schedule(capture, 0);
 }

@@ -5,11 +5,15 @@
 #include "server/capture/credentials.h"
 #include "server/capture/inherit.h"
 #include "server/capture/marker.h"
+#include "server/capture/upkeep.h"
 #include "server/intake/clients.h"
 
-/* A turn takes up no further record after so many bytes, read or written, or after this long. */
+/* A turn takes up no further record after reading so many bytes, or after this long. */
 #define TURN_BYTES (256 * KIB)
 #define TURN_TIME (5 * NS_PER_MS)
+
+/* How long after its end a capture stays open for its observers. */
+#define OBSERVER_WAIT (10 * NS_PER_S)
 
 #define CONFIRM_INTERVAL (600 * NS_PER_S)
 
@@ -21,6 +25,7 @@ static void begin_round(struct capture *capture, struct clients *clients)
         bool has_records = false;
 
         schedule->horizon = capture_now(capture);
+        capture_check_clock(capture);
 
         /* The tracker lets events gather, but an unmap must not come after later records. */
         if (capture->captures->tracker)
@@ -68,13 +73,15 @@ static int merge(struct capture *capture, uint64_t now)
                         if (stream->next < time)
                                 time = (earliest = stream)->next;
                 }
+                if (writer_pending(&capture->journal.writer) >= capture->journal.quota.turn_bytes &&
+                    n_taken > 0)
+                        return 0;
                 if (time > horizon)
                         return 1;
 
                 /* The bytes bound a record from a memfd, so most need no look at the clock. */
                 bool bounded = earliest && stream_has_memfd(earliest) && n_taken % 64 != 0;
                 if (bytes_read >= TURN_BYTES ||
-                    writer_pending(&capture->journal.writer) >= TURN_BYTES ||
                     (!bounded && now_ns(CLOCK_MONOTONIC) - now > TURN_TIME))
                         return 0;
 
@@ -99,17 +106,40 @@ static uint64_t rest(struct capture *capture, uint64_t now, enum progress progre
         return delay;
 }
 
+/* How much longer the capture stays open, at most. */
+static uint64_t time_for_observers(const struct capture *capture)
+{
+        bool awaited = capture_is_observed(capture);
+        const struct stream *stream;
+
+        if (capture->end.reason != END_EXIT && capture->end.reason != END_EXEC)
+                return 0;
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                awaited |= stream->observer && stream_has_news(stream);
+        return awaited ? excess_u64(capture->end.noticed + OBSERVER_WAIT, now_ns(CLOCK_MONOTONIC))
+                       : 0;
+}
+
 static void finish(struct capture *capture)
 {
-        struct stream *stream;
+        uint64_t wait = time_for_observers(capture);
+        struct stream *stream, *next;
 
         TAILQ_FOREACH(stream, &capture->streams, link)
-                stream_close(stream);
+                if (wait == 0 || !stream->observer)
+                        stream_close(stream);
         while (capture->schedule.backlog.n_items > 0)
                 capture_store_deferred(capture, false);
-        if (capture_finish(capture) < 0)
+        if (capture_record_end(capture) < 0)
                 return;
-        streams_free(capture);
+        TAILQ_FOREACH_SAFE(stream, &capture->streams, link, next)
+                if (wait == 0 || !stream->observer)
+                        stream_free(stream);
+        if (wait > 0) {
+                capture_schedule(capture, wait);
+                return;
+        }
+        capture_finish(capture);
         capture_free(capture);
 }
 
@@ -117,6 +147,11 @@ void turn_take(struct capture *capture, void *userdata)
 {
         struct schedule *schedule = &capture->schedule;
 
+        if (!capture->lineage.inheritance) {
+                upkeep_tend(capture);
+                if (capture->journal.quota.turn_bytes == 0)
+                        return;
+        }
         if (!capture->lineage.inheritance && schedule->round == 0)
                 begin_round(capture, userdata);
         if (capture->lineage.inheritance) {
@@ -127,11 +162,18 @@ void turn_take(struct capture *capture, void *userdata)
 
         uint64_t now = now_ns(CLOCK_MONOTONIC);
         int r = merge(capture, now);
-        enum progress progress = r <= 0                       ? PROGRESS_PARTIAL
-                                 : capture_is_ending(capture) ? PROGRESS_LAST
-                                                              : PROGRESS_ROUND;
-
         capture_commit(capture);
+        if (!capture->end.recorded)
+                inherit_review(capture);
+        if (capture->lineage.inheritance)
+                r = 0;
+        else
+                upkeep_tend(capture);
+
+        enum progress progress = r <= 0 ? PROGRESS_PARTIAL
+                                 : capture_is_ending(capture) && !capture->upkeep.task
+                                         ? PROGRESS_LAST
+                                         : PROGRESS_ROUND;
         capture_schedule(capture, rest(capture, now, progress));
         if (progress != PROGRESS_PARTIAL) {
                 schedule->caught_up = max_u64(schedule->caught_up, schedule->round);
@@ -148,6 +190,7 @@ void turn_take(struct capture *capture, void *userdata)
 
 void turn_tick(struct capture *capture)
 {
+        capture_check_clock(capture);
         marker_check_exec(capture);
 
         /* Its clients then connect again, get a new capture, and are told to resend their code. */
@@ -161,6 +204,8 @@ void turn_tick(struct capture *capture)
                 capture_confirm(capture);
 
         bool was_stopped = quota_is_stopped(&capture->journal.quota);
+        if (!capture->lineage.inheritance)
+                upkeep_tend(capture);
         quota_review(&capture->journal.quota);
         if (capture_has_work(capture) || was_stopped != quota_is_stopped(&capture->journal.quota))
                 capture_schedule(capture, 0);

@@ -17,10 +17,7 @@ static struct capture *create(struct captures *captures, struct process *process
                           "pid %d is not captured: uid %u has reached a limit on live captures "
                           "or disk use",
                           process->pid, process->credentials.uid);
-        if (r < 0)
-                return NULL;
-        regions_note_tracked(&capture->regions);
-        return capture;
+        return r < 0 ? NULL : capture;
 }
 
 static bool inspect(struct captures *captures, struct process *process, pid_t pid, uint64_t time)
@@ -52,6 +49,7 @@ static void on_forked(void *userdata, pid_t parent_pid, pid_t pid, uint64_t time
         if (!child)
                 return;
         inherit_from_fork(child, parent);
+        regions_note_tracked(&child->regions);
         capture_schedule(child, 0);
 }
 

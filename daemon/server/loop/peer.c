@@ -46,7 +46,23 @@ void peer_deinit(struct peer *peer)
                 peer->loop->jobs, steal_fd(&peer->fd), steal_fd(&peer->received_fd), &peer->charge);
 }
 
-static bool has_hung_up(const struct peer *peer)
+int peer_charge(struct peer *peer, uid_t uid)
+{
+        struct charge charge;
+
+        if (uid == peer->credentials.uid)
+                return 0;
+
+        int r = charge_init(&charge, &peer->loop->users, uid, peer->charge.resource, 1,
+                            peer->loop->limits->connections_per_user);
+        if (r < 0)
+                return r;
+        charge_deinit(&peer->charge);
+        peer->charge = charge;
+        return 0;
+}
+
+bool peer_has_hung_up(const struct peer *peer)
 {
         return poll(&(struct pollfd){ .fd = peer->fd, .events = POLLRDHUP }, 1, 0) != 0;
 }
@@ -79,7 +95,7 @@ int peer_peek(struct peer *peer, struct bytes *ret_message)
                 return -EMSGSIZE;
         *ret_message = (struct bytes){ message, (size_t)n };
         /* An empty message reads like the end of the connection. */
-        return n == 0 && has_hung_up(peer) ? -EPIPE : 0;
+        return n == 0 && peer_has_hung_up(peer) ? -EPIPE : 0;
 }
 
 void peer_consume(struct peer *peer)

@@ -35,5 +35,10 @@ void peer_deinit(struct peer *peer);
 int peer_peek(struct peer *peer, struct bytes *ret_message);
 void peer_consume(struct peer *peer);
 
+/* From now on the connection counts against this user. Fails as peer_init() does. */
+int peer_charge(struct peer *peer, uid_t uid);
+
+bool peer_has_hung_up(const struct peer *peer);
+
 /* Of all the messages that wait. */
 size_t peer_input_size(const struct peer *peer);

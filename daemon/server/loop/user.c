@@ -47,6 +47,13 @@ int charge_init(struct charge *charge, struct users *users, uid_t uid, enum reso
         return 0;
 }
 
+uint64_t user_held(const struct users *users, uid_t uid, enum resource resource)
+{
+        struct user **found = tfind(&(struct user){ .uid = uid }, &users->tree, compare_users);
+
+        return found ? (*found)->held[resource] : 0;
+}
+
 void charge_deinit(struct charge *charge)
 {
         struct user *user = charge->user;

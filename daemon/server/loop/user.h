@@ -12,6 +12,8 @@ enum resource {
         RESOURCE_CAPTURES,
         RESOURCE_FRAGMENT_BYTES,
         RESOURCE_INHERITANCES,
+        RESOURCE_TASKS,
+        RESOURCE_HOLDS,
         RESOURCE_COUNT,
 };
 
@@ -31,6 +33,8 @@ struct charge {
 int charge_init(struct charge *charge, struct users *users, uid_t uid, enum resource resource,
                 uint64_t amount, uint64_t limit);
 void charge_deinit(struct charge *charge);
+
+uint64_t user_held(const struct users *users, uid_t uid, enum resource resource);
 
 static inline struct charge charge_steal(struct charge *charge)
 {

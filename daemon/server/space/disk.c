@@ -132,6 +132,16 @@ static bool is_short(struct shortage shortage)
         return shortage.share > 0 || shortage.use > 0 || shortage.free > 0;
 }
 
+uint64_t disk_room(const struct disk *disk, const struct account *user)
+{
+        const struct account *all = &disk->ledger.total;
+        struct disk_limits limits = disk_limits(disk);
+
+        return min_u64(min_u64(excess_u64(limits.user_use, user->used - user->reclaimable),
+                               excess_u64(limits.use, all->used - all->reclaimable)),
+                       excess_u64(soon_available(disk) + all->reclaimable, limits.keep_free));
+}
+
 bool disk_has_room(const struct disk *disk, const struct account *user, uint64_t more)
 {
         return !is_short(find_shortage(disk, user, more));
@@ -141,6 +151,12 @@ static void evict_for_all(struct disk *disk, uint64_t more)
 {
         evict(disk, NULL, find_shortage(disk, NULL, more).use);
         evict(disk, NULL, find_shortage(disk, NULL, more).free);
+}
+
+/* Live captures roll within a second of a limit being reached. */
+static uint64_t freeable(const struct account *account)
+{
+        return account ? account->reclaimable + account->droppable : 0;
 }
 
 int disk_make_room(struct disk *disk, uid_t uid, uint64_t more, const char **ret_limit)
@@ -156,12 +172,12 @@ int disk_make_room(struct disk *disk, uid_t uid, uint64_t more, const char **ret
         if (!is_short(shortage))
                 return 0;
 
-        bool over_share = shortage.share > (user ? user->reclaimable : 0);
-        if (over_share || shortage.use > disk->ledger.total.reclaimable) {
+        bool over_share = shortage.share > freeable(user);
+        if (over_share || shortage.use > freeable(&disk->ledger.total)) {
                 *ret_limit = over_share ? "max-user-use" : "max-use";
                 return -EDQUOT;
         }
-        if (shortage.free > disk->ledger.total.reclaimable) {
+        if (shortage.free > freeable(&disk->ledger.total)) {
                 *ret_limit = "keep-free";
                 return -ENOSPC;
         }
@@ -171,16 +187,21 @@ int disk_make_room(struct disk *disk, uid_t uid, uint64_t more, const char **ret
 
         /* A parent may turn out to be needed by another user's capture. */
         *ret_limit = "max-user-use";
-        return find_shortage(disk, ledger_account(&disk->ledger, uid), more).share > 0 ? -EDQUOT
-                                                                                       : 0;
+        user = ledger_account(&disk->ledger, uid);
+        return find_shortage(disk, user, more).share > (user ? user->droppable : 0) ? -EDQUOT : 0;
+}
+
+static bool has_expired(const struct disk *disk, const struct item *item)
+{
+        uint64_t age = disk->loop->limits->age;
+
+        return item->status.end == ITEM_END_REMOVED || (age > 0 && is_older(item, age));
 }
 
 void disk_tick(struct disk *disk)
 {
-        uint64_t age = disk->loop->limits->age;
-
         for (struct item *oldest;
-             age > 0 && (oldest = TAILQ_FIRST(&disk->ledger.total.queue)) && is_older(oldest, age);)
+             (oldest = TAILQ_FIRST(&disk->ledger.total.queue)) && has_expired(disk, oldest);)
                 vacuum_evict(&disk->vacuum, oldest);
 
         disk_measure(disk);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The limits on the disk use of all captures and of each user's, as docs/limits.md states them.
- * Each decision is made at once, from the ledger; the captures that give way are removed a moment
- * later.
+ * The limits on the disk use of all captures and of each user's, as docs/reference/limits.md states
+ * them. Each decision is made at once, from the ledger; the captures that give way are removed a
+ * moment later.
  */
 #pragma once
 
@@ -48,6 +48,9 @@ void disk_measure(struct disk *disk);
 /* Both remove what is too old or too much. Only the second looks at every user's share. */
 void disk_tick(struct disk *disk);
 void disk_enforce_all(struct disk *disk);
+
+/* How much more the user may store, if finished captures give way. */
+uint64_t disk_room(const struct disk *disk, const struct account *user);
 
 /* Without removing anything. */
 bool disk_has_room(const struct disk *disk, const struct account *user, uint64_t more);

@@ -4,6 +4,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 
 static int compare_ids(const void *a, const void *b)
@@ -71,14 +72,21 @@ static void account_unref(struct ledger *ledger, struct account *account)
         }
 }
 
-struct item *ledger_get(struct ledger *ledger, const char *id)
+struct item *ledger_find(const struct ledger *ledger, const char *id)
 {
         struct item **found = tfind(id, &ledger->items_by_id, compare_ids);
 
-        if (found)
-                return *found;
+        return found ? *found : NULL;
+}
 
-        struct item *item = calloc(1, sizeof(*item));
+struct item *ledger_get(struct ledger *ledger, const char *id)
+{
+        struct item *item = ledger_find(ledger, id);
+
+        if (item)
+                return item;
+
+        item = calloc(1, sizeof(*item));
         if (!item)
                 return NULL;
         snprintf(item->id, sizeof(item->id), "%s", id);
@@ -129,6 +137,8 @@ static void withdraw(struct ledger *ledger, struct item *item)
         ledger->total.reclaimable -= reclaimable;
         item->account->used -= item->status.bytes;
         item->account->reclaimable -= reclaimable;
+        item->account->droppable -= item->status.droppable;
+        ledger->total.droppable -= item->status.droppable;
         if (is_queued(item)) {
                 TAILQ_REMOVE(&ledger->total.queue, item, total_link);
                 TAILQ_REMOVE(&item->account->queue, item, user_link);
@@ -145,6 +155,8 @@ static void deposit(struct ledger *ledger, struct item *item)
         ledger->total.reclaimable += reclaimable;
         item->account->used += item->status.bytes;
         item->account->reclaimable += reclaimable;
+        item->account->droppable += item->status.droppable;
+        ledger->total.droppable += item->status.droppable;
         if (is_queued(item)) {
                 INSERT_BY_END(&ledger->total.queue, item, total_link);
                 INSERT_BY_END(&item->account->queue, item, user_link);
@@ -214,6 +226,26 @@ int ledger_set_parent(struct ledger *ledger, struct item *item, const char *pare
         item->parent = parent;
         count_child(ledger, item, true);
         return 0;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+        return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+int ledger_list_forks(const struct ledger *ledger, const struct item *item, uint64_t **ret_times,
+                      size_t *ret_count)
+{
+        const struct item *child = TAILQ_LAST(&ledger->items, item_list);
+        int r = 0;
+
+        *ret_times = NULL;
+        for (*ret_count = 0; r == 0 && child && *ret_count < item->n_held_children;
+             child = TAILQ_PREV(child, item_list, link))
+                if (child->parent == item && is_held(child))
+                        r = ARRAY_APPEND(*ret_times, *ret_count, child->fork_time);
+        ARRAY_SORT(*ret_times, *ret_count, compare_times);
+        return r;
 }
 
 void ledger_drop(struct ledger *ledger, struct item *item)

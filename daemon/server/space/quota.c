@@ -9,10 +9,40 @@
 /* Far from every limit, one check stands for the records of so many bytes. */
 #define ASSURED_AHEAD (64 * KIB)
 
+/* The daemon keeps offsets in a sidecar in 35 bits. */
+#define CAPTURE_SIZE_MAX (16 * GIB)
+
+/* For a record that passes the end of a turn, and for the blocks that files end in. */
+#define MARGIN (5 * LEDGER_BLOCK)
+
+#define GAIN_MIN (16 * KIB)
+#define GAIN_MIN_SHARE 64
+
 static uint64_t footprint(const struct quota *quota, uint64_t dump, uint64_t sidecar)
 {
         return LEDGER_BLOCK + align_up(dump, LEDGER_BLOCK) + align_up(sidecar, LEDGER_BLOCK) +
-               quota->item->extra;
+               quota->item->extra + quota->copy;
+}
+
+static uint64_t own_limit(const struct quota *quota)
+{
+        return min_u64(space_in_bytes(quota->disk->loop->limits->capture_size, quota->disk->size),
+                       CAPTURE_SIZE_MAX);
+}
+
+static uint64_t size_of(const struct quota *quota)
+{
+        return quota->writer->dump_size + quota->writer->sidecar_size;
+}
+
+uint64_t quota_least_gain(const struct quota *quota)
+{
+        return max_u64(GAIN_MIN, min_u64(size_of(quota), own_limit(quota)) / GAIN_MIN_SHARE);
+}
+
+static uint64_t droppable(const struct quota *quota)
+{
+        return quota->can_roll && quota->past >= quota_least_gain(quota) ? quota->past : 0;
 }
 
 static struct item_status status_of(const struct quota *quota, enum item_state state, uid_t uid)
@@ -21,6 +51,7 @@ static struct item_status status_of(const struct quota *quota, enum item_state s
                 .state = state,
                 .uid = uid,
                 .bytes = footprint(quota, quota->writer->dump_size, quota->writer->sidecar_size),
+                .droppable = state == ITEM_OPEN ? droppable(quota) + quota->item->jitted : 0,
                 .end = now_ns(CLOCK_REALTIME),
         };
 }
@@ -35,7 +66,8 @@ int quota_init(struct quota *quota, struct disk *disk, struct writer *writer,
         if (item->status.state != ITEM_ABSENT)
                 return -EEXIST;
 
-        *quota = (struct quota){ disk, writer, item, .sidecar_size = writer->sidecar_size };
+        *quota = (struct quota){ disk, writer, item, .turn_bytes = 1,
+                                 .sidecar_size = writer->sidecar_size };
         free(item->path);
         item->path = strdup(path);
         if (!item->path)
@@ -57,6 +89,26 @@ void quota_deinit(struct quota *quota, bool finished)
         quota->item = NULL;
 }
 
+uint64_t quota_limit(const struct quota *quota)
+{
+        const struct users *users = &quota->disk->loop->users;
+        bool held = user_held(users, quota->item->status.uid, RESOURCE_HOLDS) > 0 ||
+                    user_held(users, 0, RESOURCE_HOLDS) > 0;
+        uint64_t shared =
+                size_of(quota) + quota->copy + disk_room(quota->disk, quota->item->account);
+
+        return excess_u64(min_u64(held ? CAPTURE_SIZE_MAX : own_limit(quota), shared), MARGIN);
+}
+
+void quota_set_copy(struct quota *quota, uint64_t copy)
+{
+        if (copy == quota->copy &&
+            droppable(quota) + quota->item->jitted == quota->item->status.droppable)
+                return;
+        quota->copy = copy;
+        quota_update(quota);
+}
+
 /* What the capture's footprint grows by with `more` bytes. UINT64_MAX past its own limit. */
 static uint64_t growth(const struct quota *quota, uint64_t more)
 {
@@ -65,8 +117,7 @@ static uint64_t growth(const struct quota *quota, uint64_t more)
         uint64_t sidecar = writer->sidecar_size + writer->batch->sidecar.size + writer->notes.size +
                            more + COMMIT_BYTES;
 
-        if (dump + sidecar >
-            space_in_bytes(quota->disk->loop->limits->capture_size, quota->disk->size))
+        if (dump + sidecar > own_limit(quota) + droppable(quota))
                 return UINT64_MAX;
         return excess_u64(footprint(quota, dump, sidecar), quota->item->status.bytes);
 }
@@ -84,6 +135,8 @@ static int make_room(struct quota *quota, uint64_t more, const char **ret_limit)
         int r = bytes == UINT64_MAX
                         ? -EDQUOT
                         : disk_make_room(quota->disk, quota->item->status.uid, bytes, ret_limit);
+        if (r < 0 && bytes <= droppable(quota))
+                return 0;
 
         /* A batch that has begun is committed before any other capture can take room. */
         if (r < 0 || quota->writer->batch->sidecar.size == 0)
@@ -172,10 +225,9 @@ void quota_update(struct quota *quota)
         struct disk *disk = quota->disk;
 
         quota->assured = 0;
-        quota->overdraft += quota->writer->sidecar_size - quota->sidecar_size;
+        quota->overdraft += excess_u64(quota->writer->sidecar_size, quota->sidecar_size);
         quota->sidecar_size = quota->writer->sidecar_size;
-        disk->available =
-                excess_u64(disk->available, excess_u64(status.bytes, quota->item->status.bytes));
+        disk->available = excess_u64(disk->available + quota->item->status.bytes, status.bytes);
         ledger_update(&disk->ledger, quota->item, status);
 }
 
@@ -185,7 +237,8 @@ void quota_review(struct quota *quota)
                 quota->wanted = 0;
 }
 
-void quota_keep_parent(struct quota *quota, const char *parent_id)
+void quota_keep_parent(struct quota *quota, const struct sidecar_parent *parent)
 {
-        ledger_set_parent(&quota->disk->ledger, quota->item, parent_id);
+        quota->item->fork_time = parent ? parent->time : 0;
+        ledger_set_parent(&quota->disk->ledger, quota->item, parent ? parent->id : "");
 }

@@ -10,7 +10,8 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/now.h"
-#include "store/sidecar.h"
+#include "store/metadata.h"
+#include "store/reader.h"
 #include "store/statedir.h"
 
 /* No daemon takes this long between making a directory and writing its sidecar. */
@@ -20,8 +21,8 @@ DEFINE_CLEANUP(FTS *, fts_close)
 
 static uint64_t modification_time(const struct stat *status)
 {
-        if (status->st_mtim.tv_sec < 0)
-                return 0;
+        if (status->st_mtim.tv_sec <= 0)
+                return ITEM_END_REMOVED + 1;
         return (uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec;
 }
 
@@ -30,7 +31,7 @@ static int measure(struct scan_entry *found)
         CLEANUP(fts_closep)
         FTS *tree = fts_open((char *[]){ found->path, NULL }, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV,
                              NULL);
-        uint64_t dump = 0, sidecar = 0;
+        uint64_t dump = 0, sidecar = 0, rolling = 0;
 
         if (!tree)
                 return negative_errno();
@@ -50,42 +51,33 @@ static int measure(struct scan_entry *found)
                 } else if (entry->fts_level == 1 &&
                            fnmatch("jit-*.dump", entry->fts_name, 0) == 0) {
                         dump = max_u64(dump, size); /* One file, with up to two names. */
+                } else if (entry->fts_level == 1 &&
+                           fnmatch(STATEDIR_ROLLING "*", entry->fts_name, 0) == 0) {
+                        rolling += size;
                 } else {
                         found->extra += size;
+                        if (entry->fts_level == 1 && entry->fts_info == FTS_F &&
+                            fnmatch(STATEDIR_JITTED, entry->fts_name, 0) == 0)
+                                found->jitted += size;
                 }
         }
-        found->status.bytes = LEDGER_BLOCK + dump + sidecar + found->extra;
+        found->status.bytes = LEDGER_BLOCK + dump + sidecar + rolling + found->extra;
         return 0;
 }
 
-static void find_needed_parent(struct bytes rest, struct scan_entry *found)
+static int read_sidecar(struct scan_entry *found, struct identity *ret_identity)
 {
-        for (struct sidecar_entry entry; sidecar_take_entry(&rest, &entry);) {
-                if (entry.type == SIDECAR_PARENT)
-                        snprintf(found->parent, sizeof(found->parent), "%.*s", CAPTURE_ID_SIZE - 1,
-                                 SIDECAR_BODY(&entry, struct sidecar_parent).id);
-                if (entry.type == SIDECAR_INHERITED) {
-                        found->parent[0] = '\0';
-                        return;
-                }
-        }
-}
+        CLEANUP(metadata_deinit) struct metadata meta = { 0 };
+        CLEANUP(reader_deinit) struct reader reader = { 0 };
+        struct sidecar_entry entry;
 
-static int read_sidecar(struct scan_entry *found, bool finished, struct identity *ret_identity)
-{
-        CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
-        struct bytes rest;
-
-        int r = (finished ? mapped_file_init : mapped_file_init_copy)(
-                &file, AT_FDCWD, STATEDIR_SIDECAR_PATH(found->path));
-        struct bytes bytes = mapped_file_bytes(&file);
-        if (r == 0)
-                r = sidecar_find_committed(bytes, UINT64_MAX, &rest);
-        if (r < 0)
-                return r;
-
-        find_needed_parent(rest, found);
-        return sidecar_read_identity(bytes, ret_identity);
+        int r = reader_init(&reader, found->path, TIME_NEVER, ACCESS_NONE, ret_identity);
+        for (struct bytes rest = reader.entries; r == 0 && sidecar_take_entry(&rest, &entry);)
+                r = metadata_read(&meta, &entry);
+        if (!meta.copied)
+                memcpy(found->parent, meta.parent, sizeof(found->parent));
+        found->fork_time = meta.fork_time;
+        return r;
 }
 
 static void classify(struct scan_entry *found)
@@ -94,7 +86,7 @@ static void classify(struct scan_entry *found)
         struct item_status *status = &found->status;
         struct identity identity = { 0 };
 
-        int r = read_sidecar(found, finished, &identity);
+        int r = read_sidecar(found, &identity);
         status->uid = identity.uid;
         if (r == -ENOENT || r == -ENODATA)
                 status->state = status->end + CREATION_TIME_MAX < now_ns(CLOCK_REALTIME)
@@ -104,6 +96,8 @@ static void classify(struct scan_entry *found)
                 status->state = ITEM_FINISHED;
         else
                 status->state = ITEM_FOREIGN; /* Perhaps of a newer daemon. */
+        if (status->state == ITEM_FINISHED && statedir_is_marked_removed(found->path))
+                status->end = ITEM_END_REMOVED;
 }
 
 static int visit(const char *path, const char *id, void *userdata)

@@ -7,9 +7,11 @@
 struct scan_entry {
         char id[CAPTURE_ID_SIZE];
         char parent[CAPTURE_ID_SIZE]; /* the one that it still needs, or "" */
+        uint64_t fork_time;
         char *path;
         struct item_status status; /* evicted: its creation was never completed */
         uint64_t extra;
+        uint64_t jitted;
 };
 
 /* A zeroed one is empty. */

@@ -46,7 +46,7 @@ static void on_removed(struct job *job)
         struct item *item, *next;
 
         if (vacuum->error < 0)
-                loop_warn(vacuum->loop, "cannot remove old captures from %s: %s", vacuum->path,
+                loop_warn(vacuum->loop, "cannot remove captures from %s: %s", vacuum->path,
                           strerror(-vacuum->error));
 
         uint64_t before = vacuum->removed.captures, freed = 0;
@@ -54,8 +54,10 @@ static void on_removed(struct job *job)
                 vacuum->bytes_due -= item->status.bytes;
                 freed += item->status.bytes;
                 /* One that could not be removed has no path, and is found by the next scan. */
-                vacuum->removed.captures += item->path != NULL;
-                vacuum->removed.bytes += item->path ? item->status.bytes : 0;
+                if (item->path && item->status.end != ITEM_END_REMOVED) {
+                        vacuum->removed.captures++;
+                        vacuum->removed.bytes += item->status.bytes;
+                }
                 ledger_drop(vacuum->ledger, item);
         }
         TAILQ_INIT(&vacuum->removing);
@@ -90,9 +92,11 @@ static void enter_found(struct vacuum *vacuum, struct scan_entry *found)
         } else {
                 free(item->path);
                 item->path = STEAL(found->path);
+                item->fork_time = found->fork_time;
                 ledger_set_parent(ledger, item, found->parent);
         }
         item->extra = found->extra;
+        item->jitted = found->jitted;
         ledger_update(ledger, item, found->status);
         if (found->status.state == ITEM_EVICTED)
                 vacuum_evict(vacuum, item);
@@ -169,13 +173,15 @@ static void proceed(struct vacuum *vacuum)
 
         if (vacuum->busy)
                 return;
+        /* An answer may evict more. */
+        if (TAILQ_EMPTY(&vacuum->evicted))
+                answer_requests(vacuum);
         if (!TAILQ_EMPTY(&vacuum->evicted)) {
                 TAILQ_CONCAT(&vacuum->removing, &vacuum->evicted, total_link);
                 start_job(vacuum, run_removal, on_removed);
                 return;
         }
 
-        answer_requests(vacuum);
         if (vacuum->loop->stopping || now < next_scan_time(vacuum)) {
                 wake_at(vacuum, next_scan_time(vacuum));
                 return;
@@ -207,12 +213,22 @@ void vacuum_deinit(struct vacuum *vacuum)
 
 void vacuum_evict(struct vacuum *vacuum, struct item *item)
 {
+        struct item_status status = item->status;
+
+        status.state = ITEM_EVICTED;
         ledger_set_parent(vacuum->ledger, item, "");
-        ledger_update(vacuum->ledger, item,
-                      (struct item_status){ .state = ITEM_EVICTED, .bytes = item->status.bytes });
+        ledger_update(vacuum->ledger, item, status);
         vacuum->bytes_due += item->status.bytes;
         TAILQ_INSERT_TAIL(&vacuum->evicted, item, total_link);
         wake_at(vacuum, 0);
+}
+
+int vacuum_mark_removed(struct vacuum *vacuum, struct item *item)
+{
+        struct item_status status = item->status;
+
+        status.end = ITEM_END_REMOVED;
+        return statedir_mark_removed(item->path) ?: ledger_update(vacuum->ledger, item, status);
 }
 
 void vacuum_forget(struct vacuum *vacuum, struct item *item)
@@ -227,13 +243,13 @@ void vacuum_forget(struct vacuum *vacuum, struct item *item)
         item->scan = vacuum->scans_begun;
 }
 
-void vacuum_request(struct vacuum *vacuum, struct vacuum_request *request,
+void vacuum_request(struct vacuum *vacuum, struct vacuum_request *request, bool scan,
                     void (*done)(void *userdata, struct removals removed), void *userdata)
 {
         *request = (struct vacuum_request){
                 .done = done,
                 .userdata = userdata,
-                .scan = vacuum->scans_begun + 1,
+                .scan = vacuum->scans_begun + scan,
                 .before = vacuum->removed,
         };
         LIST_INSERT_HEAD(&vacuum->requests, request, link);

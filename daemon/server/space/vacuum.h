@@ -35,8 +35,8 @@ struct vacuum {
 
         struct item_list evicted; /* by their total_link */
         struct item_list removing;
-        uint64_t bytes_due; /* of both */
-        struct removals removed;
+        uint64_t bytes_due;      /* of both */
+        struct removals removed; /* to hold the limits */
 
         uint64_t scans_begun;
         bool scanning;
@@ -54,10 +54,14 @@ void vacuum_deinit(struct vacuum *vacuum);
 /* From now on the item does not count, and its parent is free to go. */
 void vacuum_evict(struct vacuum *vacuum, struct item *item);
 
+/* For a finished item, between scans. It is evicted by the first tick at which no child needs it.
+ */
+int vacuum_mark_removed(struct vacuum *vacuum, struct item *item);
+
 /* For an item whose files are no longer ours to count. */
 void vacuum_forget(struct vacuum *vacuum, struct item *item);
 
-/* Calls `done` once a new scan is over, and what it found to be too much is removed. */
-void vacuum_request(struct vacuum *vacuum, struct vacuum_request *request,
+/* Calls `done` once all that is evicted is removed; with `scan`, only after a new scan. */
+void vacuum_request(struct vacuum *vacuum, struct vacuum_request *request, bool scan,
                     void (*done)(void *userdata, struct removals removed), void *userdata);
 void vacuum_cancel(struct vacuum_request *request);

@@ -29,6 +29,12 @@
 static char code[PLACES][CODE_SIZE];
 static size_t calls;
 
+/* Each differs from the last in its place, as a repeat would not be stored. */
+static void load(const struct writer *writer, size_t i)
+{
+        writer->load(FUNCTION_NAME, memcpy(code[i % PLACES], &i, sizeof(i)), CODE_SIZE);
+}
+
 static void print_rate(double began)
 {
         double megabytes = (double)(calls * RECORD_SIZE) / 1e6, cached = seconds_now();
@@ -44,7 +50,7 @@ static void measure_rate(const struct writer *writer)
         double began = seconds_now();
 
         for (size_t i = 0; i < calls; i++)
-                writer->load(FUNCTION_NAME, code[i % PLACES], CODE_SIZE);
+                load(writer, i);
         writer->flush();
         print_rate(began);
 }
@@ -99,7 +105,7 @@ static void measure_delay(const struct writer *writer, double gap_us)
         for (size_t i = 0; i < calls; i++) {
                 uint64_t start = times[i] = ticks();
 
-                writer->load(FUNCTION_NAME, code[i % PLACES], CODE_SIZE);
+                load(writer, i);
                 if (gap_us > LOOK_INTERVAL_US)
                         usleep((useconds_t)gap_us);
                 while (ticks() - start < gap)

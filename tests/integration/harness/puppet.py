@@ -20,6 +20,7 @@ class Puppet:
     def __init__(self, site, pid, orders, answers):
         self.site, self.pid, self.orders, self.answers = site, pid, orders, answers
         self.pidfd = open(os.pidfd_open(pid))
+        self.generation = 0
 
     @classmethod
     def start(cls, site, process):
@@ -72,11 +73,17 @@ class Puppet:
             assert result == -errno.ENOBUFS
 
     def reach_cap(self, address):
-        """Loads at this megabyte until the capture is stopped. At most four records are lost."""
+        """Loads from there on until live code fills the cap. At most four records are lost."""
         for size in 1 << 20, 1 << 16, 1 << 12, 1:
             while (self("load", "ballast", address, size) or self("flush", 60_000)) == 0:
-                pass
+                address += size
         assert self.status().state == REFUSED
+
+    def churn(self, address, total, size=1024, count=16):
+        """Replaces `count` functions there, until about `total` bytes of code are reported."""
+        for _ in range(max(1, total // (size * count))):
+            self.generation += 1
+            assert self("load_many", f"g{self.generation}_", address, size, count) == count
 
     def memfd(self, size):
         """Returns the descriptor."""

@@ -58,7 +58,7 @@ def assemblies():
 
 
 @functools.cache
-def csharp(name, directory=PROGRAMS):
+def csharp(name, directory=PROGRAMS, flags=()):
     """Compiles NAME.cs, and returns the command that runs it.
 
     The compiler is called directly, since `dotnet build` is slow and wants the network.
@@ -70,7 +70,7 @@ def csharp(name, directory=PROGRAMS):
 
     output_of(dotnet(), compiler, "-nologo", "-noconfig", "-optimize", "-unsafe", "-warnaserror",
               f"-out:{assembly}", *(f"-reference:{path}" for path in references.glob("*.dll")),
-              directory / f"{name}.cs",
+              *flags, directory / f"{name}.cs",
               env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_EnableDiagnostics": "0",
                    "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_TieredPGO": "0"})
     assembly.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import re
 import signal
 
 from .site import TIMEOUT
@@ -52,3 +53,12 @@ def hottest(site, path):
     for pid, _, symbol in samples(site, path):
         counts[pid][symbol] += 1
     return {pid: symbols.most_common(1)[0][0] for pid, symbols in counts.items()}
+
+
+def source_stacks(site, path, symbol, depth):
+    """The innermost frames, as (symbol, "file:line"), of each sample in that function."""
+    (site.root / "symbols").write_text(symbol + "\n")
+    text = site.run("perf", "script", "-i", path, "--inline", "-F", "ip,sym,srcline",
+                    "--max-stack", depth, "--symbols", f"file://{site.root}/symbols").stdout
+    return [re.findall(r"^\t *[0-9a-f]+ (.*?)(?: \(inlined\))?\n(?:  (\S*))?", sample + "\n", re.M)
+            for sample in text.split("\n\n") if sample.strip()]

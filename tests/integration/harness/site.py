@@ -137,6 +137,9 @@ class Site:
         """It is killed at the end of the test. In `env`, None removes a variable."""
         env = {name: value for name, value in {**self.env, **(env or {})}.items()
                if value is not None}
+        # perf writes to its addr2line, which exits at once for a file that it cannot open.
+        if command[:2] in (("perf", "report"), ("perf", "script")):
+            options["restore_signals"] = False
         process = subprocess.Popen(list(map(str, command)), env=env,
                                    **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE,
                                       "text": True, "cwd": self.work, **options})
@@ -219,7 +222,8 @@ class UserSite(Site):
         self.prefix = root / self.PREFIX_NAME
         self.work = root / "work"
         self.state = self.work / "state"
-        self.env.update(HOME=str(self.work), JITDUMP_STATE_DIR=str(self.state))
+        self.env.update(HOME=str(self.work), JITDUMP_STATE_DIR=str(self.state),
+                        XDG_CACHE_HOME=str(root / "cache"))
         del self.env["JITDUMP_SOCKET"]
 
         self.work.mkdir()

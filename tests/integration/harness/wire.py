@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A client written from docs/protocol.md alone."""
+"""A client written from docs/reference/protocol.md alone."""
 import collections
 import fcntl
 import mmap
@@ -10,9 +10,9 @@ import struct
 import time
 
 HELLO, FRAGMENT, WAKE, FLUSH, WELCOME, FLUSHED, GOODBYE = 1, 2, 3, 4, 101, 102, 103
-LOAD, UNLOAD, MOVE, PATCH, TIMERS = 1, 2, 3, 4, 5
+LOAD, UNLOAD, MOVE, PATCH, TIMERS, WINDOW, WATCHED = 1, 2, 3, 4, 5, 6, 7
 MONOTONIC, COUNTER = 1, 2
-HELLO_RING, HELLO_DUMP = 1, 4
+HELLO_RING, HELLO_PRIVATE, HELLO_DUMP, HELLO_OBSERVER = 1, 2, 4, 8
 OFFER_TIMERS = 1
 MESSAGE_MAX = 65536
 
@@ -27,9 +27,9 @@ def hello(stream, version=1, ring_size=0, image=0, parent="", runtime="raw", fla
                        runtime.encode())
 
 
-def record(kind, address, body=b"", stamp=None):
+def record(kind, address, body=b"", stamp=None, clock=MONOTONIC):
     stamp = time.monotonic_ns() if stamp is None else stamp
-    return struct.pack("<IHBxQQ", 24 + len(body), kind, MONOTONIC, stamp, address) + body
+    return struct.pack("<IHBxQQ", 24 + len(body), kind, clock, stamp, address) + body
 
 
 def section(kind, data):
@@ -39,6 +39,12 @@ def section(kind, data):
 def lines(*entries):
     return section(1, b"".join(struct.pack("<Q2I", offset, line, 0) + file + b"\0"
                                for offset, file, line in entries))
+
+
+def inlines(calls, ranges, strings=b"f\0a.c\0"):
+    return section(7, struct.pack("<2I", len(calls), len(ranges)) +
+                   b"".join(struct.pack("<4I", *call) for call in calls) +
+                   b"".join(struct.pack("<2I", *entry) for entry in ranges) + strings)
 
 
 def statistics(method_index=0, opt_level=b"", **values):
@@ -52,6 +58,18 @@ def statistics(method_index=0, opt_level=b"", **values):
 def load(name, address, code, sections=b"", stamp=None):
     body = struct.pack("<2I", len(name), len(code)) + name + code + sections
     return record(LOAD, address, body, stamp)
+
+
+def stub(name, address, code, overhang=b"", stamp=None):
+    return load(name, address, code, section(4, overhang), stamp)
+
+
+def bytecode(name, address, code, sections=b"", stamp=None):
+    return load(name, address, code, sections + section(6, b""), stamp)
+
+
+def span(kind, stamp, until, address=0, size=0):
+    return record(kind, address, struct.pack("<2Q", size, until), stamp)
 
 
 def timers(source, *entries, stamp=None, entry_size=112):

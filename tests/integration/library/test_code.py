@@ -57,7 +57,8 @@ def test_report(site, puppet):
     found = site.json("lookup", puppet.pid, f"{address + 2:x}")
     assert found == {"name": "f\\x0a", "offset": 2, "address": hex(address), "size": 40,
                      "file": "a.lox", "line": 3, "origin": "loaded", "begin": found["begin"],
-                     "end": None, "bytes": bytes(range(2, 18)).hex(), "unknown": False}
+                     "end": None, "bytes": bytes(range(2, 18)).hex(), "unknown": False,
+                     "begun_by": None, "observed": False, "bytecode": False, "inlined": []}
     last = lookup(site, puppet.pid, address + 39, found["begin"])
     assert (last["file"], last["line"], last["bytes"]) == ("b.lox", 7, "27")
     assert lookup(site, puppet.pid, address + 40) is None

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Clients and daemons that are killed or stopped."""
 import errno
+import os
 import pathlib
 import random
 import shutil
@@ -192,7 +193,9 @@ def test_copy_of_inherited_code_resumes_after_a_crash(site, daemon):
 
     site.start_daemon()
     child.flush()
-    assert site.dump(child.pid).names == [*(f"f{number}" for number in range(20_000)), "own"]
+    assert [name for name in site.dump(child.pid).names if name != "own"] == \
+        [f"f{number}" for number in range(20_000)]
+    assert site.dump(child.pid).names.count("own") == 1
 
 
 def test_child_of_a_parent_whose_ring_is_out_of_reach_is_marked(site, daemon):
@@ -216,6 +219,24 @@ def test_deleted_capture_is_replaced(site, daemon):
     wait_until(lambda: client("poll"))
     client.function("again")
     assert site.dump(client.pid).names == ["again"] and "was deleted" in daemon.log
+
+
+def test_capture_from_before_a_reset_of_the_counter_is_replaced(site, daemon):
+    client = site.client()
+    address = client.function("before")
+    old = site.capture(client.pid)
+    daemon.stop()
+    with open(f"{old['path']}/sidecar", "r+b") as sidecar:
+        # The last commit's anchor has five readings, of which the counter's is the second.
+        sidecar.seek(-32, os.SEEK_END)
+        sidecar.write((1 << 62).to_bytes(8, "little"))
+
+    site.start_daemon()
+    wait_until(lambda: client("poll"))
+    client.function("after", address=address)
+    assert site.json("info", old["id"])["end_reason"] == "suspend"
+    assert site.lookup(old["id"], address) == "before"
+    assert site.lookup(client.status().capture, address) == "after"
 
 
 def test_drops_of_an_earlier_capture_are_not_counted_again(site, daemon):

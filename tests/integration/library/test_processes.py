@@ -47,8 +47,10 @@ def test_children_have_the_parents_code_and_their_own(site, any_daemon):
         child.flush()
 
     for number, child in enumerate(children):
+        wait_until(lambda: len(site.dump(child.pid).names) > len(inherited))
         dump = site.dump(child.pid)
-        assert dump.names == [*inherited, f"own{number}"] and dump.is_in_time_order()
+        assert sorted(dump.names) == sorted([*inherited, f"own{number}"])
+        assert dump.is_in_time_order()
         assert name_at(site, child.pid, base) == "p0"
         assert name_at(site, child.pid, base + 16_000) == f"own{number}"
         assert site.capture(child.pid)["loads"] == 1

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Clients that have only docs/protocol.md."""
+"""Clients that have only docs/reference/protocol.md."""
 import errno
 import fcntl
 import os

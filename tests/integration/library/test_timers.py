@@ -363,10 +363,10 @@ def test_bad_arguments(tmp_path, flags):
         *[errno.EINVAL] * 9, errno.ENODATA, errno.EMSGSIZE, 0]
 
 
-def test_no_symbol_lets_a_package_settle_for_a_library_without_statistics():
+def test_no_symbol_lets_a_package_settle_for_a_library_without_inlined_calls():
     symbols = (SOURCE / "systemd/debian/libjitdump1.symbols").read_text()
 
-    assert min(re.findall(r"^ \(symver\)\S+ (\S+)", symbols, re.M)) == "0.2.0"
+    assert min(re.findall(r"^ \(symver\)\S+ (\S+)", symbols, re.M)) == "0.4.0"
 
 
 def test_a_thread_may_end_after_dlclose(site):

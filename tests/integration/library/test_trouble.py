@@ -88,3 +88,27 @@ def test_daemon_replaces_no_file_with_its_socket(site):
 ])
 def test_wrong_usage(site, arguments, cause):
     assert cause in site.run(site.program("jitdumpd"), *arguments.split(), status=2).stderr
+
+
+def test_a_capture_knows_that_another_daemon_had_its_client_meanwhile(site, daemon):
+    client = site.client()
+    address = client.function("old")
+    client.flush()
+    daemon.stop()
+
+    other = site.start_daemon("--state-dir", site.root / "other")
+    wait_until(lambda: client("poll"))
+    client.function("new", address=address)
+    client.flush()
+    other.stop()
+
+    site.start_daemon()
+    wait_until(lambda: client("poll"))
+    client.flush()
+    capture = site.capture(client.pid)
+    assert capture["functions"] == 0 and capture["unknown"] >= 16
+
+    client.function("new", address=address)
+    client.flush()
+    capture = site.capture(client.pid)
+    assert capture["functions"] == 1

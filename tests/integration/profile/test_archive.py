@@ -9,6 +9,7 @@ import tarfile
 
 import pytest
 
+from harness import perfdata
 from harness.sampling import sample
 from harness.site import NOBODY, as_user, needs_root
 from harness.stock import require_perf
@@ -160,6 +161,10 @@ def test_vdso_of_a_recording_with_build_ids_in_its_mappings(site, daemon):
     assert "symfs/[vdso]" in pack(site)[1]
     site.run("tar", "xf", "trip.tar")
     assert names("-i", "trip/perf.data", "--symfs", "trip/symfs") == expected
+
+    # perf 7.2 looks nowhere else for the id.
+    packed = perfdata.Recording.parse((site.root / "trip/perf.data").read_bytes())
+    assert b"[vdso]\0" in packed.features[perfdata.FEATURE_BUILD_ID]
 
 
 def test_rebuilt_binary_comes_from_the_cache(site, daemon):

@@ -5,6 +5,7 @@ import os
 import pathlib
 import pty
 import random
+import re
 import shutil
 import struct
 import sys
@@ -12,7 +13,7 @@ import time
 
 import pytest
 
-from harness import perfdata
+from harness import perfdata, records
 from harness.puppet import PAGE
 from harness.sampling import recording, sample, samples, stock_inject
 from harness.site import as_user, needs_root
@@ -20,6 +21,7 @@ from harness.site import as_user, needs_root
 UNKNOWN = "[unknown]"
 USER = 54321
 LOOP_SIZE = 6
+LATENESS_MAX = 2
 SAMPLE, UNDATED = 9, 0xffffffff << 32
 RX, RWX = 5, 7
 
@@ -148,6 +150,30 @@ def test_clocks_that_cannot_be_related_are_refused(site, daemon):
     path, _ = take_turns(site, site.client(), "-k", "boottime")
     assert "record with -k mono" in site.ctl("inject", "-i", path, "-o", "out", status=1).stderr
     assert not list(site.root.glob("out*"))
+    assert inject(site, take_turns(site, site.client(), "-k", "mono")[0])["functions"] == 3
+
+
+def test_a_recording_without_times_is_refused(site, daemon):
+    def record(*options):
+        site.run("perf", "record", "-e", "cpu-clock", "-o", "perf.data", "--per-thread", *options,
+                 site.program("example-jit"))
+
+    record()
+    assert "record with -T" in site.ctl("inject", "-o", "out", status=1).stderr
+    record("-T")
+    assert inject(site, "perf.data")["functions"] == 1
+
+
+def test_a_capture_that_began_too_late(site, daemon):
+    puppet = site.puppet()
+    address = unreported_loop(puppet)
+    path = sample(site, [(puppet, address)], "-k", "mono")
+    time.sleep(LATENESS_MAX)
+    assert puppet("open", "puppet", 0, 10_000) == puppet("load", "f", address, LOOP_SIZE) == 0
+    assert "record again" in inject(site, path)["notes"][0]
+
+    assert inject(site, sample(site, [(puppet, address)]))["notes"] == []
+    assert names(site, puppet, address) == ["f"]
 
 
 @needs_root
@@ -171,6 +197,34 @@ def test_unload_unmap_and_mprotect(site, daemon):
     assert names(site, client, flipped) == ["c"]
     assert process["unloaded"] > process["unreported"] > 0
     assert process["unnamed"] == process["unloaded"] + process["unreported"]
+
+
+@pytest.mark.parametrize("sampled_before", [False, True])
+def test_a_perf_map_revives_no_name(site, daemon, sampled_before):
+    client = site.client()
+    address, other = client.loop("gone"), unreported_loop(client)
+    with recording(site, [client]) as path:
+        if sampled_before:
+            run(client, address)
+        client("unload", address)
+        for protection in RX, RWX:
+            run(client, address)
+            client("protect", address, PAGE, protection)
+        client("load", "next", address, LOOP_SIZE)
+        run(client, address)
+        client("unload", address)
+        for loop in address, other:
+            run(client, loop)
+
+    perf_map = pathlib.Path(f"/tmp/perf-{client.pid}.map")
+    try:
+        perf_map.write_text(f"{address:x} {LOOP_SIZE} stale\n{other:x} {LOOP_SIZE} mapped\n")
+        inject(site, path)
+        assert names(site, client, address) == \
+            ["gone"] * sampled_before + [UNKNOWN, "next", UNKNOWN]
+        assert names(site, client, other) == ["mapped"]
+    finally:
+        perf_map.unlink()
 
 
 def test_late_notification_is_inferred_only_at_a_fresh_address(site, daemon):
@@ -262,6 +316,23 @@ def test_names_end_at_an_exec(site, track):
     assert names(site, client, address) == ["old image", UNKNOWN]
 
 
+@pytest.mark.parametrize("shift", [0, 0x40])
+def test_lines_in_a_batch_before_their_loads(site, shift):
+    puppet = site.puppet()
+    loops = {11: unreported_loop(puppet), 22: unreported_loop(puppet)}
+    records.write(
+        site.root / "batch.dump", records.header(pid=puppet.pid),
+        *(records.lines(address, (shift, line, b"a.c"), (shift + LOOP_SIZE, line, b"a.c"))
+          for line, address in loops.items()),
+        *(records.load(line, address, code=bytes(LOOP_SIZE), pid=puppet.pid)
+          for line, address in loops.items()))
+    path = sample(site, [(puppet, address) for address in loops.values()], "-k", "mono")
+
+    inject(site, path, "--capture", "./batch.dump")
+    report = site.run(*"perf report -i out --stdio -s sym,srcline".split()).stdout
+    assert set(re.findall(r"(f\d+) +(\S+)", report)) == {("f11", "a.c:11"), ("f22", "a.c:22")}
+
+
 def test_only_sampled_code_is_written_unless_all_is_asked_for(site, daemon):
     client = site.client()
     client("load_many", "cold", client("map", 16 * 1000), 16, 1000)
@@ -289,8 +360,8 @@ def rewrite_sidecar(site, daemon, client, change):
 
 def as_of_a_day_earlier(data):
     """Another boot id, and the same uptimes on the day before."""
-    data[56] ^= 1
-    offset = 16
+    (offset,) = struct.unpack_from("<I", data, 12)
+    data[offset + 40] ^= 1
     while offset < len(data):
         size, kind = struct.unpack_from("<IH", data, offset)
         if kind == 16:
@@ -334,12 +405,16 @@ def test_missing_capture_costs_only_its_own_names(site, daemon):
     clients = site.client(), site.client()
     loops = [(client, client.loop("loop")) for client in clients]
     path = sample(site, loops)
-    shutil.rmtree(site.capture(clients[0].pid)["path"])
+    shutil.move(site.capture(clients[0].pid)["path"], site.root / "moved")
 
     report = inject(site, path)
     assert [names(site, *loop) for loop in loops] == [[UNKNOWN], ["loop"]]
     assert "No such file" in report["notes"][0]
     assert [process["uncaptured"] > 0 for process in report["processes"]] == [True, False]
+
+    assert "name it with --capture" in report["notes"][0]
+    assert inject(site, path, "--capture", "./moved")["notes"] == []
+    assert names(site, *loops[0]) == ["loop"]
 
 
 NATIVE_WRITER = """if True:
@@ -423,7 +498,7 @@ def test_ordinary_user_and_sudo(site, daemon):
 
     site.ctl("inject", "-i", path, "-o", "sudo", env={"SUDO_UID": f"{USER}", "SUDO_GID": "7"})
     written = [*site.root.glob("sudo*"), *site.root.glob("sudo.jit/*")]
-    assert len(written) == 3
+    assert len(written) == 4
     assert {(p.stat().st_uid, p.stat().st_gid) for p in written} == {(USER, 7)}
 
 

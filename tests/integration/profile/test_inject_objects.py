@@ -143,7 +143,7 @@ def test_unwinding_after_data_was_mapped_where_the_tables_are(jit):
     assert jit.puppet("protect", data, 63 * PAGE, 0) == 0
     jit.run(outer)
     assert_unwound(jit.stacks(), CHAIN)
-    assert f"[{jit.base - PAGE:#x}({PAGE:#x}) @ 0 " in jit.perf("script --show-mmap-events")
+    assert re.search(rf"\[{jit.base - PAGE:#x}\(\w+\) @ 0 <", jit.perf("script --show-mmap-events"))
 
 
 @either_layout

@@ -42,6 +42,17 @@ touch finishing
 until [ -e ending ]; do sleep 0.01; done
 . ./ending
 """
+# Notes its words and each request for a snapshot. The real one samples in its place.
+TRACING_PERF = """#!/bin/sh
+printf '%s\\n' "$@" >words
+trap 'echo >>snapshots' USR2
+pid=$(grep -x -A1 -e -p words | tail -1)
+output=$(grep -x -A1 -e -o words | tail -1)
+exec 3<&0
+{perf} record -e cpu-clock:u -k mono -p $pid -o "$output" -- cat <&3 &
+while kill -0 $! 2>/dev/null; do wait $!; done
+exit 0
+"""
 # Hundreds of threads end each second, while the main one runs JIT code.
 CHURN = r"""
 #include <jitdump.h>
@@ -125,10 +136,20 @@ def files(site):
 
 def test_recording_is_ready_for_report(site):
     (site.work / "perf.data").write_text("earlier")
-    assert site.ctl("record", "--", site.jit).stdout.startswith("total: ")
+    result = site.ctl("record", "--", site.jit)
+    assert result.stdout.startswith("total: ") and "is ready: jitdumpctl report\n" in result.stderr
     assert hottest(site) == "example::sum"
     assert files(site) == {"perf.data", "perf.data.jit", "perf.data.old"}
     assert (site.work / "perf.data.old").read_text() == "earlier"
+
+
+def test_the_last_lines_are_commands(site):
+    log = site.ctl("record", "-o", "it's mine", "--", site.jit).stderr
+    ours, perfs = (line.split(": ", 2)[2] for line in log.splitlines()[-2:])
+    assert ours.startswith("jitdumpctl report -i ") and perfs.startswith("perf report -i ")
+    for command in ours, f"{perfs} --stdio":
+        shell = site.run("sh", "-c", command, env={"PATH": f"{site.prefix}/bin:{site.env['PATH']}"})
+        assert "example::sum" in shell.stdout
 
 
 @pytest.mark.parametrize("options", [
@@ -154,6 +175,10 @@ def test_tsc_dumps_on_any_machine(site, options):
 
 @pytest.mark.parametrize("options, cause", [
     ("-e intel_pt//u -k 1", "Intel PT is timed by the TSC"),
+    ("-e intel_pt/cyc,tsc=0/u", "leave out tsc=0"),
+    ("-e {intel_pt/tsc=0x0,cyc/,branch-misses}:u", "leave out tsc=0"),
+    ("-e intel_pt// --kcore", "perf buildid-cache --kcore"),
+    ("--no-timestamp", "only times tell"),
     ("--switch-output=1s", "--switch-output"),
     ("-o -", "name of a file"),
     ("-F", "-F needs a value"),
@@ -282,6 +307,57 @@ def test_intel_pt(site):
         assert site.ctl(*arguments, "printenv", "JITDUMP_USE_ARCH_TIMESTAMP").stdout == "1\n"
     else:
         assert "no Intel PT" in site.ctl(*arguments, "true", status=1).stderr
+
+
+def tracing_perf(site):
+    script = site.root / "perf"
+    script.write_text(TRACING_PERF.format(perf=shutil.which("perf")))
+    script.chmod(0o755)
+    return {"PATH": f"{site.root}:{site.env['PATH']}"}
+
+
+def test_options_for_a_trace_reach_perf(site):
+    options = ["-Se", "-m,64", "-z", "--aux-sample=8192", "--filter", "filter main @ /bin/true"]
+    log = site.ctl("record", *options, "--", "true", env=tracing_perf(site)).stderr
+    assert "\n".join(options) in (site.work / "words").read_text()
+    assert "the trace will have no JIT code" in log
+
+
+@needs_root
+def test_intel_pt_is_recorded_on_the_tsc_or_not_at_all(site):
+    devices = "/sys/bus/event_source/devices"
+    script = f'mount -t tmpfs none {devices} && mkdir {devices}/intel_pt && exec "$@"'
+    process = site.spawn("unshare", "--mount", "sh", "-c", script, "sh", site.program("jitdumpctl"),
+                         "record", "-e", "intel_pt/tsc=1,mtc=0/u", "--", "printenv",
+                         "JITDUMP_USE_ARCH_TIMESTAMP", env=tracing_perf(site),
+                         stderr=subprocess.PIPE)
+    output, log = process.communicate(timeout=TIMEOUT)
+    if process.returncode == 0:
+        assert output == "1\n" and "-k" not in (site.work / "words").read_text().split()
+    else:
+        assert "Intel PT needs TSC stamps" in log and files(site) == set()
+
+
+@pytest.mark.parametrize("attach", [False, True])
+def test_the_snapshot_signal_is_for_perf(site, attach):
+    target = ["-p", site.spawn("cat").pid, "--duration", TIMEOUT] if attach else ["--", "cat"]
+    process = site.start_ctl("record", "-S", *target, env=tracing_perf(site),
+                             stderr=subprocess.PIPE)
+    assert any(f"kill -USR2 {process.pid}" in line for line in process.stderr)
+    snapshots = site.work / "snapshots"
+    for count in 1, 2:
+        process.send_signal(signal.SIGUSR2)
+        wait_until(lambda: snapshots.exists() and len(snapshots.read_text()) == count)
+    if attach:
+        process.send_signal(signal.SIGTERM)
+    assert "the recording is ready" in process.communicate(timeout=TIMEOUT)[1]
+    assert process.returncode == 0
+
+
+def test_buffers_for_threads_have_times(site):
+    assert "threads and processes that start later" in site.ctl(
+        "record", "--per-thread", "--", site.jit).stderr
+    assert hottest(site) == "example::sum"
 
 
 @pytest.mark.parametrize("ending, status", [("exit 3", 3), ("kill -KILL $$", -signal.SIGKILL)])

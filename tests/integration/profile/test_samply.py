@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from harness.runtimes import PREFIX, PROGRAMS, csharp, jit_samples
+from harness.sampling import sample
 from harness.stock import require, require_perf
 
 
@@ -62,3 +63,16 @@ def test_samply_gives_the_names_that_perf_does(site, samply, command):
 
     perf.assert_named()
     assert (perf.names - names_from_dumps(site, samply)).total() <= 0.01 * perf.total
+
+
+def test_samply_reads_a_rolled_capture_of_a_quiet_process(site, samply):
+    require_perf()
+    site.start_daemon("--track", "off", "--clock", "monotonic", "--max-capture-size", "1M")
+    client = site.client()
+    address = client.loop("first")
+    client.churn(client("map", 1 << 14), 3 << 20)
+    client.flush()
+    assert site.capture(client.pid)["whole_since"]
+
+    sample(site, [(client, address)], "-k", "mono").rename(site.root / "raw.data")
+    assert names_from_dumps(site, samply).keys() == {"first"}

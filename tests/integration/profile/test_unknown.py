@@ -97,3 +97,25 @@ def test_call_target(site):
     assert "<callee>" in site.ctl("disasm", "./calls.dump", "caller", "--time",
                                   "monotonic:1500").stdout
     assert "call 0x2000\n" in site.ctl("disasm", "./calls.dump", "caller").stdout
+
+
+@pytest.mark.parametrize("ring_full", [False, True])
+def test_records_that_wait_in_the_ring(site, daemon, client, ring_full):
+    kept, reused, moved, target = map(client.loop, ["kept", "old", "moved", "target"])
+    client.flush()
+    with recording(site, [client]) as path:
+        run(client, reused)
+        daemon.kill()
+        if ring_full:
+            client("load_many", "filler", client("map", 2 * RING), 1, 2 * RING // 64)
+        assert (client("load", "new" * 20, reused, LOOP_SIZE) < 0) == ring_full
+        client("move", moved, target)
+        for address in kept, reused, target:
+            run(client, address)
+
+    (process,) = inject(site, path)["processes"]
+    assert names(site, client, kept) == ["kept"]
+    assert names(site, client, reused) == ["old", UNKNOWN]
+    assert names(site, client, target) == [UNKNOWN]
+    assert process["unknown"] == process["unnamed"]
+    assert site.lookup(client.pid, reused) == UNKNOWN

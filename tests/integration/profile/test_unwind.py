@@ -233,7 +233,7 @@ def test_a_child_inherits_the_tables(site, daemon):
 def test_a_bad_table_costs_only_the_table(site, daemon):
     jit = Jit(site)
     for i in range(100):
-        jit.put("bad", jit.base, table=eh_frame(jit.base, SPIN)[:-1])
+        jit.put(f"bad{i}", jit.base, table=eh_frame(jit.base, SPIN)[:-1])
 
     assert [load.unwinding for load in jit.dump().loads] == [None] * 100
     assert 0 < daemon.log.count("cut short") < 50

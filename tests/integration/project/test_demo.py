@@ -38,14 +38,16 @@ def run_demo(site, *wrapper, **options):
 def test_demo_shows_a_profile_with_java_names(site):
     require_perf()
 
-    assert re.search(r"\d% +\[\.\] Demo\.collatzSteps\(long\)", run_demo(site))
+    report = run_demo(site).rpartition("\n$ ")[2]
+    assert report.startswith("jitdumpctl report")
+    assert re.search(r"\d% +Tier4.* Logs\.checksum\(long\[\]\)", report), report
 
 
 def test_demo_shows_names_where_perf_and_bpf_are_refused(site):
     refuse = shutil.copy(BUILD / "tests/refuse-tracing", site.root)
     output = run_demo(site, refuse, **ORDINARY_USER)
 
-    assert "    Demo.countPrimes(int)\n" in output
+    assert "    Logs.checksum(long[])\n" in output
     assert "perf cannot record here" in output and "CAP_BPF" in output
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Installing by make and from packages, the man pages, and completion. No service is started."""
 import os
+import pathlib
 import re
 import shlex
 import shutil
@@ -97,7 +98,12 @@ def check_profiles_java(prefix):
                           "sh", "-c", "printenv LD_PRELOAD; exec java -cp . Hot")
         report = output_of("perf", "report", "--stdio", "--quiet", "--sort", "symbol",
                            cwd=site.work, env=site.env)
-    assert f"{prefix}/lib/" in result.stdout
+
+        # Root gets a copy, as pytest's directories are closed to other users.
+        adapters = pathlib.Path(result.stdout.splitlines()[0]).parent
+        (installed,) = prefix.glob("lib/**/libjitdump-preload.so")
+        assert adapters == installed.parent or site.root / "cache" in adapters.parents
+        assert (adapters / installed.name).read_bytes() == installed.read_bytes()
     assert "Hot." in report.splitlines()[0], report
 
 

@@ -17,8 +17,9 @@ TABLE = """
 | `daemon/ctl/cli/` | the middle | `base/`, `userlib/wire.h` |
 | `daemon/ctl/` | the top | `cli/` |
 """
+PAGE = "docs/internals/architecture.md"
 TREE = {
-    "docs/architecture.md": TABLE,
+    PAGE: TABLE,
     "userlib/wire.h": "",
     "userlib/other.h": "",
     # The name of a function of another program, and one of the C library.
@@ -53,17 +54,17 @@ def test_a_tree_in_order_passes(tmp_path):
 
 @pytest.mark.parametrize("additions, finding", [
     ({"daemon/base/low.c": '#include "ctl/cli/left.h"'},
-     "low.c:1 includes ctl/cli/left.h, but docs/architecture.md does not let daemon/base/ use"),
+     f"low.c:1 includes ctl/cli/left.h, but {PAGE} does not let daemon/base/ use"),
     ({"daemon/base/low.c": "void right(void); void up(void) { right(); }"},
-     "low.c uses right of right.c, but docs/architecture.md does not let daemon/base/ use"),
+     f"low.c uses right of right.c, but {PAGE} does not let daemon/base/ use"),
     ({"daemon/ctl/cli/left.c": "void top(void); void up(void) { top(); }"},
      "does not let daemon/ctl/cli/ use daemon/ctl/"),
     ({"daemon/ctl/main.c": '#include "other.h"'}, "does not let daemon/ctl/ use userlib/"),
     ({"daemon/ctl/new/verb.c": ""}, "daemon/ctl/new/ has no row"),
-    ({"docs/architecture.md": "| `daemon/gone/` | nothing | |"}, "daemon/gone is neither"),
-    ({"bpf/a.h": "", "docs/architecture.md": "| `bpf/` | a | `gone/` |"}, "gone is neither"),
+    ({PAGE: "| `daemon/gone/` | nothing | |"}, "daemon/gone is neither"),
+    ({"bpf/a.h": "", PAGE: "| `bpf/` | a | `gone/` |"}, "gone is neither"),
     ({"bpf/a/a.h": "", "bpf/b/b.h": "",
-      "docs/architecture.md": "| `bpf/a/` | a | `b/` |\n| `bpf/b/` | b | `a/` |"},
+      PAGE: "| `bpf/a/` | a | `b/` |\n| `bpf/b/` | b | `a/` |"},
      "the table has a cycle: bpf/a -> bpf/b -> bpf/a"),
     ({"daemon/base/high.h": '#include "low.h"', "daemon/base/low.c": '#include "high.h"'},
      "high -> low -> high\n        daemon/base/high.h:1 includes low.h\n"),

@@ -2,6 +2,8 @@
 """`attach` and `record -p`, on real JVMs."""
 import os
 import pathlib
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -270,6 +272,25 @@ def test_jvm_that_forbids_it(site, daemon, start, flags, words):
     assert f"forbids attaching, with {words}" in refusal(site, start(*flags.split()).pid)
 
 
+@pytest.mark.parametrize("verb, status", [("attach {}", 1), ("record -p {} -- true", 0)])
+def test_the_advised_record_names_a_jvm(site, start, verb, status):
+    jvm = start()
+    jvm.tell("early")
+    log = site.ctl(*verb.format(jvm.pid).split(), status=status).stderr
+    site.ctl(*re.search(r"jitdumpctl (record -p .*)", log)[1].split(), *BRIEFLY)
+    assert hottest(site, "perf.data") == {jvm.pid: EARLY}
+
+
+def test_a_jvm_that_forbids_it_is_captured_under_run(site, daemon, start):
+    flag = "-XX:+DisableAttachMechanism"
+    assert "with 'jitdumpctl run'" in refusal(site, start(flag).pid)
+    site.install_adapters()
+    jvm = start(flag, wrapper=[site.program("jitdumpctl"), "run", "--"])
+    jvm.tell("early")
+    [capture] = [it for it in site.json("list") if it["runtime"] == "jvm"]
+    wait_until(lambda: EARLY in site.dump(capture["pid"]).names)
+
+
 def test_refusals_leave_the_jvm_as_it_was(site, start, agent):
     jvm = start()
     assert f"record -p {jvm.pid} --duration" in refusal(site, jvm.pid)
@@ -286,10 +307,15 @@ def test_refusals_leave_the_jvm_as_it_was(site, start, agent):
     assert f"{AGENT}: No such file" in refusal(site, jvm.pid)
     assert not jvm.agents()
 
+    site.install_adapters()
+    assert site.json("attach", jvm.pid)["attached"]
+
 
 @needs_root
 def test_caller_without_rights(site, daemon, start):
-    assert "run as its user, or as root" in refusal(site, start().pid, wrapper=as_user(USER))
+    jvm = start()
+    assert "run as its user, or as root" in refusal(site, jvm.pid, wrapper=as_user(USER))
+    assert site.json("attach", jvm.pid)["attached"]
 
 
 def test_jvm_that_is_still_starting(site, daemon):
@@ -323,7 +349,12 @@ def test_another_runtime_is_told_what_to_do(site, daemon):
     node = site.spawn("node", "-e", "console.log(); process.stdin.resume()")
     node.stdout.readline()
 
-    assert "jitdumpctl run -- node" in refusal(site, node.pid)
+    advice = refusal(site, node.pid)
+    assert "jitdumpctl run -- node" in advice
+
+    site.install_adapters()
+    site.ctl(*shlex.split(advice.partition("with: jitdumpctl")[2]))
+    assert [it for it in site.json("list") if it["runtime"] == "node" and it["loads"]]
 
 
 def test_library_client_is_just_recorded(site, daemon):
@@ -358,6 +389,8 @@ def test_a_thread_is_told_its_process(site, start):
     jvm = start()
     thread = min(set(os.listdir(jvm.proc("task"))) - {str(jvm.pid)})
     assert f"is a thread of process {jvm.pid}" in refusal(site, thread)
+    site.start_daemon()
+    assert site.json("attach", jvm.pid)["attached"]
 
 
 @needs_root
@@ -435,4 +468,5 @@ def test_doctor_does_not_take_a_detached_dump_for_the_runtimes_own(site, start):
     assert site.json("info", jvm.pid)["dump"] in jvm.proc("maps").read_text()
 
     assert {it["id"]: it["remedy"] for it in site.json("doctor", jvm.pid, status=1)["findings"]
-            if it["pid"] == jvm.pid} == {"capture-missing": f"jitdumpctl attach {jvm.pid}"}
+            if it["pid"] == jvm.pid} == \
+        {"capture-missing": f"jitdumpctl record -p {jvm.pid} --duration 10"}

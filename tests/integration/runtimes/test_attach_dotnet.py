@@ -189,6 +189,10 @@ def test_runtime_that_forbids_it(site, daemon, setting):
     assert not dotnet.files(AGENT)
     dotnet.finish()
 
+    site.install_adapters()
+    site.ctl("run", "--", *csharp("Attached"), env={setting: "0"}, input="")
+    assert [it for it in site.json("list") if it["runtime"] == "dotnet" and it["loads"]]
+
 
 def test_agent_that_cannot_load_does_no_harm(site, daemon, agent):
     dotnet = Dotnet(site)

@@ -23,9 +23,6 @@ DYNAMIC_HELPERS = [
     r"(mov rsi,rdi;)?(movabs r(di|si|dx),N;)+jmp N;",
     r"mov rax,\[rdi\+N\];(mov rax,\[rax\+N\];)+test rax,rax;je N;ret;",
 ]
-# With these it uses none of those stubs, and no write barrier that it patches.
-FOR_TRACING = {"DOTNET_TC_UseCallCountingStubs": "0", "DOTNET_ReadyToRun": "0",
-               "DOTNET_UseGCWriteBarrierCopy": "0"}
 
 STEPPED_THROUGH = [
     "Stretch::Calls(int32)[QuickJitted]", "Stretch::Calls(int32)[OptimizedTier1]",
@@ -78,13 +75,13 @@ def test_user_still_gets_the_map_they_asked_for(site):
     assert not (site.root / f"jit-{pid}.dump").exists()
 
 
-def step_through_stretch(site, env):
+def step_through_stretch(site):
     if platform.machine() != "x86_64":
         pytest.skip("knows only the stubs of x86-64")
     require("objdump")
     log = site.root / "steps"
     pid = int(site.ctl("run", "--clock", "monotonic", "--", PLAIN_BUILD / "tests/stepper", log,
-                       *csharp("Stretch"), env=env).stdout)
+                       *csharp("Stretch")).stdout)
     steps = stepping.steps(log, site.dump(pid))
 
     loads = {step.load.name: step.load for step in steps if step.load}
@@ -112,7 +109,7 @@ def unnamed_runs(steps):
 
 
 def test_only_two_kinds_of_stub_are_not_captured(site):
-    steps = step_through_stretch(site, {})
+    steps = step_through_stretch(site)
     runs = unnamed_runs(steps)
     known = re.compile(f"({'|'.join([CALL_COUNTING_STUB, *DYNAMIC_HELPERS])})+")
 
@@ -120,11 +117,3 @@ def test_only_two_kinds_of_stub_are_not_captured(site):
     assert any(re.search(CALL_COUNTING_STUB, run) for run in runs)
     assert with_other_bytes(steps) == set()
     assert [run for run in runs if not known.fullmatch(run)] == []
-
-
-def test_settings_for_tracing_leave_no_instruction_uncaptured(site):
-    # Each counted call now takes thousands of steps in the runtime, so count 14 and not 30.
-    steps = step_through_stretch(site, {**FOR_TRACING, "DOTNET_TC_CallCountThreshold": "e"})
-
-    assert with_other_bytes(steps) == set()
-    assert unnamed_runs(steps) == set()

@@ -150,7 +150,7 @@ def test_late_daemon_gets_the_code_of_an_idle_jvm(site, start_guest):
     with start_guest(socket) as guest, site.private_daemon() as env:
         socket.symlink_to(env["JITDUMP_SOCKET"])
         capture = guest.await_name(env, PRIMITIVES)
-        assert loads_of(capture, "Interpreter") == loads_of(capture, "jbyte_arraycopy") == 1
+        assert loads_of(capture, "Interpreter") == loads_of(capture, "call_stub") == 1
         assert capture["functions"] == capture["loads"], "a buffer hides the stubs in it"
 
         guest.tell("load")

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from harness.runtimes import PROGRAMS, jit_samples
-from harness.site import PLAIN_BUILD, needs_root, wait_until
+from harness.site import PLAIN_BUILD, UNKNOWN, needs_root, wait_until
 from harness.stock import output_of, require, require_perf
+from harness.unchanged import check_unchanged
 
 HOT = PROGRAMS / "hot.php"
 SHOW = ["php", "-r", 'echo ini_get("opcache.jit_debug"), " ", getenv("INTEL_JIT_PROFILER64");']
@@ -85,16 +86,38 @@ def test_harmless_without_a_daemon(site, command):
 
 def test_the_users_settings_are_kept(site, daemon, collector):
     (site.root / "own").mkdir()
-    (site.root / "own/debug.ini").write_text("opcache.jit_debug = 512\n")
+    (site.root / "own/debug.ini").write_text("opcache.jit_debug = 0x200\n")
 
     def show(*before, **env):
         return site.ctl("run", "--", *before, *SHOW, env=env).stdout
 
-    assert show() == show(site.program("jitdumpctl"), "run", "--") == f"128 {collector}"
-    assert show(PHP_INI_SCAN_DIR=f":{site.root}/own") == f"640 {collector}"
+    assert show() == show(site.program("jitdumpctl"), "run", "--") == f"0 {collector}"
+    assert show(PHP_INI_SCAN_DIR=f":{site.root}/own") == f"0x200 {collector}"
     assert show(INTEL_JIT_PROFILER64="/theirs.so") == "0 /theirs.so"
     # An empty list loads no default directory, and so no opcache.
     assert show(PHP_INI_SCAN_DIR="") == f" {collector}"
+
+
+def has_php_code(site):
+    return any(it["runtime"] == "php" and it["loads"] for it in site.json("list"))
+
+
+@pytest.mark.parametrize("words", [
+    [], ["-dopcache.jit_debug=0x200"], ["-n", "-dzend_extension=opcache", "-c", "debug.ini"],
+], ids=["ini file", "-d", "-n"])
+def test_the_users_debug_bits_work_beside_the_capture(site, daemon, words):
+    (site.root / "debug.ini").write_text("opcache.jit_debug = 0x200\n")
+    script = "echo php_ini_scanned_files(), ini_set('opcache.jit_debug', '0x1200');"
+    result = check_unchanged(site, [*php(), *words, "-r", script],
+                             env={"PHP_INI_SCAN_DIR": f":{site.root}"})
+    assert result.stdout.endswith("0x200") and "JIT memory usage" in result.stderr
+    assert has_php_code(site)
+
+
+def test_an_environment_saved_by_an_earlier_version(site, daemon, collector):
+    site.run(*php("function"), HOT, status=7, env={
+        "INTEL_JIT_PROFILER64": collector, "PHP_INI_SCAN_DIR": f":{collector.parent}/php"})
+    assert has_php_code(site)
 
 
 class Client:
@@ -172,6 +195,25 @@ def test_an_update_changes_the_bytes(site, client, event):
     assert site.dump(client.process.pid).loads[-1].code == b"\x90\xcc\xcc\x90"
 
 
+@pytest.mark.parametrize("away", [False, True])
+def test_a_nameless_load_leaves_no_earlier_name(site, daemon, client, away):
+    assert client("load", id=1, name="old", size=16) and client.at(0)["name"] == "old"
+    if away:
+        daemon.kill()
+    assert not client("load", id=2, size=16)
+    assert site.lookup(client.process.pid, client.base) == UNKNOWN
+
+
+def test_a_late_daemon_gets_the_live_methods(site, collector):
+    client = Client(site, collector)
+    for number, name in enumerate(["gone", "early"]):
+        client("load", 32 * number, id=number, name=name, size=16)
+    client("unload", id=0)
+    site.start_daemon()
+    wait_until(lambda: client("load", 64, id=2, name="late", size=16) and client.functions() == 2)
+    assert client.at(32)["name"] == "early"
+
+
 def test_malformed_events_are_refused(client):
     assert not client("load", id=1, size=4)
     assert not client("load", id=1, name="empty")
@@ -204,7 +246,7 @@ def test_the_listed_mounts_are_enough(site, daemon):
         done; exec "$@" """
     site.run("unshare", "--mount", "sh", "-ec", script, "sh", site.root, *php("function"), HOT,
              env={**printed_environment(site), "MOUNTS": " ".join(mounts)}, status=7)
-    assert any(it["runtime"] == "php" and it["loads"] for it in site.json("list"))
+    assert has_php_code(site)
 
 
 def test_print_env_starts_no_daemon(site):

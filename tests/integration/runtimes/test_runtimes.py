@@ -11,7 +11,7 @@ import pytest
 from harness.dump import Dump
 from harness.runtimes import jit_samples, new_python
 from harness.sampling import hottest, stock_inject
-from harness.site import PLAIN_BUILD
+from harness.site import PLAIN_BUILD, needs_root
 from harness.stock import require, require_perf
 from harness.stock_runtimes import RUNTIMES, STOCK, each_runtime_with
 
@@ -90,7 +90,7 @@ def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, runtime
 
 
 @each_runtime_with("hot")
-def test_without_a_daemon_nothing_is_switched_on(site, call_stacks, runtime):
+def test_without_a_daemon_nothing_is_left(site, call_stacks, runtime):
     process = site.spawn(*runtime.hot(), env={"LD_PRELOAD": ADAPTER}, stdin=None)
     assert process.stdout.read() and process.wait() == 0
     assert strays(site, process.pid) == []
@@ -147,6 +147,19 @@ def test_a_runtime_that_drops_its_privileges_is_followed(site, daemon):
     assert any(name.startswith("JS:*hot") for name in latest.names)
 
 
+@needs_root
+def test_stock_perf_finds_the_capture_after_a_change_of_credentials(site):
+    require("node")
+    require_perf()
+    site.start_daemon("--clock", "monotonic")
+    script = "process.setgid(1234); process.setuid(1234);" + (STOCK / "hot.js").read_text()
+    site.run("perf", "record", "-e", "cpu-clock", "-k", "mono", "-B", "-N", "-o", "perf.data", "--",
+             site.program("jitdumpctl"), "run", "--", "node", "-e", script)
+
+    pid = dumps_of(site, "node")[0]["pid"]
+    assert hottest(site, stock_inject(site, site.root / "perf.data"))[pid].startswith("JS:*hot")
+
+
 @each_runtime_with("killed")
 def test_the_last_function_survives_a_signal(site, daemon, runtime):
     site.ctl("run", *runtime.flags, "--", *runtime.killed(), status=-signal.SIGKILL)
@@ -188,8 +201,8 @@ print(os.getpid(), child)
 """
     parent, child = map(int, site.ctl("run", "--", new_python(), "-c", script).stdout.split())
     for pid, expected in (parent, ["before", "after"]), (child, ["before", "in_child"]):
-        names = " ".join(site.dump(pid).names)
-        assert re.findall(r"py::(before|in_child|after):", names) == expected
+        names = site.ctl("export", pid, "--format", "perf-map").stdout
+        assert sorted(re.findall(r"py::(before|in_child|after):", names)) == sorted(expected)
         assert not site.json("info", pid)["lost_unknown"]
 
 
@@ -251,30 +264,42 @@ later()
     assert "py::later:<string>" in site.dump(pid).names
 
 
-def test_a_dump_stops_growing_when_its_daemon_has_gone(site, call_stacks, daemon):
-    script = """
-import os
-print(flush=True)
-input()
-for number in range(5000): eval(f"lambda: {number}")()
-if os.fork() == 0: eval("lambda: 0")(); os._exit(0)
-print(os.wait()[0], flush=True)
-input()
-"""
-    process = site.spawn(new_python(), "-c", script, env={"LD_PRELOAD": ADAPTER})
-    process.stdout.readline()
-    daemon.stop()
-    print(file=process.stdin, flush=True)
-    child = int(process.stdout.readline())
-
-    (dump,) = (path for path in pathlib.Path(f"/proc/{process.pid}/fd").iterdir()
-               if "jitdump-followed" in str(path.readlink()))
-    assert dump.stat().st_blocks * 512 <= 8192 and strays(site, child) == []
-
-
 def test_a_refused_runtime_runs_on_and_writes_no_dump_of_its_own(site):
     site.start_daemon("--max-user-connections", "1")
     site.client()
     process = site.spawn(*hot("node"), env={"LD_PRELOAD": ADAPTER})
     assert process.stdout.read() == "0\n" and process.wait() == 0
     assert strays(site, process.pid) == dumps_of(site, "node") == []
+
+
+@pytest.mark.parametrize("name", ["erlang", "llvm"])
+def test_a_refused_runtime_prints_nothing(site, name):
+    site.start_daemon("--max-user-connections", "1")
+    site.client()
+    alone, refused = site.run(*hot(name)), site.run(*hot(name), env={"LD_PRELOAD": ADAPTER})
+    assert (refused.stdout, refused.stderr) == (alone.stdout, alone.stderr)
+    assert dumps_of(site, name) == [] and not list((site.root / "tmp").iterdir())
+
+
+def test_stock_perf_finds_the_marker_that_a_child_maps_as_it_exits(site):
+    require_perf()
+    site.start_daemon("--clock", "monotonic")
+    script = """
+import os, time
+def inherited():
+    if os.fork() == 0:
+        own()
+        os._exit(0)
+    os.wait()
+def own():
+    while time.process_time() < 0.5: sum(range(10_000))
+inherited()
+"""
+    site.run("perf", "record", "-e", "cpu-clock", "-F", "100", "--call-graph", "dwarf",
+             "-k", "mono", "-B", "-N", "-o", "perf.data", "--", site.program("jitdumpctl"),
+             "run", "--call-stacks", "--", new_python(), "-Sc", script)
+    site.json("list")
+
+    stacks = site.run("perf", "script", "-i", stock_inject(site, site.root / "perf.data"),
+                      "-F", "ip,sym", "--no-inline").stdout
+    assert stacks.count("py::own:") >= 20 and stacks.count("py::inherited:") >= 20

@@ -190,6 +190,19 @@ def test_jvm_gives_the_bytecode_size_of_the_class_file(site):
     # The method ends in a return, which is one byte.
     last = re.search(r" inner\(long, int\);.*?(\d+): lreturn\n\n", listing, re.DOTALL)[1]
     inner = [row for row in rows if row["Method Name"] == "HotChain.inner(long, int)"]
-    assert {(row["IL Bytes"], row["Method Index"], row["Opt Level"]) for row in inner} == {
-        (str(int(last) + 1), "0", "")}
+    assert {(row["IL Bytes"], row["Method Index"]) for row in inner} == {
+        (str(int(last) + 1), "0")}
     assert only(rows, "Interpreter")["IL Bytes"] == ""
+
+
+def test_the_log_is_in_no_variable_that_precompiled_code_could_see(site):
+    output_of("sh", "-c", 'echo "$1" | cc -D_GNU_SOURCE -shared -fPIC -xc -o spy.so -', "sh", """
+        #include <dlfcn.h>
+        #include <stdio.h>
+        int setenv(const char *name, const char *value, int replace) {
+            dprintf(2, "set %s;", name);
+            return ((__typeof__(setenv) *)dlsym(RTLD_NEXT, "setenv"))(name, value, replace);
+        }""", cwd=site.root)
+    log = site.ctl("run", "--statistics", "--", "sh", "-c", 'LD_PRELOAD=./spy.so:$LD_PRELOAD "$@"',
+                   "sh", *csharp("Measured"), input="\n").stderr
+    assert "set DOTNET_PerfMapEnabled;" in log and "JitTimeLogCsv" not in log

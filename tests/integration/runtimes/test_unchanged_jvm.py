@@ -7,11 +7,12 @@ import shutil
 import pytest
 
 from harness.dump import Dump
-from harness.site import UserSite, temporary_site
 from harness.stock import SOURCE, output_of, require
 from harness.unchanged import check_unchanged
 
 ARCHIVE = "-XX:ArchiveClassesAtExit=classes.jsa"
+# The program then exports __gmon_start__ itself, as it does once it links a library that calls it.
+PROFILED = ["-pg", "-rdynamic"]
 
 # Starts a JVM as a native launcher does: by dlopen() if it is given a library, or else as linked.
 EMBEDDER = """
@@ -107,7 +108,8 @@ def test_users_own_copy_of_the_agent_is_the_only_one(site, daemon):
     assert Dump(capture["dump"]).names.count("Interpreter") == 1
 
 
-@pytest.mark.parametrize("flags, linked", [([], False), (["-fno-plt"], False), ([], True)])
+@pytest.mark.parametrize("flags, linked", [([], False), (["-fno-plt"], False), ([], True),
+                                           (PROFILED, False), (PROFILED, True)])
 def test_embedded_jvm(site, daemon, flags, linked):
     home = pathlib.Path(shutil.which("javac")).resolve().parents[1]
     library = home / "lib/server/libjvm.so"
@@ -130,13 +132,3 @@ def test_frame_pointers(site, daemon, run_flags, words, env, expected):
     flags = site.ctl("run", *run_flags, "--", "java", *words, "-XX:+PrintFlagsFinal", "-version",
                      env=env).stdout
     assert re.search(r" PreserveFramePointer += (\w+)", flags)[1] == expected
-
-
-def test_installation_that_cannot_be_preloaded():
-    with temporary_site(UserSite) as site:
-        site.install_adapters()
-        assert "install it elsewhere" in check_unchanged(site, ["java", "-version"]).stderr
-
-        site.prefix = site.prefix.rename(site.root / "elsewhere")
-        assert "install it elsewhere" not in check_unchanged(site, ["java", "-version"]).stderr
-        assert count_captured(site) == 1

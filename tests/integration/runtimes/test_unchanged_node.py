@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Node does under `run` what it does alone, and is captured all the same."""
+import pathlib
 import re
 
 import pytest
 
-from harness.stock import require
+from harness.stock import require, require_perf
 from harness.unchanged import check_unchanged
 
 OPTIMIZE = """
@@ -98,14 +99,74 @@ all.forEach(f => console.log(f.name));
     assert len(kept.split()) == 10 and moved > 0
 
 
-def test_inlined_code_has_the_file_of_its_line(site, daemon):
+def write_inlining_scripts(site):
     (site.root / "lib.js").write_text("\n" * 40 + "exports.mix = x => Math.imul(x, 31) + x;\n")
     (site.root / "main.js").write_text(OPTIMIZE + """const {mix} = require('./lib.js');
 %PrepareFunctionForOptimization(mix);
 optimize(function drive(x) { return mix(x) + mix(x + 1); });
 """)
+
+
+def lines_of(site, capture, name):
+    listing = site.ctl("disasm", capture, name).stdout
+    return set(re.findall(r"\b\w+\.js:\d+$|no line$", listing, re.MULTILINE))
+
+
+def test_inlined_code_has_the_file_of_its_line(site, daemon):
+    write_inlining_scripts(site)
     site.ctl("run", "--", *NODE, "main.js")
 
     (capture,) = node_captures(site)
-    listing = site.ctl("disasm", capture["id"], r"JS:\*drive *").stdout
-    assert set(re.findall(r"\b\w+\.js:\d+$", listing, re.MULTILINE)) == {"main.js:8", "lib.js:41"}
+    assert lines_of(site, capture["id"], r"JS:\*drive *") == {"main.js:8", "lib.js:41"}
+
+
+def test_inlined_code_in_a_bare_dump_has_no_line(site):
+    write_inlining_scripts(site)
+    site.run(*NODE, "--perf-prof", "main.js")
+
+    (dump,) = site.root.glob("jit-*.dump")
+    for source in dump, site.json("import", dump)["id"]:
+        assert lines_of(site, source, r"JS:\*drive *") == {"main.js:8", "no line"}
+
+
+def test_no_perf_shows_a_wrong_line_from_a_bare_dump(site):
+    require_perf()
+    (site.root / "lib.js").write_text("\n" * 40 + """exports.mix = x => {
+  for (let k = 0; k < 50; k++) x = (Math.imul(x, 31) + (x >>> 7)) | 0; return x };""")
+    (site.root / "main.js").write_text("""const {mix} = require('./lib.js');
+function drive() { let s = 1; for (let i = 0; i < 1000; i++) s = mix(s + i); return s }
+%NeverOptimizeFunction(run);
+function run() { for (let i = 0; i < 3000; i++) drive() }
+run();""")
+    site.run("perf", "record", "-N", "-k", "mono", "-e", "cpu-clock", "-o", "raw.data", "--",
+             *NODE, "--perf-prof", "--no-concurrent-recompilation", "main.js")
+
+    def sampled_lines(path):
+        lines = site.run("perf", "script", "-i", path, "-F", "ip,srcline", "--symbols",
+                         f"JS:*drive {site.root}/main.js:2:15").stdout.split()[1::2]
+        assert len(lines) > 20
+        return {line for line in lines if ".js" in line}
+
+    site.ctl("inject", "-i", "raw.data", "-o", "ours.data")
+    assert sampled_lines("ours.data") <= {"main.js:2"}
+
+    (dump,) = site.root.glob("jit-*.dump")
+    imported = site.json("import", dump)
+    dump.write_bytes(pathlib.Path(site.json("info", imported["id"])["dump"]).read_bytes())
+    site.run("perf", "--buildid-dir", "/dev/null", "inject", "--jit",
+             "-i", "raw.data", "-o", "stock.data")
+    assert sampled_lines("stock.data") <= {"main.js:2"}
+
+
+def test_baseline_code_has_no_line_by_its_bytecode(site, daemon):
+    (site.root / "main.js").write_text("""function short(x) { return x + 1 }
+function long(x) {
+  x = short(x);
+  return x * 2;
+}
+long(1);""")
+    site.ctl("run", "--", "node", "--always-sparkplug", "main.js")
+
+    (capture,) = node_captures(site)
+    assert lines_of(site, capture["id"], "JS:^short *main.js*") == {"main.js:1"}
+    assert lines_of(site, capture["id"], "JS:^long *main.js*") == set()

@@ -7,8 +7,7 @@ from harness.stock_runtimes import RUNTIMES, command, erl
 from harness.unchanged import check_unchanged
 
 # What a child needs to be captured.
-FOR_CHILDREN = ("JITDUMP_", "LD_PRELOAD=", "ASAN_OPTIONS=", "INTEL_JIT_PROFILER64=",
-                "PHP_INI_SCAN_DIR=")
+FOR_CHILDREN = ("JITDUMP_", "LD_PRELOAD=", "ASAN_OPTIONS=", "INTEL_JIT_PROFILER64=")
 
 
 def php(script):

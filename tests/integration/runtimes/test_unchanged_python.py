@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from harness.runtimes import new_python
+from harness.site import needs_root
 from harness.stock_runtimes import IDLE_PY
 from harness.unchanged import check_unchanged
 
@@ -17,6 +18,11 @@ def in_thread(function):
     thread = threading.Thread(target=function)
     thread.start()
     thread.join()
+"""
+ENDLESS_IN_C = """
+import json
+try: json.loads("[" * 20_000_000)
+except RecursionError: print("stopped")
 """
 PROGRAMS = {
     "recursion": RECURSION + """
@@ -79,6 +85,49 @@ barrier.wait()
 """
     check_unchanged(site, ["prlimit", f"--as={2 << 30}", new_python(), "-c", script],
                     "--call-stacks", env={"MALLOC_ARENA_MAX": "1"})
+    assert python_dumps(site)
+
+
+def test_ended_threads_pass_their_deep_stacks_on(site, daemon):
+    script = RECURSION + "for _ in range(10): in_thread(descend)"
+    check_unchanged(site, ["prlimit", f"--as={8 << 30}", new_python(), "-c", script],
+                    "--call-stacks")
+    assert python_dumps(site)
+
+
+def test_a_forked_child_gets_the_deep_stacks_of_its_parents_threads(site, daemon):
+    script = RECURSION + """
+for _ in range(7): threading.Thread(target=threading.Event().wait, daemon=True).start()
+if os.fork() == 0: in_thread(descend); os._exit(0)
+print(os.wait()[1])
+"""
+    program = ["prlimit", f"--as={8 << 30}", new_python(), "-Wignore", "-c", script]
+    assert check_unchanged(site, program, "--call-stacks").stdout == "50000\n0\n"
+    assert python_dumps(site)
+
+
+@pytest.mark.parametrize("call", ["setrlimit(RLIMIT_AS", "prlimit(0, RLIMIT_AS",
+                                  "setrlimit(RLIMIT_DATA"])
+def test_a_program_may_lower_its_own_limit(site, daemon, call):
+    script = RECURSION + f"""
+from resource import *
+{call}, (1 << 30, 1 << 30))
+in_thread(lambda: print(len(bytes(700 << 20))))
+print(len(bytes(700 << 20)), depth(10_000), getrlimit(RLIMIT_AS))
+""" + ENDLESS_IN_C
+    assert "stopped" in check_unchanged(site, [new_python(), "-c", script], "--call-stacks").stdout
+    assert python_dumps(site)
+
+
+@needs_root
+def test_endless_recursion_stays_within_the_cgroups_memory(site, daemon):
+    limit = 256 << 20
+    pretend = ("mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir memory && "
+               f'echo {limit} | tee memory.max >memory/memory.limit_in_bytes && exec "$@"')
+    script = ENDLESS_IN_C + "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    output = site.ctl("run", "--call-stacks", "--", "unshare", "-m", "sh", "-c", pretend, "sh",
+                      new_python(), "-c", script).stdout.split()
+    assert output[0] == "stopped" and int(output[1]) << 10 < limit
     assert python_dumps(site)
 
 

@@ -112,8 +112,9 @@ def test_control_socket_names_only_what_the_caller_may_read(site):
     public, private = owners_client(site), owners_client(site, dumpable=False)
     with open(f"/proc/{daemon.pid}/root{site.state}/filler", "wb", buffering=0) as filler:
         filler.write(bytes(1 << 20))
-    for client in public, private:
-        # More small records than the last page of a sidecar has room for, one commit each.
+    for client in (public, private) * 2:
+        # The last page of a sidecar has room for some commits, and then perhaps for one count.
+        site.ctl("status")
         address = client("map", 16)
         for _ in range(200):
             client("load", "lost", address, 16)

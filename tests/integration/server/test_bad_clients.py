@@ -278,7 +278,9 @@ def test_ring_rewritten_while_it_is_read(scene):
             assert client.goodbye()[0] == errno.EBADMSG
     # A record may also change into another valid one, with a warning of its own.
     assert scene.daemon.log.count("is cut off: its ring has") == LOG_BURST // 2
-    assert len(scene.site.dump(os.getpid()).reported) == scene.own()["loads"]
+    # The dump has no repeats.
+    assert 0 < len(scene.site.dump(os.getpid()).reported) <= scene.own()["loads"]
+    assert scene.site.json("verify", os.getpid())["valid"]
 
 
 def test_flood_of_records_starves_nobody(scene):

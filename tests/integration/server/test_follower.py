@@ -15,8 +15,8 @@ from harness.site import wait_until
 CODE = bytes(range(200))
 
 
-def header(flags=0, padding=0):
-    return struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, padding, 1, time.time_ns(), flags)
+def header(flags=0, padding=0, machine=62):
+    return struct.pack("<6I2Q", 0x4A695444, 1, 40, machine, padding, 1, time.time_ns(), flags)
 
 
 def record(kind, body, stamp=None):
@@ -140,6 +140,12 @@ def test_line_addresses_are_true_whoever_wrote_them(site, runtime, padding, vma,
         [(0x1000, "a", 1), (0x1000 + 100, "a", 2), (0x1000 + 190, "b", 3), (0x1000 + 200, "b", 3)]
 
 
+def test_a_32_bit_v8_shifts_its_lines_less(site, runtime):
+    runtime.write(header(padding=0xdeadbeef, machine=40),
+                  lines(0x1000, (0x34, b"a", 1), (0x34 + 100, b"a", 2)), load("f", 0x1000))
+    assert site.dump(os.getpid()).loads[0].lines[:2] == [(0x1000, "a", 1), (0x1000 + 100, "a", 2)]
+
+
 def test_lines_in_a_batch_before_their_loads(site, runtime):
     runtime.write(header())
     for first in 1, 3:
@@ -154,13 +160,58 @@ def test_file_names_that_v8_freed_too_early(site, runtime):
     def freed(name):
         return struct.pack("<2Q", 0x55d0c0de, 0)[:len(name)] + name[16:]
 
-    own, inlined = b"/srv/app/lib/module.js", b"/srv/app/node_modules/other.js"
-    entries = [(0x40, freed(own), 1), (0x50, freed(inlined), 2), (0x60, b"flat.js", 3),
-               (0x70, freed(own), 4)]
-    runtime.write(header(padding=0xdeadbeef), lines(0x1000, *entries),
-                  load(f"JS:*f {own.decode()}:1:9", 0x1000))
-    assert [(file, line) for _, file, line in site.dump(os.getpid()).loads[0].lines[:4]] == \
+    own, other = b"/srv/app/lib/module.js", b"/srv/app/node_modules/other.js"
+    runtime.write(header(padding=0xdeadbeef))
+    for n, (file, place) in enumerate([(freed(own), "1:0"), (freed(other), "2:0"),
+                                       (b"flat.js", "3:0"), (freed(own), "4")], 1):
+        runtime.write(lines(n * 0x1000, (0x40, file, n), (0x50, file, 9)),
+                      load(f"JS:*f {own.decode()}:{place}", n * 0x1000))
+    assert [function.lines[0][1:] for function in site.dump(os.getpid()).loads] == \
         [(own.decode(), 1), ("...dules/other.js", 2), ("flat.js", 3), (own.decode(), 4)]
+
+
+MAIN, LIB, SAME = b"/app/main.js", b"/app/lib.js", b"\xff"
+NAMES_INLINED = 1 << 63
+
+
+# Lines 2 to 4 are of MAIN, and those from 41 on of LIB.
+@pytest.mark.parametrize("name, flags, entries, expected", [
+    ("LazyCompile:*", 0, [(MAIN, 2), (SAME, 3), (MAIN, 41), (SAME, 42), (MAIN, 4)],
+     [2, 3, 0, 0, 0]),
+    ("JS:*", 0, [(MAIN, 2), (MAIN, 41), (MAIN, 42), (MAIN, 3)], [2, 0, 0, 0]),
+    ("JS:*", 0, [(MAIN, 41), (MAIN, 3)], [0, 0]),
+    ("JS:o*", 0, [(MAIN, 2), (MAIN, 3), (MAIN, 41), (LIB, 42), (LIB, 4), (MAIN, 43)],
+     [2, 3, 0, 42, 0, 0]),
+    ("JS:*", 0, [(MAIN, 2), (MAIN, 3), (LIB, 41), (LIB, 42), (MAIN, 4)], [2, 0, 41, 0, 0]),
+    ("JS:*", NAMES_INLINED, [(MAIN, 2), (MAIN, 3), (MAIN, 4), (MAIN, 41)], [2, 3, 4, 0]),
+    ("JS:o+", NAMES_INLINED, [(MAIN, 2), (MAIN, 4), (MAIN, 4), (MAIN, 3)], [0, 0, 0, 0]),
+    ("JS:^", 0, [(MAIN, 2), (MAIN, 3)], [0, 0]),
+    ("JS:^", 0, [(MAIN, 3), (MAIN, 3)], [3, 3]),
+], ids=["repeat marks", "caller's file", "inlined start", "files one late", "right files",
+        "known version", "maglev", "bytecode offsets", "one line"])
+def test_only_sure_lines_of_v8_are_kept(site, runtime, name, flags, entries, expected):
+    runtime.write(header(flags, padding=0xdeadbeef),
+                  lines(0x1000, *((0x40 + 8 * i, *entry) for i, entry in enumerate(entries))),
+                  load(f"{name}f {MAIN.decode()}:2:0", 0x1000))
+
+    found = [site.json("lookup", os.getpid(), hex(0x1000 + 8 * i)) for i in range(len(entries))]
+    assert [(at["file"], at["line"]) for at in found] == \
+        [((LIB if line > 40 else MAIN).decode(), line) if line else (None, None)
+         for line in expected]
+
+
+@pytest.mark.parametrize("error", [-30, -3, 3, 30])
+def test_a_table_that_v8_gave_a_wrong_size(site, runtime, error):
+    table = bytearray(lines(0x2000, (0x40, MAIN, 2), (0x48, MAIN, 41), (0x50, LIB, 3)) + bytes(5))
+    struct.pack_into("<I", table, 4, len(table) + error)
+    rest = table + load("JS:*f /app/main.js:2:0", 0x2000)
+
+    runtime.write(header(padding=0xdeadbeef), load("before", 0x1000), rest[:len(table) - 8])
+    assert runtime.names == ["before"]
+    runtime.write(rest[len(table) - 8:])
+
+    assert len(runtime.names) == 2 and runtime.losses == (0, False)
+    assert site.dump(os.getpid()).loads[1].lines[0] == (0x2000, MAIN.decode(), 2)
 
 
 def test_a_dump_on_the_tsc_is_converted(site, runtime):

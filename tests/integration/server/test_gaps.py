@@ -67,7 +67,7 @@ class Scene:
         self.client.flush()
 
     def reach_cap(self):
-        self.client.reach_cap(self.client("map", 1 << 20))
+        self.client.reach_cap(self.client("map", 2 * CAP))
 
     def restart(self):
         """Without a cap."""

@@ -18,7 +18,7 @@ from harness.site import UNKNOWN, needs_root, temporary_site, wait_until
 SEEDS = range(*map(int, os.environ.get("JITDUMP_SEEDS", "0:12").split(":")))
 
 ARENA = 0x2000_0000_0000
-BYSTANDER, FILLER, BALLAST = (ARENA - (n << 30) for n in (1, 2, 3))
+BYSTANDER, FILLER, BALLAST, CHURN, LARGE = (ARENA - (n << 30) for n in range(1, 6))
 CAP = 4 << 20
 RING_SIZES = 0, 0, 65536
 SMALL_RING = 2
@@ -139,7 +139,8 @@ class Process:
         self.holes = self.holes - {target} | {source}
 
     def fork(self):
-        if len(self.program.processes) == PROCESSES_MAX:
+        # The ballast would put a child at the cap too.
+        if len(self.program.processes) == PROCESSES_MAX or self.table:
             return
         child = Process(self.program, self.puppet.fork())
         child.steps, child.holes = list(self.steps), set(self.holes)
@@ -171,7 +172,11 @@ class Program:
             puppet("use", handle)
             assert puppet("open", "puppet", size, NO_WAIT) == 0
         puppet("map", 2 * PAGE, FILLER)
+        puppet("map", 1 << 18, CHURN)
         puppet.function("bystander", address=puppet("map", PAGE, BYSTANDER))
+        if seed % 2:
+            # Then children do not copy at once.
+            puppet.function("large", 1 << 16, address=puppet("map", 1 << 16, LARGE))
         self.processes = [Process(self, puppet)]
         self.settle()  # the tracker watches a client from its hello on
 
@@ -192,6 +197,17 @@ class Program:
             process.flush()
             process.drops = DropList(LIBRARY_DROPS)
         assert self.site.json("status")["caught_up"]
+
+    def await_copy(self, process):
+        """Whether its dump has the inherited code, for which a parent at its cap leaves no room."""
+        capture = self.site.capture(process.puppet.pid)
+
+        def has_failed():
+            return f"{capture['id']} lacks code inherited" in self.daemon.log
+
+        wait_until(lambda: has_failed() or "bystander" in self.site.dump(capture["pid"]).names)
+        self.site.ctl("status")
+        return not has_failed()
 
     def running(self):
         for _ in range(self.random.randint(5, 50)):
@@ -223,9 +239,25 @@ class Program:
         self.settle()
         if not process.table:
             process.puppet("use", 0)
-            process.puppet.reach_cap(process.puppet("map", 1 << 20, BALLAST))
+            # Or else the size of an inherited function that moves is unknown too.
+            if self.site.capture(process.puppet.pid)["dump"]:
+                self.await_copy(process)
+            process.puppet.reach_cap(process.puppet("map", 2 * CAP, BALLAST))
             process.table = DropList(TABLE_GAPS, entries=4)
         self.running()
+
+    def aged(self, total=4000, size=1, count=1000):
+        """Enough loads for a checkpoint."""
+        process = self.random.choice(self.processes)
+        self.settle()
+        for _ in range(0 if process.table else total // (size * count)):
+            process.puppet("use", 0)
+            process.puppet.churn(CHURN, 0, size, count)
+            process.flush()
+            self.act(process, REPORTS | MEMORY_CALLS)
+
+    def rolled(self):
+        self.aged(CAP, 1 << 14, 16)
 
     def restarted(self, how="stop"):
         """Nobody would see a memory call meanwhile. Rings come back singly, so one is in use."""
@@ -245,8 +277,8 @@ class Program:
 
     def run(self):
         phases = {"running": 4, "paused": 4, "stalled": 4, "flooded": 0.7, "capped": 0.7,
-                  "restarted": 0.7, "killed": 0.7}
-        for phase in self.random.choices(list(phases), list(phases.values()), k=8):
+                  "restarted": 0.7, "killed": 0.7, "aged": 1.5, "rolled": 1.5}
+        for phase in self.random.choices(list(phases), list(phases.values()), k=9):
             getattr(self, phase)()
             self.seen[phase] += 1
         for process in self.processes:
@@ -256,8 +288,8 @@ class Program:
 
 def check_instant(program, capture, reference, time):
     """Returns the addresses of the functions that are unknown."""
-    site, when = program.site, ("--time", f"monotonic:{time}")
-    site.ctl("export", capture, *when, "-o", "export.dump")
+    site, when = program.site, ("--time", f"monotonic:{time}") if time else ()
+    site.ctl("export", capture, "--live", *when, "-o", "export.dump")
     loads = Dump(site.work / "export.dump").loads
     named = {load.address - ARENA: Function(load.name, load.code)
              for load in loads if load.address >= ARENA}
@@ -285,6 +317,13 @@ def check_dump(dump, reference, unknown, capped):
             assert name == function.name or (start in unknown and name in (UNKNOWN, None)), start
 
 
+def is_dropped(site, capture, time):
+    if not capture["whole_since"]:
+        return False
+    since = site.json("clock", "--capture", capture["id"], capture["whole_since"])
+    return time < int(since["time"]["monotonic"])
+
+
 def check(program, process):
     capture = program.site.capture(process.puppet.pid)
     reference, done = Reference(), 0
@@ -293,8 +332,12 @@ def check(program, process):
         for step in process.steps[done:count]:
             reference.apply(step)
         done = count
-        unknown = check_instant(program, capture["id"], reference, time)
-    if capture["dump"]:
+        if not is_dropped(program.site, capture, time):
+            check_instant(program, capture["id"], reference, time)
+    # The present is read from the latest checkpoint.
+    unknown = check_instant(program, capture["id"], reference, None)
+    program.seen["a roll"] += bool(capture["whole_since"])
+    if capture["dump"] and program.await_copy(process):
         check_dump(Dump(capture["dump"]), reference, unknown, bool(process.table))
     for drops in reference.merged_lists:
         program.seen[f"more than {drops.exact} drops"] += 1
@@ -315,6 +358,7 @@ def test_answers_equal_those_of_the_reference():
     expected = {*REPORTS, *MEMORY_CALLS, *(f"dropped {kind}" for kind in kinds),
                 *(f"{kind} at the cap" for kind in (*kinds, "unmap")),
                 "running", "paused", "stalled", "flooded", "capped", "restarted", "killed", "child",
+                "aged", "a roll",
                 f"more than {LIBRARY_DROPS} drops", f"more than {TABLE_GAPS} drops",
                 "a name", "nothing", "unknown"}
-    assert expected - seen.keys() == set()
+    assert expected - (+seen).keys() == set()

@@ -74,6 +74,14 @@ def test_changes_come_largest_first_and_a_missing_method_shifts_nothing(site):
                  id="equal code, then order"),
     pytest.param([(0, "L/0x00007fae9c001000.run()", "", 10)],
                  [(0, "L/0x00007f1234001400.run()", "", 10)], [], id="hidden class"),
+    pytest.param([(0, "A$$Lambda$3/0x00007fae9c001000.run()", "", 10)],
+                 [(0, "A$$Lambda$14/0x00007f1234001400.run()", "", 10)], [], id="lambda"),
+    pytest.param([(0, "A$$Lambda$1.977993101.run()", "", 9), (0, "LambdaForm$MH.55.f()", "", 9)],
+                 [(0, "A$$Lambda$2.1020391880.run()", "", 9), (0, "LambdaForm$MH.7.f()", "", 9)],
+                 [], id="JDK 11"),
+    pytest.param([(0, "A$1.run() a.1.js", "", 10)], [(0, "A$2.run() a.2.js", "", 12)],
+                 [("added", "A$2.run() a.2.js", 12), ("removed", "A$1.run() a.1.js", -10)],
+                 id="other numbers count"),
 ])
 def test_lining_up(site, a, b, expected):
     runs = ([sized(name, size, index=index, tier=tier) for index, name, tier, size in run]

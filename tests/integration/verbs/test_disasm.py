@@ -78,7 +78,7 @@ def test_the_example_in_the_manual_is_what_is_printed(site):
     address = BASE + 0x1a
     path = dump(site, load("next", BASE + 0x1000), records.lines(address, (0, 3, b"sum.c")),
                 load("sum", address, bytes.fromhex("31c0e8df0f00004801d0ffcb75f4c3"), 81250))
-    manual = (PROGRAMS.parents[1] / "docs/inspect.md").read_text()
+    manual = (PROGRAMS.parents[1] / "docs/reference/inspect.md").read_text()
     assert f"```\n{site.ctl('disasm', path, 'sum').stdout}```" in manual
 
 

@@ -4,6 +4,7 @@ import errno
 import os
 import pathlib
 import re
+import shlex
 import shutil
 import signal
 import struct
@@ -14,14 +15,15 @@ import pytest
 from harness import wire
 from harness.mapper import Mapper
 from harness.puppet import PAGE
-from harness.site import PLAIN_BUILD, TIMEOUT, as_user, needs_root, wait_until
+from harness.sampling import hottest, sample
+from harness.site import NOBODY, PLAIN_BUILD, TIMEOUT, as_user, needs_root, wait_until
 from harness.stock import SOURCE, require, require_perf
 
 pytestmark = needs_root
 
 USER = 54321
 PARANOID = pathlib.Path("/proc/sys/kernel/perf_event_paranoid")
-MANUAL = (SOURCE / "docs/jitdumpctl.md").read_text()
+MANUAL = (SOURCE / "docs/reference/doctor.md").read_text()
 
 
 @pytest.fixture(autouse=True)
@@ -140,6 +142,15 @@ def test_bpf_refused(site):
     assert doctor(site, status=0) == {}
 
 
+def test_a_users_own_daemon_is_given_the_capabilities(site):
+    site.root.chmod(0o777)
+    site.start_daemon(wrapper=as_user(USER))
+    wrapper = [*as_user(USER), "env", "PATH=/nonexistent"]
+    restart_by(site, doctor(site, wrapper=wrapper)["bpf-refused"]["remedy"].replace("sudo -E ", ""))
+    assert doctor(site, status=0) == {}
+    assert os.stat(f"/proc/{site.json('status')['pid']}").st_uid == USER
+
+
 def test_a_private_daemon_does_not_warn_of_bpf(site):
     site.program("jitdumpd")
     shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
@@ -190,7 +201,13 @@ def test_perf_program(site, daemon, script, finding, status):
         script = script.format(perf=shutil.which("perf"), sed=shutil.which("sed"))
         (site.root / "perf").write_text(f"#!/bin/sh\n{script}\n")
         (site.root / "perf").chmod(0o755)
-    assert doctor(site, env={"PATH": str(site.root)}, status=status).keys() == {finding}
+    env = {"PATH": str(site.root)}
+    findings = doctor(site, env=env, status=status)
+    assert findings.keys() == {finding}
+    if script:
+        # Debian's is installed already. The guest's tests run apt.
+        remedy = f'sudo() {{ :; }}; {findings[finding]["remedy"]}; exec "$@"'
+        assert doctor(site, env=env, status=0, wrapper=["/bin/sh", "-c", remedy, "sh"]) == {}
 
 
 def test_perf_refused(site, daemon):
@@ -228,6 +245,16 @@ def test_noexec_leaves_the_marker_unmapped(site):
     assert doctor(site, named_client(site).pid, status=0) == {}
 
 
+def test_inject_needs_no_marker(site):
+    site.state.mkdir()
+    site.start_daemon(wrapper=after_mounting(f"mount --bind -o noexec {site.state} {site.state}"))
+    client = site.client()
+    sample(site, [(client, client.loop("loop"))])
+    words = doctor(site)["marker-missing"]["remedy"].split()
+    site.ctl(*words[1:])
+    assert hottest(site, words[-1]) == {client.pid: "loop"}
+
+
 def test_full_disk(site):
     site.state.mkdir()
     daemon = site.start_daemon(
@@ -238,7 +265,15 @@ def test_full_disk(site):
     site.run(*inside, "cp", "/dev/zero", site.state / "ballast", status=1)
     client("load", "g", address, 4 * PAGE)
     assert client("flush", 60_000) == -errno.ENOSPC
-    assert doctor(site, wrapper=inside).keys() >= {"state-full", "lost-disk"}
+    findings = doctor(site, wrapper=inside)
+    assert findings.keys() >= {"state-full", "lost-disk"}
+
+    usage = site.run(*inside, "sh", "-c", findings["state-full"]["remedy"].removeprefix("sudo "))
+    assert usage.stdout.endswith(f"\t{site.state}\n")
+    site.run(*inside, "rm", site.state / "ballast")
+    client.exit()
+    named_client(site, wrapper=inside)
+    assert doctor(site, status=0, wrapper=inside) == {}
 
 
 def test_state_unwritable(site):
@@ -274,8 +309,8 @@ def test_state_elsewhere(site, daemon):
 def test_cap(site):
     site.start_daemon("--max-capture-size", "64K")
     client = site.client()
-    address = client("map", 40_000)
     for _ in range(2):
+        address = client("map", 40_000)
         client("load", "f", address, 40_000)
         client("flush", 60_000)
     findings = doctor(site)
@@ -311,24 +346,48 @@ def test_nobody_under_run_is_told_to_start_under_run(site, daemon):
 def test_process_absent(site, daemon):
     client = named_client(site)
     client.exit()
-    assert doctor(site, client.pid).keys() == {"process-absent"}
+    findings = doctor(site, client.pid)
+    assert findings.keys() == {"process-absent"}
+    assert "exited" in site.ctl(*findings["process-absent"]["remedy"].split()[1:]).stdout
 
 
 def test_capture_missing(site, daemon):
     assert doctor(site, site.puppet().pid).keys() == {"capture-missing"}
 
 
-def test_a_jvm_is_mended_in_place(site, daemon):
+def idle_jvm(site):
     require("java")
-    shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
+    site.install_adapters()
     (site.root / "Idle.java").write_text("""class Idle {
         public static void main(String[] a) throws Exception {
             System.out.println(); System.in.read(); } }""")
     java = site.spawn("java", "Idle.java")
     java.stdout.readline()
-    site.run("sh", "-c", doctor(site, java.pid)["capture-missing"]["remedy"],
+    return java
+
+
+@pytest.mark.parametrize("has_daemon", [True, False])
+def test_a_jvm_is_mended_in_place(site, has_daemon):
+    if has_daemon:
+        site.start_daemon()
+    java = idle_jvm(site)
+    remedy = doctor(site, java.pid)["capture-missing"]["remedy"]
+    site.run("sh", "-c", remedy.replace("--duration 10", "--duration 0.01"),
              env={"PATH": f"{site.root}/bin:{site.env['PATH']}"})
     assert wait_until(lambda: [it for it in site.captures(java.pid) if it["functions"]])
+
+
+def test_an_attached_jvm_is_brought_back_to_another_users_daemon(site, daemon):
+    java = idle_jvm(site)
+    site.ctl("attach", java.pid)
+    daemon.stop()
+    java.send_signal(signal.SIGSTOP)
+    site.start_daemon()
+    os.chown(site.socket, NOBODY, NOBODY)
+    java.send_signal(signal.SIGCONT)
+    site.run("sh", "-c", doctor(site, java.pid)["names-stale"]["remedy"],
+             env={"PATH": f"{site.root}/bin:{site.env['PATH']}"})
+    assert "names-stale" not in doctor(site, java.pid, status=0)
 
 
 def test_a_jvm_under_run_that_could_not_load_the_agent(site, daemon):
@@ -345,6 +404,9 @@ def test_a_jvm_under_run_that_could_not_load_the_agent(site, daemon):
 
     [finding] = [it for it in doctor(site, pid).values() if it["recognized"] == "jvm"]
     assert "could not load libjitdump-jvm.so" in finding["message"]
+    if site.json("status")["tracker"]["active"]:
+        assert "could not load libjitdump-jvm.so" in site.capture(pid)["reason"]
+        assert "could not load libjitdump-jvm.so" in site.ctl("list").stdout
     site.run("sh", "-c", finding["remedy"], env={"PATH": f"{site.root}/bin:{site.env['PATH']}"})
     assert wait_until(lambda: [it for it in site.captures(pid) if it["functions"]])
     run.communicate()
@@ -356,12 +418,22 @@ def test_rights_of_an_ordinary_user(site, daemon):
     # Whether perf is open to users differs between machines, so it is kept out.
     wrapper = [*as_user(USER), "env", "PATH=/nonexistent"]
     assert doctor(site, own.pid, wrapper=wrapper).keys() == {"perf-missing", "capture-unwritable"}
-    assert doctor(site, other.pid, wrapper=wrapper).keys() == {"perf-missing", "process-closed"}
+    findings = doctor(site, other.pid, wrapper=wrapper)
+    assert findings.keys() == {"perf-missing", "process-closed"}
+    assert "[names]" in site.ctl(*findings["process-closed"]["remedy"].split()[2:]).stdout
 
 
 def test_process_socket_elsewhere(site, daemon):
     client = site.client(env={"JITDUMP_SOCKET": str(site.root / "absent")})
-    assert doctor(site, client.pid).keys() == {"capture-missing", "process-socket-elsewhere"}
+    findings = doctor(site, client.pid)
+    assert findings.keys() == {"capture-missing", "process-socket-elsewhere"}
+
+    site.install_adapters()
+    words = findings["process-socket-elsewhere"]["remedy"].split()[1:-1]
+    named_client(site, wrapper=[site.program("jitdumpctl"), *words],
+                 env={"JITDUMP_SOCKET": str(site.root / "absent")})
+    [pid] = (it["pid"] for it in site.json("list") if it["functions"])
+    assert doctor(site, pid, status=0) == {}
 
 
 @pytest.mark.parametrize("script, findings", [
@@ -371,7 +443,17 @@ def test_process_socket_elsewhere(site, daemon):
 ])
 def test_mount_namespace(site, daemon, script, findings):
     client = site.client(wrapper=after_mounting(script))
-    assert doctor(site, client.pid).keys() == findings
+    found = doctor(site, client.pid)
+    assert found.keys() == findings
+
+    # What Docker does for a volume: it binds the host's directory over whatever is there.
+    [[_, _, option, volume, _]] = (shlex.split(it["remedy"]) for it in found.values()
+                                   if it["remedy"].startswith("docker run"))
+    assert option == "-v"
+    source, target = volume.split(":")
+    client = named_client(site, wrapper=after_mounting(
+        f"mkdir volume; mount --bind {source} volume; {script}; mount --bind volume {target}"))
+    assert doctor(site, client.pid, status=0) == {}
 
 
 def test_lost_stalled(site, daemon):
@@ -380,7 +462,13 @@ def test_lost_stalled(site, daemon):
     with daemon.paused():
         n_lost = sum(client("load", "f", address, PAGE) < 0 for _ in range(50))
     client("flush", 60_000)
-    assert f"lost {n_lost} of" in doctor(site, client.pid)["lost-stalled"]["message"]
+    finding = doctor(site, client.pid)["lost-stalled"]
+    assert f"lost {n_lost} of" in finding["message"]
+
+    site.run("sh", "-c", finding["remedy"].removeprefix("sudo "))
+    assert os.getpriority(os.PRIO_PROCESS, daemon.pid) < 0
+    daemon.kill()
+    assert doctor(site, client.pid)["lost-stalled"]["remedy"] == "jitdumpctl run -- COMMAND"
 
 
 def test_lost_unmatched(site, daemon):
@@ -397,6 +485,16 @@ def test_lost_invalid(site, daemon):
         client.send_record(wire.record(99, 0x1000))
         client.flush()
         assert "lost-invalid" in doctor(site, os.getpid())
+
+
+def test_the_log_tells_what_was_malformed(site, daemon):
+    with wire.Connection(site.socket) as client:
+        client.greet()
+        client.send_record(wire.load(b"f", 0x1000, b""))
+        wait_until(lambda: site.capture(os.getpid())["lost"])
+    remedy = doctor(site, os.getpid())["lost-invalid"]["remedy"]
+    log = site.run("sh", "-c", remedy.removeprefix("sudo ")).stdout.strip()
+    assert "a record with" in pathlib.Path(log).read_text()
 
 
 def test_lost_interrupted(site, daemon):

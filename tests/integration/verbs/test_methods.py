@@ -12,7 +12,7 @@ from harness import wire
 ZERO_RUNTIME_NS = 32
 HEADING = ("Method Name,Method Index,IL Bytes,Basic Blocks,Opt Level,Address,Code Bytes,"
            "Load Time (s),Lifetime (s),Compile Cycles,Compile Time (s),Runtime Cycles,"
-           "Runtime Time (s)")
+           "Runtime Time (s),Compile Id,Recompiles")
 
 
 def send(site, *records):
@@ -50,7 +50,8 @@ def test_the_library_carries_every_statistic(site, daemon):
     assert method == {
         "name": "f", "method_index": 7, "il_bytes": 11, "basic_blocks": 3, "opt_level": "tier 2",
         "address": hex(address), "code_bytes": 40, "lifetime": None, "compile_cycles": 9000,
-        "compile_time": 3.5e-6, "runtime_cycles": 800, "runtime_time": 0}
+        "compile_time": 3.5e-6, "runtime_cycles": 800, "runtime_time": 0, "compile_id": None,
+        "recompiles": 0}
 
 
 def test_unknown_values_are_empty_and_times_follow_from_cycles(site, daemon):
@@ -58,12 +59,23 @@ def test_unknown_values_are_empty_and_times_follow_from_cycles(site, daemon):
          wire.load(b"timed", 0x2000, b"x", wire.statistics(compile_cycles=3_000_000, il_bytes=0)))
     bare, timed = csv_rows(site)
     assert [key for key, value in bare.items() if value] == \
-        ["Method Name", "Method Index", "Address", "Code Bytes", "Load Time (s)"]
+        ["Method Name", "Method Index", "Address", "Code Bytes", "Load Time (s)", "Recompiles"]
     assert (bare["Method Index"], bare["Address"], bare["Code Bytes"]) == ("0", "0x1000", "2")
 
     hz = site.json("info", os.getpid())["counter_hz"]
     assert float(timed["Compile Time (s)"]) == pytest.approx(3_000_000 / hz, abs=1e-9)
     assert (timed["IL Bytes"], timed["Basic Blocks"], timed["Runtime Time (s)"]) == ("0", "", "")
+
+
+def test_recompiles_count_all_tiers_of_a_method_and_no_stub(site, daemon):
+    expected = [("JS:~f a.js:1", 2), ("JS:^f a.js:1", 2), ("JS:*f a.js:1", 2), ("JS:*f a.js:1", 2),
+                ("JS:^f a.js:9", 0), ("void A::B()[QuickJitted]", 1),
+                ("void A::B()[OptimizedTier1]", 1), ("stub", None), ("stub", None)]
+    send(site, *(wire.load(name.encode(), 0x1000 * number, b"xy")
+                 for number, (name, _) in enumerate(expected, 1)),
+         wire.record(wire.PATCH, 0x5000, b"z"))
+
+    assert [(row["name"], row["recompiles"]) for row in methods(site)] == expected
 
 
 def test_names_stay_text_in_a_spreadsheet(site, daemon):

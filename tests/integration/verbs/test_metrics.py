@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`jitdumpctl metrics`, its unit, and the alerts of docs/fleet.md."""
+"""`jitdumpctl metrics`, its unit, and the alerts of docs/reference/fleet.md."""
 import json
 import os
 import re
@@ -12,7 +12,8 @@ from harness.puppet import PAGE
 from harness.site import PLAIN_BUILD, needs_root
 from harness.stock import SOURCE, output_of, require
 
-RULES = re.search(r"```yaml\n(.*?)```", (SOURCE / "docs/fleet.md").read_text(), re.DOTALL)[1]
+MANUAL = (SOURCE / "docs/reference/fleet.md").read_text()
+RULES = re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_promtool_and_the_manual_know_every_metric(site, daemon, promtool):
     with path.open() as file:
         assert site.run(promtool, "check", "metrics", stdin=file).stderr == ""
     names = set(re.findall(r"^jitdump_\w+", path.read_text(), re.MULTILINE))
-    assert names <= set(re.findall(r"`(\w+)`", (SOURCE / "docs/jitdumpctl.md").read_text()))
+    assert names <= set(re.findall(r"`(\w+)`", MANUAL))
 
 
 def test_losses_and_limits(site):

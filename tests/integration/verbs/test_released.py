@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
-"""Captures that the daemon of 0.1.0 wrote stay readable. Never regenerate them.
+"""Captures that released daemons wrote stay readable, one for each format. Never regenerate them.
 
 A puppet mapped 16 KiB and loaded `described` with lines and an unwind table, then `moved`,
 `patched` and `unloaded`, which met those fates. It forked, and the child loaded `of_the_child`.
-printed.json has what jitdumpctl 0.1.0 answered about the two, by command line.
+printed.json has what that release's jitdumpctl answered about the two, by command line.
 """
 import json
 import pathlib
@@ -13,9 +13,8 @@ import pytest
 
 from harness.dump import Dump
 
-RELEASE = pathlib.Path(__file__).parents[1] / "released/0.1.0"
-PRINTED = (RELEASE / "printed.json").read_text()
-PARENT, CHILD = "16221-05f6f7cb", "16228-bcd9208f"
+RELEASES = pathlib.Path(__file__).parents[1] / "released"
+PARENT, CHILD = "parent", "child"
 
 DESCRIBED = "described", 0x10000000, b"\x55" + b"\x90" * 13 + b"\x5d\xc3"
 MOVED = "moved", 0x10001100, b"\x91" * 16
@@ -28,12 +27,15 @@ VERSIONS = {
 }
 
 
-@pytest.fixture
-def site(site):
-    shutil.copytree(RELEASE / "state", site.state)
+@pytest.fixture(params=["0.1.0", "0.3.0"])
+def site(site, request):
+    shutil.copytree(RELEASES / request.param / "state", site.state)
     # The daemon left them so, but git keeps no such mode.
     for sidecar in site.state.glob("*/*/sidecar"):
         sidecar.chmod(0o444)
+    printed = (RELEASES / request.param / "printed.json").read_text()
+    site.printed = json.loads(printed.replace("$STATE", str(site.state)))
+    site.ids = dict(zip((PARENT, CHILD), (capture["id"] for capture in site.printed["list"])))
     return site
 
 
@@ -51,29 +53,30 @@ def assert_kept(then, now, where):
         assert now == then, where
 
 
-@pytest.mark.parametrize("command", json.loads(PRINTED))
-def test_json_is_what_the_release_printed(site, command):
-    then = json.loads(PRINTED.replace("$STATE", str(site.state)))[command]
-    assert_kept(then, site.json(*command.split()), command)
+def test_json_is_what_the_release_printed(site):
+    for command, then in site.printed.items():
+        assert_kept(then, site.json(*command.split()), command)
 
 
 @pytest.mark.parametrize("name, address", [("moved", "10001000"), ("unloaded", "10001300")])
 def test_names_that_ended_stay_ended(site, name, address):
-    assert f"{name} was there until" in site.ctl("lookup", PARENT, address, status=1).stderr
+    result = site.ctl("lookup", site.ids[PARENT], address, status=1)
+    assert f"{name} was there until" in result.stderr
 
 
 @pytest.mark.parametrize("capture, last", [(PARENT, "unloaded"), (CHILD, "of_the_child")])
 def test_methods_lists_each_function_once(site, capture, last):
-    assert [(method["name"], method["code_bytes"]) for method in site.json("methods", capture)] == \
+    methods = site.json("methods", site.ids[capture])
+    assert [(method["name"], method["code_bytes"]) for method in methods] == \
         [(name, 16) for name in ("described", "moved", "patched", last)]
 
 
 @pytest.mark.parametrize("clock", ["tsc", "monotonic"])
 @pytest.mark.parametrize("capture", VERSIONS)
 def test_export_has_every_version_with_its_tables(site, capture, clock):
-    site.ctl("export", capture, "--clock", clock, "-o", "out")
+    site.ctl("export", site.ids[capture], "--clock", clock, "-o", "out")
     exported = Dump(site.root / "out")
-    stored = Dump(*site.state.glob(f"*/{capture}/*.dump"))
+    stored = Dump(*site.state.glob(f"*/{site.ids[capture]}/*.dump"))
 
     assert [(load.name, load.address, load.code) for load in exported.loads] == VERSIONS[capture]
     assert exported.flags == (clock == "tsc") and exported.is_in_time_order()
@@ -84,5 +87,5 @@ def test_export_has_every_version_with_its_tables(site, capture, clock):
 
 @pytest.mark.parametrize("capture", VERSIONS)
 def test_verify_reads_to_the_end(site, capture):
-    report = site.json("verify", capture)
+    report = site.json("verify", site.ids[capture])
     assert (report["valid"], report["loads"]) == (True, len(VERSIONS[capture]))

@@ -196,6 +196,6 @@ def test_stock_dump_is_valid_and_its_import_has_no_quirk(site, runtime):
         function = next(load for load in loads if name in load.name and load.lines)
         for address, file, line in function.lines[:-1][:5]:
             bare = site.json("lookup", path, hex(address), "--time", f"monotonic:{function.time}")
-            assert (bare["file"], bare["line"]) == (file, line)
+            assert (bare["file"], bare["line"]) == ((file, line) if line else (None, None))
         if runtime == "lli":
             assert [line for _, _, line in function.lines][:2] == [1, 3]

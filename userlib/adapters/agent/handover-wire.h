@@ -13,6 +13,7 @@
 /* Comes with an O_PATH descriptor of the daemon's socket. */
 struct handover_offer {
         uint32_t reserved;
+        char path[108]; /* of that socket, as the tool sees it; or "" */
 };
 
 struct handover_answer {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "handover-wire.h"
@@ -17,8 +18,10 @@
 #define DAEMON_TIMEOUT (2 * NS_PER_S)
 #define DAEMON_NAP_US 10000
 
+static pthread_mutex_t socket_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct descriptor daemon_socket;
 static char daemon_path[32];
+static struct handover_offer latest_offer;
 
 static int find_address(const char *argument, struct sockaddr_un *ret_address)
 {
@@ -67,8 +70,13 @@ static int take_offer(int fd, const struct sockaddr_un *address)
             TEMP_FAILURE_RETRY(poll(&event, 1, OFFER_TIMEOUT_S * 1000)) < 0)
                 return -errno;
 
-        if (reply_receive(&offer, fd) > 0 && offer.n_fds == 1)
-                return keep_daemon_socket(offer.fds[0]);
+        if (reply_receive(&offer, fd) > 0 && offer.n_fds == 1) {
+                pthread_mutex_lock(&socket_lock);
+                int r = keep_daemon_socket(offer.fds[0]);
+                memcpy(&latest_offer, &offer, sizeof(latest_offer) - 1);
+                pthread_mutex_unlock(&socket_lock);
+                return r;
+        }
         reply_deinit(&offer);
         return -EPROTO;
 }
@@ -98,6 +106,30 @@ int handover_begin(struct handover *handover, const char *argument)
 const char *handover_socket_path(void)
 {
         return daemon_path[0] ? daemon_path : NULL;
+}
+
+/* Another user may have taken the path of a private daemon that has ended. */
+static int open_successor(void)
+{
+        struct stat old, new;
+
+        if (fstat(descriptor_get(&daemon_socket), &old) < 0 || old.st_nlink > 0)
+                return -1;
+
+        int fd = open(latest_offer.path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
+        if (fd < 0 || (fstat(fd, &new) == 0 && S_ISSOCK(new.st_mode) && new.st_uid == old.st_uid))
+                return fd;
+        close(fd);
+        return -1;
+}
+
+void handover_follow_daemon(void)
+{
+        pthread_mutex_lock(&socket_lock);
+        int fd = daemon_socket.open ? open_successor() : -1;
+        if (fd >= 0)
+                keep_daemon_socket(fd);
+        pthread_mutex_unlock(&socket_lock);
 }
 
 int handover_await_daemon(struct handover *handover, struct jitdump *handle)

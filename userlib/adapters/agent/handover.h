@@ -30,6 +30,9 @@ int handover_begin(struct handover *handover, const char *argument);
 /* The same path after every handover, which leads to the latest daemon. NULL before the first. */
 const char *handover_socket_path(void);
 
+/* A daemon outside systemd makes its socket anew as it starts. This has that path lead there. */
+void handover_follow_daemon(void);
+
 /* Gives a handle some time to reach the daemon. Returns whether jitdump_poll() asked for code. */
 int handover_await_daemon(struct handover *handover, struct jitdump *handle);
 

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "adapters/agent/handover.h"
+#include "adapters/agent/replay.h"
 #include "adapters/agent/thread.h"
 #include "agent.h"
 #include "report.h"
@@ -33,9 +34,10 @@ static bool await_handover(void)
         return sem_clockwait(&agent.begun, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
-/* A warm runtime has no events to poll from. A listing that fails waits for the next cause. */
+/* A warm runtime has no events to poll from. */
 static void *watch_for_daemon(void *unused)
 {
+        struct replay replay = { 0 };
         bool complete = false;
 
         pthread_setname_np(pthread_self(), "jitdump");
@@ -47,9 +49,13 @@ static void *watch_for_daemon(void *unused)
                                 complete = report_existing_code();
                         atomic_store(&agent.handing_over, false);
                         handover_finish(&handover, complete ? agent.jitdump : NULL);
-                } else if (jitdump_poll(agent.jitdump) == 1) {
-                        complete = report_existing_code();
+                } else {
+                        handover_follow_daemon();
+                        if (replay_poll(&replay, agent.jitdump))
+                                complete = report_existing_code();
                 }
+                if (!complete)
+                        replay_owe(&replay);
         }
         return NULL;
 }

@@ -65,6 +65,17 @@ struct clr_code_range {
         size_t size;
 };
 
+/* COR_DEBUG_IL_TO_NATIVE_MAP: the code between these offsets comes from that IL. */
+struct clr_il_range {
+        int32_t il_offset;
+        uint32_t start, end;
+};
+
+#define CLR_IL_EPILOGUE (-3)
+
+#define CLR_MODULE_COLLECTIBLE 0x08
+#define CLR_MODULE_FLAT_LAYOUT 0x20
+
 /* The runtime's side. Until it has been asked for clr_info_12, it has only the first method. */
 struct clr_info {
         const struct clr_info_methods *methods;
@@ -81,13 +92,26 @@ struct clr_info_methods {
         hresult (*get_module_info)(struct clr_info *, uintptr_t module, void **ret_base,
                                    uint32_t capacity, uint32_t *ret_length, char16_t *name,
                                    uintptr_t *ret_assembly);
-        clr_method up_to_26[26 - 21];
+        clr_method up_to_22[22 - 21];
+        hresult (*get_il_function_body)(struct clr_info *, uintptr_t module, uint32_t token,
+                                        const uint8_t **ret_body, uint32_t *ret_size);
+        clr_method up_to_26[26 - 23];
         hresult (*get_assembly_info)(struct clr_info *, uintptr_t assembly, uint32_t capacity,
                                      uint32_t *ret_length, char16_t *name, uintptr_t *ret_domain,
                                      uintptr_t *ret_module);
-        clr_method up_to_82[82 - 27];
+        clr_method up_to_70[70 - 27];
+        hresult (*get_module_info_2)(struct clr_info *, uintptr_t module, const uint8_t **ret_base,
+                                     uint32_t capacity, uint32_t *ret_length, char16_t *name,
+                                     uintptr_t *ret_assembly, uint32_t *ret_flags);
+        clr_method up_to_82[82 - 71];
         hresult (*set_event_mask_2)(struct clr_info *, uint32_t low, uint32_t high);
-        clr_method up_to_92[92 - 83];
+        clr_method up_to_90[90 - 83];
+        hresult (*get_native_code_start_addresses)(struct clr_info *, uintptr_t method,
+                                                   uintptr_t il_version, uint32_t capacity,
+                                                   uint32_t *ret_count, const void **addresses);
+        hresult (*get_il_to_native_mapping_3)(struct clr_info *, const void *address,
+                                              uint32_t capacity, uint32_t *ret_count,
+                                              struct clr_il_range *map);
         hresult (*get_code_info_4)(struct clr_info *, const void *address, uint32_t capacity,
                                    uint32_t *ret_count, struct clr_code_range *ranges);
         clr_method up_to_101[101 - 93];

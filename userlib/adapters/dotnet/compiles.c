@@ -24,7 +24,7 @@ void compiles_begin(struct payload payload)
         compiles[0] = (struct compile){ head.id, clock_ns(CLOCK_MONOTONIC), head.il_bytes };
 }
 
-void compiles_end(uint64_t method_id, struct jitdump_statistics *statistics)
+bool compiles_end(uint64_t method_id, struct jitdump_statistics *statistics)
 {
         for (size_t i = 0; i < DEPTH_MAX && compiles[i].method_id != 0; i++) {
                 if (compiles[i].method_id != method_id)
@@ -34,6 +34,7 @@ void compiles_end(uint64_t method_id, struct jitdump_statistics *statistics)
                 statistics->compile_ns = clock_ns(CLOCK_MONOTONIC) - compiles[i].start;
                 memmove(compiles + i, compiles + i + 1, (DEPTH_MAX - 1 - i) * sizeof(*compiles));
                 compiles[DEPTH_MAX - 1].method_id = 0;
-                return;
+                return true;
         }
+        return false;
 }

@@ -8,5 +8,5 @@
 /* MethodJittingStarted. */
 void compiles_begin(struct payload payload);
 
-/* Adds the IL size and the time, if the start was seen. */
-void compiles_end(uint64_t method_id, struct jitdump_statistics *statistics);
+/* Adds the IL size and the time, if the start was seen. Returns whether it was. */
+bool compiles_end(uint64_t method_id, struct jitdump_statistics *statistics);

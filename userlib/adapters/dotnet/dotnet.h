@@ -3,8 +3,17 @@
 #pragma once
 
 #include <inttypes.h>
+#include <stddef.h>
 
 #define DOTNET_AGENT "libjitdump-dotnet.so"
+
+/*
+ * What it exports about the calling thread's latest compile. The lines are given once, if that was
+ * of the code at this address, and last until the thread's next compile.
+ */
+struct jitdump_line;
+typedef uint32_t dotnet_token_function(void);
+typedef size_t dotnet_lines_function(const void *address, const struct jitdump_line **ret);
 
 /* As they end a method's name, in brackets. An event has the index, unless it is precompiled. */
 #define DOTNET_PRECOMPILED "PreJIT"

@@ -5,6 +5,7 @@
 
 #define FLAG_JITTED 0x8
 #define TIER(flags) ((flags) >> 7 & 7)
+#define MAP_CUT_AT 7000 /* entries, so that an event fits in 64 KiB */
 
 static bool take_names(struct payload *payload, struct method *method)
 {
@@ -45,6 +46,30 @@ bool method_parse_entry_point(struct method *method, struct payload payload)
 
         method->address = (const void *)address;
         return address != 0; /* 0: the method has no precompiled code */
+}
+
+struct il_map method_parse_map(struct payload payload)
+{
+        struct __attribute__((packed)) {
+                uint64_t method_id, code_version;
+                uint8_t extent;
+                uint16_t count;
+        } head;
+        struct __attribute__((packed)) {
+                uint16_t runtime;
+                uint64_t il_version; /* from .NET 7 on */
+        } tail;
+        struct il_map map;
+
+        if (!payload_read(&payload, &head, sizeof(head)) || head.count >= MAP_CUT_AT ||
+            !payload_take(&payload, head.count * sizeof(uint32_t), &map.il_offsets) ||
+            !payload_take(&payload, head.count * sizeof(uint32_t), &map.starts) ||
+            !payload_read(&payload, &tail, sizeof(tail)) || tail.il_version != 0)
+                return (struct il_map){ 0 };
+
+        map.method_id = head.method_id;
+        map.count = head.count;
+        return map;
 }
 
 static void put_utf16(FILE *out, struct utf16 text)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent.h"
+#include "launch.h"
 #include "report.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -46,40 +47,19 @@ static hresult load_as_notification_only(struct clr_object *self, int *ret)
         return S_OK;
 }
 
-/*
- * The preload adapter has .NET load us at launch for one thing, which no file of .NET's has: the
- * metadata token of the method that a thread has just compiled.
- */
-static struct clr_info *info;
-static _Thread_local uint32_t latest_token;
-
-EXPORT uint32_t jitdump_dotnet_token(void);
-
-uint32_t jitdump_dotnet_token(void)
-{
-        return latest_token;
-}
-
 static hresult initialize_at_launch(struct clr_object *self, struct clr_info *runtime)
 {
-        hresult r = CLR_CALL(runtime, query_interface, &clr_info_12, &info);
-
-        return r < 0 ? r : CLR_CALL(info, set_event_mask_2, CLR_MONITOR_JIT_COMPILATION, 0);
+        return launch_initialize(runtime);
 }
 
-static hresult compiled(struct clr_object *self, uintptr_t method)
+static hresult compiled(struct clr_object *self, uintptr_t method, hresult result)
 {
-        uintptr_t module;
-
-        if (CLR_CALL(info, get_function_info, method, NULL, &module, &latest_token) < 0)
-                latest_token = 0;
-        return S_OK;
+        return launch_note_compile(result < 0 ? 0 : method);
 }
 
 static hresult compiled_dynamic(struct clr_object *self)
 {
-        latest_token = 0;
-        return S_OK;
+        return launch_note_compile(0);
 }
 
 static hresult initialize_for_attach(struct clr_object *self, struct clr_info *runtime,

@@ -3,7 +3,10 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "adapters/cells/dotnet-links.h"
 #include "compiles.h"
+#include "lines.h"
+#include "record.h"
 #include "report.h"
 #include "rundown.h"
 
@@ -60,7 +63,8 @@ static void set_listing(bool active)
         pthread_mutex_unlock(&listing.lock);
 }
 
-static void load(const struct method *method, struct jitdump_statistics statistics)
+static void load(const struct method *method, struct jitdump_statistics statistics,
+                 const struct lines *lines)
 {
         statistics.size = sizeof(statistics);
         statistics.method_index = TOKEN_ROW(method->token) != 0 ? method->token : 0;
@@ -75,19 +79,30 @@ static void load(const struct method *method, struct jitdump_statistics statisti
                 .statistics = &statistics,
         };
 
-        jitdump_load_code(jitdump, &code);
+        struct dotnet_links links = dotnet_links_find((struct dotnet_code){
+                (uintptr_t)method->address, method->size, .method = method->id });
+        struct load_extras extras = { .links = links.entries,
+                                      .links_size = links.count * sizeof(*links.entries) };
+
+        code.n_lines = lines_get(lines, method->address, &code.lines);
+        record_load(jitdump, &code, &extras);
+        free(links.entries);
         free(name);
 }
 
 static void load_existing(const struct method *method)
 {
+        struct lines *lines = lines_of_listed(runtime, method);
+
         pthread_mutex_lock(&listing.lock);
         if (!tfind(method->address, &listing.changed, compare_addresses))
-                load(method, (struct jitdump_statistics){ 0 });
+                load(method, (struct jitdump_statistics){ 0 }, lines);
         pthread_mutex_unlock(&listing.lock);
+        lines_free(lines);
 }
 
-static void load_new(struct method method, struct jitdump_statistics statistics)
+static void load_new(struct method method, struct jitdump_statistics statistics,
+                     const struct lines *lines)
 {
         char16_t name[ASSEMBLY_NAME_MAX];
         uintptr_t assembly;
@@ -100,7 +115,19 @@ static void load_new(struct method method, struct jitdump_statistics statistics)
                      NULL) >= 0)
                 method.assembly = utf16_before(UTF16(name), 0);
         note_change(method.address);
-        load(&method, statistics);
+        load(&method, statistics, lines);
+}
+
+/* Without a compile, another session has had the event raised anew, under the runtime's locks. */
+static void load_compiled(struct method method)
+{
+        struct jitdump_statistics statistics = { 0 };
+        struct lines *lines = compiles_end(method.id, &statistics) && TOKEN_ROW(method.token) != 0
+                                      ? lines_of_compiled(runtime, method.id, method.address)
+                                      : NULL;
+
+        load_new(method, statistics, lines);
+        lines_free(lines);
 }
 
 /* Precompiled code has no load event, but its entry point is looked up before its first call. */
@@ -114,7 +141,7 @@ static void load_precompiled(struct method method)
                     0)
                 return;
         method.size = (uint32_t)hot.size;
-        load_new(method, (struct jitdump_statistics){ 0 });
+        load_new(method, (struct jitdump_statistics){ 0 }, NULL);
 }
 
 /* Every session also gets an event about the process, from EventPipe itself. */
@@ -130,7 +157,6 @@ static bool is_runtime(uintptr_t provider)
 
 void report_event(uintptr_t provider, uint32_t id, struct payload payload)
 {
-        struct jitdump_statistics statistics = { 0 };
         struct method method;
 
         if (!is_runtime(provider))
@@ -141,10 +167,8 @@ void report_event(uintptr_t provider, uint32_t id, struct payload payload)
                 compiles_begin(payload);
                 break;
         case METHOD_LOAD_VERBOSE:
-                if (method_parse(&method, payload)) {
-                        compiles_end(method.id, &statistics);
-                        load_new(method, statistics);
-                }
+                if (method_parse(&method, payload))
+                        load_compiled(method);
                 break;
         case METHOD_UNLOAD_VERBOSE:
                 if (method_parse(&method, payload)) {

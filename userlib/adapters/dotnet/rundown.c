@@ -21,9 +21,11 @@
 /* From the runtime's ClrEtwAll.man. */
 enum {
         METHOD_DC_END_VERBOSE = 144,
+        METHOD_DC_END_IL_TO_NATIVE_MAP = 150,
         MODULE_DC_END = 154,
         ASSEMBLY_DC_END = 156,
 };
+#define ASSEMBLY_COLLECTIBLE 0x8
 
 /*
  * An assembly is listed after its methods, and may be unloaded by now, so that the runtime must not
@@ -34,6 +36,7 @@ struct rundown {
         size_t size;
         void *modules,
                 *assemblies; /* trees of their events in the stream, which begin with an id */
+        struct il_map map;   /* for the next method */
         void (*visit)(const struct method *method);
 };
 
@@ -181,34 +184,43 @@ static int index_event(void *context, uint32_t id, struct payload event)
         return tsearch(event.data, tree, compare_ids) ? 0 : -ENOMEM;
 }
 
-static struct utf16 assembly_name(const struct rundown *rundown, uint64_t module_id)
+static void describe_assembly(const struct rundown *rundown, struct method *method)
 {
+        uint64_t module_id = method->module;
         /* A module's second field is the id of its assembly. */
         const uint8_t **module = tfind(&module_id, &rundown->modules, compare_ids);
         const uint8_t **assembly =
                 module ? tfind(*module + sizeof(module_id), &rundown->assemblies, compare_ids)
                        : NULL;
         struct utf16 full_name;
+        uint32_t flags;
 
+        method->assembly = UTF16(u"");
         if (!assembly)
-                return UTF16(u"");
+                return;
 
         /* The id, a domain, a binding and flags come before "Name, Version=...". */
         struct payload rest = { *assembly, (size_t)(rundown->stream + rundown->size -
                                                     (const char *)*assembly) };
-        if (!payload_skip(&rest, 8 + 8 + 8 + 4) || !payload_take_string(&rest, &full_name))
-                return UTF16(u"");
-        return utf16_before(full_name, ',');
+        if (!payload_skip(&rest, 8 + 8 + 8) || !payload_read(&rest, &flags, sizeof(flags)) ||
+            !payload_take_string(&rest, &full_name))
+                return;
+        method->assembly = utf16_before(full_name, ',');
+        if (!(flags & ASSEMBLY_COLLECTIBLE) && rundown->map.method_id == method->id)
+                method->map = rundown->map;
 }
 
 static int visit_event(void *context, uint32_t id, struct payload event)
 {
-        const struct rundown *rundown = context;
+        struct rundown *rundown = context;
         struct method method;
 
-        if (id == METHOD_DC_END_VERBOSE && method_parse(&method, event)) {
-                method.assembly = assembly_name(rundown, method.module);
+        if (id == METHOD_DC_END_IL_TO_NATIVE_MAP) {
+                rundown->map = method_parse_map(event);
+        } else if (id == METHOD_DC_END_VERBOSE && method_parse(&method, event)) {
+                describe_assembly(rundown, &method);
                 rundown->visit(&method);
+                rundown->map = (struct il_map){ 0 };
         }
         return 0;
 }

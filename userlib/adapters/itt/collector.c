@@ -6,12 +6,23 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "adapters/agent/replay.h"
+#include "adapters/on-write.h"
 #include "journal.h"
 #include "methods.h"
+#include "system.h"
+
+#define IDLE_POLL_INTERVAL (250 * NS_PER_MS)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct jitdump *handle;
+
+static struct replay replay;
+static _Atomic uint64_t polled; /* on the coarse clock */
+static pid_t poller;
+static bool was_captured;
 
 static void lock(void)
 {
@@ -23,14 +34,55 @@ static void unlock(void)
         pthread_mutex_unlock(&mutex);
 }
 
+/* There is no thread to do this, and a look costs system calls. */
+static void catch_up(bool at_once)
+{
+        uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+        unsigned causes = 0;
+
+        if (at_once || now != polled) {
+                causes = replay_poll(&replay, handle);
+                polled = now;
+                poller = getpid();
+        }
+
+        if (causes & REPLAY_NEW_CAPTURE)
+                journal_rewind();
+        journal_catch_up(handle);
+        if (causes & REPLAY_LOSS)
+                journal_restate(handle);
+        if (causes && !journal_is_open())
+                methods_restate(handle);
+}
+
+/* A warm PHP compiles nothing, but answers requests. A child that never compiled is left alone. */
+static void on_write(void)
+{
+        uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+
+        if (now < load_relaxed(&polled) + IDLE_POLL_INTERVAL || pthread_mutex_trylock(&mutex) != 0)
+                return;
+
+        UNNOTICED;
+        if (poller == getpid())
+                catch_up(true);
+        polled = now;
+        unlock();
+}
+
 static void start(void)
 {
         bool php = dlsym(RTLD_DEFAULT, "zend_execute");
         struct jitdump_options options = { .size = sizeof(options), .runtime = php ? "php" : NULL };
 
-        if (pthread_atfork(lock, unlock, unlock) == 0 && jitdump_open(&options, &handle) == 0 &&
-            php)
-                journal_open();
+        if (pthread_atfork(lock, unlock, unlock) != 0 || jitdump_open(&options, &handle) < 0 ||
+            !php)
+                return;
+        journal_open();
+
+        typeof(&jitdump_preload_on_write) subscribe = dlsym(RTLD_DEFAULT, ON_WRITE_SYMBOL);
+        if (subscribe)
+                subscribe(on_write);
 }
 
 /* Each copy of the API's stub in a process calls it. */
@@ -50,8 +102,8 @@ __attribute__((destructor)) static void finish(void)
         /* exit() may come from a signal handler that has interrupted an event. */
         if (pthread_mutex_trylock(&mutex) != 0)
                 return;
-        if (journal_is_behind())
-                journal_catch_up(handle);
+        if (journal_is_behind() || poller == getpid())
+                catch_up(true);
         unlock();
 }
 
@@ -76,12 +128,18 @@ static size_t convert_lines(const struct itt_method *event, const char *file,
 
 static bool load(const void *engine, const struct itt_method *event, const char *file)
 {
-        const struct method *method =
-                event->address && event->size > 0 ? methods_add(engine, event, file) : NULL;
         struct jitdump_line *lines = NULL;
 
-        if (!method)
+        if (!event->address || event->size == 0)
                 return false;
+
+        catch_up(false);
+        const struct method *method = methods_add(engine, event, file);
+        if (!method) {
+                methods_forget(event->address, event->size);
+                replay_leave_gap(handle, event->address, event->size, 0);
+                return false;
+        }
 
         /* Engines in one file share their ids, so what an event says goes first. */
         const char *name = event->name ?: method->name;
@@ -99,10 +157,14 @@ static bool load(const void *engine, const struct itt_method *event, const char 
                 .n_lines = lines ? convert_lines(event, file, lines) : 0,
         };
 
-        journal_catch_up(handle);
-        journal_append(&code);
-
-        int r = jitdump_load_code(handle, &code);
+        int r = journal_append(&code) ? jitdump_load_code(handle, &code) : -EINVAL;
+        if (r == -EINVAL) {
+                journal_catch_up(handle);
+                replay_leave_gap(handle, code.address, code.code_size, 0);
+        } else if (r < 0 && r != -EMSGSIZE && was_captured) {
+                replay_owe(&replay);
+        }
+        was_captured |= r == 0;
         free(lines);
         return r == 0;
 }

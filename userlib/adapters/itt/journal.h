@@ -14,10 +14,19 @@
 /* Call it before the first fork. If it fails or is never called, the others do nothing. */
 void journal_open(void);
 
-/* Leaves a load for the others, after journal_catch_up(). A full journal takes no more. */
-void journal_append(const struct jitdump_code *code);
+bool journal_is_open(void);
+
+/*
+ * Leaves a load for the others, after journal_catch_up(). False from when the journal is full: as
+ * no worker can then know what the others overwrite, all code is unknown.
+ */
+bool journal_append(const struct jitdump_code *code);
 
 bool journal_is_behind(void);
 
-/* Reports the loads that this process has not seen yet, or all to a daemon that came late. */
+/* Reports the loads that this process has not seen yet, or all after journal_rewind(). */
 void journal_catch_up(struct jitdump *handle);
+void journal_rewind(void);
+
+/* Reports those that it has seen again, as of now, which ends the doubt after a loss. */
+void journal_restate(struct jitdump *handle);

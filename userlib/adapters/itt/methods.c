@@ -76,10 +76,18 @@ static void region_free(struct region *region)
                 method_free(method);
 }
 
+void methods_forget(const void *address, size_t size)
+{
+        struct region key = { .address = address, .size = size }, **overwritten;
+
+        while ((overwritten = tfind(&key, &regions_by_address, compare_regions)))
+                region_free(*overwritten);
+}
+
 const struct method *methods_add(const void *engine, const struct itt_method *event,
                                  const char *file)
 {
-        struct region *region = malloc(sizeof(*region)), **overwritten;
+        struct region *region = malloc(sizeof(*region));
 
         if (!region)
                 return NULL;
@@ -95,8 +103,7 @@ const struct method *methods_add(const void *engine, const struct itt_method *ev
         *region = (struct region){ event->address, event->size, method, { 0 } };
         LIST_INSERT_HEAD(&method->regions, region, link);
 
-        while ((overwritten = tfind(region, &regions_by_address, compare_regions)))
-                region_free(*overwritten);
+        methods_forget(event->address, event->size);
         if (tsearch(region, &regions_by_address, compare_regions))
                 return method;
         region_free(region);
@@ -115,4 +122,27 @@ void methods_unload(struct jitdump *handle, const void *engine, unsigned id)
                 region_free(region);
                 region = next;
         }
+}
+
+static struct jitdump *restating_to;
+
+static void restate_region(const void *node, VISIT visit, int depth)
+{
+        const struct region *region = *(const struct region *const *)node;
+        struct jitdump_code code = {
+                .size = sizeof(code),
+                .name = region->method->name,
+                .address = region->address,
+                .code_size = region->size,
+                .flags = JITDUMP_CODE_MAY_FAULT,
+        };
+
+        if (visit == postorder || visit == leaf)
+                jitdump_load_code(restating_to, &code);
+}
+
+void methods_restate(struct jitdump *handle)
+{
+        restating_to = handle;
+        twalk(regions_by_address, restate_region);
 }

@@ -23,4 +23,10 @@ struct method {
 const struct method *methods_add(const void *engine, const struct itt_method *event,
                                  const char *file);
 
+/* For code that could not be added. */
+void methods_forget(const void *address, size_t size);
+
 void methods_unload(struct jitdump *handle, const void *engine, unsigned id);
+
+/* Reports each region again, as it is in memory now and without its lines. */
+void methods_restate(struct jitdump *handle);

@@ -10,7 +10,11 @@
 #include <unistd.h>
 
 #include "adapters/agent/handover.h"
+#include "adapters/agent/replay.h"
 #include "adapters/agent/thread.h"
+#include "adapters/runtimes.h"
+#include "classes.h"
+#include "layout.h"
 #include "report.h"
 #include "system.h"
 
@@ -26,6 +30,8 @@ static struct {
         pthread_mutex_t send_lock; /* held from a poll until the code that it asks for is sent */
         pthread_mutex_t life_lock; /* holds off the JVM's death while a thread joins it */
         bool dead;
+        atomic_bool call_stacks; /* are wanted */
+        bool follows_classes;    /* under send_lock */
 } agent = { .send_lock = PTHREAD_MUTEX_INITIALIZER, .life_lock = PTHREAD_MUTEX_INITIALIZER };
 
 static bool join_jvm(void)
@@ -40,30 +46,87 @@ static bool join_jvm(void)
         return joined;
 }
 
+static JNIEnv *current_jni(void)
+{
+        void *jni;
+
+        return (*agent.vm)->GetEnv(agent.vm, &jni, JNI_VERSION_1_6) == JNI_OK ? jni : NULL;
+}
+
+static bool send_classes(void)
+{
+        JNIEnv *jni = current_jni();
+
+        return !agent.follows_classes || (jni && classes_report_all(agent.jvmti, jni));
+}
+
+static bool send_redefined_classes(void)
+{
+        return classes_report_redefined(agent.jvmti, current_jni());
+}
+
+static bool send_all(void)
+{
+        bool complete = report_existing_code(agent.jvmti);
+
+        return send_classes() && complete;
+}
+
+/* Begins to, if call stacks are wanted. Returns whether it has just begun. */
+static bool follow_classes(void)
+{
+        if (!agent.call_stacks || agent.follows_classes || !layout_is_known())
+                return false;
+
+        agent.follows_classes = (*agent.jvmti)
+                                        ->SetEventNotificationMode(agent.jvmti, JVMTI_ENABLE,
+                                                                   JVMTI_EVENT_CLASS_PREPARE,
+                                                                   NULL) == JVMTI_ERROR_NONE;
+        return agent.follows_classes;
+}
+
+static bool send_in_jvm(bool (*send)(void))
+{
+        if (!join_jvm())
+                return false;
+
+        bool complete = send();
+        (*agent.vm)->DetachCurrentThread(agent.vm);
+        return complete;
+}
+
 /* A warm JVM has no events to poll from. Java sees this thread only while it sends code again. */
 static void *watch_for_daemon(void *unused)
 {
-        bool due = false;
+        struct replay replay = { 0 };
 
         pthread_setname_np(pthread_self(), "jitdump");
         for (;;) {
                 pthread_mutex_lock(&agent.send_lock);
-                due |= jitdump_poll(agent.jitdump) == 1;
-                if (due && join_jvm()) {
-                        report_existing_code(agent.jvmti);
-                        (*agent.vm)->DetachCurrentThread(agent.vm);
-                        due = false;
-                }
+                handover_follow_daemon();
+                if (replay_poll(&replay, agent.jitdump) && !send_in_jvm(send_all))
+                        replay_owe(&replay);
+                if (classes_poll() && !send_in_jvm(send_redefined_classes))
+                        replay_owe(&replay);
                 pthread_mutex_unlock(&agent.send_lock);
                 usleep(POLL_INTERVAL_US);
         }
         return NULL;
 }
 
+static void heed_call_stacks(void)
+{
+        pthread_mutex_lock(&agent.send_lock);
+        if (follow_classes())
+                send_classes();
+        pthread_mutex_unlock(&agent.send_lock);
+}
+
 static void JNICALL on_vm_init(jvmtiEnv *jvmti, JNIEnv *jni, jthread thread)
 {
         /* Stubs are reported from the very start, but not the methods compiled while booting. */
         report_existing_methods(jvmti);
+        heed_call_stacks();
         thread_start(watch_for_daemon);
 }
 
@@ -102,14 +165,19 @@ static bool subscribe(jvmtiEnv *jvmti)
                 JVMTI_EVENT_COMPILED_METHOD_LOAD,
         };
         jvmtiCapabilities needed = { .can_generate_compiled_method_load_events = 1 };
-        jvmtiCapabilities wanted = { .can_get_source_file_name = 1, .can_get_line_numbers = 1 };
-        jvmtiEventCallbacks callbacks = { .VMInit = on_vm_init, .VMDeath = on_vm_death };
+        jvmtiCapabilities wanted = { .can_get_source_file_name = 1,
+                                     .can_get_line_numbers = 1,
+                                     .can_get_bytecodes = 1 };
+        jvmtiEventCallbacks callbacks = { .VMInit = on_vm_init,
+                                          .VMDeath = on_vm_death,
+                                          .ClassPrepare = classes_on_prepare };
 
         if ((*jvmti)->AddCapabilities(jvmti, &needed) != JVMTI_ERROR_NONE ||
             (!agent.jitdump && !open_handle()))
                 return false;
         (*jvmti)->AddCapabilities(jvmti, &wanted);
 
+        layout_init(jvmti);
         report_init(&callbacks);
         jvmtiError error = (*jvmti)->SetEventCallbacks(jvmti, &callbacks, sizeof(callbacks));
         for (size_t i = 0; i < N_ELEMENTS(events) && error == JVMTI_ERROR_NONE; i++)
@@ -117,8 +185,20 @@ static bool subscribe(jvmtiEnv *jvmti)
         return error == JVMTI_ERROR_NONE;
 }
 
-static jint start(JavaVM *vm, bool running)
+static bool has_option(const char *options, const char *name)
 {
+        size_t length = strlen(name);
+
+        for (const char *at = options; at && (at = strstr(at, name)); at += length)
+                if ((at == options || at[-1] == ',') && (!at[length] || at[length] == ','))
+                        return true;
+        return false;
+}
+
+static jint start(JavaVM *vm, const char *options, bool running)
+{
+        if (variable_is_on(CALL_STACKS_VARIABLE) || has_option(options, JVM_CALL_STACKS_OPTION))
+                agent.call_stacks = true;
         if (atomic_exchange(&agent.started, true))
                 return JNI_OK;
 
@@ -157,15 +237,17 @@ static void catch_up(struct handover *handover)
 {
         pthread_mutex_lock(&agent.send_lock);
         bool adopted = adopt_handed_daemon();
-        if (handover_await_daemon(handover, agent.jitdump) || adopted)
-                report_existing_code(agent.jvmti);
+        if (handover_await_daemon(handover, agent.jitdump) || adopted) {
+                follow_classes();
+                send_all();
+        }
         pthread_mutex_unlock(&agent.send_lock);
 }
 
 JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, void *reserved)
 {
         /* Any other answer would end the JVM. */
-        start(vm, false);
+        start(vm, options, false);
         return JNI_OK;
 }
 
@@ -177,9 +259,11 @@ JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, char *options, void *reserved)
         if (offered < 0)
                 return JNI_ERR;
 
-        jint result = start(vm, true);
+        jint result = start(vm, options, true);
         if (offered && result == JNI_OK)
                 catch_up(&handover);
+        if (result == JNI_OK)
+                heed_call_stacks();
         handover_finish(&handover, result == JNI_OK ? agent.jitdump : NULL);
         return result;
 }

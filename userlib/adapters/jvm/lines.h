@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A compiled method's line table, from what HotSpot says about inlining. */
+/* A compiled method's lines and inlined calls, from what HotSpot says about its instructions. */
 #pragma once
 
 #include <jvmti.h>
@@ -7,13 +7,14 @@
 #include "jitdump.h"
 
 struct lines {
-        jvmtiEnv *jvmti;
         struct jitdump_line *entries;
         size_t n_entries;
-        void *sources; /* a tsearch() tree, which owns the entries' file names */
+        struct jitdump_inline *inlines;
+        size_t n_inlines;
+        struct sources *sources; /* which own the names */
 };
 
-/* Leaves the table empty if the JVM has no lines for this method, or memory is short. */
+/* Leaves the tables empty if the JVM says nothing about this method, or memory is short. */
 void lines_init(struct lines *lines, jvmtiEnv *jvmti, jmethodID method, const void *code,
                 size_t code_size, const void *compile_info);
 void lines_deinit(struct lines *lines);

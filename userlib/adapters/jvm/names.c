@@ -103,31 +103,36 @@ static bool find_class(jvmtiEnv *jvmti, jmethodID method, jclass *ret_class, cha
                        JVMTI_ERROR_NONE;
 }
 
+char *names_member(jvmtiEnv *jvmti, const char *class_signature, jmethodID method)
+{
+        char *name, *descriptor;
+
+        if ((*jvmti)->GetMethodName(jvmti, method, &name, &descriptor, NULL) != JVMTI_ERROR_NONE)
+                return NULL;
+
+        char *result = format_method(class_signature, name, descriptor);
+        release(jvmti, name);
+        release(jvmti, descriptor);
+        return result;
+}
+
 char *names_method(jvmtiEnv *jvmti, jmethodID method)
 {
-        char *signature, *name, *descriptor, *result = NULL;
+        char *signature;
         jclass class;
 
         if (!find_class(jvmti, method, &class, &signature))
                 return NULL;
 
-        if ((*jvmti)->GetMethodName(jvmti, method, &name, &descriptor, NULL) == JVMTI_ERROR_NONE) {
-                result = format_method(signature, name, descriptor);
-                release(jvmti, name);
-                release(jvmti, descriptor);
-        }
+        char *result = names_member(jvmti, signature, method);
         release(jvmti, signature);
         return result;
 }
 
-char *names_source_file(jvmtiEnv *jvmti, jmethodID method)
+char *names_class_file(jvmtiEnv *jvmti, jclass class, const char *signature)
 {
-        char *signature, *file = NULL, *result = NULL;
+        char *file = NULL, *result = NULL;
         struct name path;
-        jclass class;
-
-        if (!find_class(jvmti, method, &class, &signature))
-                return NULL;
 
         if ((*jvmti)->GetSourceFileName(jvmti, class, &file) == JVMTI_ERROR_NONE &&
             name_begin(&path)) {
@@ -139,6 +144,18 @@ char *names_source_file(jvmtiEnv *jvmti, jmethodID method)
                 result = name_end(&path);
         }
         release(jvmti, file);
+        return result;
+}
+
+char *names_source_file(jvmtiEnv *jvmti, jmethodID method)
+{
+        char *signature;
+        jclass class;
+
+        if (!find_class(jvmti, method, &class, &signature))
+                return NULL;
+
+        char *result = names_class_file(jvmti, class, signature);
         release(jvmti, signature);
         return result;
 }

@@ -31,10 +31,26 @@ bool command_is(const struct command *command, const char *const *patterns)
         return matches(basename(command->argv[0]), patterns);
 }
 
+bool command_has_word(const struct command *command, const char *const *patterns)
+{
+        for (int i = 1; i < command->argc; i++)
+                if (matches(command->argv[i], patterns))
+                        return true;
+        return false;
+}
+
+bool command_has(const struct command *command, const char *option, const char *const *values)
+{
+        for (int i = 1; i + 1 < command->argc; i++)
+                if (strcmp(command->argv[i], option) == 0 && matches(command->argv[i + 1], values))
+                        return true;
+        return false;
+}
+
 void command_insert(struct command *command, const char *option, const char *value)
 {
         size_t n_old = (size_t)command->argc;
-        char **argv = daemon_is_there() ? calloc(n_old + 3, sizeof(*argv)) : NULL;
+        char **argv = daemon_may_serve() ? calloc(n_old + 3, sizeof(*argv)) : NULL;
 
         if (!argv)
                 return;
@@ -58,7 +74,8 @@ void command_lend_variable(const char *name, const char *format, ...)
         char *value;
 
         va_start(arguments, format);
-        if (n_loans < LOANS_MAX && daemon_is_there() && vasprintf(&value, format, arguments) >= 0) {
+        if (n_loans < LOANS_MAX && daemon_may_serve() &&
+            vasprintf(&value, format, arguments) >= 0) {
                 const char *earlier = getenv(name);
 
                 if (setenv(name, value, true) == 0)

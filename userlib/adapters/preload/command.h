@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A program's arguments and environment. They change only if a daemon is there. */
+/* A program's arguments and environment. They change only if a daemon may serve it. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,6 +13,12 @@ struct command {
 
 /* Whether the program's name matches one of these shell PATTERNS(). */
 bool command_is(const struct command *command, const char *const *patterns);
+
+/* Whether the command has this option, followed by one of these PATTERNS(). */
+bool command_has(const struct command *command, const char *option, const char *const *values);
+
+/* Whether any argument matches one of these PATTERNS(). */
+bool command_has_word(const struct command *command, const char *const *patterns);
 
 /* Puts two words before the user's arguments, so that those win. */
 void command_insert(struct command *command, const char *option, const char *value);

@@ -13,8 +13,9 @@
  * NOT_DIVERTED. */
 int divert(const char *path);
 
-/* Another dump, as the program has closed the descriptor of the last. Negative if there is none. */
-int divert_again(void);
+/* These two are for the spool's descriptor. Without a stream of ours, the first returns NULL. */
+FILE *divert_open_stream(int fd);
+ssize_t divert_write(const struct iovec *parts, int n_parts);
 
-/* The runtime whose diverted dump this descriptor is, or NULL. */
-const struct runtime *divert_owner(int fd);
+/* Whether it is our stream, for a runtime that never flushes. */
+bool divert_forbids_buffer(const FILE *stream);

@@ -1,29 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 #include "dotnet-statistics.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "adapters/dotnet/dotnet.h"
 #include "command.h"
 #include "daemon.h"
+#include "dotnet-agent.h"
+#include "dotnet-jit.h"
 #include "dotnet-row.h"
 #include "system.h"
 
-#define LOG_VARIABLE "DOTNET_JitTimeLogCsv"
+#define LOG_SETTING "JitTimeLogCsv"
+#define LOG_VARIABLE "DOTNET_" LOG_SETTING
 
 /* No file can have this path, so nothing is left if the JIT ever opens it past us. */
 #define NOWHERE "/dev/null/jitdump-statistics"
 
-/* These leave the one place for a full profiler free. */
-#define SETTINGS "NOTIFICATION_PROFILERS"
-
 static const char *_Atomic awaited_path;
-static uint32_t (*latest_token)(void);
 
 static struct {
         struct descriptor users_file;
@@ -35,49 +31,14 @@ static struct {
 
 static _Thread_local struct dotnet_row latest_row;
 
-/* The user's, which may be in a variable for one architecture. */
-static bool has_profiler_settings(void)
-{
-        for (char **entry = environ; *entry; entry++)
-                if (memmem(*entry, strcspn(*entry, "="), SETTINGS, strlen(SETTINGS)))
-                        return true;
-        return false;
-}
-
-static void load_agent(void)
-{
-        const struct dotnet_guid *id = &dotnet_agent_class;
-        char path[PATH_MAX];
-        Dl_info self;
-
-        if (!daemon_is_there() || !dladdr(&latest_token, &self))
-                return;
-        snprintf(path, sizeof(path), "%.*s" DOTNET_AGENT,
-                 (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
-
-        /* The list has no way to quote. */
-        void *agent = strpbrk(path, ";=") ? NULL : dlopen(path, RTLD_NOW);
-        latest_token = agent ? dlsym(agent, "jitdump_dotnet_token") : NULL;
-
-        /* The program is not to find our failure there. */
-        dlerror();
-        if (!latest_token || has_profiler_settings())
-                return;
-
-        command_lend_variable("CORECLR_ENABLE_" SETTINGS, "1");
-        command_lend_variable("CORECLR_" SETTINGS,
-                              "%s={%08x-%04x-%04x-%02x%02x-%02x%02x%02x%02x%02x%02x};", path, id->a,
-                              id->b, id->c, id->d[0], id->d[1], id->d[2], id->d[3], id->d[4],
-                              id->d[5], id->d[6], id->d[7]);
-}
-
-void dotnet_statistics_switch_on(const char *users_log)
+void dotnet_statistics_switch_on(const char *users_log, bool single_file)
 {
         /* .NET has copied its environment by the time that it opens the dump, and the loan ends. */
-        if (!users_log)
+        if (!users_log && single_file)
                 command_lend_variable(LOG_VARIABLE, NOWHERE);
+        else if (!users_log && daemon_may_serve())
+                dotnet_jit_set(LOG_SETTING, NOWHERE);
         awaited_path = users_log ? strdup(users_log) : NOWHERE;
-        load_agent();
 }
 
 const char *dotnet_statistics_unread_variable(void)
@@ -152,7 +113,7 @@ bool dotnet_statistics_take(const char *name, uint64_t code_size, struct wire_st
         bool matches = dotnet_row_is_about(&latest_row, name, code_size);
 
         *ret = latest_row.statistics;
-        ret->method_index = latest_token ? latest_token() : 0;
+        ret->method_index = dotnet_agent_token();
         latest_row.valid = false;
         return matches;
 }

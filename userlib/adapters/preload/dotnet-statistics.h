@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What is known of each compile in .NET. Its JIT adds a row to a time log, a CSV file, as a compile
- * ends: on the thread that then logs the code, and under a lock of its own. The metadata token
- * comes from the agent beside us, which .NET loads as a profiler.
+ * ends: on the thread that then logs the code, and under a lock of its own.
  */
 #pragma once
 
@@ -12,9 +11,10 @@
 #include "wire.h"
 
 /* `users_log` is where the user has asked for the time log too, or NULL. */
-void dotnet_statistics_switch_on(const char *users_log);
+void dotnet_statistics_switch_on(const char *users_log, bool single_file);
 
-/* The JIT reads its variable only when it is first needed, which may be after Main() has begun. */
+/* A single file's JIT reads a variable, at its first compile. That may be after Main() has begun.
+ */
 const char *dotnet_statistics_unread_variable(void);
 
 /* The JIT's stream if this is the time log, or else NULL. */

@@ -2,13 +2,16 @@
 #include "dotnet.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 
+#include "adapters/cells/dotnet-links.h"
 #include "adapters/runtimes.h"
+#include "daemon.h"
+#include "dotnet-agent.h"
 #include "dotnet-statistics.h"
 #include "dump.h"
 #include "loaded.h"
 #include "runtime.h"
+#include "spool.h"
 
 /* Of a program that has the runtime built in. */
 #define SINGLE_FILE_SYMBOL "DotNetRuntimeInfo"
@@ -67,8 +70,10 @@ static void switch_on(struct command *command)
         if (files && strcmp(files, "0") == 0)
                 return;
         /* 1 is both files, 2 the dump, and 3 the perf map. */
-        if (!files || strcmp(files, "3") == 0)
+        if (!files || strcmp(files, "3") == 0) {
+                daemon_claim_dump();
                 command_lend_variable("DOTNET_PerfMapEnabled", "%d", files ? 1 : 2);
+        }
 
         /* .NET 10 tears its dump, and gives it up, at the first whole block of stubs. */
         if (!(granularity & (STUBS_ONE_BY_ONE | NO_STUBS)))
@@ -77,28 +82,25 @@ static void switch_on(struct command *command)
 
         if (statistics_are_wanted())
                 dotnet_statistics_switch_on(
-                        setting("DOTNET_JitTimeLogCsv", "COMPlus_JitTimeLogCsv"));
+                        setting("DOTNET_JitTimeLogCsv", "COMPlus_JitTimeLogCsv"),
+                        loaded_symbol(SINGLE_FILE_SYMBOL) != NULL);
+        if (statistics_are_wanted() || variable_is_on(CALL_STACKS_VARIABLE))
+                dotnet_agent_load();
 }
 
-/* writev() would come back here. */
-static ssize_t write_parts(int fd, const struct iovec *parts, int n_parts)
+/* In one write, so that no line table outlasts a function that is dropped. */
+static void write_load(struct iovec lines, struct dump_load head, const char *name,
+                       const void *code, size_t size)
 {
-        return pwritev2(fd, parts, n_parts, -1, 0);
-}
-
-/* Returns whether it wrote all of it. */
-static bool write_load(int fd, struct dump_load head, const char *name, const void *code,
-                       size_t size)
-{
-        struct iovec parts[PART_COUNT] = {
-                [HEAD] = { &head, sizeof(head) },
-                [NAME] = { (void *)name, strlen(name) + 1 },
-                [CODE] = { (void *)code, size },
+        size_t name_size = strlen(name) + 1;
+        struct iovec parts[] = {
+                lines, { &head, sizeof(head) }, { (void *)name, name_size }, { (void *)code, size }
         };
 
         head.code_size = size;
-        head.size = (uint32_t)(sizeof(head) + parts[NAME].iov_len + size);
-        return write_parts(fd, parts, PART_COUNT) == (ssize_t)head.size;
+        head.size = (uint32_t)(sizeof(head) + name_size + size);
+        if (!spool_write(parts, N_ELEMENTS(parts)))
+                spool_lose(&head, sizeof(head));
 }
 
 static bool is_stub(const struct iovec *parts, const char *kind)
@@ -133,57 +135,73 @@ static void barriers_remember(const struct iovec *parts)
         memcpy(barriers.logged, barriers.code, barriers.size);
 }
 
-/* Takes its time and thread from `head`. Returns false if the dump is now torn. */
-static bool barriers_log_change(int fd, struct dump_load head)
+/* Takes its time and thread from `head`. */
+static void barriers_log_change(struct dump_load head)
 {
         if (!barriers.code || memcmp(barriers.logged, barriers.code, barriers.size) == 0)
-                return true;
+                return;
         memcpy(barriers.logged, barriers.code, barriers.size);
         head.vma = head.address = (uintptr_t)barriers.code;
-        return write_load(fd, head, barriers.name, barriers.logged, barriers.size);
+        write_load((struct iovec){ 0 }, head, barriers.name, barriers.logged, barriers.size);
 }
 
-/* Stubs may come between a compile and its code. Returns false if the dump is now torn. */
-static bool write_statistics(int fd, const struct iovec *parts)
+static void write_statistics(const struct iovec *parts)
 {
         const struct dump_load *head = parts[HEAD].iov_base;
         struct dump_statistics record = { .type = WIRE_DUMP_STATISTICS,
                                           .size = sizeof(record),
                                           .time = head->time };
 
-        if (is_stub(parts, "") ||
-            !dotnet_statistics_take(parts[NAME].iov_base, head->code_size, &record.statistics))
-                return true;
-        return write_parts(fd, &(struct iovec){ &record, sizeof(record) }, 1) == sizeof(record);
+        if (dotnet_statistics_take(parts[NAME].iov_base, head->code_size, &record.statistics))
+                spool_write(&(struct iovec){ &record, sizeof(record) }, 1);
+}
+
+static void write_links(const struct iovec *parts)
+{
+        const struct dump_load *head = parts[HEAD].iov_base;
+        bool precompiled = strstr(parts[NAME].iov_base, "[PreJIT]");
+        struct dotnet_links links = dotnet_links_find((struct dotnet_code){
+                head->address, precompiled ? 0 : parts[CODE].iov_len, parts[CODE].iov_base,
+                .is_dynamic = strstr(parts[NAME].iov_base, "] dynamicClass::") != NULL });
+        size_t size = links.count * sizeof(*links.entries);
+        struct dump_links record = { WIRE_DUMP_LINKS, (uint32_t)(sizeof(record) + size),
+                                     head->time };
+
+        if (size > 0)
+                spool_write(
+                        (struct iovec[]){ { &record, sizeof(record) }, { links.entries, size } },
+                        2);
+        free(links.entries);
 }
 
 /*
  * .NET calls writev() once for each record, under a lock. This corrects two kinds of stub, whose
- * bytes there are not those that run, and adds a method's statistics.
+ * bytes there are not those that run, and adds a method's links, statistics and lines.
  */
-static ssize_t write_record(int fd, const struct iovec *parts, int n_parts)
+static ssize_t write_record(const struct iovec *parts, int n_parts)
 {
         if (n_parts != PART_COUNT || parts[HEAD].iov_len != sizeof(struct dump_load))
-                return write_parts(fd, parts, n_parts);
+                return 0;
 
         const struct dump_load *head = parts[HEAD].iov_base;
+        struct iovec lines = { 0 };
 
         if (is_programs_method(parts))
                 command_restore_copies(dotnet_statistics_unread_variable());
         if (is_stub(parts, "<JIT_CopiedWriteBarriers>"))
                 barriers_remember(parts);
 
-        if (barriers_log_change(fd, *head) && write_statistics(fd, parts)) {
-                if (!is_cut_resolve_stub(parts))
-                        return write_parts(fd, parts, n_parts);
-                if (write_load(fd, *head, parts[NAME].iov_base, parts[CODE].iov_base,
-                               RESOLVE_STUB_SIZE))
-                        return head->size;
+        barriers_log_change(*head);
+        /* Stubs may come between a compile and its code. */
+        if (!is_stub(parts, "")) {
+                write_links(parts);
+                write_statistics(parts);
+                lines = dotnet_agent_take_lines(head);
         }
-
-        /* .NET then gives its dump up, and runs on. */
-        errno = EIO;
-        return -1;
+        write_load(lines, *head, parts[NAME].iov_base, parts[CODE].iov_base,
+                   is_cut_resolve_stub(parts) ? RESOLVE_STUB_SIZE : parts[CODE].iov_len);
+        free(lines.iov_base);
+        return head->size;
 }
 
 const struct runtime preload_dotnet = {
@@ -193,5 +211,4 @@ const struct runtime preload_dotnet = {
         .switch_on = switch_on,
         .write_record = write_record,
         .open_log = dotnet_statistics_open_log,
-        .survives_errors = true,
 };

@@ -8,6 +8,9 @@
 
 #define DUMP_MAGIC 0x4A695444U
 #define DUMP_HEADER_SIZE 40U
+#define DUMP_HEADER_FLAGS 32U /* their offset */
+#define DUMP_FLAG_ARCH_TIMESTAMP 1U
+#define DUMP_FLAG_V8_NAMES_INLINED (UINT64_C(1) << 63)
 #define DUMP_LOAD 0U
 #define DUMP_MOVE 1U
 #define DUMP_DEBUG_INFO 2U
@@ -26,6 +29,20 @@ struct dump_statistics {
         uint32_t size;
         uint64_t time;
         struct wire_statistics statistics;
+};
+
+/* Likewise, up to its links. */
+struct dump_links {
+        uint32_t type;
+        uint32_t size;
+        uint64_t time;
+};
+
+struct dump_gap {
+        uint32_t type;
+        uint32_t size;
+        uint64_t time;
+        struct wire_dump_gap gap;
 };
 
 /* A LOAD, up to its name. */

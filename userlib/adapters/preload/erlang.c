@@ -1,16 +1,34 @@
 /* SPDX-License-Identifier: MIT */
+#include <fnmatch.h>
+
+#include "adapters/runtimes.h"
+#include "daemon.h"
 #include "loaded.h"
 #include "runtime.h"
+
+/* OTP 25 keeps frame pointers only along with a perf map. */
+static bool map_is_stray;
 
 /* An emulator without the JIT, and so without this symbol, refuses the flag. */
 static void switch_on(struct command *command)
 {
-        if (loaded_symbol("__jit_debug_descriptor"))
-                command_insert(command, "-JPperf", "dump");
+        bool call_stacks = variable_is_on(CALL_STACKS_VARIABLE);
+
+        if (!loaded_symbol("__jit_debug_descriptor"))
+                return;
+        if (!command_has(command, "-JPperf", PATTERNS("dump", "true")))
+                daemon_claim_dump();
+        map_is_stray = call_stacks && !command_has(command, "-JPperf", PATTERNS("map", "true"));
+        command_insert(command, "-JPperf", call_stacks ? "true" : "dump");
+}
+
+static bool is_stray_log(const char *path)
+{
+        return map_is_stray && fnmatch("*/perf-[0-9]*.map", path, 0) == 0;
 }
 
 const struct runtime preload_erlang = {
         .symbol = "enif_alloc",
         .switch_on = switch_on,
-        .survives_errors = true,
+        .is_stray_log = is_stray_log,
 };

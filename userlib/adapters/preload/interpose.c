@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The C library's functions that the adapter stands in for. Each passes its call on untouched,
- * unless it concerns a runtime's dump or log, its switch, or the stacks that this needs.
+ * unless it concerns a runtime's dump or log, its marker, its switch, or the stacks that this
+ * needs. Some are also the occasions on which we look for the daemon.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -10,9 +11,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "adapters/on-write.h"
+#include "daemon.h"
 #include "divert.h"
 #include "dotnet.h"
+#include "libraries.h"
 #include "records.h"
+#include "spool.h"
 #include "stacks.h"
 #include "system.h"
 
@@ -35,9 +40,16 @@ typedef int open_function(const char *, int, ...);
 typedef FILE *fopen_function(const char *, const char *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
+typedef int fileno_function(FILE *);
+typedef ssize_t write_function(int, const void *, size_t);
+typedef void exit_function(int);
 typedef ssize_t writev_function(int, const struct iovec *, int);
-typedef int create_function(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 typedef int getattr_function(pthread_t, pthread_attr_t *);
+typedef int setrlimit_function(int resource, const void *limit);
+typedef int prlimit_function(pid_t, int resource, const void *limit, void *ret_earlier);
+typedef int set_id_function(id_t);
+typedef int set_2_ids_function(id_t, id_t);
+typedef int set_3_ids_function(id_t, id_t, id_t);
 
 STAND_IN(start_function, __libc_start_main);
 STAND_IN(open_function, open);
@@ -46,9 +58,20 @@ STAND_IN(fopen_function, fopen);
 STAND_IN(fopen_function, fopen64);
 STAND_IN(fdopen_function, fdopen);
 STAND_IN(setvbuf_function, setvbuf);
+STAND_IN(fileno_function, fileno);
+STAND_IN(write_function, write);
 STAND_IN(writev_function, writev);
+STAND_IN(exit_function, _exit);
 STAND_IN(create_function, pthread_create);
 STAND_IN(getattr_function, pthread_getattr_np);
+STAND_IN(setrlimit_function, setrlimit64);
+STAND_IN(prlimit_function, prlimit64);
+STAND_IN(set_id_function, setuid);
+STAND_IN(set_id_function, setgid);
+STAND_IN(set_2_ids_function, setreuid);
+STAND_IN(set_2_ids_function, setregid);
+STAND_IN(set_3_ids_function, setresuid);
+STAND_IN(set_3_ids_function, setresgid);
 char *our_strdup(const char *text) __asm__("strdup") __attribute__((visibility("default")));
 
 /*
@@ -65,9 +88,20 @@ __attribute__((constructor)) static void find_originals(void)
                 &libc_fopen64,
                 &libc_fdopen,
                 &libc_setvbuf,
+                &libc_fileno,
+                &libc_write,
                 &libc_writev,
+                &libc__exit,
                 &libc_pthread_create,
                 &libc_pthread_getattr_np,
+                &libc_setrlimit64,
+                &libc_prlimit64,
+                &libc_setuid,
+                &libc_setgid,
+                &libc_setreuid,
+                &libc_setregid,
+                &libc_setresuid,
+                &libc_setresgid,
                 NULL,
         };
 
@@ -96,6 +130,7 @@ static int call_main(void)
 static int enter_main(int argc, char **argv, char **environment)
 {
         program_command = (struct command){ argc, argv };
+        libraries_watch();
         runtimes_switch_on(&program_command);
         stacks_run_main(call_main);
 
@@ -153,7 +188,7 @@ static FILE *fopen_as(struct original *which, const char *path, const char *mode
 
         if (fd == NOT_DIVERTED)
                 return ((fopen_function *)original(which))(path, mode);
-        return fd < 0 ? NULL : ((fdopen_function *)original(&libc_fdopen))(fd, mode);
+        return fd < 0 ? NULL : our_fdopen(fd, mode);
 }
 
 FILE *our_fopen(const char *path, const char *mode)
@@ -168,26 +203,73 @@ FILE *our_fopen64(const char *path, const char *mode)
 
 FILE *our_fdopen(int fd, const char *mode)
 {
-        const struct runtime *runtime = divert_owner(fd);
-        FILE *stream = runtime && runtime->never_flushes ? records_open(fd, divert_again) : NULL;
+        FILE *stream = spool_owns(fd) ? divert_open_stream(fd) : NULL;
 
         return stream ?: ((fdopen_function *)original(&libc_fdopen))(fd, mode);
 }
 
 int our_setvbuf(FILE *stream, char *buffer, int mode, size_t size)
 {
-        if (records_owns(stream) && mode != _IONBF)
+        if (divert_forbids_buffer(stream) && mode != _IONBF)
                 return 0;
         return ((setvbuf_function *)original(&libc_setvbuf))(stream, buffer, mode, size);
 }
 
+/* Erlang maps its marker by this. */
+int our_fileno(FILE *stream)
+{
+        int fd = records_descriptor(stream);
+
+        return fd >= 0 ? fd : ((fileno_function *)original(&libc_fileno))(stream);
+}
+
+static void (*_Atomic other_adapter)(void);
+
+void jitdump_preload_on_write(void (*tend)(void))
+{
+        store_relaxed(&other_adapter, tend);
+}
+
+static void look_in_passing(void)
+{
+        void (*tend)(void) = load_relaxed(&other_adapter);
+
+        daemon_tend(DAEMON_IN_PASSING);
+        if (tend)
+                tend();
+}
+
+/* Apart, so that our_write() has no local whose address is taken, and can end in a jump. */
+__attribute__((noinline)) static ssize_t write_dump(const void *data, size_t size)
+{
+        return divert_write(&(struct iovec){ (void *)data, size }, 1);
+}
+
+ssize_t our_write(int fd, const void *data, size_t size)
+{
+        if (spool_owns(fd))
+                return write_dump(data, size);
+        look_in_passing();
+        return ((write_function *)original(&libc_write))(fd, data, size);
+}
+
 ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
 {
-        const struct runtime *runtime = divert_owner(fd);
-
-        if (runtime && runtime->write_record)
-                return runtime->write_record(fd, parts, n_parts);
+        if (spool_owns(fd))
+                return divert_write(parts, n_parts);
+        look_in_passing();
         return ((writev_function *)original(&libc_writev))(fd, parts, n_parts);
+}
+
+__attribute__((destructor)) static void before_exit(void)
+{
+        daemon_tend(DAEMON_LAST_CHANCE);
+}
+
+void our__exit(int status)
+{
+        before_exit();
+        ((exit_function *)original(&libc__exit))(status);
 }
 
 char *our_strdup(const char *text)
@@ -205,9 +287,8 @@ int our_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void
                        void *argument)
 {
         create_function *create = original(&libc_pthread_create);
-        pthread_attr_t deep;
 
-        if (stacks_deepen_thread(attributes, &deep) && create(thread, &deep, start, argument) == 0)
+        if (stacks_create_thread(create, thread, attributes, start, argument))
                 return 0;
         return create(thread, attributes, start, argument);
 }
@@ -219,4 +300,67 @@ int our_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
         if (error == 0)
                 stacks_describe(thread, attributes);
         return error;
+}
+
+/* CPython calls these two by their large-file names on every architecture. */
+int our_setrlimit64(int resource, const void *limit)
+{
+        int r = ((setrlimit_function *)original(&libc_setrlimit64))(resource, limit);
+
+        stacks_follow_limits();
+        return r;
+}
+
+int our_prlimit64(pid_t pid, int resource, const void *limit, void *ret_earlier)
+{
+        int r = ((prlimit_function *)original(&libc_prlimit64))(pid, resource, limit, ret_earlier);
+
+        stacks_follow_limits();
+        return r;
+}
+
+/* Not for seteuid(), which a server may call for each request. */
+static int after_setting_ids(int result)
+{
+        if (result == 0)
+                daemon_tend(DAEMON_NEW_CREDENTIALS);
+        return result;
+}
+
+int our_setuid(id_t id)
+{
+        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        return after_setting_ids(((set_id_function *)original(&libc_setuid))(id));
+}
+
+int our_setgid(id_t id)
+{
+        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        return after_setting_ids(((set_id_function *)original(&libc_setgid))(id));
+}
+
+int our_setreuid(id_t real, id_t effective)
+{
+        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        return after_setting_ids(((set_2_ids_function *)original(&libc_setreuid))(real, effective));
+}
+
+int our_setregid(id_t real, id_t effective)
+{
+        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        return after_setting_ids(((set_2_ids_function *)original(&libc_setregid))(real, effective));
+}
+
+int our_setresuid(id_t real, id_t effective, id_t saved)
+{
+        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        return after_setting_ids(
+                ((set_3_ids_function *)original(&libc_setresuid))(real, effective, saved));
+}
+
+int our_setresgid(id_t real, id_t effective, id_t saved)
+{
+        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        return after_setting_ids(
+                ((set_3_ids_function *)original(&libc_setresgid))(real, effective, saved));
 }

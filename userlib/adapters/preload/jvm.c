@@ -4,6 +4,8 @@
  * in it. An option would not do: a JVM announces those from its environment, shows all of them to
  * the program, and refuses to start with an agent while it archives classes.
  */
+#include "jvm.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdint.h>
@@ -103,16 +105,7 @@ static int32_t create(void **vm, void **jni, struct arguments *arguments)
         return result;
 }
 
-/* dlsym() goes by its caller's address, so the last call must be a jump at any -O level. */
-#ifdef __clang__
-#define JUMPING
-#define JUMP __attribute__((musttail))
-#else
-#define JUMPING __attribute__((optimize("O2")))
-#define JUMP
-#endif
-
-JUMPING static void *find_symbol(void *library, const char *name)
+void *jvm_stand_in(void *library, const char *name)
 {
         void *found;
 
@@ -125,22 +118,15 @@ JUMPING static void *find_symbol(void *library, const char *name)
                 other_on_load = found;
                 return on_load;
         }
-        JUMP return dlsym(library, name);
+        return NULL;
 }
 
-/*
- * Each library's start-up code calls this hook, if anything defines it. It is the one moment
- * between a launcher's dlopen() and its dlsym(). To export either function instead would change
- * programs that have no JVM.
- */
-void on_library_start(void) __asm__("__gmon_start__") __attribute__((visibility("default")));
-
-void on_library_start(void)
+bool jvm_notice_library(void)
 {
         if (created || !loaded_has_library(LIBRARY))
-                return;
+                return false;
 
         UNNOTICED;
-        loaded_redirect_all_imports("dlsym", find_symbol);
-        loaded_redirect_all_imports(CREATE, create);
+        loaded_redirect_imports(NULL, CREATE, create);
+        return true;
 }

@@ -25,8 +25,9 @@ static char own_directory[PATH_MAX];
 static void register_with_writer(void *layer, void *listener)
 {
         static const void *served;
-        void *writer = get_writer();
 
+        daemon_claim_dump();
+        void *writer = get_writer();
         if (listener != writer)
                 register_listener(layer, listener);
         if (writer && layer != served)
@@ -36,7 +37,7 @@ static void register_with_writer(void *layer, void *listener)
 
 static void switch_on(struct command *command)
 {
-        if (!command_is(command, PATTERNS(LLI_PROGRAMS)) || !daemon_is_there())
+        if (!command_is(command, PATTERNS(LLI_PROGRAMS)) || !daemon_may_serve())
                 return;
 
         register_listener = loaded_symbol(REGISTER_LISTENER);
@@ -48,11 +49,12 @@ static void switch_on(struct command *command)
         if (!command_variable("JITDUMPDIR")) {
                 snprintf(own_directory, sizeof(own_directory), "%s/jitdump-%d",
                          command_variable("TMPDIR") ?: "/tmp", getpid());
+                daemon_claim_dump();
                 command_lend_variable("JITDUMPDIR", "%s", own_directory);
         }
 }
 
-static void tidy(const char *path)
+static void remove_directories(const char *path)
 {
         size_t own = strlen(own_directory);
         bool is_ours = own > 0 && strncmp(path, own_directory, own) == 0;
@@ -71,5 +73,5 @@ static void tidy(const char *path)
 const struct runtime preload_llvm = {
         .symbol = GET_WRITER,
         .switch_on = switch_on,
-        .tidy = tidy,
+        .on_diversion = remove_directories,
 };

@@ -11,6 +11,7 @@
 struct redirection {
         const char *name;
         void *replacement;
+        const char *library; /* NULL for all */
 };
 
 void *loaded_symbol(const char *name)
@@ -107,7 +108,7 @@ static int redirect_in_first(struct dl_phdr_info *object, size_t size, void *red
 
 void loaded_redirect_import(const char *name, void *replacement)
 {
-        dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement });
+        dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement, NULL });
 }
 
 /* The linker defines it, but musl's headers do not declare it. */
@@ -116,6 +117,10 @@ extern const char own_dynamic[] __asm__("_DYNAMIC") __attribute__((visibility("h
 static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *redirection)
 {
         const ElfW(Phdr) *dynamic = find_segment(object, PT_DYNAMIC);
+        const char *library = ((struct redirection *)redirection)->library;
+
+        if (library && !is_named(object, size, (void *)library))
+                return 0;
 
         /* Our own calls are to reach the real function, and relocated text is not writable. */
         if (!dynamic || object->dlpi_addr + dynamic->p_vaddr == (uintptr_t)own_dynamic ||
@@ -129,7 +134,7 @@ static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *re
         return 0;
 }
 
-void loaded_redirect_all_imports(const char *name, void *replacement)
+void loaded_redirect_imports(const char *library, const char *name, void *replacement)
 {
-        dl_iterate_phdr(redirect_in_others, &(struct redirection){ name, replacement });
+        dl_iterate_phdr(redirect_in_others, &(struct redirection){ name, replacement, library });
 }

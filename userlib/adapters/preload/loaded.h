@@ -13,5 +13,8 @@ bool loaded_has_library(const char *name);
 /* Makes the program's own calls of a library's function go to `replacement`. */
 void loaded_redirect_import(const char *name, void *replacement);
 
-/* The same for the calls of every library too, but for this one. */
-void loaded_redirect_all_imports(const char *name, void *replacement);
+/*
+ * The same for the calls of the library of that name. NULL stands for the program and every library
+ * but this one, and is safe only while no other thread can be in dlopen().
+ */
+void loaded_redirect_imports(const char *library, const char *name, void *replacement);

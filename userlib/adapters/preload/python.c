@@ -7,6 +7,18 @@
 
 #define FIRST_VERSION_WITH_JITDUMP (3UL << 24 | PYTHON_FIRST_MINOR_WITH_JITDUMP << 16)
 
+static void *(*get_thread_state)(void);
+static void (*read_stack_bounds)(void *thread_state);
+
+/* From 3.14 on, CPython raises RecursionError by the bounds that it has read for the stack. */
+static void on_stack_shrunk(void)
+{
+        void *state = read_stack_bounds && get_thread_state ? get_thread_state() : NULL;
+
+        if (state)
+                read_stack_bounds(state);
+}
+
 static bool wants_map(const struct command *command)
 {
         for (int i = 1; i < command->argc; i++) {
@@ -41,16 +53,19 @@ static void switch_on(struct command *command)
 
         /* The dump would displace a perf map, or CPython's own JIT. */
         if (variable_is_on("PYTHON_JIT") || command_variable("PYTHON_PERF_JIT_SUPPORT") ||
-            wants_map(command) || !daemon_is_there())
+            wants_map(command) || !daemon_may_serve())
                 return;
 
+        if (!command_has(command, "-X", PATTERNS("perf_jit")))
+                daemon_claim_dump();
         command_insert(command, "-X", "perf_jit");
-        stacks_deepen();
+        get_thread_state = loaded_symbol("PyGILState_GetThisThreadState");
+        read_stack_bounds = loaded_symbol("_Py_InitializeRecursionLimits");
+        stacks_deepen(on_stack_shrunk);
 }
 
 const struct runtime preload_python = {
         .symbol = "Py_Version",
         .switch_on = switch_on,
         .never_flushes = true,
-        .survives_errors = true,
 };

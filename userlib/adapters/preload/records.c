@@ -3,141 +3,171 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "dump.h"
+#include "spool.h"
 #include "system.h"
 
-/* The stream's own lock guards this. */
-struct pending {
-        struct descriptor file;
-        int (*reopen)(void);
-        char header[DUMP_HEADER_SIZE];
+static struct pending {
+        pthread_mutex_t lock;
+        uint64_t header_flags;
+        uintptr_t dump_number; /* a stream's cookie, so that one of an earlier dump is ignored */
 
         char *data;
         size_t size;
         size_t capacity;
         size_t record_start; /* of the one that is being written */
-};
+} pending = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static FILE *_Atomic open_stream;
+static int stream_fd;
 
-static bool write_all(int fd, const char *data, size_t size)
+void records_reset(uint64_t header_flags)
 {
-        for (size_t done = 0; done < size;) {
-                ssize_t n = write(fd, data + done, size - done);
-
-                if (n < 0 && errno != EINTR)
-                        return false;
-                done += n > 0 ? (size_t)n : 0;
-        }
-        return true;
+        pending =
+                (struct pending){ PTHREAD_MUTEX_INITIALIZER, header_flags, pending.dump_number + 1,
+                                  .data = pending.data, .capacity = pending.capacity };
 }
 
-/* A program that closes all descriptors, as a daemon does, soon has a file of its own there. */
-static int find_file(struct pending *pending)
+/* Of the record at that offset. 0 if its front is yet to come. */
+static size_t record_size(size_t offset)
 {
-        int fd = descriptor_get(&pending->file);
+        struct dump_front front;
 
-        if (fd >= 0 || (fd = pending->reopen()) < 0)
-                return fd;
-        if (descriptor_adopt(&pending->file, fd) < 0 ||
-            !write_all(fd, pending->header, sizeof(pending->header)))
-                return -1;
-        return fd;
+        if (pending.size - offset < sizeof(front))
+                return 0;
+        memcpy(&front, pending.data + offset, sizeof(front));
+
+        /* Garbage goes to the daemon as it is. */
+        size_t size = front.type == DUMP_MAGIC ? front.header_size : front.record_size;
+        return size < sizeof(front) || size > WIRE_RECORD_MAX ? pending.size - offset : size;
 }
 
-static bool write_out(struct pending *pending, size_t size)
+/* The records from `start` to `end`, with the tables before them. */
+static void write_out(size_t start, size_t end)
 {
-        UNNOTICED;
-        int fd = find_file(pending);
+        spool_keep_open();
+        if (!spool_write(&(struct iovec){ pending.data, end }, 1))
+                for (size_t size; start < end && (size = record_size(start)); start += size)
+                        spool_lose(pending.data + start, end - start);
 
-        if (fd < 0 || !write_all(fd, pending->data, size))
-                return false;
-        pending->size -= size;
-        pending->record_start = 0;
-        memmove(pending->data, pending->data + size, pending->size);
-        return true;
+        pending.size -= end;
+        pending.record_start -= end;
+        memmove(pending.data, pending.data + end, pending.size);
+}
+
+static void add_header_flags(char *header)
+{
+        uint64_t flags;
+
+        memcpy(&flags, header + DUMP_HEADER_FLAGS, sizeof(flags));
+        flags |= pending.header_flags;
+        memcpy(header + DUMP_HEADER_FLAGS, &flags, sizeof(flags));
 }
 
 /* Tables wait for their function, which spares them a system call of their own. */
-static bool write_whole_records(struct pending *pending)
+static void write_whole_records(void)
 {
-        for (struct dump_front front; pending->size - pending->record_start >= sizeof(front);) {
-                memcpy(&front, pending->data + pending->record_start, sizeof(front));
+        size_t start = pending.record_start, end = 0, size;
 
-                size_t size = front.type == DUMP_MAGIC ? front.header_size : front.record_size;
-                if (size < sizeof(front))
-                        return write_out(pending, pending->size);
-                if (size > pending->size - pending->record_start)
-                        break;
+        while ((size = record_size(pending.record_start)) > 0 &&
+               size <= pending.size - pending.record_start) {
+                char *record = pending.data + pending.record_start;
+                uint32_t type;
 
-                if (front.type == DUMP_MAGIC && size == sizeof(pending->header))
-                        memcpy(pending->header, pending->data + pending->record_start, size);
-                pending->record_start += size;
-                if (front.type != DUMP_DEBUG_INFO && front.type != DUMP_UNWINDING_INFO &&
-                    !write_out(pending, pending->record_start))
-                        return false;
+                memcpy(&type, record, sizeof(type));
+                if (type == DUMP_MAGIC && size >= DUMP_HEADER_SIZE)
+                        add_header_flags(record);
+                pending.record_start += size;
+                if ((type != DUMP_DEBUG_INFO && type != DUMP_UNWINDING_INFO) ||
+                    pending.record_start > WIRE_RECORD_MAX)
+                        end = pending.record_start;
         }
-        return true;
+        if (end > 0)
+                write_out(start, end);
+}
+
+static bool is_front_of_load(const char *data, size_t size)
+{
+        struct dump_load load;
+
+        if (size != sizeof(load))
+                return false;
+        memcpy(&load, data, size);
+        return load.type == DUMP_LOAD && load.address != 0 && load.vma == load.address &&
+               load.size > load.code_size;
+}
+
+static void take(const char *data, size_t size)
+{
+        if (size > pending.capacity - pending.size) {
+                size_t capacity = 2 * (pending.size + size);
+                char *grown = realloc(pending.data, capacity);
+
+                if (!grown) {
+                        pending.size = pending.record_start = 0;
+                        spool_lose("", 0);
+                        return;
+                }
+                pending.data = grown;
+                pending.capacity = capacity;
+        }
+
+        /* V8 14.6 gives some line tables a wrong size, so each LOAD puts us back in step. */
+        if (is_front_of_load(data, size))
+                pending.record_start = pending.size;
+        memcpy(pending.data + pending.size, data, size);
+        pending.size += size;
+}
+
+ssize_t records_write(const struct iovec *parts, int n_parts)
+{
+        UNNOTICED;
+        size_t size = 0;
+
+        pthread_mutex_lock(&pending.lock);
+        for (int i = 0; i < n_parts; size += parts[i++].iov_len)
+                if (parts[i].iov_len > 0)
+                        take(parts[i].iov_base, parts[i].iov_len);
+        write_whole_records();
+        pthread_mutex_unlock(&pending.lock);
+        return (ssize_t)size;
 }
 
 static ssize_t on_write(void *cookie, const char *data, size_t size)
 {
-        struct pending *pending = cookie;
-
-        if (size == 0)
-                return 0;
-        if (size > pending->capacity - pending->size) {
-                size_t capacity = 2 * (pending->size + size);
-                char *grown = realloc(pending->data, capacity);
-
-                if (!grown)
-                        return 0;
-                pending->data = grown;
-                pending->capacity = capacity;
-        }
-        memcpy(pending->data + pending->size, data, size);
-        pending->size += size;
-
-        /* What cannot be written is dropped, as by any stream; the daemon then sees the damage. */
-        if (!write_whole_records(pending))
-                pending->size = pending->record_start = 0;
-        return (ssize_t)size;
+        if ((uintptr_t)cookie != pending.dump_number)
+                return (ssize_t)size;
+        return records_write(&(struct iovec){ (void *)data, size }, 1);
 }
 
 static int on_close(void *cookie)
 {
-        struct pending *pending = cookie;
+        UNNOTICED;
 
-        if (pending->size > 0)
-                write_out(pending, pending->size);
-
-        descriptor_close(&pending->file);
+        if ((uintptr_t)cookie == pending.dump_number)
+                spool_close();
         store_relaxed(&open_stream, NULL);
-        free(pending->data);
-        free(pending);
         return 0;
 }
 
-FILE *records_open(int fd, int (*reopen)(void))
+FILE *records_open(int fd, bool buffered)
 {
-        struct pending *pending = load_relaxed(&open_stream) ? NULL : calloc(1, sizeof(*pending));
         cookie_io_functions_t functions = { .write = on_write, .close = on_close };
-        FILE *stream = pending ? fopencookie(pending, "w", functions) : NULL;
+        FILE *stream = load_relaxed(&open_stream)
+                               ? NULL
+                               : fopencookie((void *)pending.dump_number, "w", functions);
 
-        if (!stream) {
-                free(pending);
+        if (!stream)
                 return NULL;
-        }
-        descriptor_adopt(&pending->file, fd);
-        pending->reopen = reopen;
-        setvbuf(stream, NULL, _IONBF, 0);
+        if (!buffered)
+                setvbuf(stream, NULL, _IONBF, 0);
+        stream_fd = fd;
         store_relaxed(&open_stream, stream);
         return stream;
 }
 
-bool records_owns(const FILE *stream)
+int records_descriptor(const FILE *stream)
 {
-        return stream == load_relaxed(&open_stream);
+        return stream && stream == load_relaxed(&open_stream) ? stream_fd : -1;
 }

@@ -1,16 +1,23 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A stream that writes a jitdump a function at a time. In an ordinary one, the latest functions
- * would lie in the buffer while the process idles, and be lost if a signal or _exit() ends it.
- */
+/* Makes whole records for the spool of the bytes that a runtime writes, however it divides them. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <sys/uio.h>
 
-/* Takes `fd` over, unless it returns NULL. A process has one such stream at a time. If the program
- * closes the descriptor behind its back, `reopen` is asked for another. */
-FILE *records_open(int fd, int (*reopen)(void));
+/* For each new dump, and in a forked child. `header_flags` are added to the writer's. */
+void records_reset(uint64_t header_flags);
 
-/* Such a stream must stay unbuffered. */
-bool records_owns(const FILE *stream);
+/* Takes all, as a runtime may give its dump up or complain after an error. */
+ssize_t records_write(const struct iovec *parts, int n_parts);
+
+/*
+ * A stream for the spool's descriptor, or NULL. A process has one at a time. With a buffer, the
+ * latest functions lie there until the runtime flushes, and are lost if a signal ends it.
+ */
+FILE *records_open(int fd, bool buffered);
+
+/* That descriptor, or -1 for any other stream. */
+int records_descriptor(const FILE *stream);

@@ -3,10 +3,12 @@
  */
 #pragma once
 
+#include <stdint.h>
 #include <stdio.h>
 #include <sys/uio.h>
 
 #include "command.h"
+#include "system.h"
 
 struct runtime {
         const char *symbol; /* that shows it to be in the process */
@@ -18,15 +20,16 @@ struct runtime {
         /* Asks for a dump, beside the user's own wishes. After main() there is no command. */
         void (*switch_on)(struct command *command);
 
-        /* The rest are optional. This removes what it has made to hold a dump at this path. */
-        void (*tidy)(const char *path);
-        /* Takes the place of writev() on its dump. */
-        ssize_t (*write_record)(int fd, const struct iovec *parts, int n_parts);
+        /* The rest are optional. This is called as its dump at this path is diverted. */
+        void (*on_diversion)(const char *path);
+        /* Sees each writev() on its dump. Returns its size if it has dealt with it, else 0. */
+        ssize_t (*write_record)(const struct iovec *parts, int n_parts);
         /* Whether a file that is being created is only a by-product of the switch. */
         bool (*is_stray_log)(const char *path);
         /* For a file that is being opened to append: a stream of ours in its place, or NULL. */
         FILE *(*open_log)(const char *path);
+        /* What to add to the flags in the header of a stream that it never flushes. */
+        uint64_t (*header_flags)(void);
 
-        bool never_flushes;   /* its stream, which it has from fdopen() */
-        bool survives_errors; /* in writing, so that a daemon may stop its dump from growing */
+        bool never_flushes; /* its stream */
 };

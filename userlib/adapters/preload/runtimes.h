@@ -4,7 +4,7 @@
 
 #include "runtime.h"
 
-/* Before main(), and for each file that is opened. They change nothing unless a daemon is there. */
+/* Before main(), and for each file that is opened. See daemon_may_serve(). */
 void runtimes_switch_on(struct command *command);
 void runtimes_notice(const char *path);
 

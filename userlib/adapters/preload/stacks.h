@@ -5,8 +5,16 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* Asks for them, before main(). They take address space, and memory only as they are used. */
-void stacks_deepen(void);
+typedef int create_function(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+/*
+ * Asks for them, before main(). They take address space, and memory only as they are used. The main
+ * thread calls `on_shrunk` whenever its stack has become smaller.
+ */
+void stacks_deepen(void (*on_shrunk)(void));
+
+/* Gives address space back, after the program has changed a resource limit. */
+void stacks_follow_limits(void);
 
 /* Moves the main thread to its deep stack, if it has one, and there runs `function` and exits. */
 void stacks_run_main(int (*function)(void));
@@ -14,5 +22,6 @@ void stacks_run_main(int (*function)(void));
 /* Corrects the C library's idea of a thread's stack, by which a runtime sets its own limits. */
 void stacks_describe(pthread_t thread, pthread_attr_t *attributes);
 
-/* Whether a new thread is to have `ret_deep` instead. That copy is not to be destroyed. */
-bool stacks_deepen_thread(const pthread_attr_t *given, pthread_attr_t *ret_deep);
+/* Returns whether it made the thread, with a deep stack. */
+bool stacks_create_thread(create_function *create, pthread_t *thread, const pthread_attr_t *given,
+                          void *(*start)(void *), void *argument);

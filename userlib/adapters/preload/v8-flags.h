@@ -9,11 +9,22 @@
 
 #define V8_GET_VERSION "_ZN2v82V810GetVersionEv"
 
-/*
- * Flags go by their names, with underscores. This returns whether it changed the flag, which a V8
- * may also lack. What the flag implies is not set.
- */
-bool v8_flag_set(const char *name, bool value);
+enum v8_flag {
+        V8_COMPACT_CODE_SPACE,
+        V8_FREEZE_FLAGS_AFTER_INIT,
+        V8_INTERPRETED_FRAMES_NATIVE_STACK,
+        V8_JITLESS,
+        V8_LOG,
+        V8_PERF_PROF,
+        V8_PERF_PROF_UNWINDING_INFO,
+        V8_WRITE_PROTECT_CODE_MEMORY,
+        N_V8_FLAGS,
+};
+
+bool v8_flag_is_on(enum v8_flag which);
+
+/* Returns whether it changed the flag, which a V8 may also lack. What it implies is not set. */
+bool v8_flag_set(enum v8_flag which, bool value);
 
 /* Lets a flag change unseen from now on, and returns it. NULL if it is frozen or was given. */
-bool *v8_flag_hide(const char *name);
+bool *v8_flag_hide(enum v8_flag which);

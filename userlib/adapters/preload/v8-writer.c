@@ -32,9 +32,6 @@
 #define STREAM_CODE 8
 #define FIELD(type, object, offset) (*(const type *)((object) + (offset)-HEAP_OBJECT_TAG))
 
-/* What V8 adds to the address of each line, and readers of its dumps take off. */
-#define LINE_SHIFT 0x40
-
 #define INTERNAL "_ZN2v88internal"
 #define VTABLE "_ZTVN2v88internal"
 #define POSITIONS INTERNAL "27SourcePositionTableIterator"
@@ -232,8 +229,9 @@ static uint64_t print_lines(FILE *out, void *isolate, tagged code)
         v8.begin(&positions, table, 0, 0);
         for (; positions.index != -1; v8.advance(&positions)) {
                 struct place place = v8.locate(&positions.position, isolate, code);
-                struct dump_line line = { start + (uint64_t)positions.code_offset + LINE_SHIFT,
-                                          place.line + 1, place.column + 1 };
+                /* V8's own tables begin 64 bytes late, which is how readers tell ours from them. */
+                uint64_t offset = n_lines > 0 ? (uint64_t)positions.code_offset : 0;
+                struct dump_line line = { start + offset, place.line + 1, place.column + 1 };
 
                 if (!place.script)
                         continue;

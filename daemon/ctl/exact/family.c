@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/exact/family.h"
+
+#include <poll.h>
+#include <sys/pidfd.h>
+
+#include "base/alloc.h"
+#include "base/proc.h"
+#include "ctl/process/target.h"
+
+void family_deinit(struct family *family)
+{
+        for (size_t i = 0; i < family->n_members; i++)
+                close(family->members[i].pidfd);
+        free(family->members);
+        rangemap_deinit(&family->pids);
+}
+
+struct member *family_find(const struct family *family, pid_t pid)
+{
+        for (size_t i = 0; i < family->n_members; i++)
+                if (family->members[i].pid == pid)
+                        return &family->members[i];
+        return NULL;
+}
+
+int family_add(struct family *family, pid_t pid, struct anchor now)
+{
+        if (family_find(family, pid))
+                return 0;
+
+        int pidfd = pidfd_open(pid, 0);
+        if (pidfd < 0)
+                return negative_errno();
+        XAPPEND(family->members, family->n_members, (struct member){ pid, pidfd, .looked = now });
+        return 0;
+}
+
+/* One pass over /proc is cheaper than one over the children of each thread. */
+static void add_children(struct family *family)
+{
+        CLEANUP(closedirp) DIR *proc = opendir("/proc");
+        CLEANUP(rangemap_deinit) struct rangemap known = family->pids;
+        struct proc_status status;
+        pid_t pid;
+
+        family->pids = (struct rangemap){ 0 };
+        for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+                if (!target_parse_pid(entry->d_name, &pid))
+                        continue;
+                xrangemap_cover(&family->pids, (uint64_t)pid, (uint64_t)pid + 1);
+                if (rangemap_next(&known, 0) && !rangemap_at(&known, (uint64_t)pid) &&
+                    proc_read_status(pid, &status) == 0 && family_find(family, status.parent))
+                        (void)family_add(family, pid, family->looked);
+        }
+}
+
+void family_update(struct family *family, struct anchor now)
+{
+        size_t n_left = 0;
+
+        for (size_t i = 0; i < family->n_members; i++) {
+                struct member member = family->members[i];
+
+                if (!member.subject && poll(&(struct pollfd){ member.pidfd, POLLIN, 0 }, 1, 0) > 0)
+                        close(member.pidfd);
+                else
+                        family->members[n_left++] = member;
+        }
+        family->n_members = n_left;
+        add_children(family);
+        family->looked = now;
+}

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/runtimes/adapters.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/newfile.h"
+#include "base/paths.h"
+#include "base/text.h"
+
+bool adapters_can_be_named(const char *directory)
+{
+        return !strpbrk(directory, " :$");
+}
+
+void adapters_list(const char *directory, const char *pattern, glob_t *ret_files)
+{
+        CLEANUP(buffer_deinit) struct buffer quoted = { 0 };
+
+        for (const char *it = directory; *it; it++) {
+                if (*it != '/')
+                        buffer_append(&quoted, "\\", 1);
+                buffer_append(&quoted, it, 1);
+        }
+        buffer_append(&quoted, "/", 1);
+        buffer_append(&quoted, pattern, strlen(pattern) + 1);
+        *ret_files = (glob_t){ 0 };
+        exit_unless_allocated(!quoted.failed &&
+                              glob((char *)quoted.data, 0, NULL, ret_files) != GLOB_NOSPACE);
+}
+
+/* Only root's children can become another user and keep LD_PRELOAD. */
+static bool is_open_to_children(const struct stat *status)
+{
+        return geteuid() != 0 || (status->st_mode & (S_ISDIR(status->st_mode) ? S_IXOTH : S_IROTH));
+}
+
+/* Whoever could replace a copy would run code in every program. */
+static bool can_hold_copies(const struct stat *status)
+{
+        return is_open_to_children(status) &&
+               (status->st_uid == 0 || status->st_uid == geteuid()) &&
+               (!(status->st_mode & (S_IWGRP | S_IWOTH)) || (status->st_mode & S_ISVTX));
+}
+
+/* Whether it holds for all that exists of an absolute path. */
+static bool holds_along(const char *path, bool (*holds)(const struct stat *status))
+{
+        struct stat status;
+
+        for (char *rest = strdupa(path);; rest = dirname(rest)) {
+                if (stat(rest, &status) == 0 ? !holds(&status) : errno != ENOENT)
+                        return false;
+                if (rest[strspn(rest, "/")] == '\0')
+                        return true;
+        }
+}
+
+/* A process that has the old copy mapped keeps it. */
+static int update_copy(const char *source, const char *directory)
+{
+        CLEANUP(freep) char *path = allocated(text_format("%s%s", directory, strrchr(source, '/')));
+        CLEANUP(mapped_file_deinit) struct mapped_file wanted = { 0 };
+        CLEANUP(mapped_file_deinit) struct mapped_file present = { 0 };
+        CLEANUP(new_file_deinit) struct new_file copy = { 0 };
+
+        int r = mapped_file_init(&wanted, AT_FDCWD, source);
+        if (r < 0)
+                return r;
+        if (mapped_file_init(&present, AT_FDCWD, path) == 0 && holds_along(path, can_hold_copies) &&
+            present.size == wanted.size &&
+            (wanted.size == 0 || memcmp(present.data, wanted.data, wanted.size) == 0))
+                return 0;
+        return new_file_init(&copy, path, 0644)
+                       ?: io_write_at(copy.fd, wanted.data, wanted.size, 0)
+                       ?: new_file_commit(&copy);
+}
+
+/* One directory for each installation. NULL if `cache` will not do. */
+static char *copy_into(const char *base, const char *cache, const char *installed)
+{
+        uint64_t key = bytes_hash((struct bytes){ (const uint8_t *)installed, strlen(installed) });
+        CLEANUP(freep)
+        char *path = allocated(text_format("%s%s/jitdump/adapters-%016" PRIx64, base, cache, key));
+        CLEANUP(globfree) glob_t files = { 0 };
+        struct statvfs mount;
+
+        if (base[0] != '/' || !adapters_can_be_named(path) || !holds_along(path, can_hold_copies) ||
+            io_make_directories(path) < 0)
+                return NULL;
+
+        /* Again, as a link may lead elsewhere, and another user may have been quicker in /tmp. */
+        CLEANUP(freep) char *real = realpath(path, NULL);
+        if (!real || !adapters_can_be_named(real) || !holds_along(real, can_hold_copies) ||
+            statvfs(real, &mount) < 0 || (mount.f_flag & ST_NOEXEC))
+                return NULL;
+
+        adapters_list(installed, "libjitdump-*.so", &files);
+        for (size_t i = 0; i < files.gl_pathc; i++)
+                if (update_copy(files.gl_pathv[i], real) < 0)
+                        return NULL;
+        return STEAL(real);
+}
+
+/* Never /tmp by default: a child may outlive the copy there, and anyone could then make another. */
+static char *make_copy(const char *installed)
+{
+        mode_t mask = umask(S_IWGRP | S_IWOTH);
+        char *copy = copy_into(paths_choose("XDG_CACHE_HOME", ""), "", installed)
+                             ?: copy_into(paths_choose("HOME", ""), "/.cache", installed)
+                             ?: copy_into("/var/cache", "", installed)
+                             ?: copy_into(paths_choose("XDG_RUNTIME_DIR", ""), "", installed);
+
+        umask(mask);
+        return copy;
+}
+
+const char *adapters_directory(void)
+{
+        static char *directory;
+
+        if (directory)
+                return directory;
+
+        CLEANUP(freep) char *preload = paths_adapter(PRELOAD_ADAPTER);
+        if (!preload) {
+                log_error("cannot look for " PRELOAD_ADAPTER ": %m");
+                exit(EXIT_FAILURE);
+        }
+
+        const char *installed = dirname(strdupa(preload));
+        if (eaccess(preload, R_OK) == 0 &&
+            !(adapters_can_be_named(installed) && holds_along(preload, is_open_to_children)))
+                directory = make_copy(installed);
+        if (!directory)
+                directory = allocated(strdup(installed));
+        return directory;
+}

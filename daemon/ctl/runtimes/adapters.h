@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* Where a command and its children are to find the adapters. */
+#pragma once
+
+#include <glob.h>
+#include <stdbool.h>
+
+#define PRELOAD_STEM "libjitdump-preload"
+#define PRELOAD_ADAPTER PRELOAD_STEM ".so"
+
+/* ld.so splits LD_PRELOAD at a space or a colon, expands a $, and has no way to quote. */
+bool adapters_can_be_named(const char *directory);
+
+/*
+ * Where they are installed, or else a lasting copy: if ld.so would misread that path, or if we are
+ * root and a child that becomes another user could not read it. Exits if it cannot look.
+ */
+const char *adapters_directory(void);
+
+/* The files in `directory` that match `pattern`. Release them with globfree(). */
+void adapters_list(const char *directory, const char *pattern, glob_t *ret_files);

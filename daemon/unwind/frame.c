@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+#include "unwind/frame.h"
+
+#include "unwind/bare.h"
+#include "unwind/roles.h"
+
+enum unwound frame_step(const struct space *space, const struct site *site, struct cursor *cursor,
+                        bool *is_nameless)
+{
+        enum role role = role_of(site, cursor_address(cursor));
+
+        if (role == ROLE_OUTERMOST)
+                return UNWOUND_WHOLE;
+        if (role == ROLE_CALLERS_OFF_STACK)
+                return UNWOUND_LOST;
+
+        Dwarf_Frame *rules = space_find_rules(space, site, cursor_address(cursor));
+        enum unwound step = !rules ? bare_step(space, site, cursor)
+                            : site->kind == SITE_FILE
+                                    ? cfi_step(rules, cursor)
+                                    : bare_step_by_rules(space, site, rules, cursor);
+
+        if (role == ROLE_INTERPRETER ||
+            (role == ROLE_BEHIND_TRAMPOLINE &&
+             space_find(space, cursor_address(cursor)).kind == SITE_FILE))
+                *is_nameless = true;
+        return step;
+}

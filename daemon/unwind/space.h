@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* What code a process had at an address, at the time of a sample. */
+#pragma once
+
+#include "symbolize/symbolizer.h"
+#include "unwind/library.h"
+
+/* What lasts from one sample to the next. */
+struct code_cache {
+        struct rangemap layouts; /* by the address of an instruction's bytes: its struct layouts */
+
+        struct libraries libraries;
+        struct rangemap tables;  /* by the address of a function's unwind table: its struct cfi */
+        struct rangemap methods; /* by the number of a source: its Java methods, in one block */
+};
+
+void code_cache_deinit(struct code_cache *cache);
+
+struct space {
+        struct code_cache *cache;
+        const struct process *process;
+        uint64_t time;
+};
+
+enum site_kind {
+        SITE_NONE, /* no executable memory */
+        SITE_FUNCTION,
+        SITE_UNNAMED, /* other JIT memory */
+        SITE_FILE,
+};
+
+struct site {
+        enum site_kind kind;
+        uint64_t start;    /* of `code` */
+        struct bytes code; /* all of the function, stub or mapping; empty if it is not known */
+
+        /* Of a function, which has no lines here. */
+        struct frame frame;
+        struct function function;
+
+        struct library *library;
+        uint64_t offset; /* of `start`, in that */
+};
+
+struct site space_find(const struct space *space, uint64_t address);
+
+/* The unwind rules at an address of the site, or NULL. */
+Dwarf_Frame *space_find_rules(const struct space *space, const struct site *site, uint64_t address);
+
+/* Whether a call may have pushed this: one ends just before it, or the JIT code there is unknown.
+ */
+bool space_may_return_to(const struct space *space, uint64_t word);
+
+/* Where the direct call that ends just before `ip` goes, or 0. */
+uint64_t space_call_target(const struct space *space, uint64_t ip);
+
+/* In the site's file. */
+static inline uint64_t site_offset_of(const struct site *site, uint64_t address)
+{
+        return site->offset + (address - site->start);
+}
+
+/* The bytes from an address on. */
+static inline struct bytes site_code_at(const struct site *site, uint64_t address)
+{
+        struct bytes code = site->code;
+
+        return bytes_skip(&code, address - site->start) ? code : (struct bytes){ 0 };
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/* Compiled to bitcode, for lli: short functions that call each other, and the C library. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <time.h>
+
+#define KEPT __attribute__((noinline))
+
+static volatile unsigned sink;
+
+static KEPT unsigned leaf(unsigned n)
+{
+        struct timespec now;
+
+        if (n % 16 == 0)
+                clock_gettime(CLOCK_MONOTONIC, &now);
+        return sink = n * 31;
+}
+
+static KEPT unsigned inner(unsigned n)
+{
+        return leaf(n) + leaf(n + 1);
+}
+
+static KEPT unsigned middle(unsigned n)
+{
+        return inner(n) + 1;
+}
+
+static KEPT void outer(clock_t end)
+{
+        while (clock() < end)
+                for (unsigned i = 0; i < 100000; i++)
+                        sink = middle(i);
+}
+
+static void handler(int number)
+{
+        for (int i = 0; i < 500000; i++)
+                sink += (unsigned)number;
+}
+
+int main(int argc, char **argv)
+{
+        if (argc > 2 && strcmp(argv[2], "signals") == 0) {
+                signal(SIGVTALRM, handler);
+                setitimer(ITIMER_VIRTUAL, &(struct itimerval){ { 0, 4000 }, { 0, 4000 } }, NULL);
+        }
+        outer(clock() + strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000));
+        signal(SIGVTALRM, SIG_IGN);
+        return 0;
+}
