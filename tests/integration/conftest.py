@@ -2,6 +2,22 @@
 import pytest
 
 from harness.site import temporary_site
+from harness.stock_runtimes import RUNTIMES
+
+
+def pytest_addoption(parser):
+    parser.addoption("--runtime", choices=list(RUNTIMES), help="run only the tests of this one")
+
+
+def pytest_collection_modifyitems(config, items):
+    chosen = config.getoption("runtime")
+
+    def is_wanted(item):
+        names = [mark.args[0] for mark in item.iter_markers("runtime")]
+        return chosen in names if chosen else all(RUNTIMES[name].in_make_test for name in names)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture

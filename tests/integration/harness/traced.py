@@ -7,7 +7,7 @@ import pathlib
 from .decoding import Score
 from .runtimes import PROGRAMS, assemblies, csharp
 from .stock import output_of, require
-from .stock_runtimes import command
+from .stock_runtimes.row import command
 
 TRACED = PROGRAMS / "traced"
 WORKLOADS = ["shop", "calculator"]

@@ -11,7 +11,7 @@ import pytest
 from harness.dump import Dump
 from harness.runtimes import new_python
 from harness.site import needs_root, wait_until
-from harness.stock_runtimes import IDLE_JS
+from harness.stock_runtimes.node import IDLE_JS
 from harness.unchanged import check_unchanged
 
 SOCKET, CONNECT, SENDMSG, CLONE, REBOOT, MEMFD_CREATE = 41, 42, 46, 56, 169, 319

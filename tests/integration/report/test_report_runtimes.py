@@ -10,7 +10,7 @@ from harness.runtimes import PROGRAMS
 from harness.site import PreloadSite, temporary_site
 from harness.stacks import needs_unwinder, read_stacks, record
 from harness.stock import ROOM_FOR_STACKS, require, require_perf
-from harness.stock_runtimes import command
+from harness.stock_runtimes.row import command
 
 pytestmark = [needs_unwinder, pytest.mark.slow]
 

@@ -6,7 +6,7 @@ import platform
 import pytest
 
 from harness.site import NOBODY, as_user, needs_root
-from harness.stock_runtimes import command
+from harness.stock_runtimes.row import command
 from harness.unchanged import check_unchanged
 
 PHP = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=16M", "-r", ""]

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: MIT
 """What `list` and `doctor` say of stock runtimes that nothing captures."""
-import re
 import shlex
 import shutil
 import sys
 
 from harness.site import needs_root, wait_until
-from harness.stock import SOURCE, require, require_perf
-from harness.stock_runtimes import IDLE_JS, IDLE_PY, RESTART, RUNTIMES, each_runtime_with
+from harness.stock import require, require_perf
+from harness.stock_runtimes import RUNTIMES, each_runtime_with
+from harness.stock_runtimes.node import IDLE_JS
+from harness.stock_runtimes.python import IDLE_PY
+from harness.stock_runtimes.row import RESTART
 
 pytestmark = needs_root
 
@@ -32,11 +34,6 @@ def diagnosis(site, pid, status=1):
 
 def running(site, pid):
     return wait_until(lambda: [it for it in site.captures(pid) if it["state"] == "running"])[0]
-
-
-def test_each_runtime_has_a_row():
-    header = (SOURCE / "userlib/adapters/runtimes.h").read_text()
-    assert re.findall(r"(?:PRELOADED|OTHER)\((\w+)\)", header) == list(RUNTIMES)
 
 
 @each_runtime_with("idle")

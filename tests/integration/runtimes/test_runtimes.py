@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Node, CPython, Erlang and lli, as they come, through the preload adapter."""
+"""Stock runtimes as they come, through the preload adapter."""
 import collections
 import os
 import pathlib
@@ -13,7 +13,8 @@ from harness.runtimes import jit_samples, new_python
 from harness.sampling import hottest, stock_inject
 from harness.site import PLAIN_BUILD, needs_root
 from harness.stock import require, require_perf
-from harness.stock_runtimes import RUNTIMES, STOCK, each_runtime_with
+from harness.stock_runtimes import RUNTIMES, each_runtime_with
+from harness.stock_runtimes.row import STOCK
 
 ADAPTER = PLAIN_BUILD / "lib/jitdump/libjitdump-preload.so"
 
@@ -48,20 +49,25 @@ def strays(site, pid):
                    if (path := pathlib.Path("/tmp", name)).exists()]
 
 
-@each_runtime_with("hot_lines")
-def test_samples_have_names_and_lines(site, runtime):
+@each_runtime_with("compiles")
+def test_samples_have_names_and_lines(site, runtime, record_property):
     require_perf()
     site.ctl("record", "-e", "cpu-clock", "-F", "1000", "--", *runtime.hot())
 
     samples = jit_samples(site, site.root / "perf.data")
+    record_property("version", site.run(*runtime.version()).stdout)
+    record_property("samples", samples.total)
+    record_property("named", samples.named)
     samples.assert_named()
     assert re.match(runtime.hot_name, samples.hottest)
 
-    lines = site.run("perf", "script", "-i", "perf.data", "-F", "ip,srcline",
-                     "--symbols", samples.hottest).stdout.split()[1::2]
-    assert sum(line in runtime.hot_lines for line in lines) >= 0.9 * len(lines) > 0
+    if runtime.hot_lines:
+        lines = site.run("perf", "script", "-i", "perf.data", "-F", "ip,srcline",
+                         "--symbols", samples.hottest).stdout.split()[1::2]
+        assert sum(line in runtime.hot_lines for line in lines) >= 0.9 * len(lines) > 0
 
 
+@pytest.mark.runtime("python")
 def test_python_functions_are_in_the_call_chains(site):
     require_perf()
     site.ctl("record", "-e", "cpu-clock", "-F", "300", "--call-graph", "dwarf", "--",

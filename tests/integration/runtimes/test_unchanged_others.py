@@ -3,7 +3,9 @@
 import pytest
 
 from harness.runtimes import csharp
-from harness.stock_runtimes import RUNTIMES, command, erl
+from harness.stock_runtimes import RUNTIMES
+from harness.stock_runtimes.erlang import erl
+from harness.stock_runtimes.row import command
 from harness.unchanged import check_unchanged
 
 # What a child needs to be captured.

@@ -6,7 +6,7 @@ import pytest
 
 from harness.runtimes import new_python
 from harness.site import needs_root
-from harness.stock_runtimes import IDLE_PY
+from harness.stock_runtimes.python import IDLE_PY
 from harness.unchanged import check_unchanged
 
 RECURSION = """

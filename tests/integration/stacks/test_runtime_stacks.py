@@ -15,7 +15,7 @@ from harness.runtimes import PROGRAMS, assemblies, csharp, new_python
 from harness.site import TIMEOUT, PreloadSite, temporary_site
 from harness.stacks import judge, needs_unwinder, read_stacks, record
 from harness.stock import ROOM_FOR_STACKS, output_of, require, require_perf
-from harness.stock_runtimes import command
+from harness.stock_runtimes.row import command
 from harness.unchanged import check_unchanged
 
 pytestmark = needs_unwinder
