@@ -79,20 +79,15 @@ compare-jfr: all
 	@home=$(or $(JFR_JDK),$$(tests/jdks.sh 21)) && JITDUMP_BUILD=$(abspath $(BUILD)) \
 		PYTHONPATH=tests/integration $(PYTHON) -B tests/integration/stacks/jfr.py "$$home" $(JFR_FLAGS)
 
-# Debian 12 has promtool only in the server's package, whose installation would start that server.
-$(BUILD)/tools/promtool:
-	mkdir -p $(@D)
-	package=$$(tests/packages.sh list promtool) && cd $(@D) && apt-get -qq download $$package
-	dpkg-deb --fsys-tarfile $(@D)/*.deb | tar -xC $(@D) --strip-components=3 ./usr/bin/promtool
-	rm $(@D)/*.deb
+TOOLS := $(BUILD)/tools/stamp
+$(TOOLS): tests/packages.txt
+	tests/packages.sh unpack $(@D) tools
+	touch $@
 
-# Hotspot's package depends on much of KDE, which its parser does without.
-$(BUILD)/tools/hotspot-perfparser:
-	mkdir -p $@.package
-	package=$$(tests/packages.sh list hotspot) && cd $@.package && apt-get -qq download $$package
-	dpkg-deb --extract $@.package/*.deb $@.package
-	mv $@.package/usr/lib/*/libexec/$(@F) $@
-	rm -r $@.package
+.PHONY: test-runtimes
+test-runtimes: all test-programs $(TOOLS)
+	@JITDUMP_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/integration \
+		$(PYTHON) -B tests/matrix/run.py $(MATRIX_FLAGS)
 
 SANITIZED_BUILD := BUILD=$(BUILD)/sanitize SANITIZE=address,undefined
 
@@ -103,8 +98,7 @@ SANITIZED_TESTS ?= $(TESTS) $(addprefix --ignore=tests/integration/,runtimes pro
 # These call make again, which then sees what was installed a line earlier.
 test:
 	@tests/packages.sh install build deb test
-	-@command -v promtool >/dev/null || $(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/tools/promtool
-	-@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/tools/hotspot-perfparser
+	-@$(MAKE) $(SUBMAKE_FLAGS) $(TOOLS)
 	$(MAKE) $(SUBMAKE_FLAGS) test-unit
 	$(MAKE) $(SUBMAKE_FLAGS) test-integration
 	$(MAKE) $(SUBMAKE_FLAGS) $(SANITIZED_BUILD) test-unit

@@ -1,9 +1,13 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT
 # Usage: packages.sh list|install GROUP...
+#        packages.sh add PACKAGE...
+#        packages.sh unpack DIRECTORY GROUP...
+#        packages.sh sources
 #
 # `install` adds what this machine lacks of those groups of packages.txt. Where it may not, it says
 # what to install and still succeeds: the job may well run without, and says so itself if it cannot.
+# `sources` prints this machine's Debian sources, from which to make a root.
 set -eu
 
 list() {
@@ -16,7 +20,7 @@ is_debian_12() {
 }
 
 lacking() {
-        for package in $(list "$@"); do
+        for package; do
                 dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
                         grep -qx installed || echo "$package"
         done | xargs
@@ -42,13 +46,7 @@ install_packages() {
         as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@"
 }
 
-install_groups() {
-        if ! is_debian_12; then
-                echo "This is not Debian 12, so nothing is installed. You need the equivalents of:"
-                echo "    $(list "$@")"
-                return
-        fi
-
+add() {
         # shellcheck disable=SC2046 # a word for each package
         set -- $(lacking "$@")
         if [ $# -gt 0 ] && ! install_packages "$@"; then
@@ -57,9 +55,39 @@ install_groups() {
         fi
 }
 
+install_groups() {
+        if is_debian_12; then
+                # shellcheck disable=SC2046 # a word for each package
+                add $(list "$@")
+        else
+                echo "This is not Debian 12, so nothing is installed. You need the equivalents of:"
+                echo "    $(list "$@")"
+        fi
+}
+
+unpack() {
+        directory=$1
+        shift
+        packages=$(list "$@")
+        mkdir -p "$directory"
+        cd "$directory"
+        # shellcheck disable=SC2086 # a word for each package
+        apt-get -qq -o APT::Sandbox::User="$(id -un)" download $packages
+        for package in *.deb; do
+                dpkg-deb --extract "$package" .
+                rm "$package"
+        done
+}
+
+sources() {
+        # shellcheck disable=SC2016 # apt's variables
+        apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+                'Identifier: Packages' 'Origin: Debian' 'Component: main' | awk '!seen[$0]++'
+}
+
 verb=${1-}
 case $verb in
-list) shift && list "$@" ;;
+list | add | unpack | sources) "$@" ;;
 install) shift && install_groups "$@" ;;
-*) echo "Usage: $0 list|install GROUP..." >&2 && exit 2 ;;
+*) echo "Usage: $0 list|install|add|unpack|sources ..." >&2 && exit 2 ;;
 esac

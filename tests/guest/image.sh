@@ -12,12 +12,6 @@ packages=(
         libcapstone4 libprotobuf-c1 libzydis4.0
 )
 
-debian_sources() {
-        # shellcheck disable=SC2016 # apt's variables
-        apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) $(COMPONENT)' \
-                'Identifier: Packages' 'Origin: Debian' 'Component: main' | awk '!seen[$0]++'
-}
-
 # Runs a root shell on the virtio port, for machine.py.
 shell_unit() {
         cat <<'UNIT'
@@ -34,7 +28,8 @@ build() {
         local root=$1/root
 
         shell_unit >"$1/test-shell.service"
-        debian_sources | unshare --mount mmdebstrap --variant=apt --include="${packages[*]}" \
+        "$(dirname "$0")/../packages.sh" sources | unshare --mount mmdebstrap --variant=apt \
+                --include="${packages[*]}" \
                 --aptopt="$(apt-config dump Acquire)" \
                 --essential-hook="mkdir -p '$root/etc/initramfs-tools/conf.d'" \
                 --essential-hook="echo MODULES=list >'$root/etc/initramfs-tools/conf.d/small'" \

@@ -14,7 +14,10 @@ def pytest_collection_modifyitems(config, items):
 
     def is_wanted(item):
         names = [mark.args[0] for mark in item.iter_markers("runtime")]
-        return chosen in names if chosen else all(RUNTIMES[name].in_make_test for name in names)
+        if chosen:
+            return chosen in names
+        return not item.get_closest_marker("matrix") and \
+            all(RUNTIMES[name].in_make_test for name in names)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

@@ -1,12 +1,9 @@
 # SPDX-License-Identifier: MIT
 """What KDAB's Hotspot shows for a recording, from the stream that its parser writes."""
-import pathlib
 import re
 import struct
 
-import pytest
-
-from .site import PLAIN_BUILD
+from .stock import find_tool
 
 LOCATION, SYMBOL, STRING, SAMPLE = 3, 4, 5, 13
 FILES_MAX = 256  # a quarter of the usual limit, for tests of a quarter of the size
@@ -14,11 +11,7 @@ UNKNOWN = "[unknown]"
 
 
 def parser():
-    installed = pathlib.Path("/usr/lib").glob("*/libexec/hotspot-perfparser")
-    for path in PLAIN_BUILD / "tools/hotspot-perfparser", *installed:
-        if path.exists():
-            return path
-    pytest.skip("Hotspot's parser is not installed")
+    return find_tool("hotspot-perfparser", "usr/lib/*/libexec/hotspot-perfparser")
 
 
 def messages(stream):

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from .site import TIMEOUT
+from .site import PLAIN_BUILD, TIMEOUT
 
 SOURCE = pathlib.Path(__file__).parents[3]
 # Samples with stacks fill perf's default buffer in 60 ms, and what comes while it is held up is
@@ -21,6 +21,16 @@ def require(*programs):
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")
+
+
+def find_tool(name, pattern):
+    """A program on PATH; else by a glob, among the packages that `make test` unpacks or from /."""
+    if on_path := shutil.which(name):
+        return pathlib.Path(on_path)
+    for root in PLAIN_BUILD / "tools", pathlib.Path("/"):
+        if found := sorted(root.glob(pattern)):
+            return found[-1]
+    pytest.skip(f"{name} is not installed")
 
 
 def output_of(*command, **options):

@@ -55,7 +55,6 @@ def test_samples_have_names_and_lines(site, runtime, record_property):
     site.ctl("record", "-e", "cpu-clock", "-F", "1000", "--", *runtime.hot())
 
     samples = jit_samples(site, site.root / "perf.data")
-    record_property("version", site.run(*runtime.version()).stdout)
     record_property("samples", samples.total)
     record_property("named", samples.named)
     samples.assert_named()
@@ -83,7 +82,10 @@ def test_python_functions_are_in_the_call_chains(site):
 
 
 @each_runtime_with("hot")
-def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, runtime):
+def test_a_wrapped_program_runs_as_ever_and_leaves_nothing(site, daemon, runtime, record_property):
+    version = site.run(*runtime.version())
+    record_property("version", version.stdout + version.stderr)
+
     wrapped = ["sh", "-c", '"$@"; exit 7', "wrapper", *runtime.hot()]
     alone, captured = (site.run(*wrapped, status=7),
                        site.ctl("run", *runtime.flags, "--", *wrapped, status=7))

@@ -9,8 +9,8 @@ import pytest
 
 from harness.mapper import Mapper
 from harness.puppet import PAGE
-from harness.site import PLAIN_BUILD, needs_root
-from harness.stock import SOURCE, output_of, require
+from harness.site import needs_root
+from harness.stock import SOURCE, find_tool, output_of, require
 
 MANUAL = (SOURCE / "docs/reference/fleet.md").read_text()
 RULES = re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
@@ -18,8 +18,7 @@ RULES = re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
 
 @pytest.fixture
 def promtool():
-    return shutil.which("promtool") or shutil.which(PLAIN_BUILD / "tools/promtool") or \
-        pytest.skip("promtool is not installed")
+    return find_tool("promtool", "usr/bin/promtool")
 
 
 def parse(text):

@@ -14,6 +14,8 @@ RESTART = "jitdumpctl run -- "
 class Debian:
     release: int
     packages: str
+    # Paths of programs that come before those on PATH.
+    programs: str = ""
 
 
 @dataclasses.dataclass
