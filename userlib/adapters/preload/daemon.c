@@ -11,11 +11,6 @@
 #include "handshake.h"
 #include "seccomp.h"
 
-/* Longer than the library waits, as perf wants the marker before any code memory. */
-#define WELCOME_WAIT NS_PER_S
-#define LAST_WELCOME_WAIT (100 * NS_PER_MS)
-
-#define PASSING_INTERVAL (250 * NS_PER_MS)
 #define REFUSAL_DOUBLINGS_MAX 5
 
 static bool claimed;
@@ -175,11 +170,11 @@ static void look(enum daemon_occasion occasion)
         if (occasion >= DAEMON_OLD_CREDENTIALS) {
                 if (occasion == DAEMON_NEW_CREDENTIALS ? dial()
                                                        : awaits_answer() && may_use_sockets())
-                        await_answer(WELCOME_WAIT);
+                        await_answer(DAEMON_WELCOME_WAIT);
         } else if (!session.socket.open) {
                 if (clock_ns(CLOCK_MONOTONIC_COARSE) >= session.refused_until && dial() &&
                     occasion == DAEMON_LAST_CHANCE)
-                        await_answer(LAST_WELCOME_WAIT);
+                        await_answer(DAEMON_LAST_WELCOME_WAIT);
         } else if (occasion == DAEMON_BACKLOG && session.welcomed && may_use_sockets()) {
                 wake_daemon();
         }
@@ -190,7 +185,7 @@ static void unlock(void)
         uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
 
         store_relaxed(&next_look, now + 1);
-        store_relaxed(&next_look_in_passing, now + (awaits_answer() ? 1 : PASSING_INTERVAL));
+        store_relaxed(&next_look_in_passing, now + (awaits_answer() ? 1 : DAEMON_PASSING_INTERVAL));
         atomic_store(&locked, false);
 }
 
@@ -208,7 +203,7 @@ bool daemon_hand_over(const struct descriptor *dump, const char *runtime)
 
         claimed |= dial();
         /* CPython opens its dump within fork(). */
-        await_answer(session.fork_time == 0 ? WELCOME_WAIT : 0);
+        await_answer(session.fork_time == 0 ? DAEMON_WELCOME_WAIT : 0);
         unlock();
         return claimed;
 }

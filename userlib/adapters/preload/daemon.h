@@ -7,6 +7,12 @@
 
 #include "system.h"
 
+/* Longer than the library waits, as perf wants the marker before any code memory. */
+#define DAEMON_WELCOME_WAIT NS_PER_S
+#define DAEMON_LAST_WELCOME_WAIT (100 * NS_PER_MS)
+
+#define DAEMON_PASSING_INTERVAL (250 * NS_PER_MS)
+
 /* Whether this process may connect, now or when a daemon comes. */
 bool daemon_may_serve(void);
 

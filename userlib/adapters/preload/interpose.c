@@ -17,6 +17,7 @@
 #include "dotnet.h"
 #include "libraries.h"
 #include "records.h"
+#include "report.h"
 #include "spool.h"
 #include "stacks.h"
 #include "system.h"
@@ -223,6 +224,12 @@ int our_fileno(FILE *stream)
         return fd >= 0 ? fd : ((fileno_function *)original(&libc_fileno))(stream);
 }
 
+static void tend_connections(enum daemon_occasion occasion)
+{
+        daemon_tend(occasion);
+        report_tend(occasion);
+}
+
 static void (*_Atomic other_adapter)(void);
 
 void jitdump_preload_on_write(void (*tend)(void))
@@ -234,7 +241,7 @@ static void look_in_passing(void)
 {
         void (*tend)(void) = load_relaxed(&other_adapter);
 
-        daemon_tend(DAEMON_IN_PASSING);
+        tend_connections(DAEMON_IN_PASSING);
         if (tend)
                 tend();
 }
@@ -263,7 +270,7 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
 
 __attribute__((destructor)) static void before_exit(void)
 {
-        daemon_tend(DAEMON_LAST_CHANCE);
+        tend_connections(DAEMON_LAST_CHANCE);
 }
 
 void our__exit(int status)
@@ -323,44 +330,44 @@ int our_prlimit64(pid_t pid, int resource, const void *limit, void *ret_earlier)
 static int after_setting_ids(int result)
 {
         if (result == 0)
-                daemon_tend(DAEMON_NEW_CREDENTIALS);
+                tend_connections(DAEMON_NEW_CREDENTIALS);
         return result;
 }
 
 int our_setuid(id_t id)
 {
-        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        tend_connections(DAEMON_OLD_CREDENTIALS);
         return after_setting_ids(((set_id_function *)original(&libc_setuid))(id));
 }
 
 int our_setgid(id_t id)
 {
-        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        tend_connections(DAEMON_OLD_CREDENTIALS);
         return after_setting_ids(((set_id_function *)original(&libc_setgid))(id));
 }
 
 int our_setreuid(id_t real, id_t effective)
 {
-        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        tend_connections(DAEMON_OLD_CREDENTIALS);
         return after_setting_ids(((set_2_ids_function *)original(&libc_setreuid))(real, effective));
 }
 
 int our_setregid(id_t real, id_t effective)
 {
-        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        tend_connections(DAEMON_OLD_CREDENTIALS);
         return after_setting_ids(((set_2_ids_function *)original(&libc_setregid))(real, effective));
 }
 
 int our_setresuid(id_t real, id_t effective, id_t saved)
 {
-        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        tend_connections(DAEMON_OLD_CREDENTIALS);
         return after_setting_ids(
                 ((set_3_ids_function *)original(&libc_setresuid))(real, effective, saved));
 }
 
 int our_setresgid(id_t real, id_t effective, id_t saved)
 {
-        daemon_tend(DAEMON_OLD_CREDENTIALS);
+        tend_connections(DAEMON_OLD_CREDENTIALS);
         return after_setting_ids(
                 ((set_3_ids_function *)original(&libc_setresgid))(real, effective, saved));
 }

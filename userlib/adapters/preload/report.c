@@ -1,23 +1,181 @@
 /* SPDX-License-Identifier: MIT */
 #include "report.h"
 
-#include "daemon.h"
-#include "system.h"
+#include <poll.h>
+#include <unistd.h>
+
+#include "adapters/agent/replay.h"
+#include "daemon-link.h"
+#include "live-code.h"
+#include "runtimes.h"
 
 static struct jitdump *_Atomic handle;
 
+/* The last to report. A forked child is left alone until it does, and one of vfork() for good. */
+static _Atomic pid_t owner;
+static _Atomic uint64_t next_look; /* on the coarse clock */
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct replay replay;
+
+static void lock(void)
+{
+        pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+        pthread_mutex_unlock(&mutex);
+}
+
+static bool awaits_answer(void)
+{
+        return !handle->session->welcomed && descriptor_get(&handle->link.socket) >= 0;
+}
+
+static void await_answer(uint64_t duration)
+{
+        struct patience patience = { .duration = duration };
+
+        for (uint64_t left; awaits_answer() && (left = patience_left(&patience)) > 0;) {
+                poll(&(struct pollfd){ .fd = handle->link.socket.fd, .events = POLLIN }, 1,
+                     (int)(left / NS_PER_MS) + 1);
+                link_request(handle, LINK_LOOK, &patience);
+        }
+}
+
+static void hang_up(void)
+{
+        struct patience patience = { .duration = DAEMON_WELCOME_WAIT };
+
+        if (!link_lock(handle, &patience))
+                return;
+        descriptor_close(&handle->link.socket);
+        handle->session->welcomed = false;
+        link_unlock(handle, &patience);
+}
+
+static void send_again(const struct jitdump_code *code)
+{
+        jitdump_load_code(handle, code);
+}
+
+static void look(enum daemon_occasion occasion)
+{
+        if (occasion == DAEMON_NEW_CREDENTIALS)
+                hang_up();
+        link_request(handle, LINK_LOOK, &(struct patience){ 0 });
+        if (occasion >= DAEMON_LAST_CHANCE)
+                await_answer(occasion == DAEMON_LAST_CHANCE ? DAEMON_LAST_WELCOME_WAIT
+                                                            : DAEMON_WELCOME_WAIT);
+
+        /* Without a daemon this would call strerror(), which is unsafe in a signal handler. */
+        if (handle->session->welcomed && replay_poll(&replay, handle) != 0)
+                live_code_visit(send_again);
+        store_relaxed(&next_look, clock_ns(CLOCK_MONOTONIC_COARSE) +
+                                          (awaits_answer() ? 1 : DAEMON_PASSING_INTERVAL));
+}
+
+void report_tend(enum daemon_occasion occasion)
+{
+        if (!load_relaxed(&handle) ||
+            (occasion < DAEMON_FORK && clock_ns(CLOCK_MONOTONIC_COARSE) < load_relaxed(&next_look)))
+                return;
+
+        UNNOTICED;
+        /* A signal handler may have interrupted the thread that has the lock. */
+        if (getpid() != load_relaxed(&owner) || pthread_mutex_trylock(&mutex) != 0)
+                return;
+        if (daemon_may_serve())
+                look(occasion);
+        else
+                store_relaxed(&next_look,
+                              clock_ns(CLOCK_MONOTONIC_COARSE) + DAEMON_PASSING_INTERVAL);
+        unlock();
+}
+
+/* A child needs the id of our capture. */
+static void before_fork(void)
+{
+        if (handle && !handle->session->welcomed)
+                report_tend(DAEMON_FORK);
+        lock();
+}
+
+static void watch_forks(void)
+{
+        pthread_atfork(before_fork, unlock, unlock);
+}
+
+static void open_handle(const char *runtime)
+{
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        /* These two take locks under which another thread may report. */
+        struct jitdump_options options = { .size = sizeof(options),
+                                           .runtime = runtimes_first_of(runtime) };
+        struct jitdump *opened;
+
+        pthread_once(&once, watch_forks);
+        lock();
+        if (!handle && jitdump_open(&options, &opened) == 0) {
+                handle = opened;
+                await_answer(DAEMON_WELCOME_WAIT);
+        }
+        unlock();
+}
+
 struct jitdump *report_handle(const char *runtime)
 {
-        struct jitdump *known = atomic_load(&handle), *opened;
+        UNNOTICED;
 
-        if (known || !daemon_may_serve())
-                return known;
+        if (!handle && daemon_may_serve())
+                open_handle(runtime);
+        store_relaxed(&owner, getpid());
+        return handle;
+}
 
-        struct jitdump_options options = { .size = sizeof(options), .runtime = runtime };
-        if (jitdump_open(&options, &opened) < 0)
-                return NULL;
-        if (atomic_compare_exchange_strong(&handle, &known, opened))
-                return opened;
-        jitdump_close(opened);
-        return known;
+/* A filter that the program has added since may kill it for the calls that wake the daemon. */
+static bool may_send(const void *address, size_t size)
+{
+        store_relaxed(&owner, getpid());
+        if (daemon_may_serve())
+                return true;
+        replay_leave_gap(handle, address, size, 0);
+        replay_owe(&replay);
+        return false;
+}
+
+void report_load(const struct jitdump_code *code)
+{
+        UNNOTICED;
+
+        if (!handle || code->code_size == 0)
+                return;
+        report_tend(DAEMON_RECORD);
+        lock();
+        if (may_send(code->address, code->code_size) &&
+            jitdump_load_code(handle, code) == -EINVAL) {
+                replay_leave_gap(handle, code->address, code->code_size, 0);
+                live_code_remove(code->address, code->code_size, NULL);
+        } else {
+                live_code_add(code);
+        }
+        unlock();
+}
+
+static void send_unload(const struct jitdump_code *code)
+{
+        if (may_send(code->address, code->code_size))
+                jitdump_unload(handle, code->address);
+}
+
+void report_unload(const void *address, size_t size)
+{
+        if (!handle)
+                return;
+
+        UNNOTICED;
+        lock();
+        live_code_remove(address, size, send_unload);
+        unlock();
 }

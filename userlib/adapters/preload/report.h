@@ -1,8 +1,28 @@
 /* SPDX-License-Identifier: MIT */
-/* For a runtime that writes no dump, and whose hook gives us each function: libjitdump's handle. */
+/*
+ * For a runtime that writes no dump, and whose hook gives us each function: the process's one
+ * libjitdump handle. Any thread may call these, and they leave errno alone.
+ */
 #pragma once
 
+#include "daemon.h"
 #include "jitdump.h"
 
-/* The process's one handle, or NULL if it may not connect. The first caller names the runtime. */
+/*
+ * Opens the handle if need be; NULL if the process may not connect. Call it before the runtime
+ * makes code memory, if you can. The capture is named for `runtime`, unless the process holds one
+ * that comes earlier in STOCK_RUNTIMES.
+ */
 struct jitdump *report_handle(const char *runtime);
+
+/*
+ * Unlike code that is sent through the handle, this is remembered until it is unloaded or
+ * overwritten, and sent again after a loss or to a new capture. Without a handle they do nothing.
+ */
+void report_load(const struct jitdump_code *code);
+
+/* Ends each function from report_load() that has a byte in this range. */
+void report_unload(const void *address, size_t size);
+
+/* As daemon_tend(), for the handle. */
+void report_tend(enum daemon_occasion occasion);

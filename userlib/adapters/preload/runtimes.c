@@ -7,6 +7,7 @@
 
 #define DECLARE(name) extern const struct runtime preload_##name;
 #define ROW(name) { #name, &preload_##name },
+#define NAME(name) #name,
 #define SKIP(name)
 
 STOCK_RUNTIMES(DECLARE, SKIP)
@@ -64,6 +65,18 @@ const struct runtime *runtimes_identify(const char **ret_name)
         }
         *ret_name = "";
         return NULL;
+}
+
+const char *runtimes_first_of(const char *name)
+{
+        static const char *const names[] = { STOCK_RUNTIMES(NAME, NAME) };
+        const char *found;
+
+        runtimes_identify(&found);
+        for (size_t i = 0; i < N_ELEMENTS(names); i++)
+                if (strcmp(names[i], found) == 0 || strcmp(names[i], name) == 0)
+                        return names[i];
+        return name;
 }
 
 bool runtimes_is_stray_log(const char *path)

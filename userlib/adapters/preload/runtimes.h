@@ -11,6 +11,9 @@ void runtimes_notice(const char *path);
 /* The one in this process; or NULL, which is named "". */
 const struct runtime *runtimes_identify(const char **ret_name);
 
+/* The name of that one if it comes before `name` in STOCK_RUNTIMES, else `name`. */
+const char *runtimes_first_of(const char *name);
+
 /* These ask each runtime that has been switched on. */
 bool runtimes_is_stray_log(const char *path);
 FILE *runtimes_open_log(const char *path);
