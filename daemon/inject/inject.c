@@ -171,6 +171,7 @@ static int run(const struct inject_options *options, struct recording *recording
         CLEANUP(results_deinit) struct results results = { 0 };
         struct symbolizer *symbolizer = &results.symbolizer;
 
+        recording->only_pids = options->only_pids;
         recording->progress = options->progress;
         recording->n_passes = N_PASSES;
         int r = options->unwind ? stacks_new(&recording->header, &results.stacks) : 0;

@@ -8,6 +8,7 @@ struct inject_options {
         const char *input;
         const char *output; /* its ELF files go in a directory of this name and ".jit" */
         struct source_paths paths;
+        const struct rangemap *only_pids; /* whose samples are kept; NULL for all */
         bool all;
         bool unwind; /* copies of stacks give way to call chains */
         uid_t owner; /* of what is written; both -1 to leave it ours */

@@ -52,7 +52,13 @@ static void tally(struct header *header, const struct event *event)
         it->last = max_u64(it->last, event->time);
 }
 
-int recording_next(struct recording *recording, struct event *ret_event)
+static bool is_wanted(const struct recording *recording, const struct event *event)
+{
+        return !recording->only_pids || event->kind != EVENT_SAMPLE ||
+               rangemap_at(recording->only_pids, event->pid);
+}
+
+static int read_event(struct recording *recording, struct event *ret_event)
 {
         struct record record;
 
@@ -74,13 +80,22 @@ int recording_next(struct recording *recording, struct event *ret_event)
         if (r < 0)
                 return r;
 
-        if (recording->n_read > recording->n_learned)
+        if (recording->n_read > recording->n_learned && is_wanted(recording, ret_event))
                 tally(&recording->header, ret_event);
         recording->n_learned = max_u64(recording->n_learned, recording->n_read);
         if (recording->progress && recording->n_read % EVENTS_PER_PROGRESS == 0)
                 recording->progress((recording->n_rewinds - 1 + recording_progress(recording)) /
                                     recording->n_passes);
         return 1;
+}
+
+int recording_next(struct recording *recording, struct event *ret_event)
+{
+        int r;
+
+        while ((r = read_event(recording, ret_event)) > 0 && !is_wanted(recording, ret_event))
+                continue;
+        return r;
 }
 
 void recording_rewind(struct recording *recording)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/cleanup.h"
+#include "base/rangemap.h"
 #include "perfdata/event.h"
 
 struct recording {
@@ -15,6 +16,8 @@ struct recording {
         struct buffer scratch;
         struct buffer preamble;
         struct bytes unread_preamble;
+
+        const struct rangemap *only_pids; /* if set, other processes' samples are passed over */
 
         uint64_t n_read;    /* records, in this pass */
         uint64_t n_learned; /* in the longest pass */

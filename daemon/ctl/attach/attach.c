@@ -181,6 +181,13 @@ int attach_process(pid_t pid, const char *daemon_socket, bool call_stacks, int p
         return r;
 }
 
+bool attach_is_possible(pid_t pid)
+{
+        struct recognition found;
+
+        return recognize_process(pid, &found) == 0 && found.runtime->load_agent;
+}
+
 bool attach_is_needed(pid_t pid)
 {
         char capture[CAPTURE_ID_SIZE];

@@ -24,5 +24,6 @@ struct attach_result {
 int attach_process(pid_t pid, const char *daemon_socket, bool call_stacks, int priority,
                    struct attach_result *ret_result);
 
-/* Whether it is a runtime that could be attached to, and is not captured. */
+/* Whether it is a runtime that could be attached to, and whether that is also not captured. */
+bool attach_is_possible(pid_t pid);
 bool attach_is_needed(pid_t pid);

@@ -68,6 +68,7 @@ void family_update(struct family *family, struct anchor now)
                         family->members[n_left++] = member;
         }
         family->n_members = n_left;
-        add_children(family);
+        if (!family->closed)
+                add_children(family);
         family->looked = now;
 }

@@ -2,6 +2,7 @@
 /* Some processes, and the descendants that they have from now on. A zeroed family is empty. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/rangemap.h"
@@ -23,6 +24,7 @@ struct family {
         size_t n_members;
         struct rangemap pids; /* covers all that there were at the last look */
         struct anchor looked;
+        bool closed; /* to new children */
 };
 
 void family_deinit(struct family *family);

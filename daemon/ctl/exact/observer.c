@@ -83,6 +83,15 @@ static int look_for_code(struct observer *observer, struct member *member)
         return r;
 }
 
+static void look_at(struct observer *observer, struct member *member)
+{
+        int r = look_for_code(observer, member);
+
+        if (r < 0)
+                give_up(member, r,
+                        r == -EACCES ? "its memory may not be read; " RIGHTS_NEEDED : strerror(-r));
+}
+
 /* Most have no JIT and never will, so only one gets a look at a time. */
 static void look_at_next_member(struct observer *observer)
 {
@@ -93,12 +102,7 @@ static void look_at_next_member(struct observer *observer)
 
                 if (member->subject || member->rest_until > now_ns(CLOCK_MONOTONIC))
                         continue;
-
-                int r = look_for_code(observer, member);
-                if (r < 0)
-                        give_up(member, r,
-                                r == -EACCES ? "its memory may not be read; " RIGHTS_NEEDED
-                                             : strerror(-r));
+                look_at(observer, member);
                 return;
         }
 }
@@ -287,6 +291,28 @@ static int add_first_member(struct observer *observer, pid_t pid)
         return 0;
 }
 
+static void add_optional_member(struct observer *observer, pid_t pid)
+{
+        struct error error;
+
+        int r = family_add(&observer->family, pid, memory_now());
+        struct member *member = family_find(&observer->family, pid);
+        if (!member) {
+                give_up(&(struct member){ .pid = pid }, r, strerror(-r));
+                return;
+        }
+
+        look_at(observer, member);
+        if (member->subject)
+                r = subject_connect(member->subject, observer->dump_clock, &error);
+        if (r == -EAGAIN)
+                log_warning("the code of process %d is not exact until it reports some: %s", pid,
+                            error.message);
+        if (r < 0)
+                remove_subject(observer, member->subject, r, error.message);
+        finish_sweep(observer, member);
+}
+
 /* Signals are for the main thread, which passes them on. */
 static int start_thread(pthread_t *ret_thread, void *(*run)(void *), struct observer *observer)
 {
@@ -310,19 +336,24 @@ static void stop_thread(struct observer *observer, pthread_t thread, bool *stop)
         pthread_join(thread, NULL);
 }
 
-int observer_start(const pid_t *pids, size_t n_pids, enum clock_kind dump_clock,
+int observer_start(struct observer_scope scope, enum clock_kind dump_clock,
                    struct observer **ret_observer)
 {
         CLEANUP(observer_freep) struct observer *observer = xcalloc(1, sizeof(*observer));
         int r = 0;
 
         *observer = (struct observer){ .dump_clock = dump_clock,
+                                       .family.closed = scope.no_descendants,
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .news = PTHREAD_COND_INITIALIZER,
                                        .subjects = TAILQ_HEAD_INITIALIZER(observer->subjects) };
         family_update(&observer->family, memory_now());
-        for (size_t i = 0; r == 0 && i < n_pids; i++)
-                r = add_first_member(observer, pids[i]);
+        for (size_t i = 0; r == 0 && i < scope.n_pids; i++) {
+                if (i < scope.n_pids - scope.n_optional)
+                        r = add_first_member(observer, scope.pids[i]);
+                else
+                        add_optional_member(observer, scope.pids[i]);
+        }
         if (r == 0)
                 r = start_thread(&observer->poller, poll_all, observer);
         if (r < 0)

@@ -58,9 +58,11 @@ int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
         return child_fork(&launch->command, &(struct child_options){ .argv = argv });
 }
 
-int launch_observe(struct launch *launch, const pid_t *pids, size_t n_pids, enum clock_kind clock)
+int launch_observe(struct launch *launch, struct observer_scope scope, enum clock_kind clock)
 {
-        return observer_start(pids, n_pids, clock, &launch->observer);
+        if (!scope.pids)
+                scope = (struct observer_scope){ .pids = &launch->command.pid, .n_pids = 1 };
+        return observer_start(scope, clock, &launch->observer);
 }
 
 void launch_settle(struct launch *launch)

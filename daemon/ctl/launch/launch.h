@@ -24,9 +24,8 @@ void launch_deinit(struct launch *launch);
 /* Switches the runtimes on as `setup` asks, and gives the command its pid. */
 int launch_prepare(struct launch *launch, char *const *argv, struct setup setup);
 
-/* Has the captures of these processes and their descendants get exact code, until launch_settle().
- */
-int launch_observe(struct launch *launch, const pid_t *pids, size_t n_pids, enum clock_kind clock);
+/* Has their captures get exact code, until launch_settle(). An empty scope is the command. */
+int launch_observe(struct launch *launch, struct observer_scope scope, enum clock_kind clock);
 
 /* Returns when the daemon has stored all that there is so far. */
 void launch_settle(struct launch *launch);

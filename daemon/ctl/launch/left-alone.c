@@ -1,50 +1,37 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/launch/left-alone.h"
 
-#include <glob.h>
-
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/proc.h"
-#include "base/text.h"
+#include "ctl/process/tree.h"
 #include "ctl/runtimes/recognize.h"
 
 /* Most are left alone as they start, so the looks soon become rare. */
 #define FIRST_INTERVAL_MS 50
 #define LAST_INTERVAL_MS 12800
 
-static pid_t find_in_tree(pid_t pid);
-
-static pid_t find_among_children(const char *path)
-{
-        CLEANUP(fclosep) FILE *children = fopen(path, "re");
-        CLEANUP(freep) char *word = NULL;
-        size_t size = 0;
-        pid_t found = 0;
-
-        while (children && !found && getdelim(&word, &size, ' ', children) > 0)
-                found = find_in_tree((pid_t)strtol(word, NULL, 10));
-        return found;
-}
-
-/* Returns 0 if there is none. */
-static pid_t find_in_tree(pid_t pid)
+static bool is_left_alone(pid_t pid)
 {
         struct recognition recognition;
         struct proc_status status;
-        glob_t threads = { 0 };
-        pid_t found = 0;
 
         /* Reading the maps of a process holds up its own mmap(). */
-        if (proc_read_status(pid, &status) == 0 && status.has_seccomp &&
-            recognize_process(pid, &recognition) == 0 && recognition.locked_in)
-                return pid;
+        return proc_read_status(pid, &status) == 0 && status.has_seccomp &&
+               recognize_process(pid, &recognition) == 0 && recognition.locked_in;
+}
 
-        glob(TEXT_PRINT(64, "/proc/%d/task/*/children", pid), GLOB_NOSORT, NULL, &threads);
-        for (size_t i = 0; i < threads.gl_pathc && !found; i++)
-                found = find_among_children(threads.gl_pathv[i]);
-        globfree(&threads);
-        return found;
+/* Returns 0 if there is none. */
+static pid_t find_in_tree(pid_t root)
+{
+        CLEANUP(tree_deinit) struct tree tree = { 0 };
+
+        tree_add(&tree, root);
+        tree_add_descendants(&tree);
+        for (size_t i = 0; i < tree.n_pids; i++)
+                if (is_left_alone(tree.pids[i]))
+                        return tree.pids[i];
+        return 0;
 }
 
 void left_alone_watch(struct child *command)

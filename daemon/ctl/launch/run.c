@@ -29,7 +29,7 @@ static int run(char *const *command)
 
         int r = launch_init(&launch) ?: launch_prepare(&launch, command, setup);
         if (r == 0 && exact_code)
-                r = launch_observe(&launch, &launch.command.pid, 1, environment_clock());
+                r = launch_observe(&launch, (struct observer_scope){ 0 }, environment_clock());
         if (r == 0 && launch_run(&launch, &status))
                 launch_settle(&launch);
         return status;

@@ -26,9 +26,13 @@
 #define INTEL_PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
 #define OWN_WORDS_MAX 24
 #define PAGES_TEXT_SIZE 24
-#define STARTS_MAX 5
+#define STARTS_MAX 64
+#define THREAD_FAILURES_MAX 5
+#define GROWING_STARTS_MAX 8
+#define ARGUMENT_MAX (128 * KIB) /* the kernel's MAX_ARG_STRLEN */
 #define PERF_BUFFER_DEFAULT (512 * KIB)
-#define PERF_GAVE_UP 255 /* a wrong option gives 129 */
+#define PERF_WRONG_OPTION 129
+#define PERF_GAVE_UP 255
 
 void perf_note_events(struct perf_options *options, const char *text)
 {
@@ -160,55 +164,123 @@ static bool any_has_ended(const glob_t *threads)
         return false;
 }
 
-static int describe_processes(const struct perf_options *options, const char *path)
-{
-        int r = preamble_write(path, options->pids, options->n_pids);
+/* What the attempts to start perf have come to. */
+struct start {
+        const char **argv, **end;
+        const char *path;
+        struct pool *pool;
+        unsigned n_starts, n_thread_failures;
+        bool was_late; /* it has been started again for new descendants */
+        size_t n_threads;
+        const char *cause;
+};
 
-        return r < 0 ? log_errno(r, "cannot note the process's mappings beside %s: %m", path) : 0;
-}
-
-/* Ends perf's words, of which the last -o wins. */
-static void end_words(const char **word, bool describes_processes, const char *path)
+/* Ends perf's words, of which the last -o and the last -p win. */
+static void end_words(const struct start *start, const char *pids)
 {
-        if (!describes_processes)
+        const char **word = start->end;
+
+        if (*pids) {
+                *word++ = "-p";
+                *word++ = pids;
+        }
+        if (start->n_thread_failures > 0)
                 *word++ = "--synth=no";
         *word++ = "-o";
-        *word++ = path;
+        *word++ = start->path;
         *word++ = "--";
         *word++ = "cat";
         *word = NULL;
 }
 
 /*
- * perf gives up in silence if a thread that it has listed ends before perf has described it. So
- * from the second start on, we describe the processes. Such a thread may be too brief for us to
- * see.
+ * A child that is made while perf starts may be too late for its list, and too early to inherit its
+ * events. That is worth one more start. One that does inherit them may not have been described.
  */
-static int start_recorder(struct perf *perf, const char **argv, const char **end,
-                          const struct perf_options *options, bool has_command, const char *path)
+static int finish_start(struct perf *perf, struct start *start)
 {
-        const char *cause = "";
+        const struct tree *members = &start->pool->members;
+        size_t n_late = pool_add_new(start->pool);
 
-        for (int i = 0; i < STARTS_MAX; i++) {
-                CLEANUP(globfree) glob_t threads = { 0 };
-
-                list_threads(options->pids, options->n_pids, &threads);
-                end_words(end, i == 0, path);
-                int r = spawn_recorder(perf, argv);
-                if (r < 0)
-                        return r;
-                if (r > 0)
-                        return i == 0 ? 0 : describe_processes(options, path);
-
+        if (n_late > 0 && !start->was_late && start->n_starts < GROWING_STARTS_MAX) {
+                start->was_late = true;
+                kill(perf->child.pid, SIGKILL);
                 closep(&perf->lifeline);
-                bool gave_up = child_stop(&perf->child) == W_EXITCODE(PERF_GAVE_UP, 0);
-                cause = gave_up && any_has_ended(&threads)
-                                ? " while threads of the process kept ending"
-                                : "";
-                if (!*cause && !(gave_up && i == 0 && threads.gl_pathc > 0))
-                        break;
+                child_wait_undisturbed(&perf->child);
+                return -EAGAIN;
         }
-        return log_errno(-ECHILD, "perf did not start recording%s%s", cause,
+
+        size_t n = start->n_thread_failures > 0 ? members->n_pids : n_late;
+        int r = n > 0 ? preamble_write(start->path, members->pids + members->n_pids - n, n) : 0;
+        if (r < 0)
+                return log_errno(r, "cannot note the process's mappings beside %s: %m",
+                                 start->path);
+        pool_log(start->pool, n_late);
+        return 0;
+}
+
+/*
+ * perf gives up if a process on its list has ended. It does so in silence if a thread ends before
+ * perf has described it, so after that we describe the processes. Such a thread may be too brief
+ * for us to see.
+ */
+static bool is_worth_another_start(struct start *start, int status, const glob_t *threads)
+{
+        bool gave_up = status == W_EXITCODE(PERF_GAVE_UP, 0) && threads->gl_pathc > 0;
+        bool first = gave_up && start->n_thread_failures++ == 0;
+
+        start->cause = "";
+        if (status != W_EXITCODE(PERF_WRONG_OPTION, 0) && pool_drop_ended(start->pool)) {
+                start->cause = " while descendants kept ending; --no-descendants leaves them out";
+                return start->n_starts < STARTS_MAX;
+        }
+        if (gave_up && any_has_ended(threads))
+                start->cause = " while threads of the process kept ending";
+        return (first || *start->cause) && start->n_thread_failures < THREAD_FAILURES_MAX;
+}
+
+/* Gives -EAGAIN for another start, or -ECHILD if perf fails for good. Neither is logged. */
+static int start_once(struct perf *perf, struct start *start)
+{
+        CLEANUP(globfree) glob_t threads = { 0 };
+
+        /* In the end only the long-lived are listed. The successors of the others inherit. */
+        pool_drop_ended(start->pool);
+        if (start->n_starts++ < GROWING_STARTS_MAX)
+                pool_add_new(start->pool);
+
+        CLEANUP(freep) char *pids = pool_format(start->pool);
+        if (strlen(pids) >= ARGUMENT_MAX)
+                return log_errno(-E2BIG, "%zu processes are too many to name to perf; use -a",
+                                 start->pool->members.n_pids);
+        list_threads(start->pool->members.pids, start->pool->members.n_pids, &threads);
+        start->n_threads = threads.gl_pathc;
+        end_words(start, pids);
+
+        int r = spawn_recorder(perf, start->argv);
+        if (r != 0)
+                return r < 0 ? -ENOEXEC : finish_start(perf, start);
+        closep(&perf->lifeline);
+        return is_worth_another_start(start, child_stop(&perf->child), &threads) ? -EAGAIN
+                                                                                 : -ECHILD;
+}
+
+static int start_recorder(struct perf *perf, struct start start, bool per_thread, bool has_command)
+{
+        struct rlimit files;
+        int r;
+
+        while ((r = start_once(perf, &start)) == -EAGAIN)
+                continue;
+        if (r != -ECHILD)
+                return r;
+
+        size_t needed = start.n_threads * (per_thread ? 1 : (size_t)get_nprocs());
+        if (getrlimit(RLIMIT_NOFILE, &files) == 0 && needed > files.rlim_max)
+                log_info("each event takes %zu descriptors for these %zu threads, but 'ulimit -Hn' "
+                         "is %ju",
+                         needed, start.n_threads, (uintmax_t)files.rlim_max);
+        return log_errno(r, "perf did not start recording%s%s", start.cause,
                          has_command ? ", so the command was not run" : "");
 }
 
@@ -299,7 +371,8 @@ int perf_start(struct perf *perf, const struct perf_options *options, bool monot
         if (perf_copies_stacks(options))
                 word = add_copy_words(word, options, pages_text);
 
-        int r = start_recorder(perf, argv, word, options, pid != 0, path);
+        struct start start = { argv, word, path, .pool = options->pool };
+        int r = start_recorder(perf, start, options->per_thread, pid != 0);
         if (r < 0)
                 return r;
         perf->snapshots = options->snapshots;

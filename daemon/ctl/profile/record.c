@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -26,11 +27,13 @@ static struct {
         bool bad_pids;
         bool exact_code, no_exact_code;
         bool no_cache;
-        pid_t *processes; /* that -p and -t name */
-        size_t n_processes;
+        bool no_descendants;
+        struct tree pids;      /* that -p names */
+        struct tree processes; /* that -p or -t names, or names a thread of */
+        struct pool pool;
         struct setup setup;
         struct perf_options perf;
-} arg = { .output = "perf.data" };
+} arg = { .output = "perf.data", .perf.pool = &arg.pool };
 
 static int parse_duration(const struct verb_option *option, const char *text)
 {
@@ -45,24 +48,21 @@ static int parse_duration(const struct verb_option *option, const char *text)
         return 0;
 }
 
-/* With a command, what is wrong with them is for perf to say. */
+/* Several options add up. With a command, what is wrong with them is for perf to say. */
 static int parse_pids(const struct verb_option *option, const char *text)
 {
         struct proc_status status;
         pid_t pid;
 
-        arg.n_processes = 0;
-        if (option->letter == 'p')
-                arg.perf.n_pids = 0;
         for (; (text = target_parse_pid(text, &pid)); text++) {
                 if (option->letter == 'p')
-                        XAPPEND(arg.perf.pids, arg.perf.n_pids, pid);
-                XAPPEND(arg.processes, arg.n_processes,
-                        proc_read_status(pid, &status) == 0 ? status.process : pid);
+                        tree_add(&arg.pids, pid);
+                tree_add(&arg.processes,
+                         proc_read_status(pid, &status) == 0 ? status.process : pid);
                 if (*text != ',')
                         break;
         }
-        arg.bad_pids = !text || *text;
+        arg.bad_pids |= !text || *text;
         return 0;
 }
 
@@ -111,8 +111,9 @@ static const struct verb_option options[] = {
         { "exact-code", .help = LAUNCH_HELP_EXACT_CODE, .flag = &arg.exact_code },
         { "no-exact-code", .help = "do not, although an intel_pt event implies it",
           .flag = &arg.no_exact_code },
-        { "pid", 'p', "PID", "the process to record", .parse = parse_pids,
+        { "pid", 'p', "PID", "the process to record, with its descendants", .parse = parse_pids,
           .flag = &arg.perf.own_target, .passed_on = true },
+        { "no-descendants", .help = "record that process alone", .flag = &arg.no_descendants },
         { "duration", 0, "SECONDS", "how long to record it; Ctrl-C ends it early",
           .parse = parse_duration },
 
@@ -129,6 +130,7 @@ static const struct verb_option options[] = {
         { "event", 'e', "EVENT", .parse = note_event, .passed_on = true },
         { "filter", 0, "FILTER", .parse = note_filter, .passed_on = true },
         { "per-thread", .flag = &arg.perf.per_thread, .passed_on = true },
+        { "no-inherit", 'i', .flag = &arg.perf.no_inherit, .passed_on = true },
         { "snapshot", 'S', "[OPTIONS]", .flag = &arg.perf.snapshots, .passed_on = true },
         { "no-buildid", 'B', .flag = &arg.no_cache, .passed_on = true },
         { "no-buildid-cache", 'N', .flag = &arg.no_cache, .passed_on = true },
@@ -157,7 +159,7 @@ static const char *find_conflict(void)
                         return "--duration needs a process to record; name it with -p PID";
                 if (arg.bad_pids)
                         return "-p takes a pid, or several with commas";
-                if (arg.exact_code && arg.n_processes == 0)
+                if (arg.exact_code && arg.processes.n_pids == 0)
                         return "--exact-code needs a process to watch; name it with -p PID";
                 if (arg.setup.clock != CLOCK_KIND_NONE)
                         return "leave out --clock: a running process is captured on the daemon's "
@@ -166,6 +168,11 @@ static const char *find_conflict(void)
                         return "leave out --statistics: a running process gives what it can "
                                "without it";
         }
+        if (arg.no_descendants && arg.pids.n_pids == 0)
+                return "--no-descendants needs a process; name it with -p PID";
+        if (arg.no_descendants && arg.perf.intel_pt && !arg.perf.no_inherit && !arg.perf.per_thread)
+                return "later children cannot be taken out of a hardware trace; add --no-inherit, "
+                       "which leaves out later threads too";
         if (strcmp(arg.output, "-") == 0 || !arg.output[0])
                 return "-o needs the name of a file";
         if (arg.perf.intel_pt && (arg.perf.own_clock || arg.setup.clock == CLOCK_KIND_MONOTONIC))
@@ -196,6 +203,10 @@ static int name_code(struct workspace *workspace)
                                             .output = arg.output,
                                             .unwind = perf_copies_stacks(&arg.perf) };
 
+        /* perf follows later threads only together with later children. */
+        if (arg.no_descendants)
+                injection.only_pids = &arg.processes.set;
+
         int r = workspace_set_aside(arg.output) ?: naming_inject(injection, &report);
         if (r < 0) {
                 keep_raw(workspace);
@@ -218,44 +229,74 @@ static enum clock_kind choose_clock(const json_object *status)
 
 static void warn_of_unattached(void)
 {
-        for (size_t i = 0; i < arg.perf.n_pids; i++)
-                if (attach_is_needed(arg.perf.pids[i]))
+        for (size_t i = 0; i < arg.pool.members.n_pids; i++) {
+                pid_t pid = arg.pool.members.pids[i];
+
+                if (attach_is_needed(pid))
                         log_warning("process %d is not captured, so its JIT code will have no "
                                     "names; to attach to it, give a duration in place of the "
                                     "command: jitdumpctl record %s-p %d --duration 10",
-                                    arg.perf.pids[i], perf_copies_stacks(&arg.perf) ? "-g " : "",
-                                    arg.perf.pids[i]);
+                                    pid, perf_copies_stacks(&arg.perf) ? "-g " : "", pid);
+        }
+}
+
+static int attach_one(pid_t pid, const char *daemon_socket)
+{
+        struct attach_result result;
+
+        int r = attach_process(pid, daemon_socket, perf_copies_stacks(&arg.perf), LOG_WARNING,
+                               &result);
+        if (r < 0)
+                return r;
+        if (result.stays)
+                log_info("attached to process %d; stays loaded: %s", pid, result.stays);
+        if (result.stack_warning && arg.perf.call_graphs)
+                log_message(perf_copies_stacks(&arg.perf) ? LOG_INFO : LOG_WARNING, "%s",
+                            result.stack_warning);
+        return 0;
 }
 
 /* One that has no way in gets a warning, as its other code is still worth a profile. */
-static int attach_all(const char *daemon_socket)
+static int attach_pool(const char *daemon_socket)
 {
-        for (size_t i = 0; i < arg.perf.n_pids; i++) {
-                pid_t pid = arg.perf.pids[i];
-                struct attach_result result;
+        for (size_t i = 0; i < arg.pool.members.n_pids; i++) {
+                pid_t pid = arg.pool.members.pids[i];
+                bool named = i < arg.pool.n_named;
 
-                int r = attach_process(pid, daemon_socket, perf_copies_stacks(&arg.perf),
-                                       LOG_WARNING, &result);
-                if (r == -ENOTTY)
-                        continue;
-                if (r < 0)
+                int r = named || attach_is_possible(pid) ? attach_one(pid, daemon_socket) : 0;
+                if (r == -EINTR || (r < 0 && r != -ENOTTY && named))
                         return r;
-                if (result.stays)
-                        log_info("attached to process %d; stays loaded: %s", pid, result.stays);
-                if (result.stack_warning && arg.perf.call_graphs)
-                        log_message(perf_copies_stacks(&arg.perf) ? LOG_INFO : LOG_WARNING, "%s",
-                                    result.stack_warning);
         }
         return 0;
 }
 
+/* perf and the observer hold several for each worker. The command has its limit already. */
+static void raise_descriptor_limit(void)
+{
+        struct rlimit limit;
+
+        if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+                (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
 static int observe(struct launch *launch)
 {
-        if (arg.no_exact_code || !(arg.exact_code || arg.perf.intel_pt))
+        CLEANUP(tree_deinit) struct tree watched = { 0 };
+
+        if (arg.no_exact_code || !(arg.exact_code || arg.perf.intel_pt) ||
+            (arg.processes.n_pids == 0 && !arg.command))
                 return 0;
-        if (arg.n_processes > 0)
-                return launch_observe(launch, arg.processes, arg.n_processes, arg.setup.clock);
-        return arg.command ? launch_observe(launch, &launch->command.pid, 1, arg.setup.clock) : 0;
+
+        for (size_t i = 0; i < arg.processes.n_pids; i++)
+                tree_add(&watched, arg.processes.pids[i]);
+        pool_add_new(&arg.pool);
+        for (size_t i = arg.pool.n_named; i < arg.pool.members.n_pids; i++)
+                tree_add(&watched, arg.pool.members.pids[i]);
+
+        struct observer_scope scope = { watched.pids, watched.n_pids,
+                                        .n_optional = watched.n_pids - arg.processes.n_pids,
+                                        .no_descendants = arg.no_descendants };
+        return launch_observe(launch, scope, arg.setup.clock);
 }
 
 /*
@@ -277,11 +318,15 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
         bool monotonic =
                 !arg.perf.own_clock && !(arg.setup.clock == CLOCK_KIND_COUNTER && converts_tsc);
 
+        if (!arg.bad_pids)
+                pool_init(&arg.pool, arg.pids.pids, arg.pids.n_pids, !arg.no_descendants);
+
         /* Attaching comes first, so that sending the earlier code is no part of the profile. */
         if (arg.command)
                 warn_of_unattached();
         r = arg.command ? launch_prepare(&launch, arg.command, arg.setup)
-                        : attach_all(json_text(launch.status, "socket"));
+                        : attach_pool(json_text(launch.status, "socket"));
+        raise_descriptor_limit();
         if (r == 0)
                 r = observe(&launch)
                             ?: perf_start(&perf, &arg.perf, monotonic, launch.command.pid, path);
@@ -348,7 +393,8 @@ const struct verb verb_record = {
                 "Other options go to perf. The exit status is the command's. -g gives whole\n"
                 "call stacks for any runtime, 499 times a second unless -F says otherwise.\n\n"
                 "With -p PID and --duration in place of the command, it records a process that\n"
-                "already runs, and first attaches to a JVM or .NET as 'jitdumpctl attach' does.\n",
+                "already runs and its descendants. It first attaches to each JVM or .NET among\n"
+                "them, as 'jitdumpctl attach' does.\n",
         .examples = "  jitdumpctl record -- java -jar app.jar && jitdumpctl report\n"
                     "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
                     "  jitdumpctl record -g -p 4242 --duration 10\n"
