@@ -11,8 +11,7 @@
 
 static struct jitdump *_Atomic handle;
 
-/* The last to report. A forked child is left alone until it does, and one of vfork() for good. */
-static _Atomic pid_t owner;
+static _Atomic pid_t owner;        /* tells a child of vfork(), which runs no fork handler */
 static _Atomic uint64_t next_look; /* on the coarse clock */
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -102,9 +101,17 @@ static void before_fork(void)
         lock();
 }
 
+/* A worker may compile nothing, and yet run what it has inherited. */
+static void in_child(void)
+{
+        store_relaxed(&owner, getpid());
+        store_relaxed(&next_look, 0);
+        unlock();
+}
+
 static void watch_forks(void)
 {
-        pthread_atfork(before_fork, unlock, unlock);
+        pthread_atfork(before_fork, unlock, in_child);
 }
 
 static void open_handle(const char *runtime)
