@@ -9,7 +9,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/doctor/checks.h"
-#include "ctl/runtimes/recognize.h"
+#include "ctl/runtimes/advice.h"
 #include "store/statedir.h"
 
 /* Reading a process's mappings holds it up, so the checks share one reading. */
@@ -166,49 +166,12 @@ void advise_capture(struct findings *findings, enum finding_level level, const c
                     const char *sentence)
 {
         struct recognition found = recognize(findings);
-        const struct runtime *runtime = found.runtime;
+        CLEANUP(advice_deinit) struct advice advice;
 
-        if (found.obstacle) {
-                findings_add(findings, level, id, "%s It is %s, which cannot be captured: %s.",
-                             sentence, runtime->title ?: "a program", found.obstacle);
-                findings_mend_runtime(findings, runtime->name, "ps -fp %u", findings->pid);
-                return;
-        }
-
-        CLEANUP(freep) char *remedy = recognize_remedy((pid_t)findings->pid, &found);
-        if (!remedy) {
-                findings_add(
-                        findings, level, id, "%s It is under 'jitdumpctl run' already, so %s.",
-                        sentence,
-                        runtime->proviso
-                                ?: runtime->title
-                                   ? "it has compiled nothing yet, or reports to another daemon"
-                                   : "its runtime is not one that run can capture");
-                findings_mend_runtime(findings, runtime->name, "ps -fp %u", findings->pid);
-                return;
-        }
-
-        const char *when = runtime->load_agent ? "can be captured as it runs"
-                                               : "is captured only from its start";
-        if (found.failure)
-                findings_add(findings, level, id,
-                             "%s It is %s under 'jitdumpctl run', but %s. It %s.", sentence,
-                             runtime->title, found.failure, when);
-        else if (runtime->proviso)
-                findings_add(findings, level, id, "%s It is %s, which %s. Also, %s.", sentence,
-                             runtime->title, when, runtime->proviso);
-        else if (runtime->title)
-                findings_add(findings, level, id, "%s It is %s, which %s.", sentence,
-                             runtime->title, when);
-        else
-                findings_add(findings, level, id, "%s", sentence);
-
-        /* `attach` needs a daemon, and `record` brings its own. */
-        if (runtime->load_agent && !findings->status)
-                findings_mend_runtime(findings, runtime->name,
-                                      "jitdumpctl record -p %u --duration 10", findings->pid);
-        else
-                findings_mend_runtime(findings, runtime->name, "%s", remedy);
+        advice_init(&advice, (pid_t)findings->pid, &found, findings->status != NULL);
+        findings_add(findings, level, id, "%s%s", sentence, advice.text);
+        findings_mend_runtime(findings, found.runtime->name, "%s",
+                              advice.remedy ?: TEXT_PRINT(32, "ps -fp %u", findings->pid));
 }
 
 void check_process(struct findings *findings, const struct history *history, const char *socket)
