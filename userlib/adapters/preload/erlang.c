@@ -3,18 +3,18 @@
 
 #include "adapters/runtimes.h"
 #include "daemon.h"
-#include "loaded.h"
 #include "runtime.h"
+#include "segments.h"
 
 /* OTP 25 keeps frame pointers only along with a perf map. */
 static bool map_is_stray;
 
-/* An emulator without the JIT, and so without this symbol, refuses the flag. */
+/* An emulator without the JIT refuses the flag. One with it has the name that perf dictates. */
 static void switch_on(struct command *command)
 {
         bool call_stacks = variable_is_on(CALL_STACKS_VARIABLE);
 
-        if (!loaded_symbol("__jit_debug_descriptor"))
+        if (!segments_find_text("jit-%d.dump"))
                 return;
         if (!command_has(command, "-JPperf", PATTERNS("dump", "true")))
                 daemon_claim_dump();
@@ -28,7 +28,7 @@ static bool is_stray_log(const char *path)
 }
 
 const struct runtime preload_erlang = {
-        .symbol = "enif_alloc",
+        .symbol = "enif_alloc", /* of the interface for NIFs */
         .switch_on = switch_on,
         .is_stray_log = is_stray_log,
 };

@@ -4,10 +4,12 @@
 #include <link.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "loaded.h"
+#include "system.h"
 
 #define VTABLE_SLOTS_MAX 64
 
@@ -55,6 +57,27 @@ void segments_read(const void *address, struct segments *ret_segments)
 {
         ret_segments->count = 0;
         dl_iterate_phdr(read_object, &(struct search){ address, ret_segments });
+}
+
+void segments_read_program(struct segments *ret_segments)
+{
+        segments_read((void *)getauxval(AT_PHDR), ret_segments);
+}
+
+/* Some linkers put constants into the segment of the code, so that is searched last. */
+const char *segments_find_text(const char *text)
+{
+        static const int protections[] = { PROT_READ, PROT_READ | PROT_EXEC };
+        struct segments program;
+        const char *found = NULL;
+
+        segments_read_program(&program);
+        for (size_t i = 0; i < N_ELEMENTS(protections); i++)
+                for (const struct segment *it = program.items;
+                     it < program.items + program.count && !found; it++)
+                        if (it->protection == protections[i])
+                                found = memmem(it->start, it->size, text, strlen(text));
+        return found;
 }
 
 int segments_protection(const struct segments *segments, const void *address)

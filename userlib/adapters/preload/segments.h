@@ -21,6 +21,11 @@ struct segments {
 /* Those of the program or library that holds `address`; none if there is no such. */
 void segments_read(const void *address, struct segments *ret_segments);
 
+void segments_read_program(struct segments *ret_segments);
+
+/* Finds text among the program's constants, which it reads up to there; or returns NULL. */
+const char *segments_find_text(const char *text);
+
 /* Of the page at `address`; PROT_NONE if it is outside them. */
 int segments_protection(const struct segments *segments, const void *address);
 
