@@ -25,9 +25,13 @@ static struct tier_mark find_tier(struct bytes name)
         if (tier == V8_NO_TIER)
                 return (struct tier_mark){ 0 };
 
-        const uint8_t *start = (const uint8_t *)memchr(name.data, ':', name.size) + 1;
-        return (struct tier_mark){ tier_name(tier), tier == V8_IGNITION,
-                                   (size_t)(start - name.data), *start == 'o' ? 2 : 1 };
+        size_t at = (size_t)((const uint8_t *)memchr(name.data, ':', name.size) - name.data) + 1;
+        size_t end = at + (name.data[at] == 'o' ? 2 : 1);
+
+        /* Optimised code that is specialised for one closure has "*'" or "+'". */
+        if ((tier == V8_MAGLEV || tier == V8_TURBOFAN) && end < name.size && name.data[end] == '\'')
+                end++;
+        return (struct tier_mark){ tier_name(tier), tier == V8_IGNITION, at, end - at };
 }
 
 const struct runtime runtime_node = {

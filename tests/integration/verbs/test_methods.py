@@ -70,7 +70,9 @@ def test_unknown_values_are_empty_and_times_follow_from_cycles(site, daemon):
 def test_recompiles_count_all_tiers_of_a_method_and_no_stub(site, daemon):
     expected = [("JS:~f a.js:1", 2), ("JS:^f a.js:1", 2), ("JS:*f a.js:1", 2), ("JS:*f a.js:1", 2),
                 ("JS:^f a.js:9", 0), ("void A::B()[QuickJitted]", 1),
-                ("void A::B()[OptimizedTier1]", 1), ("stub", None), ("stub", None)]
+                ("void A::B()[OptimizedTier1]", 1), ("stub", None), ("stub", None),
+                ("JS:o+g a.js:1", 3), ("JS:+'g a.js:1", 3), ("JS:o*g a.js:1", 3),
+                ("JS:*'g a.js:1", 3), ("JS:^'g a.js:1", 0)]
     send(site, *(wire.load(name.encode(), 0x1000 * number, b"xy")
                  for number, (name, _) in enumerate(expected, 1)),
          wire.record(wire.PATCH, 0x5000, b"z"))
@@ -132,7 +134,8 @@ def test_sorting_and_filtering(site, daemon):
 
 def test_tiers_in_names(site, daemon):
     tiers = {"void [App] P::M()[OptimizedTier1OSR]": "OptimizedTier1OSR", "f(int[Optimised]": None,
-             "JS:*hot a.js:1:1": "TurboFan", "JS:^warm a.js:1:1": "Sparkplug", "JS:": None}
+             "JS:*hot a.js:1:1": "TurboFan", "JS:^warm a.js:1:1": "Sparkplug", "JS:": None,
+             "JS:o*f": "TurboFan", "JS:*'f": "TurboFan", "JS:o+f": "Maglev", "JS:+'f": "Maglev"}
     send(site, *(wire.load(name.encode(), 0x1000, b"x") for name in tiers))
     assert {method["name"]: method["opt_level"] for method in methods(site)} == tiers
 

@@ -2,6 +2,7 @@
 from .row import STOCK, Conda, Runtime, command
 
 IDLE_JS = "console.log(); process.stdin.resume()"
+TURBOFAN = r"(JS|LazyCompile):o?\*'?"
 
 RUNTIME = Runtime(
     "node", "Node",
@@ -9,8 +10,8 @@ RUNTIME = Runtime(
     version=lambda: command("node", "--version"),
     idle=lambda: command("node", "-e", IDLE_JS, "it's", "", "$HOME"),
     hot=lambda: command("node", STOCK / "hot.js"),
-    hot_name=r"JS:\*hot ", hot_lines={"hot.js:4", "hot.js:5"},
+    hot_name=TURBOFAN + "hot ", hot_lines={"hot.js:4", "hot.js:5"},
     killed=lambda: command("node", "--allow-natives-syntax", "-e", """
         function last() {} %PrepareFunctionForOptimization(last); last();
         %OptimizeFunctionOnNextCall(last); last(); process.kill(process.pid, 'SIGKILL')"""),
-    last_name=r"JS:\*last")
+    last_name=TURBOFAN + "last")
