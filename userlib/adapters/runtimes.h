@@ -18,7 +18,9 @@
         OTHER(php)                                                                                 \
         PRELOADED(python)                                                                          \
         PRELOADED(llvm)                                                                            \
-        OTHER(luajit)
+        PRELOADED(mono)                                                                            \
+        PRELOADED(pypy)                                                                            \
+        PRELOADED(luajit)
 
 #define JVM_AGENT "libjitdump-jvm.so"
 #define JVM_CALL_STACKS_OPTION "call-stacks"

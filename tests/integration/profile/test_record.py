@@ -379,15 +379,12 @@ def test_failed_injection_keeps_the_samples(site):
 
 
 def test_unnamed_samples_are_pointed_out(site):
-    loop = "local x = 0 for i = 1, 3e8 do x = x + i end"
-    log = site.ctl("record", "--", "luajit", "-e", loop).stderr
+    log = site.ctl("record", "--", site.program("silent-jit"), 500_000_000).stderr
     assert "jitdumpctl: 0 of " in log and "in processes that reported no code" in log
 
 
 def test_code_that_a_perf_map_names_is_counted_and_packed(site):
-    script = "print(io.open('/proc/self/stat'):read('*n'))"
-    script += " local x = 0 for i = 1, 3e8 do x = x + i end"
-    pid = int(site.ctl("record", "--", "luajit", "-e", script).stdout)
+    pid = int(site.ctl("record", "--", site.program("silent-jit"), 500_000_000).stdout)
 
     def counts():
         [process] = site.json("inject", "-o", "out")["processes"]

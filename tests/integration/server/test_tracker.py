@@ -2,7 +2,6 @@
 """What the daemon learns from BPF alone, with --track clients."""
 import errno
 import os
-import shutil
 
 import pytest
 
@@ -252,11 +251,9 @@ def test_names_survive_write_xor_execute(site, daemon):
     assert site.capture(client.pid)["named_bytes"] == 16
 
 
-@pytest.mark.skipif(not shutil.which("luajit"), reason="needs luajit")
-def test_luajit_is_listed_with_nothing_named(site, daemon):
-    script = "local n = 0 for i = 1, 1e6 do n = n + i end print(n) io.flush() io.read()"
-    lua = site.spawn(site.program("jitdumpctl"), "run", "--", "luajit", "-e", script)
-    assert lua.stdout.readline()
+def test_a_silent_jit_is_listed_with_nothing_named(site, daemon):
+    jit = site.spawn(site.program("jitdumpctl"), "run", "--", site.program("silent-jit"))
+    assert jit.stdout.readline()
 
     (capture,) = site.json("list")
     assert capture["mapped_bytes"] == check(site, capture["pid"]) > 0

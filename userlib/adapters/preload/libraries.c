@@ -9,6 +9,7 @@
 #include "jvm.h"
 #include "loaded.h"
 #include "php.h"
+#include "runtimes.h"
 #include "system.h"
 
 /* dlsym() goes by its caller's address, so the last call must be a jump at any -O level. */
@@ -37,6 +38,7 @@ __attribute__((noinline)) static void follow(void *library)
                 return;
         loaded_redirect_imports(basename(map->l_name), "dlsym", find_symbol);
         php_notice_library();
+        runtimes_notice_library();
 }
 
 JUMPING static void *find_symbol(void *library, const char *name)
@@ -72,6 +74,7 @@ void on_library_start(void)
         if (jit_loader)
                 watch_lookups(jit_loader);
         php_notice_library();
+        runtimes_notice_library();
         if (jvm_notice_library())
                 watch_lookups(NULL);
 }

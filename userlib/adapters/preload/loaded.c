@@ -138,3 +138,33 @@ void loaded_redirect_imports(const char *library, const char *name, void *replac
 {
         dl_iterate_phdr(redirect_in_others, &(struct redirection){ name, replacement, library });
 }
+
+static bool holds(const struct dl_phdr_info *object, const void *address)
+{
+        for (const ElfW(Phdr) *it = object->dlpi_phdr; it < object->dlpi_phdr + object->dlpi_phnum;
+             it++)
+                if (it->p_type == PT_LOAD &&
+                    (uintptr_t)address - object->dlpi_addr - it->p_vaddr < it->p_memsz)
+                        return true;
+        return false;
+}
+
+/* In position-independent code, all of them are in what the loader relocates and then seals. */
+static int redirect_pointers(struct dl_phdr_info *object, size_t size, void *argument)
+{
+        void **pair = argument;
+        const ElfW(Phdr) *sealed = find_segment(object, PT_GNU_RELRO);
+
+        if (!sealed || !holds(object, pair[0]))
+                return 0;
+        for (uintptr_t offset = (sealed->p_vaddr + sizeof(void *) - 1) & -sizeof(void *);
+             offset + sizeof(void *) <= sealed->p_vaddr + sealed->p_memsz; offset += sizeof(void *))
+                if (*(void **)(object->dlpi_addr + offset) == pair[0])
+                        store_pointer(object, offset, pair[1]);
+        return 1;
+}
+
+void loaded_redirect_pointers(void *function, void *replacement)
+{
+        dl_iterate_phdr(redirect_pointers, (void *[]){ function, replacement });
+}

@@ -18,3 +18,6 @@ void loaded_redirect_import(const char *name, void *replacement);
  * but this one, and is safe only while no other thread can be in dlopen().
  */
 void loaded_redirect_imports(const char *library, const char *name, void *replacement);
+
+/* Replaces each constant pointer to this function in the program or library that defines it. */
+void loaded_redirect_pointers(void *function, void *replacement);

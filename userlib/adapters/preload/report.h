@@ -21,6 +21,15 @@ struct jitdump *report_handle(const char *runtime);
  */
 void report_load(const struct jitdump_code *code);
 
+/* The same for a name alone. */
+static inline void report_code(const char *name, const void *address, size_t size)
+{
+        report_load(&(struct jitdump_code){ .size = sizeof(struct jitdump_code),
+                                            .name = name,
+                                            .address = address,
+                                            .code_size = size });
+}
+
 /* Ends each function from report_load() that has a byte in this range. */
 void report_unload(const void *address, size_t size);
 

@@ -13,7 +13,10 @@
 struct runtime {
         const char *symbol; /* that shows it to be in the process */
 
-        /* One that is loaded after main() has begun shows by its library opening such a file. */
+        /*
+         * One that is loaded after main() has begun shows by its library opening such a file, or,
+         * without a cue, by its library starting.
+         */
         const char *library;
         const char *cue_suffix;
 

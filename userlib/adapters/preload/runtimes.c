@@ -17,7 +17,7 @@ static const struct {
         const struct runtime *runtime;
 } runtimes[] = { STOCK_RUNTIMES(ROW, SKIP) };
 
-static _Atomic bool switched_on[N_ELEMENTS(runtimes)];
+static _Atomic bool switched_on[N_ELEMENTS(runtimes)], main_has_begun;
 
 static void switch_on_once(size_t index, struct command *command)
 {
@@ -34,6 +34,17 @@ void runtimes_switch_on(struct command *command)
         for (size_t i = 0; i < N_ELEMENTS(runtimes) && command->argc > 0; i++)
                 if (loaded_symbol(runtimes[i].runtime->symbol))
                         switch_on_once(i, command);
+        main_has_begun = true;
+}
+
+void runtimes_notice_library(void)
+{
+        for (size_t i = 0; i < N_ELEMENTS(runtimes) && main_has_begun; i++) {
+                const struct runtime *it = runtimes[i].runtime;
+
+                if (it->library && !it->cue_suffix && loaded_has_library(it->library))
+                        switch_on_once(i, NULL);
+        }
 }
 
 static bool ends_with(const char *text, const char *suffix)
@@ -48,7 +59,7 @@ void runtimes_notice(const char *path)
         for (size_t i = 0; i < N_ELEMENTS(runtimes) && path; i++) {
                 const struct runtime *it = runtimes[i].runtime;
 
-                if (it->library && ends_with(path, it->cue_suffix) &&
+                if (it->cue_suffix && ends_with(path, it->cue_suffix) &&
                     loaded_has_library(it->library))
                         switch_on_once(i, NULL);
         }

@@ -8,6 +8,9 @@
 void runtimes_switch_on(struct command *command);
 void runtimes_notice(const char *path);
 
+/* The same as any library starts. */
+void runtimes_notice_library(void);
+
 /* The one in this process; or NULL, which is named "". */
 const struct runtime *runtimes_identify(const char **ret_name);
 

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/* Mono tells each of its profilers of all code that it makes. We are one more, beside the user's.
+ */
+#include <search.h>
+#include <stdlib.h>
+
+#include "loaded.h"
+#include "report.h"
+#include "runtime.h"
+
+/* MonoProfilerCodeBufferType, of mono/metadata/profiler.h. */
+enum {
+        BUFFER_METHOD = 0,
+        BUFFER_SPECIFIC_TRAMPOLINE = 5
+};
+
+static const char *const stub_names[] = {
+        [1] = "(trampoline) method",
+        [2] = "(trampoline) unbox",
+        [3] = "(trampoline) interface dispatch",
+        [4] = "(trampoline) generics",
+        [6] = "(trampoline) helper",
+        [7] = "(trampoline) monitor",
+        [8] = "(trampoline) delegate invoke",
+        [9] = "(trampoline) exception handling",
+};
+
+static char *(*mono_method_full_name)(const void *method, int32_t with_signature);
+static void (*mono_free)(void *);
+
+/* Code is freed by the chunk, whose size Mono tells only as it makes it. */
+struct chunk {
+        const void *address;
+        size_t size;
+};
+
+static void *chunks;
+static pthread_mutex_t chunks_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static int compare_chunks(const void *left, const void *right)
+{
+        uintptr_t a = (uintptr_t)((const struct chunk *)left)->address,
+                  b = (uintptr_t)((const struct chunk *)right)->address;
+
+        return (a > b) - (a < b);
+}
+
+static void on_chunk_destroyed(void *profiler, const void *address)
+{
+        pthread_mutex_lock(&chunks_mutex);
+        struct chunk **node = tfind(&(struct chunk){ address, 0 }, &chunks, compare_chunks);
+        struct chunk *chunk = node ? *node : NULL;
+
+        if (chunk)
+                tdelete(chunk, &chunks, compare_chunks);
+        pthread_mutex_unlock(&chunks_mutex);
+
+        if (chunk)
+                report_unload(chunk->address, chunk->size);
+        free(chunk);
+}
+
+static void on_chunk_created(void *profiler, const void *address, uintptr_t size)
+{
+        struct chunk *chunk = malloc(sizeof(*chunk));
+
+        if (!chunk)
+                return;
+        *chunk = (struct chunk){ address, size };
+
+        pthread_mutex_lock(&chunks_mutex);
+        struct chunk **node = tsearch(chunk, &chunks, compare_chunks);
+        if (node)
+                (*node)->size = size;
+        if (!node || *node != chunk)
+                free(chunk);
+        pthread_mutex_unlock(&chunks_mutex);
+}
+
+/* Unlike jit_done, this comes once for each method, before it can run, and never for AOT code. */
+static void on_code(void *profiler, const void *address, uint64_t size, int type, const void *data)
+{
+        char text[256];
+
+        if (type == BUFFER_METHOD) {
+                char *name = mono_method_full_name(data, true);
+
+                report_code(name, address, size);
+                mono_free(name);
+        } else if (type == BUFFER_SPECIFIC_TRAMPOLINE && data) {
+                snprintf(text, sizeof(text), "(trampoline) %s", (const char *)data);
+                report_code(text, address, size);
+        } else {
+                const char *name = (size_t)type < N_ELEMENTS(stub_names) ? stub_names[type] : NULL;
+
+                report_code(name ?: "(trampoline)", address, size);
+        }
+}
+
+static void switch_on(struct command *command)
+{
+        typedef void setter(void *profiler, void *callback);
+        void *(*create)(void *state) = loaded_symbol("mono_profiler_create");
+        setter *set_created = loaded_symbol("mono_profiler_set_jit_chunk_created_callback");
+        setter *set_destroyed = loaded_symbol("mono_profiler_set_jit_chunk_destroyed_callback");
+        setter *set_code = loaded_symbol("mono_profiler_set_jit_code_buffer_callback");
+
+        mono_method_full_name = loaded_symbol("mono_method_full_name");
+        mono_free = loaded_symbol("mono_free");
+        if (!set_created || !set_destroyed || !set_code || !mono_method_full_name || !mono_free ||
+            !report_handle("mono"))
+                return;
+
+        void *profiler = create(NULL);
+        set_created(profiler, on_chunk_created);
+        set_destroyed(profiler, on_chunk_destroyed);
+        set_code(profiler, on_code);
+}
+
+const struct runtime preload_mono = {
+        .symbol = "mono_profiler_create",
+        .switch_on = switch_on,
+};

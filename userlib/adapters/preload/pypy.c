@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * PyPy's log, which PYPYLOG switches on, tells where each loop and bridge lies. We read it from a
+ * stream of ours. Unlike pypyjit.set_compile_hook(), that runs no Python, leaves the one hook to
+ * the program, and covers a trace's entry and its guards' exits.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "loaded.h"
+#include "report.h"
+#include "runtime.h"
+
+#define VARIABLE "PYPYLOG"
+#define NUMBERS_SECTION "jit-mem-looptoken-alloc"
+#define ADDRESSES_SECTION "jit-backend-addr"
+
+#define CODE_BLOCK_SIZE (1U << 20)
+#define TEXT_MAX 8192
+
+static FILE **pypy_log;
+static char *_Atomic latest_block;
+
+/* PyPy logs under its global lock, and does not release that while it assembles a trace. */
+static struct {
+        bool open;
+        char text[TEXT_MAX];
+        size_t length;
+} section;
+
+/* The numbers that were last given out; 0 for the bridge if they were a loop's. */
+static size_t next_bridge, next_bridges_loop;
+
+/* By each loop's number, for the names of its bridges. PyPy does not tell when it frees one. */
+static char **places;
+static size_t n_places;
+
+static void remember_place(size_t loop, const char *place)
+{
+        if (loop >= n_places) {
+                char **more = reallocarray(places, loop + 1, 2 * sizeof(*places));
+                if (!more)
+                        return;
+                memset(more + n_places, 0, (2 * (loop + 1) - n_places) * sizeof(*places));
+                places = more;
+                n_places = 2 * (loop + 1);
+        }
+        free(places[loop]);
+        places[loop] = strdup(place);
+}
+
+/* Python code is at "FUNCTION;FILE:FIRST-LINE~#OFFSET OPCODE", which becomes "FUNCTION FILE:LINE".
+ */
+static void shorten_place(char *place)
+{
+        char *separator = strchr(place, ';'), *lines = strrchr(place, ':');
+        int line = 0, end = 0;
+
+        if (!separator || !lines || sscanf(lines, ":%*d-%n%*d%n~#", &line, &end) < 0 ||
+            lines[end] != '~')
+                return;
+        *separator = ' ';
+        lines[end] = '\0';
+        memmove(lines + 1, lines + line, (size_t)(end - line) + 1);
+}
+
+static char *find_last(char *text, const char *part)
+{
+        char *last = NULL;
+
+        while ((text = strstr(text, part)))
+                last = text++;
+        return last;
+}
+
+static char *read_address(const char *text, const char *label)
+{
+        const char *found = strstr(text, label);
+
+        return found ? (char *)(uintptr_t)strtoull(found + strlen(label), NULL, 16) : NULL;
+}
+
+/* Smaller blocks hold the callbacks of cffi. */
+static void *map_memory(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
+{
+        void *address = mmap(hint, size, protection, flags, fd, offset);
+
+        if ((protection & PROT_EXEC) && size == CODE_BLOCK_SIZE && address != MAP_FAILED)
+                latest_block = address;
+        return address;
+}
+
+/*
+ * The slow paths of allocation, write barriers and guards are not logged. They are assembled first,
+ * and so lie in the first block, before its lowest trace.
+ */
+static void report_helpers(char *trace)
+{
+        static char *begin, *end;
+        static bool begun;
+
+        if (!begun && (begin = latest_block))
+                end = begin + CODE_BLOCK_SIZE;
+        begun = true;
+        if (trace > begin && trace < end) {
+                end = trace;
+                report_code("[helpers]", begin, (size_t)(end - begin));
+        }
+}
+
+static void read_addresses(char *text)
+{
+        char name[TEXT_MAX + 64], *addresses = find_last(text, " has address ");
+        const char *entry_label = "function: ";
+        size_t loop;
+        int place = 0;
+
+        if (!addresses || addresses == text)
+                return;
+        addresses[-1] = '\0';
+        if (sscanf(text, "Loop %zu (%n", &loop, &place) == 1 && place > 0) {
+                shorten_place(text + place);
+                remember_place(loop, text + place);
+                snprintf(name, sizeof(name), "%s [loop %zu]", text + place, loop);
+        } else {
+                loop = next_bridges_loop;
+                entry_label = "jump target: ";
+                if (next_bridge > 0 && loop < n_places && places[loop])
+                        snprintf(name, sizeof(name), "%s [loop %zu, bridge %zu]", places[loop],
+                                 loop, next_bridge);
+                else
+                        strcpy(name, "[bridge]");
+        }
+        next_bridge = 0;
+
+        char *table = read_address(addresses, "gc table: "),
+             *end = read_address(addresses, "end: ");
+        char *entry = read_address(addresses, entry_label);
+        if (table && entry && entry < end) {
+                report_helpers(table);
+                report_code(name, entry, (size_t)(end - entry));
+        }
+}
+
+static void read_section(char *text)
+{
+        if (sscanf(text, "allocating Bridge # %zu of Loop # %zu", &next_bridge,
+                   &next_bridges_loop) != 2)
+                read_addresses(text);
+}
+
+/* A section lies between "[TIME] {NAME" and "[TIME] NAME}". */
+static bool is_mark(const char *line, size_t size, const char *one, const char *other)
+{
+        const char *space = line[0] == '[' ? memchr(line, ' ', size) : NULL;
+        size_t rest = space ? (size_t)(line + size - space) : 0;
+
+        return (rest == strlen(one) && memcmp(space, one, rest) == 0) ||
+               (rest == strlen(other) && memcmp(space, other, rest) == 0);
+}
+
+/* A place can be of any length. It gives way to the addresses, which follow it. */
+static void append(const char *data, size_t size)
+{
+        const size_t half = TEXT_MAX / 2, kept = TEXT_MAX / 8;
+
+        for (size_t i = 0; i < size; i++) {
+                if (section.length == TEXT_MAX - 1) {
+                        memmove(section.text + half, section.text + section.length - kept, kept);
+                        section.length = half + kept;
+                }
+                section.text[section.length++] = data[i];
+        }
+        section.text[section.length] = '\0';
+}
+
+/* The stream is buffered by lines, and PyPy prints each mark by a call of its own. */
+static ssize_t write_log(void *cookie, const char *data, size_t size)
+{
+        UNNOTICED;
+
+        if (is_mark(data, size, " {" NUMBERS_SECTION "\n", " {" ADDRESSES_SECTION "\n")) {
+                section.open = true;
+                section.text[section.length = 0] = '\0';
+        } else if (!section.open) {
+                /* What is in no section is printed whether or not there is a log. */
+                fwrite(data, 1, size, stderr);
+        } else if (is_mark(data, size, " " NUMBERS_SECTION "}\n", " " ADDRESSES_SECTION "}\n")) {
+                section.open = false;
+                read_section(section.text);
+        } else {
+                append(data, size);
+        }
+        return (ssize_t)size;
+}
+
+/*
+ * PyPy asks as it starts, and in each forked child, where it has closed the stream. For the file
+ * "-" it keeps the one that it finds.
+ */
+static char *get_variable(const char *name)
+{
+        char *value = getenv(name);
+
+        if ((value && *value) || strcmp(name, VARIABLE) != 0 || *pypy_log)
+                return value;
+
+        *pypy_log = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write_log });
+        if (!*pypy_log)
+                return value;
+        setvbuf(*pypy_log, NULL, _IOLBF, 0);
+        return (char *)NUMBERS_SECTION "," ADDRESSES_SECTION ":-";
+}
+
+static void switch_on(struct command *command)
+{
+        pypy_log = loaded_symbol("pypy_debug_file");
+        if (!pypy_log || command_variable(VARIABLE) || !report_handle("pypy"))
+                return;
+        loaded_redirect_imports(NULL, "getenv", get_variable);
+        loaded_redirect_imports(NULL, "mmap", map_memory);
+        loaded_redirect_imports(NULL, "mmap64", map_memory);
+}
+
+const struct runtime preload_pypy = {
+        .symbol = "pypy_setup_home",
+        .switch_on = switch_on,
+};
