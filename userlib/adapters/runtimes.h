@@ -14,6 +14,8 @@
         OTHER(jvm)                                                                                 \
         PRELOADED(dotnet)                                                                          \
         PRELOADED(node)                                                                            \
+        PRELOADED(deno)                                                                            \
+        PRELOADED(bun)                                                                             \
         PRELOADED(erlang)                                                                          \
         OTHER(php)                                                                                 \
         PRELOADED(python)                                                                          \

@@ -99,6 +99,9 @@ class Site:
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(root),
+            # Deno would ask the network for a newer release, and Bun would report a crash.
+            "DENO_NO_UPDATE_CHECK": "1",
+            "DO_NOT_TRACK": "1",
             "JITDUMP_SOCKET": str(self.socket),
             "JITDUMP_CONTROL": str(self.control),
             "JITDUMP_STATE_DIR": str(self.state),

@@ -135,7 +135,9 @@ def test_sorting_and_filtering(site, daemon):
 def test_tiers_in_names(site, daemon):
     tiers = {"void [App] P::M()[OptimizedTier1OSR]": "OptimizedTier1OSR", "f(int[Optimised]": None,
              "JS:*hot a.js:1:1": "TurboFan", "JS:^warm a.js:1:1": "Sparkplug", "JS:": None,
-             "JS:o*f": "TurboFan", "JS:*'f": "TurboFan", "JS:o+f": "Maglev", "JS:+'f": "Maglev"}
+             "JS:o*f": "TurboFan", "JS:*'f": "TurboFan", "JS:o+f": "Maglev", "JS:+'f": "Maglev",
+             "JSC-FTL: f#AHgUTA": "FTL", "JSC-Baseline: f#AHgUTA": "Baseline",
+             "JSC-DFGThunk: unspecified": None, "JSC-DFG": None}
     send(site, *(wire.load(name.encode(), 0x1000, b"x") for name in tiers))
     assert {method["name"]: method["opt_level"] for method in methods(site)} == tiers
 

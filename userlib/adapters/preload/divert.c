@@ -76,9 +76,11 @@ int divert(const char *path)
 {
         if (runtimes_is_stray_log(path))
                 return create_sink();
-        if (!is_own_dump(path))
-                return NOT_DIVERTED;
+        return is_own_dump(path) ? divert_dump(path) : NOT_DIVERTED;
+}
 
+int divert_dump(const char *path)
+{
         int r = create_dump(path);
         if (r >= 0)
                 return r;

@@ -13,6 +13,9 @@
  * NOT_DIVERTED. */
 int divert(const char *path);
 
+/* The same for a dump of any name. */
+int divert_dump(const char *path);
+
 /* These two are for the spool's descriptor. Without a stream of ours, the first returns NULL. */
 FILE *divert_open_stream(int fd);
 ssize_t divert_write(const struct iovec *parts, int n_parts);

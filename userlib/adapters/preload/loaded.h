@@ -10,6 +10,9 @@ void *loaded_symbol(const char *name);
 /* By the file's name, without its directory. */
 bool loaded_has_library(const char *name);
 
+/* The name by which the program itself goes among the libraries. */
+#define LOADED_PROGRAM ""
+
 /* Makes the program's own calls of a library's function go to `replacement`. */
 void loaded_redirect_import(const char *name, void *replacement);
 

@@ -11,7 +11,8 @@
 #include "system.h"
 
 struct runtime {
-        const char *symbol; /* that shows it to be in the process */
+        const char *symbol;    /* that shows it to be in the process */
+        bool (*confirm)(void); /* optional, for a symbol that others export too */
 
         /*
          * One that is loaded after main() has begun shows by its library opening such a file, or,

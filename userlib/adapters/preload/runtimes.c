@@ -19,6 +19,11 @@ static const struct {
 
 static _Atomic bool switched_on[N_ELEMENTS(runtimes)], main_has_begun;
 
+static bool shows(const struct runtime *runtime)
+{
+        return loaded_symbol(runtime->symbol) && (!runtime->confirm || runtime->confirm());
+}
+
 static void switch_on_once(size_t index, struct command *command)
 {
         UNNOTICED;
@@ -32,7 +37,7 @@ void runtimes_switch_on(struct command *command)
         UNNOTICED;
 
         for (size_t i = 0; i < N_ELEMENTS(runtimes) && command->argc > 0; i++)
-                if (loaded_symbol(runtimes[i].runtime->symbol))
+                if (shows(runtimes[i].runtime))
                         switch_on_once(i, command);
         main_has_begun = true;
 }
@@ -71,7 +76,7 @@ const struct runtime *runtimes_identify(const char **ret_name)
                 const struct runtime *it = runtimes[i].runtime;
 
                 *ret_name = runtimes[i].name;
-                if ((it->library && loaded_has_library(it->library)) || loaded_symbol(it->symbol))
+                if ((it->library && loaded_has_library(it->library)) || shows(it))
                         return it;
         }
         *ret_name = "";

@@ -2,6 +2,7 @@
 #include "v8-flags.h"
 
 #include <pthread.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -50,9 +51,13 @@ static void note_flag(struct flag *flag)
 /* The table is not exported. Nothing but an entry of the expected layout passes for one. */
 static void scan_for_flags(void)
 {
+        const void *exported = loaded_symbol(V8_GET_VERSION);
         struct segments v8;
 
-        segments_read(loaded_symbol(V8_GET_VERSION), &v8);
+        if (exported)
+                segments_read(exported, &v8);
+        else
+                segments_read_program(&v8);
         for (const struct segment *it = v8.items; it < v8.items + v8.count; it++) {
                 size_t at = -(size_t)it->start % _Alignof(struct flag);
 
@@ -86,6 +91,14 @@ bool v8_flag_is_on(enum v8_flag which)
 static bool flags_are_frozen(void)
 {
         return v8_flag_is_on(V8_FREEZE_FLAGS_AFTER_INIT);
+}
+
+bool v8_flags_are_settled_by(const void *start, size_t size, int protection)
+{
+        const struct flag *freeze = find_flag(V8_FREEZE_FLAGS_AFTER_INIT);
+
+        return freeze && (!*freeze->value || (protection == PROT_READ &&
+                                              (uintptr_t)freeze->value - (uintptr_t)start < size));
 }
 
 bool v8_flag_set(enum v8_flag which, bool value)

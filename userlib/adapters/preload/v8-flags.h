@@ -6,8 +6,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define V8_GET_VERSION "_ZN2v82V810GetVersionEv"
+#define V8_GET_ISOLATE "_ZN2v87Isolate10GetCurrentEv"
 
 enum v8_flag {
         V8_COMPACT_CODE_SPACE,
@@ -22,6 +24,12 @@ enum v8_flag {
 };
 
 bool v8_flag_is_on(enum v8_flag which);
+
+/*
+ * Whether such an mprotect() shows that V8 has read its flags. It then freezes them, unless one of
+ * them says not to.
+ */
+bool v8_flags_are_settled_by(const void *start, size_t size, int protection);
 
 /* Returns whether it changed the flag, which a V8 may also lack. What it implies is not set. */
 bool v8_flag_set(enum v8_flag which, bool value);
