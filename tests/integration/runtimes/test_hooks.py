@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """LuaJIT, PyPy and Mono, whose code the preload adapter learns of from a hook."""
+import mmap
 import pathlib
 import re
 import shutil
@@ -220,6 +221,19 @@ def test_python_sees_nothing_and_keeps_its_hook(site, daemon, flags):
     names = names_of(site, "pypy")
     assert matching(r"^mine <string>:8 \[loop \d+\]$", names)
     assert matching(r"^mine <string>:8 \[loop \d+, bridge 1\]$", names)
+
+
+@pypy
+def test_code_that_is_no_trace_has_a_name_too(site, daemon):
+    script = "def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)\nprint(fib(25))"
+    check_unchanged(site, command("pypy3", "-S", "-c", script))
+    (capture,) = site.json("list")
+    loads = {it.name: it for it in site.dump(capture["pid"]).reported}
+    assert "[call to the interpreter]" in loads and matching("^fib <string>:1 ", loads)
+
+    helpers = loads.pop("[helpers]")
+    assert helpers.address % mmap.PAGESIZE == 0 and len(helpers.code) > 4096
+    assert helpers.address + len(helpers.code) <= min(it.address for it in loads.values())
 
 
 @pypy

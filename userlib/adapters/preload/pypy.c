@@ -18,6 +18,7 @@
 
 #define CODE_BLOCK_SIZE (1U << 20)
 #define TEXT_MAX 8192
+#define NAME_SIZE (TEXT_MAX + 64)
 
 static FILE **pypy_log;
 static char *_Atomic latest_block;
@@ -29,7 +30,7 @@ static struct {
         size_t length;
 } section;
 
-/* The numbers that were last given out; 0 for the bridge if they were a loop's. */
+/* The numbers that were last given out to a bridge and its loop. The first is 0 once used. */
 static size_t next_bridge, next_bridges_loop;
 
 /* By each loop's number, for the names of its bridges. PyPy does not tell when it frees one. */
@@ -109,34 +110,51 @@ static void report_helpers(char *trace)
         }
 }
 
+/* A loop's text is "Loop NUMBER (PLACE". Returns whether this is one. */
+static bool name_loop(char *text, char name[NAME_SIZE])
+{
+        int number, place = 0;
+
+        if (sscanf(text, "Loop %d (%n", &number, &place) != 1 || place == 0)
+                return false;
+        if (number < 0) {
+                /* It stands in for a function that a trace calls before that is compiled. */
+                snprintf(name, NAME_SIZE, "[call to the interpreter]");
+        } else {
+                shorten_place(text + place);
+                remember_place((size_t)number, text + place);
+                snprintf(name, NAME_SIZE, "%s [loop %d]", text + place, number);
+        }
+        return true;
+}
+
+static void name_bridge(char name[NAME_SIZE])
+{
+        size_t loop = next_bridges_loop;
+
+        if (next_bridge > 0 && loop < n_places && places[loop])
+                snprintf(name, NAME_SIZE, "%s [loop %zu, bridge %zu]", places[loop], loop,
+                         next_bridge);
+        else
+                snprintf(name, NAME_SIZE, "[bridge]");
+}
+
 static void read_addresses(char *text)
 {
-        char name[TEXT_MAX + 64], *addresses = find_last(text, " has address ");
-        const char *entry_label = "function: ";
-        size_t loop;
-        int place = 0;
+        char name[NAME_SIZE], *addresses = find_last(text, " has address ");
 
         if (!addresses || addresses == text)
                 return;
         addresses[-1] = '\0';
-        if (sscanf(text, "Loop %zu (%n", &loop, &place) == 1 && place > 0) {
-                shorten_place(text + place);
-                remember_place(loop, text + place);
-                snprintf(name, sizeof(name), "%s [loop %zu]", text + place, loop);
-        } else {
-                loop = next_bridges_loop;
-                entry_label = "jump target: ";
-                if (next_bridge > 0 && loop < n_places && places[loop])
-                        snprintf(name, sizeof(name), "%s [loop %zu, bridge %zu]", places[loop],
-                                 loop, next_bridge);
-                else
-                        strcpy(name, "[bridge]");
-        }
+
+        bool is_loop = name_loop(text, name);
+        if (!is_loop)
+                name_bridge(name);
         next_bridge = 0;
 
-        char *table = read_address(addresses, "gc table: "),
-             *end = read_address(addresses, "end: ");
-        char *entry = read_address(addresses, entry_label);
+        char *table = read_address(addresses, "gc table: ");
+        char *entry = read_address(addresses, is_loop ? "function: " : "jump target: ");
+        char *end = read_address(addresses, "end: ");
         if (table && entry && entry < end) {
                 report_helpers(table);
                 report_code(name, entry, (size_t)(end - entry));
