@@ -4,6 +4,7 @@
 using System;
 using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 
 static class Tiers
 {
@@ -43,14 +44,17 @@ static class Tiers
         return method.CreateDelegate<Func<long, long>>();
     }
 
+    [DllImport("libc")]
+    static extern nint clock();
+
     // In processor time, so that a busy machine takes no fewer samples.
     static void Repeat(int milliseconds, Action action)
     {
-        TimeSpan end = Environment.CpuUsage.UserTime + TimeSpan.FromMilliseconds(milliseconds);
+        long end = clock() + milliseconds * 1000L;
 
         do
             action();
-        while (Environment.CpuUsage.UserTime < end);
+        while (clock() < end);
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

@@ -13,13 +13,13 @@ import tempfile
 
 import pytest
 
-from .stock import SOURCE, output_of
+from .stock import SOURCE, output_of, require
 
 PROGRAMS = SOURCE / "tests/programs"
 # Filled by tests/runtimes.sh. It never joins PATH, where its python3 would hide the system's.
 PREFIX = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache",
                       "jitdumpd/runtimes")
-DOTNET_MAJOR = 10
+DOTNET_OLDEST = 8
 
 MAPPING = re.compile(r"PERF_RECORD_MMAP2? (\d+)/\d+: \[(\w+)\((\w+)\) @ .*?\]: \S+ (.*)")
 FORK = re.compile(r"PERF_RECORD_FORK\((\d+):\d+\):\((\d+):\d+\)")
@@ -39,14 +39,22 @@ def new_python():
     pytest.skip("needs CPython 3.13 or later, which tests/runtimes.sh installs")
 
 
+def newest_sdk(launcher):
+    return max((int(sdk.name.split(".")[0]) for sdk in launcher.parent.glob("sdk/*.*")), default=0)
+
+
 @functools.cache
 def dotnet():
     """The path of a `dotnet` that has the SDK."""
     for path in filter(None, map(shutil.which, ["dotnet", PREFIX / "lib/dotnet/dotnet"])):
         path = pathlib.Path(path).resolve()
-        if any(path.parent.glob(f"sdk/{DOTNET_MAJOR}.*")):
+        if newest_sdk(path) >= DOTNET_OLDEST:
             return path
-    pytest.skip(f"needs the .NET {DOTNET_MAJOR} SDK, which tests/runtimes.sh installs")
+    pytest.skip("needs the .NET SDK, which tests/runtimes.sh installs")
+
+
+def is_dotnet_8():
+    return newest_sdk(dotnet()) == 8
 
 
 @functools.cache
@@ -63,9 +71,9 @@ def csharp(name, directory=PROGRAMS, flags=()):
 
     The compiler is called directly, since `dotnet build` is slow and wants the network.
     """
-    root = dotnet().parent
-    compiler = max(root.glob(f"sdk/{DOTNET_MAJOR}.*/Roslyn/bincore/csc.dll"))
-    references = max(root.glob(f"packs/Microsoft.NETCore.App.Ref/{DOTNET_MAJOR}.*/ref/net*"))
+    root, major = dotnet().parent, newest_sdk(dotnet())
+    compiler = max(root.glob(f"sdk/{major}.*/Roslyn/bincore/csc.dll"))
+    references = max(root.glob(f"packs/Microsoft.NETCore.App.Ref/{major}.*/ref/net*"))
     assembly = pathlib.Path(assemblies().name, f"{name}.dll")
 
     output_of(dotnet(), compiler, "-nologo", "-noconfig", "-optimize", "-unsafe", "-warnaserror",
@@ -74,10 +82,19 @@ def csharp(name, directory=PROGRAMS, flags=()):
               env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_EnableDiagnostics": "0",
                    "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_TieredPGO": "0"})
     assembly.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
-        "framework": {"name": "Microsoft.NETCore.App", "version": f"{DOTNET_MAJOR}.0.0"},
+        "framework": {"name": "Microsoft.NETCore.App", "version": f"{major}.0.0"},
         "configProperties": {"System.Globalization.Invariant": True},
     }}))
     return str(dotnet()), str(assembly)
+
+
+@functools.cache
+def java(name, directory=PROGRAMS):
+    """Compiles NAME.java, and returns the command that runs it."""
+    require("java", "javac")
+    output_of("javac", "-J-XX:TieredStopAtLevel=1", "-d", assemblies().name,
+              directory / f"{name}.java")
+    return "java", "-cp", assemblies().name, name
 
 
 @dataclasses.dataclass

@@ -7,8 +7,10 @@ import subprocess
 
 import pytest
 
-from harness.runtimes import csharp, jit_samples
+from harness.runtimes import csharp, is_dotnet_8, jit_samples
 from harness.site import PLAIN_BUILD, TIMEOUT, wait_until
+
+pytestmark = pytest.mark.runtime("dotnet")
 
 AGENT = "libjitdump-dotnet.so"
 HOT = "int64 [Attached] Attached::Hot(int64)[OptimizedTier1]"
@@ -108,9 +110,9 @@ def test_capture_agrees_with_the_runtimes_own_map(site, daemon):
     site.ctl("attach", dotnet.pid)
     dotnet.tell("late")
 
-    # Lines are "ADDRESS SIZE NAME[TIER]".
+    # Lines are "ADDRESS SIZE NAME[TIER]". .NET 8 cannot be told to leave out its stubs.
     theirs = {(int(line.split()[0], 16), int(line.split()[1], 16), line.rpartition("[")[2])
-              for line in path.read_text().split("\n")[:-1]}
+              for line in path.read_text().split("\n")[:-1] if line.endswith("]")}
     assert {"QuickJitted]", "InstrumentedTier]", "OptimizedTier1]"} <= {t for _, _, t in theirs}
     wait_until(lambda: theirs <= {(load.address, len(load.code), load.name.rpartition("[")[2])
                                   for load in site.dump(dotnet.pid).loads})
@@ -129,7 +131,7 @@ def test_earlier_and_later_code(site, daemon):
     dotnet.tell("late", "precompiled", "emit After", "assembly Plugin")
     assert (0x1badcafe).to_bytes(4, "little") in dotnet.await_load(LATE).code
     assert (0x5eedf00d).to_bytes(4, "little") in dotnet.await_load(dynamic("After")).code
-    dotnet.await_load(PRECOMPILED)
+    assert is_dotnet_8() or dotnet.await_load(PRECOMPILED)
     dotnet.await_load("int32 [Plugin] Passing::Run()[Optimized]")
     dotnet.finish()
     assert site.capture(dotnet.pid)["lost"] == 0

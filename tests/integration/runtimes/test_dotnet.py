@@ -44,6 +44,7 @@ def dynamic_methods(loads):
     return {load.name: load.address for load in loads if "dynamicClass::Round" in load.name}
 
 
+@pytest.mark.runtime("dotnet")
 @pytest.mark.parametrize("clock", ["monotonic", "tsc"])
 def test_recording_has_names_through_tiering_and_address_reuse(site, clock):
     require("perf")
@@ -66,6 +67,7 @@ def test_recording_has_names_through_tiering_and_address_reuse(site, clock):
     assert not set(pathlib.Path("/tmp").glob(f"*-{pid}[.-]*")) - earlier
 
 
+@pytest.mark.runtime("dotnet")
 def test_user_still_gets_the_map_they_asked_for(site):
     env = {"DOTNET_PerfMapEnabled": "3", "DOTNET_PerfMapJitDumpPath": str(site.root)}
     pid = int(site.ctl("run", "--", *csharp("Tiers"), env=env).stdout)

@@ -11,9 +11,11 @@ import subprocess
 
 import pytest
 
-from harness.runtimes import PROGRAMS, assemblies, csharp, dotnet
+from harness.runtimes import PROGRAMS, assemblies, csharp, dotnet, is_dotnet_8
 from harness.site import TIMEOUT, wait_until
 from harness.stock import require
+
+pytestmark = pytest.mark.runtime("dotnet")
 
 PLAIN = "/src/plain.cs"
 ODD = "/src/a b/é😀 'x';%s.cs"
@@ -121,6 +123,8 @@ class Program:
 
 @pytest.mark.parametrize("how", ["launch", "attach first", "attach last"])
 def test_every_tier_has_lines(site, daemon, how):
+    if how == "attach first" and is_dotnet_8():
+        pytest.skip("a method that .NET 8 compiles again after the attach has no lines")
     program = Program(site, deploy_with_pdb(site), launched=how == "launch",
                       DOTNET_PerfMapEnabled="3", DOTNET_PerfMapJitDumpPath=str(site.root),
                       DOTNET_TC_BackgroundWorkerTimeoutMs="0")

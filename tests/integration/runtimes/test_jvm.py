@@ -49,6 +49,7 @@ def perf(classes):
         yield perf
 
 
+@pytest.mark.runtime("jvm")
 def test_hot_method_is_first(perf):
     assert next(iter(perf.report("symbol"))) == CHAIN[0]
 
@@ -61,6 +62,7 @@ def test_call_graph_has_three_compiled_frames(perf):
     assert hot.count(CHAIN) > 0.9 * len(hot)
 
 
+@pytest.mark.runtime("jvm")
 def test_hot_line_is_that_of_the_inlined_method(perf):
     source = (PROGRAMS / "HotChain.java").read_text().splitlines()
     [line] = [number for number, text in enumerate(source, 1) if text.endswith("the hot line")]

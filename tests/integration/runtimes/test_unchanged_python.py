@@ -9,6 +9,8 @@ from harness.site import needs_root
 from harness.stock_runtimes.python import IDLE_PY
 from harness.unchanged import check_unchanged
 
+pytestmark = pytest.mark.runtime("python")
+
 RECURSION = """
 import os, sys, threading
 sys.setrecursionlimit(10**6)
