@@ -225,11 +225,11 @@ def test_python_sees_nothing_and_keeps_its_hook(site, daemon, flags):
 
 @pypy
 def test_code_that_is_no_trace_has_a_name_too(site, daemon):
-    script = "def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)\nprint(fib(25))"
+    script = "def down(n): return n and down(n - 1)\nfor i in range(3000): down(20)"
     check_unchanged(site, command("pypy3", "-S", "-c", script))
     (capture,) = site.json("list")
     loads = {it.name: it for it in site.dump(capture["pid"]).reported}
-    assert "[call to the interpreter]" in loads and matching("^fib <string>:1 ", loads)
+    assert "[call to the interpreter]" in loads and matching("^down <string>:1 ", loads)
 
     helpers = loads.pop("[helpers]")
     assert helpers.address % mmap.PAGESIZE == 0 and len(helpers.code) > 4096
