@@ -196,6 +196,14 @@ struct wire_dump_gap {
         uint64_t resume; /* 0, or the offset of the next record if the daemon has freed those */
 };
 
+/* One of this type says that no code is left in a range. */
+#define WIRE_DUMP_UNMAP 34U
+
+struct wire_dump_unmap {
+        uint64_t address;
+        uint64_t size;
+};
+
 enum wire_statistic {
         WIRE_IL_BYTES,
         WIRE_BASIC_BLOCKS,

@@ -11,6 +11,8 @@
 #define DUMP_FLAG_ARCH_TIMESTAMP 1U
 /* Ours, and in no dump that we write: this V8 names the scripts that it inlines. */
 #define DUMP_FLAG_V8_NAMES_INLINED (UINT64_C(1) << 63)
+/* Likewise: the writer adds 64 to the address of every line. */
+#define DUMP_FLAG_LINES_SHIFTED (UINT64_C(1) << 62)
 
 /* A jitdump cannot end a name, so a function of this name covers code that is not known. */
 #define DUMP_PLACEHOLDER "[unknown]"
@@ -35,6 +37,7 @@ enum dump_record_type {
         DUMP_STATISTICS = 31, /* ours, and only in a dump that is followed */
         DUMP_GAP,             /* likewise */
         DUMP_LINKS,           /* likewise */
+        DUMP_UNMAP,           /* likewise */
 };
 
 struct dump_record {

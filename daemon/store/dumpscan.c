@@ -155,6 +155,11 @@ int dump_scan(struct bytes file, struct timeline *timeline, struct dump_scan *re
                                      &(struct fact){ item.time, item.function.address,
                                                      .target = item.target, .locator = scan.start,
                                                      .type = FACT_MOVE });
+                if (kind == FOREIGN_UNMAP) {
+                        struct fact unmap = foreign_unmap_fact(&item);
+
+                        r = add_fact(&scan, &unmap);
+                }
                 if (kind == FOREIGN_DAMAGE)
                         r = scan_damage(&scan, item.gap);
                 else

@@ -159,6 +159,8 @@ static enum verdict judge(struct bytes front, bool seeking, struct dump_record *
                                size % sizeof(struct wire_link) == 0);
         case DUMP_GAP:
                 return believe(size == sizeof(struct dump_gap));
+        case DUMP_UNMAP:
+                return believe(size == sizeof(struct wire_dump_unmap));
         default:
                 return believe(!seeking && ret_record->type <= FOREIGN_UNKNOWN_TYPE_MAX &&
                                size <= NAME_AND_PADDING_MAX);
@@ -274,7 +276,8 @@ uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_
 
         /* LLVM's older writer is known by the vma that it leaves out; JITLink, by its lines alone.
          */
-        if (header->padding == V8_HEADER_PADDING || load->vma == 0)
+        if (header->padding == V8_HEADER_PADDING || load->vma == 0 ||
+            (header->flags & DUMP_FLAG_LINES_SHIFTED))
                 return first >= shifted ? OLD_TEXT_OFFSET : 0;
         return first == shifted && overshoots(lines, load->address + load->code_size)
                        ? OLD_TEXT_OFFSET
@@ -387,6 +390,17 @@ static void read_gap(struct bytes body, struct foreign_item *item)
         item->dropped = true;
 }
 
+static void read_unmap(struct bytes body, struct foreign_item *item)
+{
+        struct wire_dump_unmap unmap;
+
+        bytes_read_padded(body, &unmap, sizeof(unmap));
+        item->function = (struct function){
+                .address = unmap.address,
+                .code.size = min_u64(unmap.size, UINT64_MAX - unmap.address),
+        };
+}
+
 /* `torn` is the damage from the start of its first record. `last`: the file ends with it. */
 static struct fact find_gap(struct bytes torn, bool last)
 {
@@ -471,6 +485,9 @@ enum foreign_kind foreign_take(const struct dump_header *header, struct bytes *r
                 case DUMP_MOVE:
                         read_move(body, ret_item);
                         return FOREIGN_MOVE;
+                case DUMP_UNMAP:
+                        read_unmap(body, ret_item);
+                        return ret_item->function.code.size > 0 ? FOREIGN_UNMAP : FOREIGN_OTHER;
                 case DUMP_GAP:
                         read_gap(body, ret_item);
                         return FOREIGN_DAMAGE;

@@ -20,6 +20,7 @@
 enum foreign_kind {
         FOREIGN_FUNCTION, /* a LOAD, with the tables before it */
         FOREIGN_MOVE,
+        FOREIGN_UNMAP,
         FOREIGN_OTHER,   /* records that say nothing about code */
         FOREIGN_DAMAGE,  /* bytes up to where a record may begin */
         FOREIGN_PARTIAL, /* the next item is not all there; nothing was taken */
@@ -29,7 +30,7 @@ struct foreign_item {
         uint64_t time;
         uint64_t index;
 
-        struct function function; /* a move has only the address and the size of the code */
+        struct function function; /* a move or an unmap has only its address and size */
         uint64_t target;          /* of a move */
         struct bytes raw_eh_frame;
         uint64_t raw_eh_frame_address;
@@ -46,6 +47,12 @@ struct foreign_item {
 
         size_t wanted; /* of a partial item: its size is at least this */
 };
+
+static inline struct fact foreign_unmap_fact(const struct foreign_item *item)
+{
+        return (struct fact){ item->time, item->function.address, .size = item->function.code.size,
+                              .type = FACT_UNMAP };
+}
 
 /*
  * Takes the next item off `rest`. With `final`, no more will follow it: only an empty `rest` is

@@ -290,6 +290,24 @@ static void store_gap(struct stream *stream, struct fact gap)
         journal_suspect_loss(&stream->capture->journal);
 }
 
+static void store_unmap(struct stream *stream, struct fact unmap)
+{
+        enum clock_kind clock = dump_header_clock(&follower_of(stream)->header);
+        struct capture *capture = stream->capture;
+        uint64_t stamp = unmap.time;
+
+        if (!stream_date(stream, &unmap.time, clock)) {
+                store_gap(stream, fact_gap(unmap.address, unmap.size, 0, TIME_NEVER));
+                return;
+        }
+        if (timekeeper_admit(capture_timekeeper(capture), &stamp, clock,
+                             capture->process.monotonic_offset))
+                capture_advance(capture, stamp, clock);
+        stream->latest = max_u64(stream->latest, unmap.time);
+        if (code_store(&capture->code, &unmap, NULL) < 0)
+                journal_suspect_loss(&capture->journal);
+}
+
 /* What an earlier reader has freed is not in this capture, which so knows no code from before. */
 static void pass_bookmark(struct stream *stream)
 {
@@ -391,6 +409,8 @@ static void take_item(struct stream *stream)
                 store_gap(stream, item.gap);
                 warn_once(stream, item.dropped ? "gaps: it had no room for some records"
                                                : "a damaged or unfinished record");
+        } else if (kind == FOREIGN_UNMAP) {
+                store_unmap(stream, foreign_unmap_fact(&item));
         } else if (kind != FOREIGN_OTHER) {
                 store_item(stream, kind, &item);
                 follower->time = item.time;

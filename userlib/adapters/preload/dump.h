@@ -11,6 +11,7 @@
 #define DUMP_HEADER_FLAGS 32U /* their offset */
 #define DUMP_FLAG_ARCH_TIMESTAMP 1U
 #define DUMP_FLAG_V8_NAMES_INLINED (UINT64_C(1) << 63)
+#define DUMP_FLAG_LINES_SHIFTED (UINT64_C(1) << 62)
 #define DUMP_LOAD 0U
 #define DUMP_MOVE 1U
 #define DUMP_DEBUG_INFO 2U
@@ -43,6 +44,13 @@ struct dump_gap {
         uint32_t size;
         uint64_t time;
         struct wire_dump_gap gap;
+};
+
+struct dump_unmap {
+        uint32_t type;
+        uint32_t size;
+        uint64_t time;
+        struct wire_dump_unmap range;
 };
 
 /* A LOAD, up to its name. */

@@ -21,12 +21,33 @@ static struct pending {
 
 static FILE *_Atomic open_stream;
 static int stream_fd;
+static void (*load_watcher)(const struct dump_load *load);
 
 void records_reset(uint64_t header_flags)
 {
         pending =
                 (struct pending){ PTHREAD_MUTEX_INITIALIZER, header_flags, pending.dump_number + 1,
                                   .data = pending.data, .capacity = pending.capacity };
+}
+
+void records_continue_in_child(void)
+{
+        pending.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        pending.size = pending.record_start = 0;
+}
+
+void records_watch_loads(void (*watcher)(const struct dump_load *load))
+{
+        load_watcher = watcher;
+}
+
+static void show_load(const char *record)
+{
+        struct dump_load load;
+
+        memcpy(&load, record, sizeof(load));
+        spool_keep_open();
+        load_watcher(&load);
 }
 
 /* Of the record at that offset. 0 if its front is yet to come. */
@@ -78,6 +99,8 @@ static void write_whole_records(void)
                 memcpy(&type, record, sizeof(type));
                 if (type == DUMP_MAGIC && size >= DUMP_HEADER_SIZE)
                         add_header_flags(record);
+                if (type == DUMP_LOAD && size >= sizeof(struct dump_load) && load_watcher)
+                        show_load(record);
                 pending.record_start += size;
                 if ((type != DUMP_DEBUG_INFO && type != DUMP_UNWINDING_INFO) ||
                     pending.record_start > WIRE_RECORD_MAX)

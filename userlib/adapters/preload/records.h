@@ -10,6 +10,13 @@
 /* For each new dump, and in a forked child. `header_flags` are added to the writer's. */
 void records_reset(uint64_t header_flags);
 
+/* For a forked child that goes on writing to its parent's stream. */
+void records_continue_in_child(void);
+
+/* `watcher` sees each LOAD before the spool does, and may write there. */
+struct dump_load;
+void records_watch_loads(void (*watcher)(const struct dump_load *load));
+
 /* Takes all, as a runtime may give its dump up or complain after an error. */
 ssize_t records_write(const struct iovec *parts, int n_parts);
 

@@ -25,6 +25,7 @@ static struct {
         struct descriptor file;
         const char *runtime;
         char header[DUMP_HEADER_SIZE];
+        bool is_parents; /* and closed; the next record begins the child's own */
 
         uint64_t size;
         uint64_t size_limit; /* past which the kernel would send SIGXFSZ */
@@ -52,6 +53,7 @@ int spool_open(const char *runtime)
         getrlimit(RLIMIT_FSIZE, &limit);
         spool.file = file;
         spool.runtime = runtime;
+        spool.is_parents = false;
         spool.size_limit = limit.rlim_cur;
         spool.size = spool.backlog = spool.measured = spool.gaps.count = 0;
         return file.fd;
@@ -149,7 +151,7 @@ void spool_keep_open(void)
         if (!spool.file.open || descriptor_get(&spool.file) >= 0)
                 return;
 
-        bool was_read = daemon_is_following();
+        bool was_read = spool.is_parents || daemon_is_following();
         spool.file.open = false;
         if (spool_open(spool.runtime) >= 0 &&
             append(&(struct iovec){ spool.header, sizeof(spool.header) }, 1, 0) && !was_read)
@@ -185,6 +187,18 @@ bool spool_write(const struct iovec *parts, int n_parts)
         return written;
 }
 
+void spool_unmap(uint64_t address, uint64_t size, uint64_t time)
+{
+        UNNOTICED;
+        struct dump_unmap record = {
+                WIRE_DUMP_UNMAP, sizeof(record), time ?: dump_now(), { address, size }
+        };
+
+        if (spool.size > 0 && spool_owns(spool.file.fd) &&
+            !spool_write(&(struct iovec){ &record, sizeof(record) }, 1))
+                write_gap(address, size, record.time);
+}
+
 /* What a child writes there would count as its parent's. */
 void spool_in_child(void)
 {
@@ -196,4 +210,13 @@ void spool_in_child(void)
                 close(nowhere);
         }
         spool.file.open = false;
+}
+
+void spool_continue_in_child(void)
+{
+        int fd = descriptor_get(&spool.file);
+
+        if (fd >= 0)
+                close(fd);
+        spool.is_parents = true;
 }

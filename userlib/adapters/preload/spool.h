@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/uio.h>
 
 /* Returns its descriptor; -ENOTCONN if the runtime is to have its own way; or why not. */
@@ -26,5 +27,9 @@ bool spool_write(const struct iovec *parts, int n_parts);
 /* It needs only the fixed part of the record. With less than that, all code becomes unknown. */
 void spool_lose(const void *record, size_t size);
 
-/* A fork handler. */
+/* Says that no code is left in the range, from that time on. 0 is now. */
+void spool_unmap(uint64_t address, uint64_t size, uint64_t time);
+
+/* A fork handler calls one of these. After the second, spool_keep_open() begins another. */
 void spool_in_child(void);
+void spool_continue_in_child(void);
