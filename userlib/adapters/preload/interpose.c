@@ -16,6 +16,7 @@
 #include "divert.h"
 #include "dotnet.h"
 #include "libraries.h"
+#include "llvm-writer.h"
 #include "records.h"
 #include "report.h"
 #include "spool.h"
@@ -42,6 +43,7 @@ typedef FILE *fopen_function(const char *, const char *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
 typedef int fileno_function(FILE *);
+typedef int mkdir_function(const char *, mode_t);
 typedef ssize_t write_function(int, const void *, size_t);
 typedef void exit_function(int);
 typedef ssize_t writev_function(int, const struct iovec *, int);
@@ -60,6 +62,7 @@ STAND_IN(fopen_function, fopen64);
 STAND_IN(fdopen_function, fdopen);
 STAND_IN(setvbuf_function, setvbuf);
 STAND_IN(fileno_function, fileno);
+STAND_IN(mkdir_function, mkdir);
 STAND_IN(write_function, write);
 STAND_IN(writev_function, writev);
 STAND_IN(exit_function, _exit);
@@ -90,6 +93,7 @@ __attribute__((constructor)) static void find_originals(void)
                 &libc_fdopen,
                 &libc_setvbuf,
                 &libc_fileno,
+                &libc_mkdir,
                 &libc_write,
                 &libc_writev,
                 &libc__exit,
@@ -228,6 +232,13 @@ static void tend_connections(enum daemon_occasion occasion)
 {
         daemon_tend(occasion);
         report_tend(occasion);
+}
+
+int our_mkdir(const char *path, mode_t mode)
+{
+        if (llvm_writer_can_spare(path))
+                return 0;
+        return ((mkdir_function *)original(&libc_mkdir))(path, mode);
 }
 
 static void (*_Atomic other_adapter)(void);

@@ -4,7 +4,7 @@ import pathlib
 
 from ..runtimes import assemblies
 from ..stock import output_of, require
-from .row import STOCK, Debian, Runtime, command
+from .row import STOCK, Conda, Debian, Runtime, command
 
 
 @functools.cache
@@ -17,7 +17,8 @@ def hot_bitcode():
 
 RUNTIME = Runtime(
     "llvm", "lli",
-    builds=[Debian(12, "llvm clang")],
+    builds=[Debian(12, "llvm clang"), Debian(12, "llvm-19 clang", "/usr/lib/llvm-19/bin/lli"),
+            Conda("llvm-tools=22", "lli")],
     version=lambda: command("lli", "--version"),
     idle=lambda: command("lli", STOCK / "idle.ll"),
     hot=lambda: command("lli", hot_bitcode(), "argument"),
