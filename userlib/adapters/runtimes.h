@@ -18,17 +18,22 @@
         PRELOADED(bun)                                                                             \
         PRELOADED(erlang)                                                                          \
         OTHER(php)                                                                                 \
+        PRELOADED(postgresql)                                                                      \
+        PRELOADED(julia)                                                                           \
+        PRELOADED(qemu)                                                                            \
         PRELOADED(python)                                                                          \
         PRELOADED(llvm)                                                                            \
         PRELOADED(mono)                                                                            \
         PRELOADED(pypy)                                                                            \
         PRELOADED(luajit)
 
+#define PRELOAD_STEM "libjitdump-preload"
 #define JVM_AGENT "libjitdump-jvm.so"
 #define JVM_CALL_STACKS_OPTION "call-stacks"
 #define ITT_COLLECTOR "libjitdump-itt.so"
 #define ITT_VARIABLE "INTEL_JIT_PROFILER64"
 #define LLI_PROGRAMS "lli", "lli-[0-9]*"
+#define QEMU_PROGRAMS "qemu-!(system*|kvm|ga|img|io|nbd|storage-daemon|*-helper)"
 #define PYTHON_FIRST_MINOR_WITH_JITDUMP 13
 
 #define STATISTICS_VARIABLE "JITDUMP_STATISTICS"

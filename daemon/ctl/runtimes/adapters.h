@@ -5,7 +5,8 @@
 #include <glob.h>
 #include <stdbool.h>
 
-#define PRELOAD_STEM "libjitdump-preload"
+#include "adapters/runtimes.h"
+
 #define PRELOAD_ADAPTER PRELOAD_STEM ".so"
 
 /* ld.so splits LD_PRELOAD at a space or a colon, expands a $, and has no way to quote. */

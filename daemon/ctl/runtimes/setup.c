@@ -17,7 +17,7 @@ void setup_deinit(struct setup *setup)
 
 bool setup_may_run(const struct setup *setup, const char *pattern)
 {
-        return !setup->command || fnmatch(pattern, basename(setup->command), 0) == 0;
+        return !setup->command || fnmatch(pattern, basename(setup->command), FNM_EXTMATCH) == 0;
 }
 
 char *setup_find_adapter(const char *name)

@@ -234,13 +234,6 @@ def test_the_users_perf_map_is_kept(site, call_stacks, daemon, command):
     assert size > 0
 
 
-@pytest.mark.parametrize("engine", ["orc", "orc-lazy", "mcjit"])
-def test_each_engine_of_lli_is_captured_once(site, daemon, engine):
-    site.ctl("run", "--", "lli", f"--jit-kind={engine}", *hot("llvm")[1:])
-    (capture,) = dumps_of(site, "llvm")
-    assert site.dump(capture["pid"]).names.count("main") == 1
-
-
 @pytest.mark.parametrize("command", [
     lambda: [hot("node")[0], "-e",
              "require('child_process').execSync('env', {stdio: 'inherit'})"],

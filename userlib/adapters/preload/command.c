@@ -8,8 +8,10 @@
 #include <string.h>
 
 #include "daemon.h"
+#include "loaded.h"
 
 #define LOANS_MAX 8
+#define FEIGNED_MAX 4
 
 static struct loan {
         const char *name;
@@ -18,6 +20,9 @@ static struct loan {
         char *copy;          /* of that, which the runtime has made for itself */
 } loans[LOANS_MAX];
 static size_t n_loans;
+
+static const char *_Atomic feigned[FEIGNED_MAX];
+static _Atomic size_t n_feigned;
 
 static bool matches(const char *word, const char *const *patterns)
 {
@@ -100,6 +105,23 @@ void command_restore_variables(void)
                 else
                         unsetenv(it->name);
         }
+}
+
+static const char *get_feigned_variable(const char *name)
+{
+        for (size_t i = 0; i < FEIGNED_MAX; i++)
+                if (feigned[i] && strcmp(feigned[i], name) == 0)
+                        return "1";
+        return getenv(name);
+}
+
+void command_feign_variable(const char *library, const char *name)
+{
+        size_t index = n_feigned++;
+
+        if (index < FEIGNED_MAX)
+                feigned[index] = name;
+        loaded_redirect_imports(library, "getenv", get_feigned_variable);
 }
 
 static struct loan *find_loan(const char *entry)

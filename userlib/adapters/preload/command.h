@@ -35,6 +35,12 @@ void command_lend_variable(const char *name, const char *format, ...)
 void command_restore_variables(void);
 
 /*
+ * Has getenv() give "1" for this variable to one library, as loaded_redirect_imports() names it.
+ * The environment stays as it is. `name` must last.
+ */
+void command_feign_variable(const char *library, const char *name);
+
+/*
  * .NET copies each entry of the environment with strdup(), and shows its program only those copies.
  * We make the copy of a lent entry, so that it can be restored too once the runtime has read it.
  */

@@ -29,8 +29,13 @@ static void leave_parents_dump(void)
 {
         UNNOTICED;
 
-        records_reset(0);
-        spool_in_child();
+        if (writer && writer->continues_in_child) {
+                records_continue_in_child();
+                spool_continue_in_child();
+        } else {
+                records_reset(0);
+                spool_in_child();
+        }
         daemon_in_child();
 }
 

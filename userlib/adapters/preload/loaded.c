@@ -76,6 +76,13 @@ static void store_pointer(const struct dl_phdr_info *object, uintptr_t offset, v
                 mprotect(page, page_size, PROT_READ);
 }
 
+const char *loaded_library_at(const void *address)
+{
+        Dl_info info;
+
+        return dladdr(address, &info) ? basename(info.dli_fname) : "";
+}
+
 static void redirect_in_table(const struct dl_phdr_info *object, long table, size_t first,
                               size_t size, const struct redirection *redirection)
 {

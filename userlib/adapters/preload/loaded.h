@@ -13,6 +13,9 @@ bool loaded_has_library(const char *name);
 /* The name by which the program itself goes among the libraries. */
 #define LOADED_PROGRAM ""
 
+/* The name of the one that has this address. */
+const char *loaded_library_at(const void *address);
+
 /* Makes the program's own calls of a library's function go to `replacement`. */
 void loaded_redirect_import(const char *name, void *replacement);
 

@@ -13,6 +13,7 @@
 struct runtime {
         const char *symbol;    /* that shows it to be in the process */
         bool (*confirm)(void); /* optional, for a symbol that others export too */
+        const char *program;   /* a pattern for its name, if it exports nothing */
 
         /*
          * One that is loaded after main() has begun shows by its library opening such a file, or,
@@ -35,5 +36,6 @@ struct runtime {
         /* What to add to the flags in the header of a stream that it never flushes. */
         uint64_t (*header_flags)(void);
 
-        bool never_flushes; /* its stream */
+        bool never_flushes;      /* its stream */
+        bool continues_in_child; /* with that stream, after a fork */
 };

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtimes.h"
 
+#include <fnmatch.h>
+
 #include "adapters/runtimes.h"
 #include "loaded.h"
 #include "system.h"
@@ -21,7 +23,10 @@ static _Atomic bool switched_on[N_ELEMENTS(runtimes)], main_has_begun;
 
 static bool shows(const struct runtime *runtime)
 {
-        return loaded_symbol(runtime->symbol) && (!runtime->confirm || runtime->confirm());
+        if (runtime->program)
+                return fnmatch(runtime->program, program_invocation_short_name, FNM_EXTMATCH) == 0;
+        return runtime->symbol && loaded_symbol(runtime->symbol) &&
+               (!runtime->confirm || runtime->confirm());
 }
 
 static void switch_on_once(size_t index, struct command *command)

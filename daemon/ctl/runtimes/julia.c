@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/runtimes/runtime.h"
+
+const struct runtime runtime_julia = {
+        .name = "julia",
+        .title = "Julia",
+        .files = { "julia", "libjulia.so*" },
+};

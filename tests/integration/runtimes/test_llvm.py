@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: MIT
+"""lli's engines and linkers, and Julia, which has the same writer."""
+import re
+
+import pytest
+
+from harness.stock import require
+from harness.stock_runtimes import RUNTIMES
+from harness.unchanged import check_unchanged
+
+
+@pytest.fixture
+def site(site):
+    site.install_adapters()
+    site.start_daemon()
+    return site
+
+
+def the_dump(site):
+    (capture,) = [it for it in site.json("list") if it["dump"]]
+    return site.dump(capture["pid"])
+
+
+@pytest.mark.runtime("llvm")
+@pytest.mark.parametrize("engine", ["orc", "orc-lazy", "mcjit"])
+def test_each_engine_of_lli_is_captured_once(site, engine):
+    site.ctl("run", "--", "lli", f"--jit-kind={engine}", *RUNTIMES["llvm"].hot()[1:])
+    assert the_dump(site).names.count("main") == 1
+    assert not (site.root / ".debug").exists()
+
+
+@pytest.mark.runtime("llvm")
+def test_a_lone_function_whose_last_line_is_long_has_its_lines_in_place(site):
+    require("clang", "lli")
+    # With no return, the last entry of the table is further from the end than the writer's shift.
+    (site.root / "long.c").write_text("""
+        #define TEN(x) x, x, x, x, x, x, x, x, x, x
+        _Noreturn void _Exit(int);
+        volatile int one;
+        int main(void) {
+            TEN(TEN(one = 1)), _Exit(0);
+        }""")
+    site.run("clang", "-g", "-gno-column-info", "-emit-llvm", "-c", "long.c")
+    site.ctl("run", "--", "lli", "long.bc")
+
+    (main,) = [load for load in the_dump(site).loads if load.name == "main"]
+    assert main.lines[0][::2] == (main.address, 5) and main.lines[1][0] < main.address + 64
+
+
+@pytest.mark.runtime("julia")
+def test_julia_and_its_children_see_no_switch(site):
+    require("julia")
+    script = 'println(haskey(ENV, "ENABLE_JITPROFILING"), occursin("JITPROF", read(`env`, String)))'
+    assert check_unchanged(site, ["julia", "-e", script]).stdout == "falsefalse\n"
+    assert not (site.root / ".debug").exists()
+
+
+@pytest.mark.runtime("julia")
+@pytest.mark.parametrize("value", ["0", "1"])
+def test_julias_own_switch_wins(site, value):
+    require("julia")
+    site.ctl("run", "--", "julia", "-e", "once(x) = x + 1; once(rand())",
+             env={"ENABLE_JITPROFILING": value})
+    names = [name for it in site.json("list") if it["dump"] for name in site.dump(it["pid"]).names]
+    assert any(re.match(r"julia_once_", name) for name in names) == (value == "1")
+    assert not list(site.root.glob(".debug/jit/*"))
