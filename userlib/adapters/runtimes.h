@@ -21,6 +21,8 @@
         PRELOADED(postgresql)                                                                      \
         PRELOADED(julia)                                                                           \
         PRELOADED(qemu)                                                                            \
+        PRELOADED(ruby)                                                                            \
+        PRELOADED(dart)                                                                            \
         PRELOADED(python)                                                                          \
         PRELOADED(llvm)                                                                            \
         PRELOADED(mono)                                                                            \

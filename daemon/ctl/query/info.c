@@ -2,12 +2,14 @@
 #include <elf.h>
 #include <systemd/sd-id128.h>
 
+#include "adapters/perf-map.h"
 #include "base/alloc.h"
 #include "ctl/cli/verb.h"
 #include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "ctl/query/method.h"
 #include "ctl/query/summary.h"
+#include "ctl/runtimes/runtimes.h"
 #include "store/timers.h"
 
 static const char *machine_name(uint32_t machine)
@@ -73,6 +75,18 @@ static void output_origin(const struct history *history, struct output *output)
         output_remark(output, " Hz");
         output_bytes(output, "sidecar_bytes", "Sidecar size", history->files.sidecar_size);
         output_count(output, "format_version", "Format", history->files.header.version);
+}
+
+static void output_lacks(const struct history *history, struct output *output)
+{
+        const char *name = history->provenance.runtime ?: "";
+        bool by_map = strstr(name, PERF_MAP_RUNTIME);
+
+        for (const struct runtime *const *it = runtimes; *it; it++)
+                by_map |= (*it)->by_perf_map && strcmp(name, (*it)->name) == 0;
+        output_flag(output, "perf_map", NULL, by_map);
+        if (by_map)
+                output_text(output, NULL, "Lacks", PERF_MAP_LACKS);
 }
 
 static void output_import(const struct history *history, struct output *output)
@@ -227,6 +241,7 @@ static int info(char **operands, bool json)
         if (history->scan.n_omissions > 0 && history->meta.losses.unknown)
                 output_remark(output, " (the file is torn or damaged: see 'jitdumpctl verify')");
         output_span(history, output);
+        output_lacks(history, output);
         if (history->provenance.imported)
                 output_import(history, output);
         else if (history->identity.id[0])

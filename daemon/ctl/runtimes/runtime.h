@@ -26,6 +26,7 @@ struct runtime {
         const char *(*find_obstacle)(const char *file);
         const char *proviso;   /* what else the user must see to */
         bool only_call_stacks; /* it is left alone unless those are wanted */
+        bool by_perf_map;      /* so its captures have only what such a map says */
         enum {
                 ARGUMENTS_KEPT,
                 ARGUMENTS_MAY_BE_A_TITLE, /* a program may write over them */

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon.h"
+#include "perf-map.h"
 #include "records.h"
 #include "spool.h"
 
@@ -77,10 +78,21 @@ static int create_sink(void)
         return fd;
 }
 
+static int create_followed_sink(void)
+{
+        int fd = create_sink();
+
+        if (fd >= 0)
+                perf_map_follow(fd);
+        return fd;
+}
+
 int divert(const char *path)
 {
         if (runtimes_is_stray_log(path))
                 return create_sink();
+        if (perf_map_is_claimed() && perf_map_is_own(path))
+                return create_followed_sink();
         return is_own_dump(path) ? divert_dump(path) : NOT_DIVERTED;
 }
 

@@ -5,9 +5,16 @@
  */
 #pragma once
 
+#include <fcntl.h>
+
 #include "runtimes.h"
 
 #define NOT_DIVERTED (-2)
+
+static inline bool open_takes_mode(int flags)
+{
+        return (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+}
 
 /* For a file that is being created, which may also be a stray log. Returns what open() is to, or
  * NOT_DIVERTED. */

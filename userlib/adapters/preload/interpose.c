@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The C library's functions that the adapter stands in for. Each passes its call on untouched,
- * unless it concerns a runtime's dump or log, its marker, its switch, or the stacks that this
+ * unless it concerns a runtime's dump, map or log, its marker, its switch, or the stacks that this
  * needs. Some are also the occasions on which we look for the daemon.
  */
 #include <dlfcn.h>
@@ -17,6 +17,7 @@
 #include "dotnet.h"
 #include "libraries.h"
 #include "llvm-writer.h"
+#include "perf-map.h"
 #include "records.h"
 #include "report.h"
 #include "spool.h"
@@ -39,6 +40,7 @@ struct original {
 typedef int main_function(int argc, char **argv, char **environment);
 typedef int start_function(main_function *, int, char **, void *, void *, void *, void *);
 typedef int open_function(const char *, int, ...);
+typedef int openat_function(int, const char *, int, ...);
 typedef FILE *fopen_function(const char *, const char *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
@@ -57,6 +59,8 @@ typedef int set_3_ids_function(id_t, id_t, id_t);
 STAND_IN(start_function, __libc_start_main);
 STAND_IN(open_function, open);
 STAND_IN(open_function, open64);
+STAND_IN(openat_function, openat);
+STAND_IN(openat_function, openat64);
 STAND_IN(fopen_function, fopen);
 STAND_IN(fopen_function, fopen64);
 STAND_IN(fdopen_function, fdopen);
@@ -88,6 +92,8 @@ __attribute__((constructor)) static void find_originals(void)
                 &libc___libc_start_main,
                 &libc_open,
                 &libc_open64,
+                &libc_openat,
+                &libc_openat64,
                 &libc_fopen,
                 &libc_fopen64,
                 &libc_fdopen,
@@ -153,12 +159,19 @@ int our___libc_start_main(main_function *main, int argc, char **argv, void *init
 
 static int open_as(struct original *which, const char *path, int flags, va_list rest)
 {
-        bool has_mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
-        mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;
+        mode_t mode = open_takes_mode(flags) ? va_arg(rest, mode_t) : 0;
         runtimes_notice(path);
         int fd = flags & O_CREAT ? divert(path) : NOT_DIVERTED;
 
-        return fd != NOT_DIVERTED ? fd : ((open_function *)original(which))(path, flags, mode);
+        if (fd != NOT_DIVERTED)
+                return fd;
+        if ((flags & O_ACCMODE) == O_RDONLY || !perf_map_is_own(path))
+                return ((open_function *)original(which))(path, flags, mode);
+
+        fd = ((open_function *)original(which))(path, flags, mode);
+        if (fd >= 0)
+                perf_map_follow(fd);
+        return fd;
 }
 
 int our_open(const char *path, int flags, ...)
@@ -181,6 +194,50 @@ int our_open64(const char *path, int flags, ...)
         return fd;
 }
 
+/* A map's path is absolute, so the directory does not matter. */
+static int openat_as(struct original *which, int directory, const char *path, int flags,
+                     va_list rest)
+{
+        if (perf_map_is_own(path))
+                return open_as(&libc_open64, path, flags, rest);
+
+        mode_t mode = open_takes_mode(flags) ? va_arg(rest, mode_t) : 0;
+        return ((openat_function *)original(which))(directory, path, flags, mode);
+}
+
+int our_openat(int directory, const char *path, int flags, ...)
+{
+        va_list rest;
+
+        va_start(rest, flags);
+        int fd = openat_as(&libc_openat, directory, path, flags, rest);
+        va_end(rest);
+        return fd;
+}
+
+int our_openat64(int directory, const char *path, int flags, ...)
+{
+        va_list rest;
+
+        va_start(rest, flags);
+        int fd = openat_as(&libc_openat64, directory, path, flags, rest);
+        va_end(rest);
+        return fd;
+}
+
+static FILE *fopen_map(const char *path, const char *mode)
+{
+        int flags = O_CREAT | (mode[0] == 'a' ? O_APPEND : O_TRUNC) |
+                    (strchr(mode, '+') ? O_RDWR : O_WRONLY) | (strchr(mode, 'e') ? O_CLOEXEC : 0) |
+                    (strchr(mode, 'x') ? O_EXCL : 0);
+        int fd = our_open64(path, flags, 0666);
+        FILE *stream = fd < 0 ? NULL : our_fdopen(fd, mode);
+
+        if (fd >= 0 && !stream)
+                close(fd);
+        return stream;
+}
+
 static FILE *fopen_as(struct original *which, const char *path, const char *mode)
 {
         runtimes_notice(path);
@@ -188,6 +245,8 @@ static FILE *fopen_as(struct original *which, const char *path, const char *mode
 
         if (log)
                 return log;
+        if ((mode[0] == 'w' || mode[0] == 'a') && perf_map_is_own(path))
+                return fopen_map(path, mode);
 
         int fd = mode[0] == 'w' ? divert(path) : NOT_DIVERTED;
 
@@ -208,7 +267,9 @@ FILE *our_fopen64(const char *path, const char *mode)
 
 FILE *our_fdopen(int fd, const char *mode)
 {
-        FILE *stream = spool_owns(fd) ? divert_open_stream(fd) : NULL;
+        FILE *stream = spool_owns(fd)      ? divert_open_stream(fd)
+                       : perf_map_owns(fd) ? perf_map_open_stream(fd, mode)
+                                           : NULL;
 
         return stream ?: ((fdopen_function *)original(&libc_fdopen))(fd, mode);
 }
@@ -216,6 +277,8 @@ FILE *our_fdopen(int fd, const char *mode)
 int our_setvbuf(FILE *stream, char *buffer, int mode, size_t size)
 {
         if (divert_forbids_buffer(stream) && mode != _IONBF)
+                return 0;
+        if (perf_map_descriptor(stream) >= 0 && mode == _IOFBF)
                 return 0;
         return ((setvbuf_function *)original(&libc_setvbuf))(stream, buffer, mode, size);
 }
@@ -225,6 +288,8 @@ int our_fileno(FILE *stream)
 {
         int fd = records_descriptor(stream);
 
+        if (fd < 0)
+                fd = perf_map_descriptor(stream);
         return fd >= 0 ? fd : ((fileno_function *)original(&libc_fileno))(stream);
 }
 
@@ -263,10 +328,17 @@ __attribute__((noinline)) static ssize_t write_dump(const void *data, size_t siz
         return divert_write(&(struct iovec){ (void *)data, size }, 1);
 }
 
+__attribute__((noinline)) static ssize_t write_map(int fd, const void *data, size_t size)
+{
+        return perf_map_write(fd, &(struct iovec){ (void *)data, size }, 1);
+}
+
 ssize_t our_write(int fd, const void *data, size_t size)
 {
         if (spool_owns(fd))
                 return write_dump(data, size);
+        if (perf_map_owns(fd))
+                return write_map(fd, data, size);
         look_in_passing();
         return ((write_function *)original(&libc_write))(fd, data, size);
 }
@@ -275,6 +347,8 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
 {
         if (spool_owns(fd))
                 return divert_write(parts, n_parts);
+        if (perf_map_owns(fd))
+                return perf_map_write(fd, parts, n_parts);
         look_in_passing();
         return ((writev_function *)original(&libc_writev))(fd, parts, n_parts);
 }

@@ -186,3 +186,27 @@ void report_unload(const void *address, size_t size)
         live_code_remove(address, size, send_unload);
         unlock();
 }
+
+static uint64_t doubted_since; /* under the lock */
+
+static void send_gap(const struct jitdump_code *code)
+{
+        replay_leave_gap(handle, code->address, code->code_size, doubted_since);
+}
+
+void report_doubt(const void *address, size_t size, uint64_t since)
+{
+        if (!handle)
+                return;
+
+        UNNOTICED;
+        lock();
+        doubted_since = since;
+        live_code_remove(address, size, send_gap);
+        unlock();
+}
+
+bool report_is_open(void)
+{
+        return handle;
+}

@@ -33,5 +33,10 @@ static inline void report_code(const char *name, const void *address, size_t siz
 /* Ends each function from report_load() that has a byte in this range. */
 void report_unload(const void *address, size_t size);
 
+/* The same if they have ended at some time after `since`, on CLOCK_MONOTONIC: they are unknown. */
+void report_doubt(const void *address, size_t size, uint64_t since);
+
+bool report_is_open(void);
+
 /* As daemon_tend(), for the handle. */
 void report_tend(enum daemon_occasion occasion);

@@ -65,6 +65,11 @@ void spool_close(void)
         descriptor_close(&spool.file);
 }
 
+bool spool_is_open(void)
+{
+        return spool.file.open;
+}
+
 bool spool_owns(int fd)
 {
         if (!spool.file.open || fd != spool.file.fd)

@@ -15,7 +15,8 @@
 int spool_open(const char *runtime);
 void spool_close(void);
 
-/* Any thread may ask. */
+/* Any thread may ask these two. */
+bool spool_is_open(void);
 bool spool_owns(int fd);
 
 /* Begins another if the program has closed the descriptor behind our back, as a daemon does. */

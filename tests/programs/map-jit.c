@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A JIT that knows only perf maps. It prints its arena's address, and answers each command with its
+ * pid and CLOCK_MONOTONIC:
+ *
+ *   open stdio|fd   opens its map for appending; a stream gets a large buffer
+ *   write HEX       writes these bytes to it
+ *   flush, close
+ *   put SLOT BYTE   fills a slot of 256 bytes with a function, and the rest with that byte
+ *   run SLOT MS     spends so much CPU time there
+ *   fork            the child takes the commands until "exit"
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SLOT ((size_t)256)
+#define ARENA (64 * SLOT)
+
+/* They count their argument down to 0. */
+#ifdef __aarch64__
+static const uint32_t spin[] = { 0xf1000400, 0x54ffffe1, 0xd65f03c0 };
+#else
+static const uint8_t spin[] = { 0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3 };
+#endif
+
+static char *arena;
+static FILE *stream;
+static int fd = -1;
+
+static long long now(clockid_t clock)
+{
+        struct timespec time;
+
+        clock_gettime(clock, &time);
+        return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static void open_map(const char *how)
+{
+        char path[32];
+
+        snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+        stream = strcmp(how, "stdio") == 0 ? fopen(path, "a") : NULL;
+        fd = stream ? fileno(stream) : open(path, O_WRONLY | O_CREAT | O_APPEND, 0644);
+        if (fd < 0 || (stream && setvbuf(stream, NULL, _IOFBF, 1 << 16) != 0))
+                err(1, "%s", path);
+}
+
+static void write_hex(char *text)
+{
+        size_t size = strlen(text) / 2;
+
+        for (size_t i = 0; i < size; i++)
+                text[i] = (char)strtol((char[]){ text[2 * i], text[2 * i + 1], '\0' }, NULL, 16);
+        if ((stream ? fwrite(text, 1, size, stream) : (size_t)write(fd, text, size)) != size)
+                err(1, "write");
+}
+
+static void put(char *code, int filler)
+{
+        memset(code, filler, SLOT);
+        memcpy(code, spin, sizeof(spin));
+        __builtin___clear_cache(code, code + SLOT);
+}
+
+static void run(char *code, long milliseconds)
+{
+        long long end = now(CLOCK_PROCESS_CPUTIME_ID) + milliseconds * 1000000;
+
+        while (now(CLOCK_PROCESS_CPUTIME_ID) < end)
+                ((void (*)(long))code)(1000000);
+}
+
+static void obey(const char *verb, char *word, long number)
+{
+        if (strcmp(verb, "open") == 0)
+                open_map(word);
+        else if (strcmp(verb, "write") == 0)
+                write_hex(word);
+        else if (strcmp(verb, "flush") == 0)
+                fflush(stream);
+        else if (strcmp(verb, "close") == 0)
+                (void)(stream ? fclose(stream) : close(fd));
+        else if (strcmp(verb, "put") == 0)
+                put(arena + SLOT * strtoul(word, NULL, 10), (int)number);
+        else if (strcmp(verb, "run") == 0)
+                run(arena + SLOT * strtoul(word, NULL, 10), number);
+        else if (strcmp(verb, "fork") == 0 && fork() > 0)
+                wait(NULL);
+        else if (strcmp(verb, "exit") == 0)
+                exit(0);
+}
+
+int main(void)
+{
+        char *line = NULL;
+
+        arena = mmap(NULL, ARENA, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS,
+                     -1, 0);
+        if (arena == MAP_FAILED)
+                err(1, "mmap");
+        setvbuf(stdout, NULL, _IOLBF, 0);
+        printf("%p\n", (void *)arena);
+
+        for (size_t size = 0; getline(&line, &size, stdin) > 0;) {
+                const char *verb = strtok(line, " \n") ?: "";
+                char *word = strtok(NULL, " \n") ?: (char[]){ "" };
+
+                obey(verb, word, strtol(strtok(NULL, " \n") ?: "", NULL, 10));
+                printf("%d %lld\n", getpid(), now(CLOCK_MONOTONIC));
+        }
+        free(line);
+        return 0;
+}

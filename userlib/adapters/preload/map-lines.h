@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* Reports the lines of a perf map as they are written. Any thread may call these. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What has come through one descriptor. A zeroed one is new. */
+struct map_lines {
+        char *partial; /* the line that has no end yet */
+        size_t size;
+        uint64_t flushed; /* CLOCK_MONOTONIC: the lines to come were made after this */
+        bool buffered;    /* several have come at once, so any may be late */
+};
+
+/* For a descriptor that has just been opened. */
+void map_lines_begin(struct map_lines *lines);
+
+/* The bytes of one write. */
+void map_lines_take(struct map_lines *lines, const char *data, size_t size);

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Follows what the process writes to its /tmp/perf-PID.map, unless its code is captured in another
+ * way. The file is written as ever, but for one that only we have asked for.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/uio.h>
+
+bool perf_map_is_own(const char *path);
+
+/* For a runtime that writes its map only because we have asked. It gets no file. */
+void perf_map_claim(void);
+bool perf_map_is_claimed(void);
+
+/* Takes a descriptor that writes the map, or that stands in for it. */
+void perf_map_follow(int fd);
+
+/*
+ * Instead of a claim, for a runtime that opens its map anew for each line, only writes and closes
+ * it, and aborts if that fails: a number that no descriptor can have.
+ */
+int perf_map_open_phantom(void);
+
+/* Cheap for any other descriptor. */
+bool perf_map_owns(int fd);
+
+/* These two are for a descriptor that it owns. The stream passes each line on at once. */
+ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts);
+FILE *perf_map_open_stream(int fd, const char *mode);
+
+/* -1 unless it is such a stream. */
+int perf_map_descriptor(const FILE *stream);
