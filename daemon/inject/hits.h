@@ -6,6 +6,7 @@
 
 struct sample_counts {
         uint32_t pid;
+        char command[16];
         uint64_t samples[OUTCOME_NATIVE]; /* by outcome */
         uint64_t uncertain;
         struct stack_counts stacks;

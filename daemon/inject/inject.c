@@ -113,6 +113,7 @@ static void report_processes(struct inject_report *report, const struct processe
                 bool listed = process->n_images > 0 && !process->images[0].frozen;
 
                 counts.pid = process->pid;
+                snprintf(counts.command, sizeof(counts.command), "%s", process_command(process));
                 for (size_t i = 0; i < N_ELEMENTS(counts.samples); i++)
                         listed |= counts.samples[i] > 0;
                 if (listed)

@@ -83,6 +83,14 @@ struct image process_life(const struct process *process, uint64_t time, uint64_t
         return image;
 }
 
+const char *process_command(const struct process *process)
+{
+        for (int i = 0; process && i < ANCESTORS_MAX; i++, process = process->fork.parent)
+                if (process->command[0] && process->command_time >= process->fork.time)
+                        return process->command;
+        return "";
+}
+
 bool process_has_jit_memory(const struct process *process, uint64_t address)
 {
         for (int i = 0; process && i < ANCESTORS_MAX; i++, process = process->fork.parent)
@@ -390,6 +398,14 @@ static void add_birth(struct processes *processes, struct process *process,
         XAPPEND(processes->births, processes->n_births, birth);
 }
 
+static void add_command(struct process *process, const struct event *event)
+{
+        if (event->time < process->command_time)
+                return;
+        snprintf(process->command, sizeof(process->command), "%s", event->command);
+        process->command_time = event->time;
+}
+
 static void add_event(struct processes *processes, const struct event *event, bool keep_mappings)
 {
         bool dated = event->time != 0 && event->time < FORMAT_UNDATED;
@@ -398,6 +414,8 @@ static void add_event(struct processes *processes, const struct event *event, bo
                 processes->first = min_u64(processes->first, event->time);
                 processes->last = max_u64(processes->last, event->time);
         }
+        if (event->command && event->pid == event->tid)
+                add_command(find_or_add(processes, event->pid), event);
         if (event->kind == EVENT_OTHER)
                 return;
 

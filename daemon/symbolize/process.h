@@ -51,8 +51,10 @@ struct image {
 /* All that had one pid. */
 struct process {
         uint32_t pid;
-        size_t number; /* counts the processes from 0 */
-        uint64_t last; /* when it was last sampled, or forked a child */
+        size_t number;    /* counts the processes from 0 */
+        uint64_t last;    /* when it was last sampled, or forked a child */
+        char command[16]; /* its latest name; empty if it has only its parent's */
+        uint64_t command_time;
 
         struct birth fork;          /* its latest, or zeros */
         struct rangemap jit_memory; /* at any time */
@@ -120,3 +122,6 @@ const struct text *process_moved_text(const struct process *process, uint64_t nu
 
 /* A hash of the file's name, or 0 for memory that can hold JIT code. */
 uint64_t mapping_backing(const char *path);
+
+/* Its name at the recording's end, or "". */
+const char *process_command(const struct process *process);

@@ -2,21 +2,17 @@
 #include "ctl/attach/attach.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 
 #include "adapters/runtimes.h"
+#include "base/io.h"
 #include "base/log.h"
+#include "base/proc.h"
+#include "base/text.h"
 #include "ctl/attach/handover.h"
 #include "ctl/attach/staging.h"
-#include "ctl/cli/control.h"
-#include "ctl/cli/output.h"
-#include "ctl/cli/verb.h"
 #include "ctl/query/captures.h"
-#include "ctl/runtimes/recognize.h"
 #include "ctl/runtimes/runtimes.h"
-
-static struct {
-        bool call_stacks;
-} arg;
 
 struct search {
         const struct runtime *runtime;
@@ -87,12 +83,28 @@ static int advise(pid_t pid, const struct recognition *found, int priority)
         return -ENOTTY;
 }
 
+/* As by `docker pause` or `systemctl freeze`. Its state in /proc is that of any sleeper. */
+static bool is_frozen(pid_t pid)
+{
+        char cgroup[PATH_MAX], events[128];
+
+        return proc_read_cgroup(pid, cgroup, sizeof(cgroup)) == 0 &&
+               io_read_text(AT_FDCWD,
+                            TEXT_PRINT(PATH_MAX + 32, "/sys/fs/cgroup%s/cgroup.events", cgroup),
+                            events, sizeof(events)) == 0 &&
+               strstr(events, "frozen 1");
+}
+
+/* A JVM that got to our signal only later would print its threads. */
 static int check_running(const struct target *target)
 {
         CLEANUP(freep) char *state = target_status(target, "State:");
 
         if (state && tolower(state[0]) == 't')
                 return log_errno(-EBUSY, "process %d is stopped; let it continue first",
+                                 target->pid);
+        if (is_frozen(target->pid))
+                return log_errno(-EBUSY, "process %d is frozen; thaw its cgroup first",
                                  target->pid);
         return 0;
 }
@@ -141,6 +153,41 @@ static void ask_for_call_stacks(const struct target *target, const struct runtim
                             target->pid);
 }
 
+int attach_target(const struct target *target, const struct recognition *found,
+                  const char *daemon_socket, bool call_stacks, struct attach_result *ret_result)
+{
+        const struct runtime *runtime = found->runtime;
+
+        *ret_result = (struct attach_result){ .runtime = runtime->name };
+        int r = find_capture(target->pid, runtime, ret_result->capture);
+        if (r < 0)
+                return r;
+        if (!runtime->load_agent)
+                return ret_result->capture[0] ? 0 : -ENOTTY;
+
+        /* An agent from an earlier attach may hold the socket of a daemon that has gone. */
+        CLEANUP(freep) char *attached = target_find_mapping(target, "*/" STAGING_PREFIX "*/*.so");
+        const char *option = call_stacks ? runtime->call_stacks_option : NULL;
+        if (attached || !ret_result->capture[0])
+                r = load_agent(target, runtime, daemon_socket, option, ret_result);
+        else if (option)
+                ask_for_call_stacks(target, runtime, daemon_socket, ret_result);
+        if (r == 0 && runtime->stack_warning)
+                ret_result->stack_warning = runtime->stack_warning(target, call_stacks);
+        return r;
+}
+
+int attach_log_closed(pid_t pid, int error)
+{
+        if (error == -EACCES)
+                return log_errno(error,
+                                 "you may not look into process %d; run as its user, or as root",
+                                 pid);
+        if (error == -ESRCH)
+                return log_errno(error, "there is no process %d", pid);
+        return log_errno(error, "cannot look into process %d: %m", pid);
+}
+
 int attach_process(pid_t pid, const char *daemon_socket, bool call_stacks, int priority,
                    struct attach_result *ret_result)
 {
@@ -148,44 +195,15 @@ int attach_process(pid_t pid, const char *daemon_socket, bool call_stacks, int p
         struct recognition found;
 
         int r = target_init(&target, pid);
-        if (r == -EACCES)
-                return log_errno(r, "you may not look into process %d; run as its user, or as root",
-                                 pid);
-        if (r == -ESRCH)
-                return log_errno(r, "there is no process %d", pid);
         if (r == 0 && target.process != pid)
                 return log_errno(-ESRCH, "%d is a thread of process %d; name that instead", pid,
                                  target.process);
         if (r < 0 || (r = recognize_process(pid, &found)) < 0)
-                return log_errno(r, "cannot look into process %d: %m", pid);
+                return attach_log_closed(pid, r);
 
-        const struct runtime *runtime = found.runtime;
         found.for_call_stacks = call_stacks;
-        *ret_result = (struct attach_result){ .runtime = runtime->name };
-        r = find_capture(pid, runtime, ret_result->capture);
-        if (r < 0)
-                return r;
-        if (!runtime->load_agent)
-                return ret_result->capture[0] ? 0 : advise(pid, &found, priority);
-
-        /* An agent from an earlier attach may hold the socket of a daemon that has gone. */
-        CLEANUP(freep)
-        char *attached = target_find_mapping(&target, "*/" STAGING_PREFIX "*/*.so");
-        const char *option = call_stacks ? runtime->call_stacks_option : NULL;
-        if (attached || !ret_result->capture[0])
-                r = load_agent(&target, runtime, daemon_socket, option, ret_result);
-        else if (option)
-                ask_for_call_stacks(&target, runtime, daemon_socket, ret_result);
-        if (r == 0 && runtime->stack_warning)
-                ret_result->stack_warning = runtime->stack_warning(&target, call_stacks);
-        return r;
-}
-
-bool attach_is_possible(pid_t pid)
-{
-        struct recognition found;
-
-        return recognize_process(pid, &found) == 0 && found.runtime->load_agent;
+        r = attach_target(&target, &found, daemon_socket, call_stacks, ret_result);
+        return r == -ENOTTY ? advise(pid, &found, priority) : r;
 }
 
 bool attach_is_needed(pid_t pid)
@@ -196,61 +214,3 @@ bool attach_is_needed(pid_t pid)
         return recognize_process(pid, &found) == 0 && found.runtime->load_agent &&
                find_capture(pid, found.runtime, capture) == 0 && !capture[0];
 }
-
-static int print_result(pid_t pid, const struct attach_result *result, bool json)
-{
-        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, json);
-
-        output_count(output, "pid", "Process", (uint64_t)pid);
-        output_text(output, "runtime", "Runtime", result->runtime);
-        output_text(output, "capture", "Capture", result->capture);
-        output_flag(output, "attached", NULL, result->stays != NULL);
-        if (!result->stays)
-                output_remark(output, " (captured already, so nothing was loaded)");
-        output_text(output, "stays_loaded", result->stays ? "Stays loaded" : NULL, result->stays);
-        output_text(output, "stack_warning", NULL, result->stack_warning);
-        return output_print(output);
-}
-
-static int attach(char **operands, bool json)
-{
-        CLEANUP(json_object_putp) json_object *status = NULL;
-        struct attach_result result = { 0 };
-        pid_t pid;
-
-        const char *rest = target_parse_pid(operands[0], &pid);
-        if (!rest || *rest)
-                return verb_usage_error("'%s' is not a pid", operands[0]);
-
-        int r = control_request("status", &status);
-        if (r == 0 || r == -ESRCH)
-                r = attach_process(pid, json_text(status, "socket"), arg.call_stacks, LOG_ERR,
-                                   &result);
-        if (r < 0)
-                return r;
-
-        if (result.stack_warning && !arg.call_stacks)
-                log_warning("%s", result.stack_warning);
-        return print_result(pid, &result, json);
-}
-
-static const struct verb_option options[] = {
-        { "call-stacks", .help = "have a JVM name its interpreted frames too, as record -g does",
-          .flag = &arg.call_stacks },
-        { 0 },
-};
-
-const struct verb verb_attach = {
-        .name = "attach",
-        .arguments = "[OPTION...] PID",
-        .summary = "Capture a running JVM or .NET process, with its earlier code",
-        .description = "Loads an agent into the process, which stays until that ends. It needs a\n"
-                       "running daemon; 'jitdumpctl record -p' does not.\n",
-        .examples = "  jitdumpctl attach 4242\n"
-                    "  jitdumpctl record -p 4242 --duration 10 && perf report\n",
-        .options = options,
-        .json = true,
-        .min_operands = 1,
-        .max_operands = 1,
-        .run = attach,
-};

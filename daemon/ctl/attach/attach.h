@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "ctl/runtimes/recognize.h"
 #include "store/capture-types.h"
 
 struct attach_result {
@@ -24,6 +25,12 @@ struct attach_result {
 int attach_process(pid_t pid, const char *daemon_socket, bool call_stacks, int priority,
                    struct attach_result *ret_result);
 
-/* Whether it is a runtime that could be attached to, and whether that is also not captured. */
-bool attach_is_possible(pid_t pid);
+/* The same for one that is held already. It leaves -ENOTTY unlogged. */
+int attach_target(const struct target *target, const struct recognition *found,
+                  const char *daemon_socket, bool call_stacks, struct attach_result *ret_result);
+
+/* Logs and returns a failure of target_init() or recognize_process(). */
+int attach_log_closed(pid_t pid, int error);
+
+/* Whether it is a runtime that could be attached to, and is not captured. */
 bool attach_is_needed(pid_t pid);

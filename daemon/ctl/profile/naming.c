@@ -174,7 +174,8 @@ static void log_samples(const struct inject_report *report)
                                  totals[outcome] == 1 ? "is" : "are", outcomes[outcome].words);
 }
 
-void naming_log(const struct inject_report *report, const char *output)
+void naming_log(const struct inject_report *report, const char *output,
+                const struct unnamed_context *unnamed)
 {
         CLEANUP(freep) char *word = allocated(text_shell_word(output));
 
@@ -182,6 +183,8 @@ void naming_log(const struct inject_report *report, const char *output)
                 tracing_log(&report->trace);
         if (has_sample_counts(report))
                 log_samples(report);
+        if (unnamed)
+                unnamed_log(report, unnamed);
         stack_summary_log(report, true);
         if (report->trace.present) {
                 log_info("the recording is ready: perf script --insn-trace -i %s%s", word,

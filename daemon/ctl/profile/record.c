@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/proc.h"
 #include "base/text.h"
-#include "ctl/attach/attach.h"
+#include "ctl/attach/attempts.h"
 #include "ctl/cli/control.h"
 #include "ctl/cli/verb.h"
 #include "ctl/launch/environment.h"
@@ -25,12 +25,14 @@ static struct {
         char **command;    /* NULL with a duration */
         uint64_t duration; /* in nanoseconds, or 0 */
         bool bad_pids;
+        bool all_cpus, by_user, attach;
         bool exact_code, no_exact_code;
         bool no_cache;
         bool no_descendants;
         struct tree pids;      /* that -p names */
         struct tree processes; /* that -p or -t names, or names a thread of */
         struct pool pool;
+        struct attempts attempts;
         struct setup setup;
         struct perf_options perf;
 } arg = { .output = "perf.data", .perf.pool = &arg.pool };
@@ -63,6 +65,12 @@ static int parse_pids(const struct verb_option *option, const char *text)
                         break;
         }
         arg.bad_pids |= !text || *text;
+        return 0;
+}
+
+static int note_flag(const struct verb_option *option, const char *text)
+{
+        *(bool *)option->to = true;
         return 0;
 }
 
@@ -114,14 +122,18 @@ static const struct verb_option options[] = {
         { "pid", 'p', "PID", "the process to record, with its descendants", .parse = parse_pids,
           .flag = &arg.perf.own_target, .passed_on = true },
         { "no-descendants", .help = "record that process alone", .flag = &arg.no_descendants },
+        { "attach", .help = "with -a, first attach to every JVM and .NET process that you may",
+          .flag = &arg.attach },
         { "duration", 0, "SECONDS", "how long to record it; Ctrl-C ends it early",
           .parse = parse_duration },
 
         /* Of perf's, those that matter here. Its letters take values as it says: -g takes none. */
-        { "all-cpus", 'a', .flag = &arg.perf.own_target, .passed_on = true },
+        { "all-cpus", 'a', .flag = &arg.perf.own_target, .parse = note_flag, .to = &arg.all_cpus,
+          .passed_on = true },
         { "cpu", 'C', "CPU", .flag = &arg.perf.own_target, .passed_on = true },
         { "tid", 't', "TID", .parse = parse_pids, .flag = &arg.perf.own_target, .passed_on = true },
-        { "uid", 'u', "USER", .flag = &arg.perf.own_target, .passed_on = true },
+        { "uid", 'u', "USER", .flag = &arg.perf.own_target, .parse = note_flag, .to = &arg.by_user,
+          .passed_on = true },
         { "call-graph", 'g', "MODE", .parse = note_call_graph, .passed_on = true },
         { "count", 'c', "PERIOD", .flag = &arg.perf.own_rate, .passed_on = true },
         { "freq", 'F', "HZ", .flag = &arg.perf.own_rate, .passed_on = true },
@@ -168,6 +180,10 @@ static const char *find_conflict(void)
                         return "leave out --statistics: a running process gives what it can "
                                "without it";
         }
+        /* perf lets each of those override -a. */
+        if (arg.attach && (!arg.all_cpus || arg.by_user || arg.processes.n_pids > 0))
+                return "--attach is for the whole machine: give it with -a, and without -p, -t or "
+                       "-u";
         if (arg.no_descendants && arg.pids.n_pids == 0)
                 return "--no-descendants needs a process; name it with -p PID";
         if (arg.no_descendants && arg.perf.intel_pt && !arg.perf.no_inherit && !arg.perf.per_thread)
@@ -215,7 +231,10 @@ static int name_code(struct workspace *workspace)
         workspace_remove(workspace);
         if (!arg.no_cache)
                 naming_cache(&report);
-        naming_log(&report, arg.output);
+
+        struct unnamed_context unnamed = { &arg.pids, &arg.attempts,
+                                           perf_copies_stacks(&arg.perf) };
+        naming_log(&report, arg.output, arg.perf.own_target ? &unnamed : NULL);
         return 0;
 }
 
@@ -240,34 +259,57 @@ static void warn_of_unattached(void)
         }
 }
 
-static int attach_one(pid_t pid, const char *daemon_socket)
+static void log_attached(pid_t pid, const struct attach_result *result)
 {
-        struct attach_result result;
+        static const char *last_warning;
 
-        int r = attach_process(pid, daemon_socket, perf_copies_stacks(&arg.perf), LOG_WARNING,
-                               &result);
-        if (r < 0)
-                return r;
-        if (result.stays)
-                log_info("attached to process %d; stays loaded: %s", pid, result.stays);
-        if (result.stack_warning && arg.perf.call_graphs)
+        if (result->stays)
+                log_info("attached to process %d; stays loaded: %s", pid, result->stays);
+        if (result->stack_warning && result->stack_warning != last_warning && arg.perf.call_graphs)
                 log_message(perf_copies_stacks(&arg.perf) ? LOG_INFO : LOG_WARNING, "%s",
-                            result.stack_warning);
-        return 0;
+                            last_warning = result->stack_warning);
 }
 
 /* One that has no way in gets a warning, as its other code is still worth a profile. */
-static int attach_pool(const char *daemon_socket)
+static int attach_named(const char *daemon_socket)
 {
-        for (size_t i = 0; i < arg.pool.members.n_pids; i++) {
+        for (size_t i = 0; i < arg.pool.n_named; i++) {
                 pid_t pid = arg.pool.members.pids[i];
-                bool named = i < arg.pool.n_named;
+                struct attach_result result;
 
-                int r = named || attach_is_possible(pid) ? attach_one(pid, daemon_socket) : 0;
-                if (r == -EINTR || (r < 0 && r != -ENOTTY && named))
+                int r = attach_process(pid, daemon_socket, perf_copies_stacks(&arg.perf),
+                                       LOG_WARNING, &result);
+                if (r == 0)
+                        log_attached(pid, &result);
+                else if (r != -ENOTTY)
                         return r;
         }
         return 0;
+}
+
+/* The whole machine, or the descendants. The failure of one is no reason to give up. */
+static int attach_others(const char *daemon_socket)
+{
+        const struct tree *members = &arg.pool.members;
+        bool call_stacks = perf_copies_stacks(&arg.perf);
+        int r = 0;
+
+        if (arg.attach)
+                r = attempts_make_all(&arg.attempts, daemon_socket, call_stacks);
+        else if (!arg.command && members->n_pids > arg.pool.n_named)
+                r = attempts_make(&arg.attempts, members->pids + arg.pool.n_named,
+                                  members->n_pids - arg.pool.n_named, daemon_socket, call_stacks);
+
+        for (size_t i = 0; i < arg.attempts.n_all; i++) {
+                const struct attempt *it = &arg.attempts.all[i];
+
+                log_attached(it->pid, &it->result);
+                if (it->outcome <= ATTEMPT_SKIPPED)
+                        log_warning("%s", it->message);
+                else if (it->message[0])
+                        log_info("%s", it->message);
+        }
+        return r;
 }
 
 /* perf and the observer hold several for each worker. The command has its limit already. */
@@ -322,10 +364,14 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
                 pool_init(&arg.pool, arg.pids.pids, arg.pids.n_pids, !arg.no_descendants);
 
         /* Attaching comes first, so that sending the earlier code is no part of the profile. */
+        const char *daemon_socket = json_text(launch.status, "socket");
         if (arg.command)
                 warn_of_unattached();
-        r = arg.command ? launch_prepare(&launch, arg.command, arg.setup)
-                        : attach_pool(json_text(launch.status, "socket"));
+        else
+                r = attach_named(daemon_socket);
+        r = r ?: attach_others(daemon_socket);
+        if (r == 0 && arg.command)
+                r = launch_prepare(&launch, arg.command, arg.setup);
         raise_descriptor_limit();
         if (r == 0)
                 r = observe(&launch)
@@ -398,6 +444,7 @@ const struct verb verb_record = {
         .examples = "  jitdumpctl record -- java -jar app.jar && jitdumpctl report\n"
                     "  jitdumpctl record -o app.data -g -F 999 -- ./gradlew --no-daemon test\n"
                     "  jitdumpctl record -g -p 4242 --duration 10\n"
+                    "  sudo jitdumpctl record -g -a --attach --duration 10\n"
                     "  jitdumpctl record -e intel_pt//u -- ./my-jit\n",
         .options = options,
         .max_operands = VERB_ANY_OPERANDS,

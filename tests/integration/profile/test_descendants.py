@@ -2,6 +2,7 @@
 """`record -p` of a master and its workers."""
 import collections
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -92,16 +93,16 @@ class Master:
 
 @contextlib.contextmanager
 def recording(site, pid, *options, wrapper=(), env=None):
-    """Yields what `record` has said by the time that it records."""
+    """Yields what `record` has said by the time that it records. The rest is added later."""
     process = site.spawn(*wrapper, site.program("jitdumpctl"), "record", *SAMPLING, "-p", pid,
                          "--duration", TIMEOUT, *options, env=env, stderr=subprocess.PIPE)
-    log = ""
+    log = collections.UserString("")
     while "recording for" not in log:
-        log += (line := process.stderr.readline())
+        log.data += (line := process.stderr.readline())
         assert line, log
     yield log
     process.send_signal(signal.SIGINT)
-    log += process.communicate(timeout=TIMEOUT)[1]
+    log.data += process.communicate(timeout=TIMEOUT)[1]
     assert process.returncode == 0, log
 
 
@@ -197,6 +198,25 @@ def test_exact_code_of_an_earlier_child(site, alone):
     assert {it["pid"] for it in site.json("list") if site.json("info", it["id"])["watched_seconds"]
             } == ({master.pid} if alone else {master.pid, worker})
     assert (f"the code of process {fork} is not exact" in log) != alone
+
+
+@pytest.mark.runtime("node")
+def test_summary_lists_workers_without_names(site):
+    require("node")
+    script = ("process.stdin.on('data', () => { let x = 1; for (let i = 0; i < 1e8; i++) "
+              "x = x * 31 + i | 0; console.log(x) })")
+    master = Master(site)
+    start = f"Popen(['node', '-e', {script!r}], stdin=PIPE, stdout=PIPE, bufsize=0)"
+    stays = master(f"(stays := {start}).pid")
+    with recording(site, master.pid) as log:
+        ends = master(f"(ends := {start}).communicate(b'.') and ends.pid")
+        master("stays.stdin.write(b'.') and int(stays.stdout.readline())")
+    lines = dict(re.findall(r"process (\d+) \(.*?\) has no name for .*?\. (.*)", str(log)))
+    assert lines.keys() == {str(stays), str(ends)}
+    assert lines[str(ends)] == "It has ended. Run: jitdumpctl run -- COMMAND"
+    remedy = site.ctl("doctor", "--json", stays, status=1).stdout
+    assert lines[str(stays)].endswith("Run: " + next(
+        it["remedy"] for it in json.loads(remedy)["findings"] if it["recognized"] == "node"))
 
 
 @pytest.mark.parametrize("words, message", [

@@ -451,6 +451,22 @@ def test_record_with_a_command_points_to_duration(site, daemon, start):
     assert "--duration" not in site.ctl(*record).stderr
 
 
+def test_record_attaches_to_descendants(site, start):
+    """Each is the child of a shell, which is all that the user names."""
+    shell = ["sh", "-c", '"$@"; exit', "sh"]
+    jvms = start(wrapper=shell), start("-XX:+DisableAttachMechanism", wrapper=shell)
+    willing, forbidding = (int(jvm.proc(f"task/{jvm.pid}/children").read_text()) for jvm in jvms)
+    for jvm in jvms:
+        jvm.tell("early")
+    log = site.ctl("record", "-p", jvms[0].pid, "-p", jvms[1].pid, *BRIEFLY).stderr
+
+    assert f"attached to process {willing};" in log and "including 2 descendants" in log
+    assert f"warning: process {forbidding} forbids attaching" in log
+    assert re.search(rf"process {forbidding} \(java\) has no name for (\d+) of its \1 samples .* "
+                     "not attached to: .*DisableAttachMechanism", log)
+    assert {pid for pid, _, name in samples(site, "perf.data") if EARLY in name} == {willing}
+
+
 def test_a_private_daemon_ends_its_captures(site, start):
     jvm = start()
     for _ in range(2):
