@@ -91,6 +91,15 @@ static __always_inline __u64 hash_add(__u64 hash, __u64 value)
         return hash ^ hash >> 32;
 }
 
+/* The generation tells apart the files that have had one number. */
+static __always_inline __u64 inode_hash(const struct inode *inode)
+{
+        __u64 device = BPF_CORE_READ(inode, i_sb, s_dev);
+
+        return hash_add(hash_add(0, device << 32 | BPF_CORE_READ(inode, i_generation)),
+                        BPF_CORE_READ(inode, i_ino));
+}
+
 /* A hash of the file and of where its start would lie, which splitting and merging keep. */
 static __always_inline __u64 vma_backing(const struct vm_area_struct *vma, __u64 page_size)
 {
@@ -99,9 +108,26 @@ static __always_inline __u64 vma_backing(const struct vm_area_struct *vma, __u64
         if (!BPF_CORE_READ(vma, vm_ops) || !inode)
                 return 0;
 
-        __u64 device = BPF_CORE_READ(inode, i_sb, s_dev);
-        __u64 hash = hash_add(0, device << 32 | BPF_CORE_READ(inode, i_generation));
         __u64 base = BPF_CORE_READ(vma, vm_start) - BPF_CORE_READ(vma, vm_pgoff) * page_size;
 
-        return hash_add(hash_add(hash, BPF_CORE_READ(inode, i_ino)), base) | 1;
+        return hash_add(inode_hash(inode), base) | 1;
+}
+
+/* What is the same for all that see this mapping's writes, if it can be JIT memory; or 0. */
+static __always_inline __u64 vma_shared_object(const struct vm_area_struct *vma)
+{
+        const struct file *file = BPF_CORE_READ(vma, vm_file);
+        char name[8] = {};
+
+        if (!(BPF_CORE_READ(vma, vm_flags) & VM_MAYSHARE) || !file ||
+            file_memory(file) == TRACKER_MEMORY_OTHER)
+                return 0;
+
+        /* A System V segment has its id for a number, and on huge pages it has no generation. */
+        const struct inode *inode = BPF_CORE_READ(file, f_inode);
+        bpf_probe_read_kernel_str(name, sizeof(name),
+                                  BPF_CORE_READ(file, f_path.dentry, d_name.name));
+        if (starts_with(name, "SYSV") && BPF_CORE_READ(inode, i_generation) == 0)
+                return 0;
+        return inode_hash(inode) | 1;
 }

@@ -86,6 +86,8 @@ struct tracker_mapping {
         __u64 start;
         __u64 end;
         __u64 backing;
+        __u64 object; /* the shared memory that it shows, or 0 */
+        __u64 offset;
         __u32 jit_memory;
         __u32 after_skip; /* the iterator may have missed a mapping before this one */
 };

@@ -274,6 +274,8 @@ int list_mappings(struct bpf_iter__task_vma *context)
                 .start = vma->vm_start,
                 .end = vma->vm_end,
                 .backing = vma_backing(vma, page_size),
+                .object = vma_shared_object(vma),
+                .offset = vma->vm_pgoff * page_size,
                 .jit_memory = vma_jit_memory(vma),
         };
 

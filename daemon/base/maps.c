@@ -20,7 +20,9 @@ struct maps_line maps_parse_line(char *line)
         parsed.shared = mode[3] == 's';
         parsed.offset = strtoull(mode + 4, &line, 16);
 
-        parsed.inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
+        uint64_t major = strtoull(line, &line, 16);
+        parsed.device = major << 20 | strtoull(line + 1, &line, 16);
+        parsed.inode = strtoull(line, &line, 10);
         line += strspn(line, " ");
         parsed.name = *line ? line : "//anon";
         return parsed;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct maps_line {
-        uint64_t start, end, offset, inode;
+        uint64_t start, end, offset, device, inode;
         int protection; /* PROT_READ and so on */
         bool shared;
         const char *name; /* "//anon" if it has none, as in perf's records */

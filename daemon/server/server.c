@@ -8,7 +8,9 @@
 #include <systemd/sd-daemon.h>
 
 #include "server/capture/inherit.h"
+#include "server/capture/pool.h"
 #include "server/capture/recover.h"
+#include "server/capture/survey.h"
 #include "server/capture/upkeep.h"
 #include "server/clock/probe.h"
 #include "server/config/config.h"
@@ -265,8 +267,11 @@ void server_free(struct server *server)
                 if (capture->end.recorded)
                         capture_finish(capture);
                 streams_free(capture);
+                survey_cancel(capture);
+                pools_leave(capture);
                 capture_free(capture);
         }
+        rangemap_deinit(&server->captures.pools);
         clients_free(&server->clients);
         listener_deinit(&server->clients.listener, loop->jobs);
         listener_deinit(&server->controls.listener, loop->jobs);

@@ -56,6 +56,7 @@ enum sidecar_type {
         SIDECAR_ANCHOR = 28,       /* the anchor of a commit that was condensed */
         SIDECAR_WINDOW = 29,       /* sidecar_gap: a change dated `time` came by `until` */
         SIDECAR_WATCHED = 30,      /* sidecar_gap, without a range: memory was compared meanwhile */
+        SIDECAR_VIEWS = 31,        /* any number of sidecar_view; only the latest entry counts */
 };
 
 enum sidecar_text {
@@ -148,6 +149,17 @@ struct sidecar_cursor {
         uint64_t connection; /* the inode of its latest socket */
         uint64_t inode;      /* of its ring or the dump that it follows, or 0 */
         uint64_t ring_size;
+};
+
+/* A mapping of memory whose code the process shares with others. */
+struct sidecar_view {
+        uint64_t address;
+        uint64_t size;
+        uint64_t object;
+        uint64_t offset;
+        uint64_t earliest; /* the process had nothing else there from this time on */
+        uint64_t since;    /* the others' facts count from this one */
+        uint64_t filled;   /* 1 once it has the code that was there before */
 };
 
 struct sidecar_commit {

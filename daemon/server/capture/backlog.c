@@ -10,6 +10,8 @@
 
 void backlog_deinit(struct backlog *backlog)
 {
+        for (size_t i = 0; i < backlog->n_items; i++)
+                parcel_unref(backlog->items[i].parcel);
         free(backlog->items);
         *backlog = (struct backlog){ 0 };
 }
@@ -25,9 +27,14 @@ int backlog_add(struct backlog *backlog, struct backlog_item item)
         size_t at = backlog->n_items;
 
         item.fact.order = backlog->n_added++;
-        int r = at == ITEMS_MAX ? -ENOBUFS : ARRAY_APPEND(backlog->items, backlog->n_items, item);
-        if (r < 0)
+        int r = !item.parcel && at - backlog->n_parcels >= ITEMS_MAX
+                        ? -ENOBUFS
+                        : ARRAY_APPEND(backlog->items, backlog->n_items, item);
+        if (r < 0) {
+                parcel_unref(item.parcel);
                 return r;
+        }
+        backlog->n_parcels += item.parcel != NULL;
         for (; at > 0 && precedes(&item, &backlog->items[(at - 1) / 2]); at = (at - 1) / 2)
                 backlog->items[at] = backlog->items[(at - 1) / 2];
         backlog->items[at] = item;
@@ -51,6 +58,7 @@ struct backlog_item backlog_take(struct backlog *backlog)
                 items[at] = items[child];
         }
         items[at] = items[last];
+        backlog->n_parcels -= first.parcel != NULL;
         if (last == 0)
                 backlog_deinit(backlog);
         return first;

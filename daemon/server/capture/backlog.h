@@ -5,21 +5,30 @@
 #include <stddef.h>
 
 #include "model/fact.h"
+#include "server/capture/parcel.h"
 
 struct backlog_item {
-        struct fact fact; /* an unmap; or a gap or a move, for records that were dropped */
-        bool optional;    /* not worth storing unless it meets code */
+        /* An unmap; a gap or a move, for records that were dropped; or what a pool passes on. */
+        struct fact fact;
+        bool optional; /* not worth storing unless it meets code */
+
+        /* Only for a pool's. */
+        bool restated;         /* the load is no news to a capture that has the function */
+        uint64_t author;       /* the serial of the capture that it comes from */
+        struct audience owner; /* that capture's */
+        struct parcel *parcel; /* a reference, for a load or a patch */
 };
 
 struct backlog {
         struct backlog_item *items; /* a heap */
         size_t n_items;
+        size_t n_parcels; /* of those; they are charged, and so need no limit */
         uint32_t n_added;
 };
 
 void backlog_deinit(struct backlog *backlog);
 
-/* Fails with -ENOBUFS or -ENOMEM. */
+/* Takes the reference, even if it fails with -ENOBUFS or -ENOMEM. */
 int backlog_add(struct backlog *backlog, struct backlog_item item);
 
 /* TIME_NEVER if it is empty. */

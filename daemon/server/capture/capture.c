@@ -16,7 +16,7 @@
 void capture_free(struct capture *capture)
 {
         assert(TAILQ_EMPTY(&capture->streams) && !capture->lineage.inheritance &&
-               !capture->upkeep.task);
+               !capture->upkeep.task && !rangemap_next(&capture->sharing.views, 0));
         TAILQ_REMOVE(&capture->captures->all, capture, link);
         LIST_REMOVE(capture, pid_link);
         sd_event_source_disable_unref(capture->schedule.timer);
@@ -62,6 +62,7 @@ static int capture_new(struct captures *captures, struct process *process, uint6
 
         *capture = (struct capture){
                 .captures = captures,
+                .serial = ++captures->n_made,
                 .process = *process,
                 .era = captures->journals.timekeeper->era,
                 .journal = JOURNAL_INIT(&captures->journals),
@@ -251,27 +252,85 @@ void capture_advance(struct capture *capture, uint64_t time, enum clock_kind clo
                                                    capture->journal.dump_clock));
 }
 
-void capture_defer(struct capture *capture, const struct fact *fact, bool optional)
+void capture_defer_item(struct capture *capture, struct backlog_item item)
 {
+        const struct fact *fact = &item.fact;
         struct fact gap = fact->type == FACT_MOVE ? fact_gap_everywhere(fact->time, fact->time)
                           : fact->type == FACT_GAP
                                   ? *fact
                                   : fact_gap(fact->address, fact->size, fact->time, fact->time);
 
-        if (backlog_add(&capture->schedule.backlog, (struct backlog_item){ *fact, optional }) < 0 &&
-            !optional)
+        if (backlog_add(&capture->schedule.backlog, item) < 0 &&
+            (!item.optional || item.author != 0))
                 journal_keep_gap(&capture->journal, &gap);
         capture_schedule(capture, CAPTURE_DEFERRED_DELAY);
+}
+
+void capture_defer(struct capture *capture, const struct fact *fact, bool optional)
+{
+        capture_defer_item(capture, (struct backlog_item){ *fact, .optional = optional });
+}
+
+static bool has_function(const struct capture *capture, const struct backlog_item *load)
+{
+        const struct range *live =
+                rangemap_at(&capture->code.model.layers[LAYER_FUNCTIONS], load->fact.address);
+        CLEANUP(buffer_deinit) struct buffer storage = { 0 };
+        struct function function;
+
+        return live && live->start == load->fact.address &&
+               live->end - live->start == load->fact.size &&
+               code_read(&capture->code, live, &storage, &function) == 0 &&
+               parcel_has(load->parcel, &function);
+}
+
+/* What the capture's readers may not see must still end the names that it has overwritten. */
+static void store_pooled(struct capture *capture, const struct backlog_item *item)
+{
+        const struct parcel *parcel = parcel_for(item->parcel, audience_of(&capture->identity));
+        const struct fact *fact = &item->fact;
+        uint64_t end = fact->address + fact->size;
+        struct code *code = &capture->code;
+        bool withheld = item->parcel ? !parcel : item->optional;
+
+        if (item->parcel && fact->type == FACT_LOAD && (withheld || item->restated) &&
+            has_function(capture, item))
+                return;
+        if (withheld && !code->partial && !model_has_code(&code->model, fact->address, end) &&
+            !rangemap_first_in(&code->stale, fact->address, end))
+                return;
+
+        capture_advance(capture, fact->time, capture->identity.timeline);
+        if (withheld || fact->type == FACT_GAP) {
+                code_lose(code, fact);
+                return;
+        }
+
+        struct function function = parcel ? parcel->function : (struct function){ 0 };
+        /* These are addresses of the process that it comes from. */
+        if (function.address != fact->address)
+                function.links = (struct bytes){ 0 };
+        function.address = fact->address;
+
+        int r = code_store(code, fact, &function);
+        if (r < 0 && r != -ENOENT)
+                journal_count_loss(&capture->journal, r == -EDQUOT ? LOSS_CAP : LOSS_DISK, 1);
 }
 
 void capture_store_deferred(struct capture *capture, bool blind)
 {
         struct backlog_item item = backlog_take(&capture->schedule.backlog);
         const struct fact *fact = &item.fact;
+
+        if (item.author != 0) {
+                store_pooled(capture, &item);
+                parcel_unref(item.parcel);
+                return;
+        }
+
         bool meets_code =
                 fact->type == FACT_MOVE ||
                 model_has_code(&capture->code.model, fact->address, fact->address + fact->size);
-
         if (item.optional && !blind && !meets_code && !capture->code.partial)
                 return;
         /* An unmap of data must not delay a load that is reported late. */
@@ -293,7 +352,7 @@ static bool is_dirty(const struct capture *capture)
         return journal_is_dirty(&capture->journal);
 }
 
-static bool has_unread(const struct capture *capture)
+bool capture_has_unread(const struct capture *capture)
 {
         const struct stream *stream;
 
@@ -305,7 +364,7 @@ static bool has_unread(const struct capture *capture)
 
 bool capture_has_work(const struct capture *capture)
 {
-        return capture_has_ended(capture) || is_dirty(capture) || has_unread(capture) ||
+        return capture_has_ended(capture) || is_dirty(capture) || capture_has_unread(capture) ||
                !code_is_masked(&capture->code);
 }
 
@@ -324,6 +383,7 @@ bool capture_catch_up(struct capture *capture, uint64_t time)
 {
         /* An observer itself waits for the process's last records, before it sends its own. */
         bool ending = capture_has_ended(capture) && capture->end.noticed <= time &&
+                      !capture->sharing.awaited &&
                       !(capture->end.recorded && capture_is_observed(capture));
 
         /* Profilers cannot read the dump in the middle of a roll. */
@@ -334,7 +394,7 @@ bool capture_catch_up(struct capture *capture, uint64_t time)
         if (capture->schedule.caught_up >= time && !ending)
                 return true;
 
-        bool behind = capture->lineage.inheritance || has_unread(capture) ||
+        bool behind = capture->lineage.inheritance || capture_has_unread(capture) ||
                       (capture->journal.error == 0 && (ending || is_dirty(capture)));
         if (behind)
                 capture_schedule(capture, 0);

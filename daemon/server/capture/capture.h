@@ -26,6 +26,8 @@ struct captures {
         void (*take_turn)(struct capture *capture, void *userdata);
         void *userdata;
 
+        struct rangemap pools; /* see pool.h */
+        uint64_t n_made;
         TAILQ_HEAD(, capture) all;
         LIST_HEAD(, capture) by_pid[CAPTURES_PID_BUCKETS];
 };
@@ -45,6 +47,26 @@ struct lineage {
         bool large;                      /* too much to copy for a young process */
         bool inherited;                  /* the copy is over */
         struct inheritance *inheritance; /* while the parent's code is being copied */
+};
+
+#define SHARING_UNMAPS 16
+
+/* See pool.h and views.h. Times are on the timeline. */
+struct sharing {
+        struct rangemap views;    /* that are open, as its values */
+        LIST_HEAD(, view) closed; /* those that may yet get facts from before their end */
+        size_t n_active;          /* of both, how many are in pools that are active */
+        bool unrecorded;          /* the sidecar lacks a change to those */
+        bool awaited;             /* all its own is stored, and it ends when its pools allow */
+
+        struct range unmaps[SHARING_UNMAPS]; /* the latest, in a ring */
+        size_t n_unmaps;
+        uint64_t earlier_unmaps; /* all others were over by then */
+
+        bool listed;       /* this daemon has had a listing of the process's memory */
+        uint64_t verified; /* when the views were last known to be right */
+        uint64_t wanted;   /* if that is earlier, another listing is due */
+        struct survey *survey;
 };
 
 /* See upkeep.h. Times are CLOCK_MONOTONIC, and sizes those of both files. */
@@ -71,6 +93,7 @@ struct capture {
         TAILQ_ENTRY(capture) link;
         LIST_ENTRY(capture) pid_link;
         struct charge charge;
+        uint64_t serial; /* counts the daemon's captures from 1 */
 
         struct identity identity;
         struct process process;
@@ -92,6 +115,7 @@ struct capture {
         struct code code;
         struct regions regions;
         struct lineage lineage;
+        struct sharing sharing;
         struct schedule schedule;
         struct upkeep upkeep;
         TAILQ_HEAD(, stream) streams;
@@ -103,8 +127,8 @@ int capture_create(struct captures *captures, struct process *process, bool priv
 int capture_resume(struct captures *captures, struct process *process,
                    const struct history *history, struct capture **ret_capture);
 
-/* Leaves the files as they are, for a later daemon. It must have no streams, inheritance or task
- * left. */
+/* Leaves the files as they are, for a later daemon. It must have no streams, inheritance, views
+ * or task left. */
 void capture_free(struct capture *capture);
 
 /* The captures of one pid, newest first. At most one has not ended. */
@@ -170,8 +194,14 @@ void capture_advance(struct capture *capture, uint64_t time, enum clock_kind clo
 /* For a fact that has its place among records that may be unread. See struct backlog_item. */
 void capture_defer(struct capture *capture, const struct fact *fact, bool optional);
 
+/* The same for any item, whose reference it takes. */
+void capture_defer_item(struct capture *capture, struct backlog_item item);
+
 /* Stores the first of those. `blind`: earlier records may still be unread. */
 void capture_store_deferred(struct capture *capture, bool blind);
+
+/* Whether any record or deferred fact waits. */
+bool capture_has_unread(const struct capture *capture);
 
 /* Whether a turn has anything to do. */
 bool capture_has_work(const struct capture *capture);

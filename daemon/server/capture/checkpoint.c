@@ -2,6 +2,7 @@
 #include "server/capture/checkpoint.h"
 
 #include "server/capture/task.h"
+#include "server/capture/views.h"
 #include "store/condense.h"
 
 /* A load that is backdated by less is still later than the checkpoint of an idle capture. */
@@ -110,10 +111,12 @@ static int advance(struct task *task, int error)
         if (r != 0)
                 return r;
 
-        /* Readers that begin here see no earlier cursor, and no earlier table of gaps. */
+        /* Readers that begin here see no earlier cursor, table of gaps or list of views. */
         TAILQ_FOREACH(stream, &capture->streams, link)
                 stream->dirty = true;
         capture->journal.table.outdated = true;
+        capture->sharing.unrecorded |= capture->sharing.n_active > 0;
+        views_record(capture);
         r = capture_commit(capture);
         if (r < 0)
                 return r;

@@ -178,30 +178,40 @@ static void add_load(struct code *code, const struct fact *fact, const struct fu
         code->stored.locator = writer_add_repeat(writer, function, load, fact->detail);
 }
 
+int code_read(const struct code *code, const struct range *live, struct buffer *storage,
+              struct function *ret_function)
+{
+        const struct burst *burst = bursts_find(&code->bursts, live);
+        struct sidecar_load load;
+
+        int r = writer_read_function(&code->journal->writer, stored_unpack(live->value).locator,
+                                     storage, ret_function, &load);
+        if (r != 0)
+                return r;
+        if (ret_function->code.size != live->end - live->start)
+                return -EBADMSG;
+        ret_function->address = live->start;
+        if (burst)
+                burst_apply(burst, storage, (size_t)(ret_function->code.data - storage->data));
+        return 0;
+}
+
 /* Adds a function that is in the files to the dump again, as its burst and `fact` leave it. */
 static int restate(struct code *code, const struct range *live, const struct fact *fact,
                    const struct function *patch)
 {
-        const struct burst *burst = bursts_find(&code->bursts, live);
         CLEANUP(buffer_deinit) struct buffer storage = { 0 };
-        uint64_t size = live->end - live->start;
-        struct sidecar_load load;
         struct function function;
 
         /* Before the work of reading it back. */
-        int r = quota_admit(&code->journal->quota, size + FUNCTION_OVERHEAD)
-                        ?: writer_read_function(&code->journal->writer,
-                                                stored_unpack(live->value).locator, &storage,
-                                                &function, &load);
+        int r = quota_admit(&code->journal->quota, live->end - live->start + FUNCTION_OVERHEAD)
+                        ?: code_read(code, live, &storage, &function);
         if (r != 0)
                 return r;
-        if (function.code.size != size)
-                return -EBADMSG;
 
         size_t start = (size_t)(function.code.data - storage.data);
-        function.address = fact->type == FACT_MOVE ? fact->target : live->start;
-        if (burst)
-                burst_apply(burst, &storage, start);
+        if (fact->type == FACT_MOVE)
+                function.address = fact->target;
         if (fact->type == FACT_PATCH && patch)
                 buffer_set(&storage, start + fact->address - live->start, patch->code.data,
                            fact->size);

@@ -56,6 +56,10 @@ int code_inherit(struct code *code, enum sidecar_type type, uint64_t time,
 /* The same for code that has ended, and that the dump is not to name any more. */
 int code_inherit_past(struct code *code, uint64_t time, const struct function *function);
 
+/* A function of the model, with its patches so far. `storage` must be empty. */
+int code_read(const struct code *code, const struct range *live, struct buffer *storage,
+              struct function *ret_function);
+
 /* Stores the gap that a fact leaves if it is lost. That of a gap is itself. */
 void code_lose(struct code *code, const struct fact *fact);
 

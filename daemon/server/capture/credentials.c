@@ -5,6 +5,10 @@
 #include "server/capture/inherit.h"
 #include "server/capture/marker.h"
 #include "server/capture/stream.h"
+#include "server/capture/views.h"
+
+/* Lists order captures by the wall clock, which each of them reads with an error of its own. */
+#define LEAST_LIFE (250 * NS_PER_US)
 
 /* What is unread may be from after the change, so the successor begins before all of it. */
 static uint64_t change_time(struct capture *capture)
@@ -12,6 +16,11 @@ static uint64_t change_time(struct capture *capture)
         uint64_t time = capture_now(capture), now = now_ns(CLOCK_MONOTONIC);
         struct stream *stream;
 
+        /* A worker may have run its siblings' code since, without a record of its own. */
+        if (capture->sharing.n_active > 0)
+                time = min_u64(time, capture->identity.begin +
+                                             timekeeper_duration(capture_timekeeper(capture), LEAST_LIFE,
+                                                                 capture->identity.timeline));
         TAILQ_FOREACH(stream, &capture->streams, link) {
                 if (!stream_has_memfd(stream))
                         continue;
@@ -38,6 +47,7 @@ static int create_successor(struct capture *capture, struct process *process, bo
         if (capture_has_dump(capture) || capture_has_parent(capture))
                 inherit_refer(successor, capture->identity.id, time - 1);
         regions_copy(&successor->regions, &capture->regions);
+        views_inherit(successor, capture, false);
         capture_hold(successor);
 
         if (capture_has_dump(capture)) {
@@ -77,7 +87,7 @@ static void hand_over(struct capture *capture, struct process *process, bool pri
                 struct backlog_item item = backlog_take(&capture->schedule.backlog);
 
                 item.fact.time = max_u64(item.fact.time, time);
-                capture_defer(successor, &item.fact, item.optional);
+                capture_defer_item(successor, item);
         }
         capture_commit(successor);
 }

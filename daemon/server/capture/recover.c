@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "server/capture/inherit.h"
 #include "server/capture/stream.h"
+#include "server/capture/views.h"
 #include "store/roll.h"
 #include "store/statedir.h"
 
@@ -60,6 +61,16 @@ static int restore(struct capture *capture, const struct history *history)
         TAILQ_FOREACH(stream, &capture->streams, link)
                 stream->latest = history_last_commit(history);
         return r;
+}
+
+static struct bytes find_views(const struct history *history)
+{
+        struct bytes entries = history->files.entries, views = { 0 };
+
+        for (struct sidecar_entry entry; sidecar_take_entry(&entries, &entry);)
+                if (entry.type == SIDECAR_VIEWS)
+                        views = entry.body;
+        return views;
 }
 
 /* It gets the recorded credentials, so that a change while no daemon watched is noticed. */
@@ -120,6 +131,7 @@ static int take_up(struct captures *captures, const struct history *history)
         } else {
                 capture_hold(capture);
         }
+        views_restore(capture, find_views(history), history_last_commit(history));
         return 0;
 }
 

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "server/capture/pool.h"
+
 /* So many streams with neither a connection nor a source are remembered, in case they come back. */
 #define IDLE_STREAMS_MAX 64
 
@@ -173,6 +175,18 @@ void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t cou
         stream->discard_error = error;
 }
 
+void stream_lose(struct stream *stream, const struct fact *fact)
+{
+        pools_publish_loss(stream->capture, fact);
+        code_lose(&stream->capture->code, fact);
+}
+
+void stream_defer_loss(struct stream *stream, const struct fact *fact)
+{
+        pools_publish_loss(stream->capture, fact);
+        capture_defer(stream->capture, fact, false);
+}
+
 void stream_lose_track(struct stream *stream, uint64_t until)
 {
         /* A lost record may have followed any that another stream has stored since. */
@@ -183,7 +197,7 @@ void stream_lose_track(struct stream *stream, uint64_t until)
         uint64_t time = until > 0 ? min_u64(stream->latest + 1, until) : stream->latest + 1;
         struct fact gap = fact_gap_everywhere(time, max_u64(time, until));
 
-        capture_defer(stream->capture, &gap, false);
+        stream_defer_loss(stream, &gap);
 }
 
 bool streams_have_client(const struct capture *capture)

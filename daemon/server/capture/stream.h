@@ -32,6 +32,12 @@ void stream_move(struct stream *stream, struct capture *successor);
 /* Counts records as lost, and has the client told. An observer's are no loss of the process's. */
 void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t count, int error);
 
+/* Leaves the gap of a lost record or a gap, in the capture and in its pools. */
+void stream_lose(struct stream *stream, const struct fact *fact);
+
+/* The same for a gap or a move whose place is among records that may be unread. */
+void stream_defer_loss(struct stream *stream, const struct fact *fact);
+
 /* Records of which nothing is known were lost after its latest one, and by `until` if not 0. */
 void stream_lose_track(struct stream *stream, uint64_t until);
 

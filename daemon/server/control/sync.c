@@ -3,6 +3,8 @@
 
 #include "base/now.h"
 #include "server/capture/marker.h"
+#include "server/capture/pool.h"
+#include "server/capture/survey.h"
 
 #define TIMEOUT (2 * NS_PER_S)
 #define POLL_US 1000
@@ -25,6 +27,14 @@ static bool is_awaited(const struct sync *sync, const struct capture *capture)
                                   &sync->asker->credentials, &capture->identity);
 }
 
+static bool catch_up(struct capture *capture, uint64_t time)
+{
+        bool shared = !survey_is_owed(capture, time) && pools_catch_up(capture, time);
+        bool lingers = capture->sharing.awaited && capture->end.noticed <= time;
+
+        return capture_catch_up(capture, time) && shared && !lingers;
+}
+
 static bool is_reached(struct sync *sync)
 {
         struct captures *captures = sync->captures;
@@ -39,7 +49,7 @@ static bool is_reached(struct sync *sync)
                 sync->horizon = now_ns(CLOCK_MONOTONIC);
         }
         TAILQ_FOREACH(capture, &captures->all, link)
-                if (!capture_catch_up(capture, sync->horizon) && is_awaited(sync, capture))
+                if (!catch_up(capture, sync->horizon) && is_awaited(sync, capture))
                         reached = false;
         return reached;
 }

@@ -3,6 +3,8 @@
 
 #include "server/capture/credentials.h"
 #include "server/capture/inherit.h"
+#include "server/capture/survey.h"
+#include "server/capture/views.h"
 
 struct applicant {
         struct captures *captures;
@@ -164,6 +166,21 @@ int admit_give_dump(struct capture *capture, const struct wire_hello *hello, uin
         return 0;
 }
 
+/* For a fork that BPF did not see. */
+static void refer_to_parent(const struct applicant *applicant, struct capture *capture)
+{
+        const struct wire_hello *hello = applicant->hello;
+        struct capture *parent = capture_find_by_id(applicant->captures, hello->parent);
+
+        inherit_refer(capture, hello->parent,
+                      client_time(applicant, hello->fork_time, hello->fork_clock,
+                                  capture->identity.timeline));
+        if (parent && !applicant->captures->tracker) {
+                views_inherit(capture, parent, false);
+                survey_request(parent);
+        }
+}
+
 static int admit_new_stream(struct applicant *applicant, struct admission *ret_admission)
 {
         const struct wire_hello *hello = applicant->hello;
@@ -185,9 +202,8 @@ static int admit_new_stream(struct applicant *applicant, struct admission *ret_a
 
         if (descends && !capture_has_parent(capture) && !capture_has_dump(capture) &&
             capture->identity.timeline == parent.timeline)
-                inherit_refer(capture, hello->parent,
-                              client_time(applicant, hello->fork_time, hello->fork_clock,
-                                          parent.timeline));
+                refer_to_parent(applicant, capture);
+        survey_request(capture);
 
         r = admit_give_dump(capture, hello, applicant->time);
         if (r < 0)

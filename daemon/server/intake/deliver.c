@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "server/capture/pool.h"
 #include "store/ehframe.h"
 
 static int store_timers(struct capture *capture, const struct record *record, uint64_t time)
@@ -48,6 +49,11 @@ static int store_code(struct stream *stream, const struct record *record, uint64
         stream->latest = max_u64(stream->latest, time);
 
         int r = code_store(&capture->code, &fact, &function);
+        pools_publish(capture, &fact, &function);
+        /* The function may be a sibling's that has yet to arrive. Readers will find it. */
+        if (r == -ENOENT && capture->sharing.n_active > 0 &&
+            rangemap_at(&capture->sharing.views, fact.address))
+                return 0;
         if (r == -ENOENT)
                 capture_warn(capture, "pid %d %s 0x%" PRIx64 ", where no one function is loaded",
                              capture->process.pid, fact.type == FACT_MOVE ? "moved" : "patched",
@@ -64,7 +70,7 @@ void deliver_invalid(struct stream *stream, const struct record *record, int err
                 time = stream->latest + 1;
 
         struct fact fact = record_fact(record, time);
-        code_lose(&stream->capture->code, &fact);
+        stream_lose(stream, &fact);
         stream_discard(stream, LOSS_INVALID, 1, error);
 }
 

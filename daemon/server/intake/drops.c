@@ -36,7 +36,7 @@ static void read_entry(struct stream *stream, const struct wire_drop *entry)
         struct fact fact = entry->type == WIRE_DROP_MOVE
                                    ? (struct fact){ first, start, .target = end, .type = FACT_MOVE }
                                    : fact_gap(start, excess_u64(end, start), first, last);
-        capture_defer(stream->capture, &fact, false);
+        stream_defer_loss(stream, &fact);
 }
 
 static void read_list(struct drops *drops, struct stream *stream, const struct wire_ring *shared)
@@ -74,7 +74,7 @@ void drops_read(struct drops *drops, struct stream *stream, const struct wire_ri
                         refused || unread >= SOURCE_BLOCKED ? since : max_u64(since, unread),
                         capture_now(stream->capture));
 
-                capture_defer(stream->capture, &gap, false);
+                stream_defer_loss(stream, &gap);
         }
         if (noted != drops->noted) {
                 read_list(drops, stream, shared);

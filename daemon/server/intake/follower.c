@@ -285,7 +285,7 @@ static void store_gap(struct stream *stream, struct fact gap)
         /* Damage before a record that we had is part of a buffer that was written twice. */
         if (dated || !stream_date(stream, &gap.until, clock) || gap.until > stream->latest) {
                 gap.time = gap.until = dated ? gap.time : stream->latest + 1;
-                code_lose(&stream->capture->code, &gap);
+                stream_lose(stream, &gap);
         }
         journal_suspect_loss(&stream->capture->journal);
 }

@@ -50,7 +50,7 @@ static void lose_unfinished(struct stream *stream, struct bytes start)
                                                                 : 0;
         struct fact gap = fact_gap(head.header.address, size ?: 1, time, time);
 
-        capture_defer(stream->capture, &gap, false);
+        stream_defer_loss(stream, &gap);
 }
 
 static int store(struct client *client, uint64_t sequence, struct bytes record)
@@ -67,7 +67,7 @@ static int store(struct client *client, uint64_t sequence, struct bytes record)
                 struct fact gap = fact_gap_everywhere(min_u64(stream->latest + 1, until), until);
 
                 if (!stream->observer)
-                        code_lose(&stream->capture->code, &gap);
+                        stream_lose(stream, &gap);
                 stream_discard(stream, LOSS_INTERRUPTED, min_u64(sequence - expected, UINT32_MAX),
                                -EPIPE);
         }

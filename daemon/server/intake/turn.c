@@ -5,7 +5,10 @@
 #include "server/capture/credentials.h"
 #include "server/capture/inherit.h"
 #include "server/capture/marker.h"
+#include "server/capture/pool.h"
+#include "server/capture/survey.h"
 #include "server/capture/upkeep.h"
+#include "server/capture/views.h"
 #include "server/intake/clients.h"
 
 /* A turn takes up no further record after reading so many bytes, or after this long. */
@@ -41,7 +44,7 @@ static void begin_round(struct capture *capture, struct clients *clients)
         /* In this order, no record from after a change of credentials gets into the old capture. */
         TAILQ_FOREACH(stream, &capture->streams, link)
                 has_records |= stream->source && stream->source->ops->begin(stream, now);
-        if (has_records)
+        if (has_records || (capture->sharing.n_active > 0 && schedule->backlog.n_items > 0))
                 credentials_check(capture);
 }
 
@@ -140,6 +143,8 @@ static void finish(struct capture *capture)
                 return;
         }
         capture_finish(capture);
+        survey_cancel(capture);
+        pools_leave(capture);
         capture_free(capture);
 }
 
@@ -147,6 +152,7 @@ void turn_take(struct capture *capture, void *userdata)
 {
         struct schedule *schedule = &capture->schedule;
 
+        survey_tend(capture);
         if (!capture->lineage.inheritance) {
                 upkeep_tend(capture);
                 if (capture->journal.quota.turn_bytes == 0)
@@ -162,6 +168,7 @@ void turn_take(struct capture *capture, void *userdata)
 
         uint64_t now = now_ns(CLOCK_MONOTONIC);
         int r = merge(capture, now);
+        views_record(capture);
         capture_commit(capture);
         if (!capture->end.recorded)
                 inherit_review(capture);
@@ -170,10 +177,13 @@ void turn_take(struct capture *capture, void *userdata)
         else
                 upkeep_tend(capture);
 
-        enum progress progress = r <= 0 ? PROGRESS_PARTIAL
-                                 : capture_is_ending(capture) && !capture->upkeep.task
-                                         ? PROGRESS_LAST
-                                         : PROGRESS_ROUND;
+        /* It may have run code whose record a sibling still has. Its pools then give it a turn. */
+        bool drained = r > 0 && capture_is_ending(capture) && !capture->upkeep.task;
+        capture->sharing.awaited = drained && !pools_catch_up(capture, capture->end.noticed);
+
+        enum progress progress = r <= 0                                 ? PROGRESS_PARTIAL
+                                 : drained && !capture->sharing.awaited ? PROGRESS_LAST
+                                                                        : PROGRESS_ROUND;
         capture_schedule(capture, rest(capture, now, progress));
         if (progress != PROGRESS_PARTIAL) {
                 schedule->caught_up = max_u64(schedule->caught_up, schedule->round);
@@ -182,7 +192,7 @@ void turn_take(struct capture *capture, void *userdata)
 
         if (progress == PROGRESS_LAST)
                 finish(capture);
-        else if (r == 0 || (r > 0 && capture_has_ended(capture)))
+        else if (r == 0 || (r > 0 && capture_has_ended(capture) && !capture->sharing.awaited))
                 capture_schedule(capture, 0);
         else if (schedule->backlog.n_items > 0)
                 capture_schedule(capture, CAPTURE_DEFERRED_DELAY);
@@ -207,6 +217,8 @@ void turn_tick(struct capture *capture)
         if (!capture->lineage.inheritance)
                 upkeep_tend(capture);
         quota_review(&capture->journal.quota);
+        if (was_stopped && !quota_is_stopped(&capture->journal.quota))
+                views_refill(capture);
         if (capture_has_work(capture) || was_stopped != quota_is_stopped(&capture->journal.quota))
                 capture_schedule(capture, 0);
 }

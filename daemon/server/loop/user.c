@@ -47,6 +47,23 @@ int charge_init(struct charge *charge, struct users *users, uid_t uid, enum reso
         return 0;
 }
 
+int charge_grow(struct charge *charge, uint64_t amount, uint64_t limit)
+{
+        uint64_t *held = &charge->user->held[charge->resource];
+
+        if (*held + amount > limit)
+                return -EDQUOT;
+        *held += amount;
+        charge->amount += amount;
+        return 0;
+}
+
+void charge_shrink(struct charge *charge, uint64_t amount)
+{
+        charge->user->held[charge->resource] -= amount;
+        charge->amount -= amount;
+}
+
 uint64_t user_held(const struct users *users, uid_t uid, enum resource resource)
 {
         struct user **found = tfind(&(struct user){ .uid = uid }, &users->tree, compare_users);

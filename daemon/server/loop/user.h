@@ -14,6 +14,8 @@ enum resource {
         RESOURCE_INHERITANCES,
         RESOURCE_TASKS,
         RESOURCE_HOLDS,
+        RESOURCE_SHARED_BYTES,
+        RESOURCE_SURVEYS,
         RESOURCE_COUNT,
 };
 
@@ -33,6 +35,10 @@ struct charge {
 int charge_init(struct charge *charge, struct users *users, uid_t uid, enum resource resource,
                 uint64_t amount, uint64_t limit);
 void charge_deinit(struct charge *charge);
+
+/* For one that holds something. The first fails as charge_init() does. */
+int charge_grow(struct charge *charge, uint64_t amount, uint64_t limit);
+void charge_shrink(struct charge *charge, uint64_t amount);
 
 uint64_t user_held(const struct users *users, uid_t uid, enum resource resource);
 

@@ -116,6 +116,14 @@ static void take_hint(struct images *images, struct image *image, const struct t
                 observer->unmapped(observer->userdata, image->entry.pid, &unmap);
 }
 
+/* Then only a child's own snapshot can tell which memory it shares with its parent. */
+static bool may_have_unlisted_memory(struct images *images, pid_t pid)
+{
+        const struct image *image = image_find(images, pid);
+
+        return image && (image->changed != 0 || image->entry.wanted != 0 || image->entry.job);
+}
+
 void images_take_event(struct images *images, const struct tracker_event *event)
 {
         struct image *image = image_for_event(images, event);
@@ -129,7 +137,8 @@ void images_take_event(struct images *images, const struct tracker_event *event)
                 image_end(images, image, event->type == TRACKER_EXECUTED, event->time);
                 return;
         case TRACKER_FORKED:
-                image->entry.rest_until = event->time + FORK_REST;
+                if (!may_have_unlisted_memory(images, (pid_t)event->parent))
+                        image->entry.rest_until = event->time + FORK_REST;
                 images->observer.forked(images->observer.userdata, (pid_t)event->parent,
                                         (pid_t)event->pid, event->time);
                 break;

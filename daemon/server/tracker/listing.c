@@ -26,6 +26,7 @@ static int add_mapping(struct map_listing *listing, const struct tracker_mapping
                 .start = record->start,
                 .end = record->end,
                 .backing = record->backing,
+                .object = record->object,
                 .kind = region_kinds[record->jit_memory],
         };
 
@@ -39,6 +40,7 @@ static int add_mapping(struct map_listing *listing, const struct tracker_mapping
         if (mapping.start >= mapping.end)
                 return 0;
 
+        mapping.offset = record->offset + (mapping.start - record->start);
         return ARRAY_APPEND(listing->mappings, listing->n_mappings, mapping);
 }
 

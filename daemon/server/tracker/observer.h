@@ -13,6 +13,8 @@ struct mapping {
         uint64_t start;
         uint64_t end;
         uint64_t backing;      /* the same while these addresses map the same object; 0: no file */
+        uint64_t object;       /* the same in all processes that share this memory; else 0 */
+        uint64_t offset;       /* of `start` in that */
         enum region_kind kind; /* REGION_NONE unless it is executable JIT memory now */
 };
 

@@ -1,0 +1,640 @@
+/* SPDX-License-Identifier: MIT */
+#include "server/capture/pool.h"
+
+#include "base/now.h"
+#include "server/capture/catalog.h"
+#include "server/capture/inherit.h"
+
+#define ROUND_INTERVAL (20 * NS_PER_MS)
+#define POLL_INTERVAL NS_PER_MS
+#define TURN_TIME (5 * NS_PER_MS)
+
+/* What a slower member has reported is passed on late, and readers put it in its place. */
+#define PATIENCE NS_PER_S
+
+/* The author of what is no news, and so goes to any capture. */
+#define NO_AUTHOR UINT64_MAX
+
+struct pool {
+        struct captures *captures;
+        uint64_t key;
+        enum clock_kind timeline;
+        LIST_HEAD(, view) views;
+
+        sd_event_source *timer; /* NULL while it is dormant */
+        bool mixed;             /* it has had several audiences, so no capture may have it all */
+        bool learns;            /* some view needs the catalog to be whole */
+        struct catalog catalog;
+        struct backlog pending;
+        struct fact overflow; /* a gap for what found no room there, unless its size is 0 */
+
+        /* CLOCK_MONOTONIC. */
+        uint64_t round;   /* when the one under way began, or 0 */
+        uint64_t settled; /* all that was reported by then is passed on */
+        uint64_t wanted;  /* by someone who waits for that */
+        uint64_t horizon; /* the round's beginning, on the timeline */
+        bool passing;     /* its wait is over */
+};
+
+bool pool_is_active(const struct pool *pool)
+{
+        return pool->timer;
+}
+
+static void schedule(struct pool *pool, uint64_t delay)
+{
+        uint64_t time = delay == 0 ? 0 : (now_ns(CLOCK_MONOTONIC) + delay) / NS_PER_US, planned;
+
+        if (!pool->timer ||
+            (sd_event_source_get_enabled(pool->timer, NULL) > 0 &&
+             sd_event_source_get_time(pool->timer, &planned) >= 0 && planned <= time))
+                return;
+        sd_event_source_set_time(pool->timer, time);
+        sd_event_source_set_enabled(pool->timer, SD_EVENT_ONESHOT);
+}
+
+static void note_change(struct view *view)
+{
+        view->capture->sharing.unrecorded = true;
+        capture_schedule(view->capture, CAPTURE_DEFERRED_DELAY);
+}
+
+static uint64_t size_of(const struct view *view)
+{
+        return view->end - view->start;
+}
+
+/* It keeps its place in a backlog. */
+static void make_gap(struct fact *fact)
+{
+        if (fact->type == FACT_GAP)
+                return;
+        fact->type = FACT_GAP;
+        fact->until = fact->time;
+}
+
+/* Takes a fact from `size` addresses at `from` to those at `to`. False if it lies elsewhere. */
+static bool translate(struct fact *fact, uint64_t from, uint64_t size, uint64_t to)
+{
+        uint64_t start = max_u64(fact->address, from);
+        uint64_t end = min_u64(sum_u64(fact->address, fact->size), from + size);
+
+        if (start >= end)
+                return false;
+        if (end - start != fact->size)
+                make_gap(fact);
+        fact->address = start - from + to;
+        fact->size = end - start;
+        return true;
+}
+
+/* Gives the item a reference to the parcel if its fact needs one, or else makes a gap of it. */
+static void attach(struct backlog_item *item, struct parcel *parcel)
+{
+        struct fact *fact = &item->fact;
+        bool has_bytes = fact->type == FACT_LOAD || fact->type == FACT_PATCH;
+
+        item->parcel = has_bytes && parcel ? parcel_ref(parcel) : NULL;
+        if (has_bytes && !item->parcel)
+                make_gap(fact);
+}
+
+/* A worker may never call the library. The dump also has its inherited code brought to its model.
+ */
+static int give_dump(struct capture *capture, enum clock_kind clock, uint64_t time)
+{
+        struct timekeeper *keeper = capture_timekeeper(capture);
+
+        clock = clock ?: keeper->dump_clock;
+        int r = journal_create_dump(&capture->journal, &capture->identity, clock);
+        if (r == 0)
+                inherit_start(capture,
+                              timekeeper_convert(keeper, time, capture->identity.timeline, clock));
+        return r;
+}
+
+/* The item keeps its reference. */
+static void deliver(struct view *view, struct backlog_item item)
+{
+        struct capture *capture = view->capture;
+        struct audience audience = audience_of(&capture->identity);
+        struct parcel *parcel = parcel_for(item.parcel, audience) ?: item.parcel;
+        struct fact *fact = &item.fact;
+
+        if (!translate(fact, view->offset, size_of(view), view->start))
+                return;
+        fact->time = max_u64(fact->time, view->since);
+        if (fact->time >= view->doubted || capture->end.recorded ||
+            (capture_has_ended(capture) && fact->time >= capture->end.time))
+                return;
+
+        item.optional = !audience_may_pass(parcel ? parcel->owner : item.owner, audience);
+        if (!capture_has_dump(capture)) {
+                if (item.optional && !capture_has_parent(capture))
+                        return;
+                if (give_dump(capture, parcel ? parcel->dump_clock : CLOCK_KIND_NONE, fact->time) <
+                    0)
+                        parcel = NULL;
+        }
+        attach(&item, parcel);
+        capture->schedule.caught_up =
+                min_u64(capture->schedule.caught_up,
+                        timekeeper_convert(capture_timekeeper(capture), fact->time,
+                                           capture->identity.timeline, CLOCK_KIND_MONOTONIC));
+        capture_defer_item(capture, item);
+}
+
+/* All from before a view's beginning gets that one date, so what was outdated by then stays away.
+ */
+static void pass_on(struct pool *pool, struct backlog_item item)
+{
+        uint64_t outdated = catalog_apply(&pool->catalog, &item.fact, item.parcel);
+        struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link)
+                if (view->capture->serial != item.author &&
+                    (item.fact.type == FACT_GAP || outdated > view->since))
+                        deliver(view, item);
+        parcel_unref(item.parcel);
+}
+
+/* What happened before this time cannot have overwritten any name that the view has. */
+static uint64_t names_since(const struct view *view)
+{
+        const struct capture *capture = view->capture;
+
+        return capture_has_parent(capture) && view->since <= capture->identity.begin + 1
+                       ? capture->lineage.parent.time + 1
+                       : view->since;
+}
+
+/* Without a parcel, it is the end of the names there. */
+static void restate(struct view *view, struct fact fact, struct parcel *parcel)
+{
+        if (fact.time >= names_since(view) ||
+            parcel_for(parcel, audience_of(&view->capture->identity)))
+                deliver(view, (struct backlog_item){ fact, .restated = true, .author = NO_AUTHOR,
+                                                     .owner = AUDIENCE_NONE, .parcel = parcel });
+}
+
+static void fill(struct view *view)
+{
+        const struct rangemap *entries = &view->pool->catalog.entries;
+        uint64_t start = view->offset, end = start + size_of(view);
+
+        for (const struct range *it; (it = rangemap_first_in(entries, start, end)); start = it->end)
+                restate(view,
+                        (struct fact){ it->time, it->start, .size = it->end - it->start,
+                                       .type = FACT_LOAD },
+                        catalog_parcel(it));
+        view->filled = true;
+        note_change(view);
+}
+
+static struct parcel *pack(const struct capture *capture, const struct function *function)
+{
+        return parcel_new(capture->captures->loop, audience_of(&capture->identity),
+                          capture->journal.dump_clock, function);
+}
+
+static struct parcel *pack_live(const struct capture *capture, const struct range *live)
+{
+        CLEANUP(buffer_deinit) struct buffer storage = { 0 };
+        struct function function;
+
+        return code_read(&capture->code, live, &storage, &function) == 0 ? pack(capture, &function)
+                                                                         : NULL;
+}
+
+/* Adds the next function that the view's capture has there to the catalog. */
+static void learn_next(struct view *view)
+{
+        const struct capture *capture = view->capture;
+        const struct range *live = rangemap_first_in(&capture->code.model.layers[LAYER_FUNCTIONS],
+                                                     view->untold, view->end);
+        struct view *other;
+
+        view->untold = live ? live->end : view->end;
+        if (!live || live->start < view->start || live->end > view->end)
+                return;
+
+        /* Inherited code is dated at the fork, though it may be older than anything else. */
+        bool inherited = capture_has_parent(capture) && live->time == capture->identity.begin;
+        struct fact load = { inherited ? 1 : live->time, live->start - view->start + view->offset,
+                             .size = live->end - live->start, .type = FACT_LOAD };
+        CLEANUP(parcel_unrefp) struct parcel *parcel = pack_live(capture, live);
+        if (!parcel || !catalog_learn(&view->pool->catalog, &load, parcel) || view->known)
+                return;
+
+        LIST_FOREACH(other, &view->pool->views, pool_link)
+                if (other->capture != capture && other->filled && load.time >= other->complete)
+                        restate(other, load, parcel);
+}
+
+/* Returns false if the time is up. */
+static bool work(struct pool *pool, uint64_t deadline)
+{
+        struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link)
+                pool->learns |= !view->filled || !view->known;
+        LIST_FOREACH(view, &pool->views, pool_link) {
+                while (pool->learns && view->until == TIME_NEVER && view->untold < view->end) {
+                        if (now_ns(CLOCK_MONOTONIC) > deadline)
+                                return false;
+                        learn_next(view);
+                }
+                view->known = true;
+        }
+
+        if (pool->overflow.size > 0)
+                pass_on(pool, (struct backlog_item){ pool->overflow, .author = NO_AUTHOR,
+                                                     .owner = AUDIENCE_NONE });
+        pool->overflow.size = 0;
+        while (backlog_next_time(&pool->pending) <= pool->horizon) {
+                if (now_ns(CLOCK_MONOTONIC) > deadline)
+                        return false;
+                pass_on(pool, backlog_take(&pool->pending));
+        }
+
+        LIST_FOREACH(view, &pool->views, pool_link) {
+                if (!view->filled && now_ns(CLOCK_MONOTONIC) > deadline)
+                        return false;
+                if (!view->filled)
+                        fill(view);
+        }
+        return true;
+}
+
+static bool has_news(const struct pool *pool)
+{
+        const struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link)
+                if (!view->filled || !view->known)
+                        return true;
+        return pool->pending.n_items > 0 || pool->overflow.size > 0;
+}
+
+static bool are_members_ready(struct pool *pool)
+{
+        /* Without the tracker, nothing says when a mapping is replaced. */
+        bool verify = !pool->captures->tracker && has_news(pool), ready = true;
+        struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link) {
+                struct capture *capture = view->capture;
+                struct sharing *sharing = &capture->sharing;
+
+                if (verify)
+                        sharing->wanted = max_u64(sharing->wanted, pool->horizon);
+                if ((capture->schedule.caught_up >= pool->round || !capture_has_unread(capture)) &&
+                    (sharing->verified >= sharing->wanted || capture_has_ended(capture)))
+                        continue;
+                if (!sharing->survey)
+                        capture_schedule(capture, 0);
+                ready = false;
+        }
+        return ready;
+}
+
+static void make_dormant(struct pool *pool)
+{
+        struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link) {
+                view->capture->sharing.n_active--;
+                view->untold = view->start;
+                note_change(view);
+        }
+        pool->timer = sd_event_source_disable_unref(pool->timer);
+        pool->learns = false;
+        catalog_deinit(&pool->catalog);
+        backlog_deinit(&pool->pending);
+}
+
+static void view_free(struct view *view)
+{
+        struct sharing *sharing = &view->capture->sharing;
+
+        if (view->until == TIME_NEVER)
+                rangemap_remove(&sharing->views, view->start);
+        else
+                LIST_REMOVE(view, closed_link);
+        sharing->n_active -= pool_is_active(view->pool);
+        LIST_REMOVE(view, pool_link);
+        free(view);
+}
+
+static void free_if_empty(struct pool *pool)
+{
+        if (!LIST_EMPTY(&pool->views))
+                return;
+        make_dormant(pool);
+        rangemap_remove(&pool->captures->pools, pool->key);
+        free(pool);
+}
+
+static bool has_one_member(const struct pool *pool)
+{
+        const struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link)
+                if (view->capture != LIST_FIRST(&pool->views)->capture || view->until != TIME_NEVER)
+                        return false;
+        return true;
+}
+
+static void end_round(struct pool *pool)
+{
+        pool->settled = pool->round;
+        pool->round = 0;
+        pool->passing = false;
+        for (struct view *view = LIST_FIRST(&pool->views), *next; view; view = next) {
+                next = LIST_NEXT(view, pool_link);
+                if (capture_has_ended(view->capture))
+                        capture_schedule(view->capture, 0);
+                if (view->until <= pool->horizon)
+                        view_free(view);
+                else if (view->until != TIME_NEVER)
+                        schedule(pool, ROUND_INTERVAL);
+        }
+
+        if (has_news(pool) || pool->wanted > pool->settled)
+                schedule(pool, pool->wanted > pool->settled ? 0 : ROUND_INTERVAL);
+        else if (!pool->mixed && has_one_member(pool))
+                make_dormant(pool);
+        free_if_empty(pool);
+}
+
+static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
+{
+        struct pool *pool = userdata;
+        uint64_t now = now_ns(CLOCK_MONOTONIC);
+
+        if (pool->round == 0) {
+                pool->round = now;
+                pool->horizon = timekeeper_now(pool->captures->journals.timekeeper, pool->timeline);
+                /* For the forks and unmaps within the horizon. */
+                if (pool->captures->tracker)
+                        tracker_drain(pool->captures->tracker);
+        }
+        pool->passing = pool->passing || are_members_ready(pool) || now - pool->round > PATIENCE;
+        if (pool->passing && work(pool, now_ns(CLOCK_MONOTONIC) + TURN_TIME))
+                end_round(pool);
+        else
+                schedule(pool, pool->passing ? 0 : POLL_INTERVAL);
+        return 0;
+}
+
+static int activate(struct pool *pool)
+{
+        struct view *view;
+
+        int r = sd_event_add_time(pool->captures->loop->event, &pool->timer, CLOCK_MONOTONIC,
+                                  UINT64_MAX, POLL_INTERVAL / NS_PER_US / 2, on_timer, pool);
+        if (r < 0)
+                return r;
+        LIST_FOREACH(view, &pool->views, pool_link) {
+                view->capture->sharing.n_active++;
+                note_change(view);
+        }
+        return 0;
+}
+
+static struct pool *find_or_add(const struct capture *capture, uint64_t object)
+{
+        /* Times from either side of a suspend cannot be compared. */
+        const uint64_t parts[] = { object, capture->era, capture->identity.timeline };
+        uint64_t key = bytes_hash((struct bytes){ (const uint8_t *)parts, sizeof(parts) }) >> 1;
+        struct captures *captures = capture->captures;
+        const struct range *found = rangemap_at(&captures->pools, key);
+
+        if (found)
+                return (struct pool *)(uintptr_t)found->value;
+
+        CLEANUP(freep) struct pool *pool = malloc(sizeof(*pool));
+        if (!pool || rangemap_insert(&captures->pools,
+                                     &(struct range){ key, key + 1, .value = (uintptr_t)pool }) < 0)
+                return NULL;
+        *pool = (struct pool){ captures, key, .timeline = capture->identity.timeline };
+        return STEAL(pool);
+}
+
+struct view *pool_join(const struct view *model)
+{
+        struct capture *capture = model->capture;
+        CLEANUP(freep) struct view *view = malloc(sizeof(*view));
+        struct pool *pool = view ? find_or_add(capture, model->object) : NULL;
+
+        if (!pool)
+                return NULL;
+
+        const struct view *first = LIST_FIRST(&pool->views);
+        if ((first && first->capture != capture && !pool_is_active(pool) && activate(pool) < 0) ||
+            rangemap_insert(&capture->sharing.views,
+                            &(struct range){ model->start, model->end, .value = (uintptr_t)view }) <
+                    0) {
+                free_if_empty(pool);
+                return NULL;
+        }
+
+        *view = *model;
+        view->pool = pool;
+        view->doubted = view->until = TIME_NEVER;
+        LIST_INSERT_HEAD(&pool->views, view, pool_link);
+        if (!pool_is_active(pool)) {
+                /* The views of a capture that is taken up come before its fellows'. */
+                view->filled |= view->complete == 0;
+                view->known |= view->complete == 0;
+                return STEAL(view);
+        }
+
+        pool->mixed |= first && !audience_equal(audience_of(&first->capture->identity),
+                                                audience_of(&capture->identity));
+        capture->sharing.n_active++;
+        note_change(view);
+        /* A short-lived process may soon have nothing left to tell. */
+        if (!view->filled || !view->known)
+                schedule(pool, view->known ? ROUND_INTERVAL : 0);
+        return STEAL(view);
+}
+
+static void doubt_pending(const struct view *view)
+{
+        struct backlog *pending = &view->pool->pending;
+
+        for (size_t i = 0; view->doubted < view->until && i < pending->n_items; i++) {
+                struct backlog_item *item = &pending->items[i];
+
+                if (item->author == view->capture->serial && item->fact.time >= view->doubted &&
+                    item->fact.address - view->offset < size_of(view))
+                        make_gap(&item->fact);
+        }
+}
+
+void pool_close(struct view *view, uint64_t time, uint64_t until)
+{
+        struct sharing *sharing = &view->capture->sharing;
+        struct pool *pool = view->pool;
+
+        if (!pool_is_active(pool)) {
+                view_free(view);
+                free_if_empty(pool);
+                return;
+        }
+        rangemap_remove(&sharing->views, view->start);
+        LIST_INSERT_HEAD(&sharing->closed, view, closed_link);
+        view->doubted = time;
+        view->until = until;
+        doubt_pending(view);
+        note_change(view);
+        schedule(pool, ROUND_INTERVAL);
+}
+
+void pool_refill(struct view *view)
+{
+        if (!pool_is_active(view->pool))
+                return;
+        view->filled = false;
+        view->since = capture_now(view->capture);
+        schedule(view->pool, ROUND_INTERVAL);
+}
+
+/* The open views at these addresses, and then all closed ones. */
+static struct view *next_view(const struct capture *capture, const struct view *previous,
+                              uint64_t start, uint64_t end)
+{
+        if (previous && previous->until != TIME_NEVER)
+                return LIST_NEXT(previous, closed_link);
+
+        const struct range *open =
+                rangemap_first_in(&capture->sharing.views, previous ? previous->end : start, end);
+        return open ? (struct view *)(uintptr_t)open->value : LIST_FIRST(&capture->sharing.closed);
+}
+
+void pools_leave(struct capture *capture)
+{
+        for (struct view *view; (view = next_view(capture, NULL, 0, UINT64_MAX));) {
+                struct pool *pool = view->pool;
+
+                view_free(view);
+                schedule(pool, ROUND_INTERVAL);
+                free_if_empty(pool);
+        }
+        rangemap_deinit(&capture->sharing.views);
+}
+
+static void add_pending(struct pool *pool, struct backlog_item item)
+{
+        const struct fact *fact = &item.fact;
+        struct fact gap = fact_gap(fact->address, fact->size, fact->time,
+                                   fact->type == FACT_GAP ? fact->until : fact->time);
+        const struct fact *old = pool->overflow.size > 0 ? &pool->overflow : &gap;
+        uint64_t start = min_u64(old->address, gap.address);
+
+        schedule(pool, ROUND_INTERVAL);
+        if (backlog_add(&pool->pending, item) < 0)
+                pool->overflow = fact_gap(
+                        start, max_u64(old->address + old->size, gap.address + gap.size) - start,
+                        min_u64(old->time, gap.time), max_u64(old->until, gap.until));
+}
+
+/* A load or a patch without a function is a gap. An unload has the size 1. */
+static void publish(struct capture *capture, struct fact fact, const struct function *function)
+{
+        uint64_t last = fact.type == FACT_GAP ? max_u64(fact.time, fact.until) : fact.time;
+
+        for (struct view *view = NULL;
+             (view = next_view(capture, view, fact.address, sum_u64(fact.address, fact.size)));) {
+                struct backlog_item item = { fact, .author = capture->serial,
+                                             .owner = audience_of(&capture->identity) };
+
+                if (!pool_is_active(view->pool) || last < view->earliest ||
+                    fact.time >= view->until ||
+                    !translate(&item.fact, view->start, size_of(view), view->offset))
+                        continue;
+
+                CLEANUP(parcel_unrefp)
+                struct parcel *parcel = function ? pack(capture, function) : NULL;
+                if (function && !parcel)
+                        capture_warn(capture,
+                                     "code that pid %d shares is unknown to the other processes: "
+                                     "uid %u has reached max-user-buffered",
+                                     capture->process.pid, capture->identity.uid);
+                attach(&item, fact.time < view->doubted ? parcel : NULL);
+                add_pending(view->pool, item);
+        }
+}
+
+static uint64_t largest_move(const struct code *code, const struct fact *move)
+{
+        if (model_subject(&code->model, move))
+                return model_move_size(&code->model, move);
+        return code->partial ? FUNCTION_SIZE_MAX : code->largest ?: 1;
+}
+
+void pools_publish_loss(struct capture *capture, const struct fact *fact)
+{
+        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
+
+        if (capture->sharing.n_active == 0)
+                return;
+        publish(capture,
+                fact_gap(fact->address, has_range ? fact->size : 1, fact->time,
+                         fact->type == FACT_GAP ? fact->until : fact->time),
+                NULL);
+        if (fact->type == FACT_MOVE)
+                publish(capture,
+                        fact_gap(fact->target, largest_move(&capture->code, fact), fact->time,
+                                 fact->time),
+                        NULL);
+}
+
+void pools_publish(struct capture *capture, const struct fact *fact,
+                   const struct function *function)
+{
+        struct fact unload = { fact->time, fact->address, .size = 1, .type = FACT_UNLOAD };
+        CLEANUP(buffer_deinit) struct buffer storage = { 0 };
+        struct function moved;
+
+        if (capture->sharing.n_active == 0)
+                return;
+        if (fact->type != FACT_MOVE) {
+                publish(capture, fact->type == FACT_UNLOAD ? unload : *fact,
+                        fact->type == FACT_UNLOAD ? NULL : function);
+                return;
+        }
+
+        /* The others may map only one of its two places. */
+        const struct range *live =
+                rangemap_at(&capture->code.model.layers[LAYER_FUNCTIONS], fact->target);
+        if (!live || live->start != fact->target || live->time != fact->time ||
+            code_read(&capture->code, live, &storage, &moved) < 0) {
+                pools_publish_loss(capture, fact);
+                return;
+        }
+        publish(capture, unload, NULL);
+        publish(capture,
+                (struct fact){ fact->time, fact->target, .size = moved.code.size,
+                               .type = FACT_LOAD },
+                &moved);
+}
+
+bool pools_catch_up(struct capture *capture, uint64_t time)
+{
+        bool reached = true;
+
+        for (struct view *view = NULL;
+             capture->sharing.n_active > 0 && (view = next_view(capture, view, 0, UINT64_MAX));) {
+                struct pool *pool = view->pool;
+
+                if (!pool_is_active(pool) || (pool->settled >= time && view->filled))
+                        continue;
+                pool->wanted = max_u64(pool->wanted, time);
+                if (pool->round == 0)
+                        schedule(pool, 0);
+                reached = false;
+        }
+        return reached;
+}
