@@ -23,6 +23,7 @@
         PRELOADED(qemu)                                                                            \
         PRELOADED(ruby)                                                                            \
         PRELOADED(dart)                                                                            \
+        PRELOADED(numba)                                                                           \
         PRELOADED(python)                                                                          \
         PRELOADED(llvm)                                                                            \
         PRELOADED(mono)                                                                            \
@@ -36,6 +37,7 @@
 #define ITT_VARIABLE "INTEL_JIT_PROFILER64"
 #define LLI_PROGRAMS "lli", "lli-[0-9]*"
 #define QEMU_PROGRAMS "qemu-!(system*|kvm|ga|img|io|nbd|storage-daemon|*-helper)"
+#define NUMBA_LIBRARY "libllvmlite.so"
 #define PYTHON_FIRST_MINOR_WITH_JITDUMP 13
 
 #define STATISTICS_VARIABLE "JITDUMP_STATISTICS"
@@ -46,6 +48,11 @@ static inline bool variable_is_on(const char *name)
         const char *value = getenv(name);
 
         return value && *value && strcmp(value, "0") != 0;
+}
+
+static inline bool itt_collector_is_ours(void)
+{
+        return strstr(getenv(ITT_VARIABLE) ?: "", ITT_COLLECTOR);
 }
 
 static inline bool statistics_are_wanted(void)

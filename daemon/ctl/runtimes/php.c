@@ -41,5 +41,5 @@ const struct runtime runtime_php = {
         .arguments = ARGUMENTS_MAY_BE_A_TITLE,
         .adapter = ITT_COLLECTOR,
         .switch_on = switch_on,
-        .variables = { ITT_VARIABLE, "PHP_INI_SCAN_DIR" }, /* the second only as the user has it */
+        .variables = { "PHP_INI_SCAN_DIR" }, /* only as the user has it */
 };

@@ -10,6 +10,7 @@
 
 #include "adapters/agent/replay.h"
 #include "adapters/on-write.h"
+#include "adapters/runtimes.h"
 #include "journal.h"
 #include "methods.h"
 #include "system.h"
@@ -18,6 +19,7 @@
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct jitdump *handle;
+static const void *_Atomic first_caller;
 
 static struct replay replay;
 static _Atomic uint64_t polled; /* on the coarse clock */
@@ -70,10 +72,24 @@ static void on_write(void)
         unlock();
 }
 
+static const char *find_runtime(void)
+{
+        Dl_info file;
+
+        if (!dladdr(first_caller, &file))
+                return NULL;
+
+        const char *name = basename(file.dli_fname);
+        if (strcmp(name, NUMBA_LIBRARY) == 0)
+                return "numba";
+        return strncmp(name, "libLLVM", strlen("libLLVM")) == 0 ? "llvm" : NULL;
+}
+
 static void start(void)
 {
         bool php = dlsym(RTLD_DEFAULT, "zend_execute");
-        struct jitdump_options options = { .size = sizeof(options), .runtime = php ? "php" : NULL };
+        struct jitdump_options options = { .size = sizeof(options),
+                                           .runtime = php ? "php" : find_runtime() };
 
         if (pthread_atfork(lock, unlock, unlock) != 0 || jitdump_open(&options, &handle) < 0 ||
             !php)
@@ -91,6 +107,8 @@ unsigned Initialize(void)
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         int saved_errno = errno;
 
+        atomic_compare_exchange_strong(&first_caller, &(const void *){ NULL },
+                                       __builtin_return_address(0));
         pthread_once(&once, start);
         errno = saved_errno;
         return handle ? ITT_SAMPLING_ON : ITT_NOTHING_RUNNING;

@@ -46,7 +46,7 @@ JUMPING static void *find_symbol(void *library, const char *name)
         if (!hook_works)
                 follow(library);
 
-        void *stand_in = jvm_stand_in(library, name) ?: dotnet_jit_stand_in(library, name);
+        void *stand_in = jvm_stand_in(library, name) ?: dotnet_jit_stand_in(library, name) ?: runtimes_stand_in(library, name);
         if (stand_in)
                 return stand_in;
         JUMP return dlsym(library, name);
@@ -74,7 +74,8 @@ void on_library_start(void)
         if (jit_loader)
                 watch_lookups(jit_loader);
         php_notice_library();
-        runtimes_notice_library();
+        if (runtimes_notice_library())
+                watch_lookups(NULL);
         if (jvm_notice_library())
                 watch_lookups(NULL);
 }

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "adapters/runtimes.h"
+#include "command.h"
 #include "daemon.h"
 #include "dump.h"
 
@@ -26,6 +28,15 @@ bool llvm_writer_can_spare(const char *directory)
                (fnmatch(PARENT_DIRECTORY, directory, 0) == 0 ||
                 fnmatch(OWN_DIRECTORY, directory, 0) == 0) &&
                daemon_may_serve();
+}
+
+/* Without the variable, it speaks another of Intel's APIs. */
+bool llvm_writer_use_intel_api(const char *library)
+{
+        if (!itt_collector_is_ours())
+                return false;
+        command_feign_variable(library, "INTEL_JIT_BACKWARD_COMPATIBILITY");
+        return true;
 }
 
 void llvm_writer_on_diversion(const char *path)

@@ -15,6 +15,9 @@
 void llvm_writer_claim_dump(void);
 bool llvm_writer_can_spare(const char *directory);
 
+/* Has the listener for Intel's JIT Profiling API in that library report to our collector. */
+bool llvm_writer_use_intel_api(const char *library);
+
 /* These two are for a struct runtime. */
 void llvm_writer_on_diversion(const char *path);
 uint64_t llvm_writer_header_flags(void);

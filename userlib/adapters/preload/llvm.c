@@ -11,6 +11,8 @@
 #include "loaded.h"
 #include "runtime.h"
 
+/* Only a build with the writer has this. conda-forge's has Intel's listener instead. */
+#define CREATE_WRITER "_ZN4llvm16JITEventListener26createPerfJITEventListenerEv"
 /* llvm::orc::RTDyldObjectLinkingLayer::registerJITEventListener(JITEventListener &) */
 #define REGISTER_LISTENER                                                                          \
         "_ZN4llvm3orc24RTDyldObjectLinkingLayer24registerJITEventListenerERNS_16JITEventListenerE"
@@ -40,6 +42,8 @@ static void switch_on(struct command *command)
         get_writer = loaded_symbol(LLVM_GET_WRITER);
         if (register_listener && get_writer)
                 loaded_redirect_import(REGISTER_LISTENER, register_with_writer);
+        if (!loaded_symbol(CREATE_WRITER))
+                llvm_writer_use_intel_api(loaded_library_at(get_writer));
         jitlink_add_writer();
 
         /* MCJIT writes a dump unasked. Only a user who names a place for it wants it. */

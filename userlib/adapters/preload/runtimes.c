@@ -29,12 +29,15 @@ static bool shows(const struct runtime *runtime)
                (!runtime->confirm || runtime->confirm());
 }
 
-static void switch_on_once(size_t index, struct command *command)
+/* Returns whether this was the first time. */
+static bool switch_on_once(size_t index, struct command *command)
 {
         UNNOTICED;
 
-        if (!atomic_exchange(&switched_on[index], true))
-                runtimes[index].runtime->switch_on(command);
+        if (atomic_exchange(&switched_on[index], true))
+                return false;
+        runtimes[index].runtime->switch_on(command);
+        return true;
 }
 
 void runtimes_switch_on(struct command *command)
@@ -47,14 +50,17 @@ void runtimes_switch_on(struct command *command)
         main_has_begun = true;
 }
 
-void runtimes_notice_library(void)
+bool runtimes_notice_library(void)
 {
+        bool has_stand_ins = false;
+
         for (size_t i = 0; i < N_ELEMENTS(runtimes) && main_has_begun; i++) {
                 const struct runtime *it = runtimes[i].runtime;
 
                 if (it->library && !it->cue_suffix && loaded_has_library(it->library))
-                        switch_on_once(i, NULL);
+                        has_stand_ins |= switch_on_once(i, NULL) && it->stand_in;
         }
+        return has_stand_ins;
 }
 
 static bool ends_with(const char *text, const char *suffix)
@@ -117,4 +123,14 @@ FILE *runtimes_open_log(const char *path)
                 if (switched_on[i] && runtimes[i].runtime->open_log)
                         log = runtimes[i].runtime->open_log(path);
         return log;
+}
+
+void *runtimes_stand_in(void *library, const char *name)
+{
+        void *function = NULL;
+
+        for (size_t i = 0; i < N_ELEMENTS(runtimes) && !function; i++)
+                if (switched_on[i] && runtimes[i].runtime->stand_in)
+                        function = runtimes[i].runtime->stand_in(library, name);
+        return function;
 }

@@ -8,8 +8,8 @@
 void runtimes_switch_on(struct command *command);
 void runtimes_notice(const char *path);
 
-/* The same as any library starts. */
-void runtimes_notice_library(void);
+/* The same as any library starts. Returns whether dlsym() must be watched from now on. */
+bool runtimes_notice_library(void);
 
 /* The one in this process; or NULL, which is named "". */
 const struct runtime *runtimes_identify(const char **ret_name);
@@ -20,3 +20,4 @@ const char *runtimes_first_of(const char *name);
 /* These ask each runtime that has been switched on. */
 bool runtimes_is_stray_log(const char *path);
 FILE *runtimes_open_log(const char *path);
+void *runtimes_stand_in(void *library, const char *name);
