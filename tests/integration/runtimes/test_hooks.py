@@ -274,15 +274,19 @@ def test_an_unloaded_domains_code_is_unloaded(site):
 
 
 @on_mono
-def test_the_users_options_and_map_are_kept(site, daemon):
-    process = site.spawn(*mono("idle"), env={"LD_PRELOAD": ADAPTER, "MONO_ENV_OPTIONS": "--jitmap"})
+def test_the_users_own_map_is_kept_and_has_no_code_that_we_lack(site, daemon):
+    process = site.spawn(*mono("idle"),
+                         env={"LD_PRELOAD": ADAPTER, "MONO_ENV_OPTIONS": "--jitmap -O=-aot"})
     assert process.communicate("\n")[0] == "\n"
     perf_map = pathlib.Path(f"/tmp/perf-{process.pid}.map")
-    theirs = perf_map.read_text()
+    theirs = [line.split(" ", 2) for line in perf_map.read_text().splitlines()]
     perf_map.unlink()
 
-    (main,) = (it for it in site.dump(process.pid).reported if it.name.startswith("OnMono:Main"))
-    assert f"{main.address:x} {len(main.code):x} {main.name}\n" in theirs
+    dump = site.dump(process.pid)
+    assert matching("^OnMono:Main", (name for _, _, name in theirs))
+    for start, size, name in theirs:
+        first, last = (dump.name_at(int(start, 16) + at) for at in (0, int(size, 16) - 1))
+        assert first == last and re.match(rf"{re.escape(name)}$|\(trampoline\)", first or ""), name
 
 
 @on_mono

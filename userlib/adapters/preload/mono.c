@@ -4,6 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "code-memory.h"
 #include "loaded.h"
 #include "report.h"
 #include "runtime.h"
@@ -77,11 +78,23 @@ static void on_chunk_created(void *profiler, const void *address, uintptr_t size
         pthread_mutex_unlock(&chunks_mutex);
 }
 
+/* Mono makes the trampolines that all others jump to before it begins to tell its profilers. */
+static void report_first_trampolines(const char *first_code)
+{
+        const char *start = code_memory_start(first_code);
+
+        if (start)
+                report_code("(trampoline) to the runtime", start, (size_t)(first_code - start));
+}
+
 /* Unlike jit_done, this comes once for each method, before it can run, and never for AOT code. */
 static void on_code(void *profiler, const void *address, uint64_t size, int type, const void *data)
 {
+        static atomic_bool begun;
         char text[256];
 
+        if (!atomic_exchange(&begun, true))
+                report_first_trampolines(address);
         if (type == BUFFER_METHOD) {
                 char *name = mono_method_full_name(data, true);
 
@@ -115,6 +128,7 @@ static void switch_on(struct command *command)
         set_created(profiler, on_chunk_created);
         set_destroyed(profiler, on_chunk_destroyed);
         set_code(profiler, on_code);
+        code_memory_watch();
 }
 
 const struct runtime preload_mono = {

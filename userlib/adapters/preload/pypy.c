@@ -6,8 +6,8 @@
  */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "code-memory.h"
 #include "loaded.h"
 #include "report.h"
 #include "runtime.h"
@@ -16,12 +16,10 @@
 #define NUMBERS_SECTION "jit-mem-looptoken-alloc"
 #define ADDRESSES_SECTION "jit-backend-addr"
 
-#define CODE_BLOCK_SIZE (1U << 20)
 #define TEXT_MAX 8192
 #define NAME_SIZE (TEXT_MAX + 64)
 
 static FILE **pypy_log;
-static char *_Atomic latest_block;
 
 /* PyPy logs under its global lock, and does not release that while it assembles a trace. */
 static struct {
@@ -82,32 +80,21 @@ static char *read_address(const char *text, const char *label)
         return found ? (char *)(uintptr_t)strtoull(found + strlen(label), NULL, 16) : NULL;
 }
 
-/* Smaller blocks hold the callbacks of cffi. */
-static void *map_memory(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
-{
-        void *address = mmap(hint, size, protection, flags, fd, offset);
-
-        if ((protection & PROT_EXEC) && size == CODE_BLOCK_SIZE && address != MAP_FAILED)
-                latest_block = address;
-        return address;
-}
-
 /*
  * The slow paths of allocation, write barriers and guards are not logged. They are assembled first,
  * and so lie in the first block, before its lowest trace.
  */
-static void report_helpers(char *trace)
+static void report_helpers(const char *trace)
 {
-        static char *begin, *end;
-        static bool begun;
+        static const char *begin, *end;
 
-        if (!begun && (begin = latest_block))
-                end = begin + CODE_BLOCK_SIZE;
-        begun = true;
-        if (trace > begin && trace < end) {
-                end = trace;
+        if (!end)
+                begin = code_memory_start(trace);
+        else if (!begin || trace < begin || trace >= end)
+                return;
+        end = trace;
+        if (begin)
                 report_code("[helpers]", begin, (size_t)(end - begin));
-        }
 }
 
 /* A loop's text is "Loop NUMBER (PLACE". Returns whether this is one. */
@@ -237,8 +224,7 @@ static void switch_on(struct command *command)
         if (!pypy_log || command_variable(VARIABLE) || !report_handle("pypy"))
                 return;
         loaded_redirect_imports(NULL, "getenv", get_variable);
-        loaded_redirect_imports(NULL, "mmap", map_memory);
-        loaded_redirect_imports(NULL, "mmap64", map_memory);
+        code_memory_watch();
 }
 
 const struct runtime preload_pypy = {
