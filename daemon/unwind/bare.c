@@ -197,10 +197,32 @@ static enum stop run_ahead(const struct space *space, struct cursor *cursor,
         return stop;
 }
 
+/*
+ * There is no frame yet, so rbp is the caller's. JavaScriptCore has such an entry for counting the
+ * arguments, which keeps the return address in a register while it adds those that are missing.
+ */
+static enum unwound step_before_start(const struct space *space, uint64_t sp_at_start,
+                                      struct cursor *cursor)
+{
+        struct emulation state = { .cursor = *cursor };
+        struct clue clue = sp_at_start == SYMBOL_SP ? by_top_of_stack(space, &state) : NO_CLUE;
+
+        if (holds(clue))
+                cursor_return(cursor, clue.ip, clue.sp, clue.bp);
+        return clue.step;
+}
+
 enum unwound bare_step(const struct space *space, const struct site *site, struct cursor *cursor)
 {
         struct emulation state;
         struct site current = *site;
+
+        if (site->kind == SITE_FUNCTION) {
+                uint64_t sp_at_start = layouts_find(space, site, cursor)->sp_at_start;
+
+                if (sp_at_start != 0)
+                        return step_before_start(space, sp_at_start, cursor);
+        }
 
         enum stop stop = run_ahead(space, cursor, &state);
         if (stop == STOP_RETURN)

@@ -64,6 +64,20 @@ static void find_by_entry(const struct space *space, const struct site *site, ui
                 };
 }
 
+/* Not for a way that leaves a frame first, as a tail call does. */
+static uint64_t find_sp_at_start(const struct space *space, const struct site *site, uint64_t ip)
+{
+        struct emulation state;
+
+        begin_at(&state, ip);
+        if (!emulate_to(space, &state, site->start) ||
+            cursor_get(&state.cursor, X86_RBP) != SYMBOL_BP)
+                return 0;
+
+        uint64_t sp = cursor_get(&state.cursor, X86_RSP);
+        return symbol_is_near(sp, SYMBOL_SP) && sp <= SYMBOL_SP ? sp : 0;
+}
+
 const struct layouts *layouts_find(const struct space *space, const struct site *site,
                                    const struct cursor *cursor)
 {
@@ -86,6 +100,8 @@ const struct layouts *layouts_find(const struct space *space, const struct site 
                 layouts->by_exit = find_by_exit(space, ip);
         if (site->kind == SITE_FUNCTION)
                 find_by_entry(space, site, cursor_address(cursor), layouts);
+        if (site->kind == SITE_FUNCTION && !layouts->is_reached)
+                layouts->sp_at_start = find_sp_at_start(space, site, ip);
         xrangemap_insert(&space->cache->layouts,
                          &(struct range){ key, key + 1, .value = (uintptr_t)layouts });
         return layouts;

@@ -15,6 +15,9 @@ struct layout {
 struct layouts {
         struct layout by_exit; /* on some way from here to a return */
 
+        /* In another entry, which goes on to the function's start: where rsp will be by then. */
+        uint64_t sp_at_start;
+
         /* The rest is by some way from the function's start to here. */
         bool is_reached;
         bool has_frame_pointer;

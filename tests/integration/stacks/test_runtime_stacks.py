@@ -259,6 +259,31 @@ def client_table(address, size):
     return cie + entry(struct.pack("<I2Q", len(cie) + 4, address, size) + program)
 
 
+def test_a_function_with_an_entry_before_its_frame(site):
+    """As JavaScriptCore's, which may take the return address off the stack to call a helper."""
+    require_perf()
+    puppet = site.client(wrapper=[site.program("jitdumpctl"), "record", "-g", "-e", "cpu-clock",
+                                  "-F", "1999", *ROOM_FOR_STACKS.split(), "--"])
+    base = puppet("map", PAGE)
+    functions = {
+        # push rbp; mov rbp, rsp; 1: call leaf's second entry; dec rdi; jnz 1b; pop rbp; ret
+        "outer": "55 4889e5 e83d000000 48ffcf 75f6 5d c3",
+        # push rbp; mov rbp, rsp; pop rbp; ret
+        # pause; test rdi, rdi; jnz leaf; pop rsi; call helper; push rsi; jmp leaf
+        "leaf": "55 4889e5 5d c3  f390 4885ff 75f3 5e e82d000000 56 ebea",
+        "helper": "c3",
+    }
+    for index, (name, code) in enumerate(functions.items()):
+        code = bytes.fromhex(code)
+        puppet("write", base + index * SLOT, code.hex())
+        assert puppet("load", name, base + index * SLOT, len(code)) == 0
+    puppet("call", base, 10_000_000)
+    puppet.exit()
+
+    in_leaf = [stack.names for stack in read_stacks(site) if stack.names[-1:] == ["leaf"]]
+    assert len(in_leaf) > 10 and all(names[-2] == "outer" for names in in_leaf)
+
+
 @pytest.mark.parametrize("frames, tables", [
     *(([frame] * 4, False) for frame in FRAMES),
     (["frame pointer", "none", "frame pointer", "none"], False),
