@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness.stock import require, require_perf
+from harness.stock_runtimes.row import STOCK
 from harness.unchanged import check_unchanged
 
 OPTIMIZE = """
@@ -15,6 +16,7 @@ function optimize(f) {
 }
 """
 NODE = ["node", "--allow-natives-syntax"]
+for_every_node = pytest.mark.runtime("node")
 
 # Whenever a program sets a flag, V8 draws the implications of all flags again.
 each_prelude = pytest.mark.parametrize(
@@ -39,6 +41,7 @@ def only_dump(site):
     return site.dump(capture["pid"])
 
 
+@for_every_node
 @pytest.mark.parametrize("flags", [[], ["--max-lazy"], ["--no-compact-code-space"],
                                    ["--freeze-flags-after-init"]], ids=" ".join)
 def test_its_code_sees_the_same_options(site, daemon, flags):
@@ -53,6 +56,7 @@ if (require('worker_threads').isMainThread) new (require('worker_threads').Worke
     assert any(name.startswith("Builtin:") for name in only_dump(site).names)
 
 
+@for_every_node
 @each_prelude
 def test_cached_code_is_taken_both_ways(site, daemon, prelude):
     start = prelude + "const fs = require('fs'), {Script} = require('vm'), source = '6 * 7';"
@@ -68,6 +72,7 @@ def test_cached_code_is_taken_both_ways(site, daemon, prelude):
     assert len(node_captures(site)) == 2
 
 
+@for_every_node
 def test_a_snapshot_is_taken_both_ways(site, daemon):
     (site.root / "entry.js").write_text("""
 require('v8').startupSnapshot.setDeserializeMainFunction(() => console.log(/a+b/.test('aab')));
@@ -97,6 +102,17 @@ all.forEach(f => console.log(f.name));
         moved += len({load.address for load in loads}) > 1
         assert dump.name_at(loads[-1].address) == loads[0].name
     assert len(kept.split()) == 10 and moved > 0
+
+
+@pytest.mark.matrix
+@for_every_node
+def test_all_tiers_of_a_function_are_one_method(site, daemon):
+    site.ctl("run", "--", "node", "--no-concurrent-recompilation", STOCK / "hot.js")
+
+    (capture,) = node_captures(site)
+    rows = [it for it in site.json("methods", capture["id"]) if re.search(r"\Whot ", it["name"])]
+    assert len(rows) > 1 and {it["recompiles"] for it in rows} == {len(rows) - 1}
+    assert "TurboFan" in {it["opt_level"] for it in rows} <= {"Sparkplug", "Maglev", "TurboFan"}
 
 
 def write_inlining_scripts(site):
