@@ -41,6 +41,7 @@ void launch_deinit(struct launch *launch)
 {
         child_deinit(&launch->command);
         observer_finish(STEAL(launch->observer));
+        silence_deinit(&launch->silence);
         private_daemon_stop();
         json_object_put(STEAL(launch->status));
 }
@@ -48,6 +49,7 @@ void launch_deinit(struct launch *launch)
 int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
 {
         setup.command = launch->name = argv[0];
+        launch->silence.call_stacks = setup.call_stacks;
         environment_switch_on(&setup);
         setup_deinit(&setup);
 
@@ -68,7 +70,8 @@ int launch_observe(struct launch *launch, struct observer_scope scope, enum cloc
 void launch_settle(struct launch *launch)
 {
         observer_finish(STEAL(launch->observer));
-        (void)expect_answer(control_await_stored());
+        if (expect_answer(control_await_stored()) == 0)
+                silence_finish(&launch->silence);
 }
 
 bool launch_run(struct launch *launch, int *ret_status)
@@ -80,7 +83,7 @@ bool launch_run(struct launch *launch, int *ret_status)
                 *ret_status = W_EXITCODE(r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, 0);
                 return false;
         }
-        left_alone_watch(&launch->command);
+        left_alone_watch(&launch->command, &launch->silence);
         *ret_status = child_wait(&launch->command);
         return true;
 }

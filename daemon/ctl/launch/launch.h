@@ -4,6 +4,7 @@
 
 #include "ctl/cli/json.h"
 #include "ctl/exact/observer.h"
+#include "ctl/launch/silence.h"
 #include "ctl/process/child.h"
 #include "ctl/runtimes/setup.h"
 
@@ -13,6 +14,7 @@ struct launch {
         struct child command;
         const char *name;          /* of the command */
         struct observer *observer; /* or NULL */
+        struct silence silence;
 };
 
 /* Finds or starts a daemon, and points the environment to it. */
@@ -27,7 +29,7 @@ int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
 /* Has their captures get exact code, until launch_settle(). An empty scope is the command. */
 int launch_observe(struct launch *launch, struct observer_scope scope, enum clock_kind clock);
 
-/* Returns when the daemon has stored all that there is so far. */
+/* Returns when the daemon has stored all that there is so far. Tells of silent runtimes. */
 void launch_settle(struct launch *launch);
 
 /* Runs it to its end. Returns whether it started. If not, the status is a shell's 126 or 127. */

@@ -27,5 +27,6 @@ const struct runtime runtime_bun = {
         .name = "bun",
         .title = "Bun",
         .files = { "bun?(-profile|.exe)" }, /* npm installs it as bun.exe on every system */
+        .starts_with_code = true,
         .find_tier = find_tier,
 };

@@ -6,5 +6,6 @@ const struct runtime runtime_deno = {
         .name = "deno",
         .title = "Deno",
         .files = { "deno" },
+        .starts_with_code = true,
         .arguments = ARGUMENTS_MAY_BE_A_TITLE,
 };

@@ -193,6 +193,7 @@ const struct runtime runtime_dotnet = {
         .title = ".NET",
         .files = { "libcoreclr.so" },
         .launcher = "dotnet",
+        .starts_with_code = true,
         .adapter = DOTNET_AGENT,
         .switch_on = switch_on,
         .check_attach = check_attach,

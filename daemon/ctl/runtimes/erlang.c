@@ -5,5 +5,6 @@ const struct runtime runtime_erlang = {
         .name = "erlang",
         .title = "Erlang",
         .files = { "beam?(.*).smp" },
+        .starts_with_code = true,
         .arguments = ARGUMENTS_GONE,
 };

@@ -5,4 +5,5 @@ const struct runtime runtime_julia = {
         .name = "julia",
         .title = "Julia",
         .files = { "julia", "libjulia.so*" },
+        .starts_with_code = true,
 };

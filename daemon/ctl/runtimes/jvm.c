@@ -285,6 +285,7 @@ const struct runtime runtime_jvm = {
         .title = "a JVM",
         .files = { "libjvm.so" },
         .launcher = "java",
+        .starts_with_code = true,
         .adapter = JVM_AGENT,
         .why_no_adapter = "it could not load " JVM_AGENT " from beside " PRELOAD_ADAPTER
                           ", or is still starting",

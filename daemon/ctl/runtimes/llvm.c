@@ -6,4 +6,5 @@ const struct runtime runtime_llvm = {
         .name = "llvm",
         .title = "LLVM's lli",
         .files = { LLI_PROGRAMS },
+        .starts_with_code = true,
 };

@@ -38,6 +38,7 @@ const struct runtime runtime_node = {
         .name = "node",
         .title = "Node",
         .files = { "node", "nodejs", "libnode.so*" },
+        .starts_with_code = true,
         .arguments = ARGUMENTS_MAY_BE_A_TITLE,
         .find_tier = find_tier,
 };

@@ -21,6 +21,7 @@ const struct runtime runtime_qemu = {
         .name = "qemu",
         .title = "QEMU's user mode",
         .files = { QEMU_PROGRAMS },
+        .starts_with_code = true,
         .proviso = "it must be version 8 or later, and a static build takes no adapter: give that "
                    "-jitdump, and 'record' reads the file that it leaves",
         .switch_on = switch_on,

@@ -2,6 +2,7 @@
 #include "ctl/runtimes/recognize.h"
 
 #include <fnmatch.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -10,19 +11,32 @@
 #include "base/text.h"
 #include "ctl/process/target.h"
 #include "ctl/runtimes/runtimes.h"
+#include "store/dumpfile.h"
 #include "store/statedir.h"
 #include "wire.h"
 
 static const struct runtime unknown;
 
-/* The path in a line of /proc/PID/maps, if that maps a file as code. */
-static char *find_code_path(char *line)
+/* What a line of /proc/PID/maps shows after the inode, if it is of code; else NULL. */
+static const char *find_code_label(const char *line)
 {
         char permissions[5];
+        int end = 0;
 
-        if (sscanf(line, "%*s %4s", permissions) != 1 || !strchr(permissions, 'x'))
-                return NULL;
-        return proc_mapping_path(line);
+        sscanf(line, "%*x-%*x %4s %*s %*s %*s %n", permissions, &end);
+        return end > 0 && strchr(permissions, 'x') ? line + end : NULL;
+}
+
+/* Of the kinds that the tracker knows. The memfd of a diverted dump is mapped only as a marker. */
+static bool is_jit_memory(const char *label)
+{
+        static const char *const kinds[] = { "[anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+                                             "/memfd:" };
+
+        for (size_t i = 0; i < N_ELEMENTS(kinds); i++)
+                if (strncmp(label, kinds[i], strlen(kinds[i])) == 0)
+                        return !strstr(label, "/memfd:jitdump-");
+        return !*label;
 }
 
 static bool is_seccomp_mark(const char *line)
@@ -68,6 +82,13 @@ static bool is_in_capture_of(const char *path, pid_t pid)
         return statedir_id_pid(basename(copy)) == (uint32_t)pid;
 }
 
+static bool is_empty_dump(const char *path)
+{
+        struct stat file;
+
+        return stat(path, &file) == 0 && file.st_size <= (off_t)sizeof(struct dump_header);
+}
+
 static const char *find_failure(pid_t pid, const struct recognition *found)
 {
         CLEANUP(target_deinit) struct target target = { 0 };
@@ -85,6 +106,7 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
         CLEANUP(freep) char *line = NULL;
         struct recognition found = { .runtime = &unknown };
         struct proc_status status;
+        bool stacks_are_executable = false;
         size_t size = 0;
 
         *ret_recognition = found;
@@ -98,16 +120,26 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
         while (getline(&line, &size, maps) > 0) {
                 found.locked_in |= is_seccomp_mark(line);
 
-                const char *path = find_code_path(line);
+                const char *label = find_code_label(line);
+                if (!label)
+                        continue;
+                found.has_jit_memory |= is_jit_memory(label);
+                stacks_are_executable |= strcmp(label, "[stack]\n") == 0;
+
+                const char *path = proc_mapping_path(line);
                 if (!path)
                         continue;
 
                 const char *name = basename(path);
                 consider_file(name, &found);
                 found.under_run |= fnmatch(PRELOAD_STEM "*.so", name, 0) == 0;
-                if (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid))
+                if (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid)) {
                         found.maps_own_dump |= !is_in_capture_of(path, pid);
+                        found.has_reported |= !is_empty_dump(path);
+                }
         }
+        /* Those of its threads then look like JIT memory. */
+        found.has_jit_memory &= !stacks_are_executable;
         if (ferror(maps))
                 return negative_errno();
         found.failure = find_failure(pid, &found);
@@ -115,6 +147,27 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
                 found.obstacle = SECCOMP_OBSTACLE;
         *ret_recognition = found;
         return 0;
+}
+
+uint64_t recognize_resident_code(pid_t pid)
+{
+        CLEANUP(fclosep) FILE *smaps = proc_fopen(pid, "smaps");
+        CLEANUP(freep) char *line = NULL;
+        uint64_t kib = 0;
+        bool counts = false;
+        size_t size = 0;
+
+        while (smaps && getline(&line, &size, smaps) > 0) {
+                const char *label = find_code_label(line);
+
+                if (label) {
+                        counts = is_jit_memory(label);
+                } else if (counts && strncmp(line, "Rss:", strlen("Rss:")) == 0) {
+                        kib += strtoull(line + strlen("Rss:"), NULL, 10);
+                        counts = false;
+                }
+        }
+        return kib << 10;
 }
 
 void recognize_command(const char *command, struct recognition *ret_recognition)

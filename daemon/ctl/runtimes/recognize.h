@@ -14,6 +14,8 @@ struct recognition {
         bool locked_in;       /* it has stayed away from the daemon, for SECCOMP_OBSTACLE */
         bool for_call_stacks; /* the caller's to set: the remedy is to give those too */
         bool maps_own_dump;   /* it has mapped a jitdump of its pid that is in no capture */
+        bool has_reported;    /* it has mapped any jitdump of its pid, and no empty one */
+        bool has_jit_memory;
 };
 
 /*
@@ -21,6 +23,9 @@ struct recognition {
  * that has gone (-ESRCH), or that the caller may not look into (-EACCES), is unknown too.
  */
 int recognize_process(pid_t pid, struct recognition *ret_recognition);
+
+/* How many bytes of its JIT memory are resident. The kernel walks all its page tables for this. */
+uint64_t recognize_resident_code(pid_t pid);
 
 /* For a process that has gone, all that is left is the name of its command, which may be NULL. */
 void recognize_command(const char *command, struct recognition *ret_recognition);

@@ -25,6 +25,7 @@ struct runtime {
          */
         const char *(*find_obstacle)(const char *file);
         const char *proviso;   /* what else the user must see to */
+        bool starts_with_code; /* it has something to report as soon as it has JIT memory */
         bool only_call_stacks; /* it is left alone unless those are wanted */
         bool by_perf_map;      /* so its captures have only what such a map says */
         enum {
