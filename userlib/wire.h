@@ -39,6 +39,7 @@ enum wire_message_type {
 #define WIRE_HELLO_PRIVATE 2U  /* the capture is for root alone */
 #define WIRE_HELLO_DUMP 4U     /* the records are in a jitdump, whose memfd is attached */
 #define WIRE_HELLO_OBSERVER 8U /* they are about another process, whose pidfd is attached */
+#define WIRE_HELLO_PROXY 16U   /* that observer reports the functions, as the process does not */
 
 struct wire_hello {
         uint32_t type;
@@ -104,6 +105,7 @@ enum wire_record_type {
         WIRE_RECORD_TIMERS = 5,  /* wire_timers, then its entries; the address is their source */
         WIRE_RECORD_WINDOW = 6,  /* wire_span: the change that is dated `time` came by `until` */
         WIRE_RECORD_WATCHED = 7, /* wire_span: memory was compared from `time` to `until` */
+        WIRE_RECORD_GAP = 8,     /* wire_span: the code is unknown from `time` on */
 };
 
 struct wire_record {

@@ -73,6 +73,8 @@ static const char *parse_line(struct bytes line, struct perf_map_entry *entry)
                 return "it does not begin with a hexadecimal address and a space";
         if (!take_number(&line, &size))
                 return "no hexadecimal size follows the address";
+        if (size <= UINT32_MAX && entry->address <= UINT64_MAX - size)
+                entry->size = (uint32_t)size;
         if (line.size == 0)
                 return "it has no name";
         if (line.size > PERF_MAP_NAME_MAX)
@@ -86,7 +88,6 @@ static const char *parse_line(struct bytes line, struct perf_map_entry *entry)
         if (entry->address > UINT64_MAX - size)
                 return "it runs past the last address";
 
-        entry->size = (uint32_t)size;
         entry->name = line;
         return NULL;
 }
@@ -131,10 +132,15 @@ int perf_map_mark(int fd)
         return futimens(fd, times) < 0 ? negative_errno() : 0;
 }
 
+bool perf_map_has_mark(uint32_t modified_ns)
+{
+        return modified_ns == MARK_NS;
+}
+
 bool perf_map_is_marked(const char *path)
 {
         struct stat status;
 
         return lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-               status.st_mtim.tv_nsec == MARK_NS;
+               perf_map_has_mark((uint32_t)status.st_mtim.tv_nsec);
 }

@@ -18,10 +18,10 @@ struct perf_map {
 struct perf_map_entry {
         uint64_t line;       /* from 1 */
         struct bytes text;   /* all of that line */
-        const char *mistake; /* static. If it is set, what follows means nothing */
+        const char *mistake; /* static. If it is set, there is no name, and may be no size */
 
         uint64_t address;
-        uint32_t size; /* not 0, and the range does not wrap */
+        uint32_t size; /* the range does not wrap */
         struct bytes name;
 };
 
@@ -39,4 +39,5 @@ bool perf_map_recognize(struct bytes text);
  * of its time of modification: no reader of maps sees it, and anyone else's write erases it.
  */
 int perf_map_mark(int fd);
+bool perf_map_has_mark(uint32_t modified_ns);
 bool perf_map_is_marked(const char *path);

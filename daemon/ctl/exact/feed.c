@@ -61,6 +61,11 @@ int feed_connect(struct feed *feed, int pidfd, enum clock_kind dump_clock, struc
         struct wire_welcome welcome = { 0 };
         struct sockaddr_un address;
 
+        if (feed->proxy_for) {
+                hello.flags |= WIRE_HELLO_PROXY;
+                snprintf(hello.runtime, sizeof(hello.runtime), "%s", feed->proxy_for);
+        }
+
         int r = io_socket_address(paths_socket(), &address);
         if (r < 0)
                 return fail(r, error);
@@ -131,21 +136,52 @@ void feed_add_watched(struct feed *feed, uint64_t since, uint64_t until)
         add_span(feed, WIRE_RECORD_WATCHED, since, 0, (struct wire_span){ .until = until });
 }
 
-int feed_send(struct feed *feed, struct error *error)
+void feed_add_function(struct feed *feed, uint64_t time, uint64_t address, struct bytes name,
+                       struct bytes code)
 {
-        struct bytes rest = buffer_bytes(&feed->records);
+        struct wire_load load = { (uint32_t)name.size, (uint32_t)code.size };
+
+        add_header(feed, WIRE_RECORD_LOAD, time, address, sizeof(load) + name.size + code.size);
+        buffer_append(&feed->records, &load, sizeof(load));
+        buffer_append(&feed->records, name.data, name.size);
+        buffer_append(&feed->records, code.data, code.size);
+}
+
+void feed_add_gap(struct feed *feed, uint64_t time, uint64_t address, uint64_t size)
+{
+        add_span(feed, WIRE_RECORD_GAP, time, address, (struct wire_span){ size, time });
+}
+
+static int send_record(struct feed *feed, struct bytes record, struct error *error)
+{
         struct {
                 struct wire_fragment head;
-                struct wire_record record;
-                uint8_t body[2 * PAGE_BYTES];
-        } message = { .head.type = WIRE_FRAGMENT };
+                uint8_t body[WIRE_MESSAGE_MAX - sizeof(struct wire_fragment)];
+        } message;
+        int r = 0;
+
+        message.head = (struct wire_fragment){ WIRE_FRAGMENT, .sequence = feed->sequence++ };
+        while (r == 0 && record.size > 0) {
+                size_t size = min_u64(record.size, sizeof(message.body));
+
+                bytes_read(&record, message.body, size);
+                r = send_message(feed, &message, sizeof(message.head) + size, NULL, error);
+                message.head.offset += (uint32_t)size;
+        }
+        return r;
+}
+
+int feed_send(struct feed *feed, struct error *error)
+{
+        struct bytes rest = buffer_bytes(&feed->records), record;
 
         int r = feed->records.failed ? error_set(error, -ENOMEM, "%m") : 0;
-        while (r == 0 && bytes_read(&rest, &message.record, sizeof(message.record))) {
-                bytes_read(&rest, message.body, message.record.size - sizeof(message.record));
-                message.head.sequence = feed->sequence++;
-                r = send_message(feed, &message, sizeof(message.head) + message.record.size, NULL,
-                                 error);
+        while (r == 0 && rest.size > 0) {
+                struct wire_record header;
+
+                bytes_read_padded(rest, &header, sizeof(header));
+                bytes_take(&rest, header.size, &record);
+                r = send_record(feed, record, error);
         }
         feed->records.size = 0;
         return r;
@@ -162,8 +198,8 @@ int feed_flush(struct feed *feed, struct error *error)
                 return r;
         if (flushed.error == EDQUOT)
                 return error_set(error, -EDQUOT,
-                                 "its capture has no room for more; raise max-capture-size, of "
-                                 "which stubs may take a quarter");
+                                 "its capture has no room for more; raise max-capture-size%s",
+                                 feed->proxy_for ? "" : ", of which stubs may take a quarter");
         return error_set(error, -(int)flushed.error ?: -EIO,
                          "the daemon could not store all of it: %m");
 }

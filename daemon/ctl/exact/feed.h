@@ -15,6 +15,7 @@ struct feed {
         enum clock_kind clock; /* of the records' times; the caller sets it */
         struct buffer records; /* that have yet to be sent */
         uint64_t sequence;
+        const char *proxy_for; /* a runtime's name, which the caller sets to connect as a proxy */
 };
 
 #define FEED_INIT ((struct feed){ .fd = -1 })
@@ -26,6 +27,11 @@ void feed_deinit(struct feed *feed);
 /* These two do not wait. The first is a round's handler, for a feed. */
 void feed_add(void *userdata, const struct difference *difference);
 void feed_add_watched(struct feed *feed, uint64_t since, uint64_t until);
+
+/* Nor do these, which are a proxy's. */
+void feed_add_function(struct feed *feed, uint64_t time, uint64_t address, struct bytes name,
+                       struct bytes code);
+void feed_add_gap(struct feed *feed, uint64_t time, uint64_t address, uint64_t size);
 
 int feed_send(struct feed *feed, struct error *error);
 

@@ -10,6 +10,7 @@
 #include "base/now.h"
 #include "ctl/exact/family.h"
 #include "ctl/exact/subject.h"
+#include "ctl/process/thread.h"
 
 /* However much code there is, the poller takes half of a spare CPU, or else a seventh of one. */
 #define REST_PER_WORK_SPARE 1
@@ -313,18 +314,11 @@ static void add_optional_member(struct observer *observer, pid_t pid)
         finish_sweep(observer, member);
 }
 
-/* Signals are for the main thread, which passes them on. */
 static int start_thread(pthread_t *ret_thread, void *(*run)(void *), struct observer *observer)
 {
-        pthread_attr_t attributes;
-        sigset_t all;
+        int r = thread_start(ret_thread, run, observer);
 
-        sigfillset(&all);
-        pthread_attr_init(&attributes);
-        int error = pthread_attr_setsigmask_np(&attributes, &all)
-                            ?: pthread_create(ret_thread, &attributes, run, observer);
-        pthread_attr_destroy(&attributes);
-        return error ? log_errno(-error, "cannot start a thread for exact code: %m") : 0;
+        return r < 0 ? log_errno(r, "cannot start a thread for exact code: %m") : 0;
 }
 
 static void stop_thread(struct observer *observer, pthread_t thread, bool *stop)

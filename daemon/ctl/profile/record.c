@@ -12,6 +12,7 @@
 #include "ctl/cli/verb.h"
 #include "ctl/launch/environment.h"
 #include "ctl/launch/launch.h"
+#include "ctl/maps/followers.h"
 #include "ctl/process/target.h"
 #include "ctl/profile/naming.h"
 #include "ctl/profile/perf.h"
@@ -349,6 +350,7 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
 {
         CLEANUP(launch_deinit) struct launch launch = { 0 };
         CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
+        CLEANUP(followers_deinit) struct followers maps = { 0 };
 
         int r = launch_init(&launch);
         if (r < 0)
@@ -362,6 +364,9 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
 
         if (!arg.bad_pids)
                 pool_init(&arg.pool, arg.pids.pids, arg.pids.n_pids, !arg.no_descendants);
+        if (arg.processes.n_pids > 0 || (arg.all_cpus && !arg.by_user))
+                followers_init(&maps, arg.processes.n_pids > 0 ? &arg.processes : NULL,
+                               !arg.no_descendants);
 
         /* Attaching comes first, so that sending the earlier code is no part of the profile. */
         const char *daemon_socket = json_text(launch.status, "socket");
@@ -373,6 +378,7 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
         if (r == 0 && arg.command)
                 r = launch_prepare(&launch, arg.command, arg.setup);
         raise_descriptor_limit();
+        followers_start(&maps);
         if (r == 0)
                 r = observe(&launch)
                             ?: perf_start(&perf, &arg.perf, monotonic, launch.command.pid, path);
@@ -388,6 +394,7 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
 
         if ((perf_finish(&perf) < 0 || r < 0) && *status == 0)
                 *status = W_EXITCODE(EXIT_FAILURE, 0);
+        followers_deinit(&maps);
         launch_settle(&launch);
         return 0;
 }

@@ -68,6 +68,7 @@ struct stream {
         enum clock_kind stamp_clock;   /* the one that the client was told to use */
         uint64_t last_active;          /* CLOCK_MONOTONIC */
         bool observer; /* its records are from outside the process; see intake/observation.h */
+        bool proxy;    /* such a one that reports in the process's stead */
 
         struct sidecar_cursor cursor;
         bool open;  /* it has, or had, a memfd in which more may lie */

@@ -53,7 +53,7 @@ static int check_user(struct client *client, pid_t pid, uid_t owner, bool dumpab
         return client_fail(client, -EPERM, "pid %d %s, so only root may observe it", pid, cause);
 }
 
-static int create_capture(struct client *client, struct process *process, uint64_t time,
+static int create_capture(struct client *client, struct process *process, uint64_t time, bool proxy,
                           struct capture **ret_capture)
 {
         struct captures *captures = client->clients->captures;
@@ -66,7 +66,7 @@ static int create_capture(struct client *client, struct process *process, uint64
                                              : -ESRCH;
         if (r < 0)
                 return r == -ESRCH ? fail_as_gone(client) : r;
-        if (r > 0)
+        if (r > 0 && !proxy)
                 return client_fail(client, -EAGAIN,
                                    "pid %d has no capture yet, and stubs would hide the names that "
                                    "it has inherited by a fork",
@@ -111,6 +111,7 @@ int admit_observer(struct client *client, const struct wire_hello *hello,
         CLEANUP(process_deinit) struct process process = { .pidfd = -1 };
         struct captures *captures = client->clients->captures;
         uint64_t time = hello_time(captures->journals.timekeeper, hello);
+        bool proxy = hello->flags & WIRE_HELLO_PROXY;
 
         /* The fork or exec that led to this process comes first. */
         if (captures->tracker)
@@ -127,12 +128,22 @@ int admit_observer(struct client *client, const struct wire_hello *hello,
         if (capture &&
             (r = check_user(client, process.pid, owner, true, capture->identity.private)) < 0)
                 return r;
+        if (proxy && capture && streams_have_client(capture))
+                return client_fail(client, -EALREADY, "pid %d reports its code itself",
+                                   process.pid);
         if ((r = peer_charge(&client->peer, owner)) < 0)
                 return client_fail(client, r,
                                    "the user of pid %d has reached the limit on connections",
                                    process.pid);
-        if (!capture && (r = create_capture(client, &process, time, &capture)) != 0)
+        if (!capture && (r = create_capture(client, &process, time, proxy, &capture)) != 0)
                 return r;
-        return admit_give_dump(capture, hello, time)
-                       ?: find_stream(capture, hello->stream, ret_admission);
+        r = admit_give_dump(capture, hello, time)
+                    ?: find_stream(capture, hello->stream, ret_admission);
+        if (r != 0)
+                return r;
+
+        ret_admission->stream->proxy = proxy;
+        if (proxy && hello->runtime[0])
+                journal_note_text(&capture->journal, SIDECAR_TEXT_RUNTIME, hello->runtime);
+        return 0;
 }

@@ -49,7 +49,9 @@ static int store_code(struct stream *stream, const struct record *record, uint64
         stream->latest = max_u64(stream->latest, time);
 
         int r = code_store(&capture->code, &fact, &function);
-        pools_publish(capture, &fact, &function);
+        /* A proxy vouches for one process, and only for as long as it has watched. */
+        if (!stream->proxy)
+                pools_publish(capture, &fact, &function);
         /* The function may be a sibling's that has yet to arrive. Readers will find it. */
         if (r == -ENOENT && capture->sharing.n_active > 0 &&
             rangemap_at(&capture->sharing.views, fact.address))

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/intake/observation.h"
 
+#include "server/intake/deliver.h"
 #include "server/intake/record.h"
 
 /* Puts its times on the timeline. Returns what is wrong with it, or NULL. */
@@ -8,6 +9,8 @@ static const char *check(const struct stream *stream, struct record *record)
 {
         bool has_span = record->type == WIRE_RECORD_WINDOW || record->type == WIRE_RECORD_WATCHED;
 
+        if (record->type == WIRE_RECORD_GAP)
+                return "what only a proxy may send";
         if (!record_is_observation(record) && record->type != WIRE_RECORD_PATCH &&
             record->type != WIRE_RECORD_UNLOAD)
                 return "what only the process itself may report";
@@ -64,15 +67,44 @@ static int store(struct stream *stream, const struct record *record)
         return r;
 }
 
+/* These are stored as the process's own would be. */
+static int deliver_by_proxy(struct stream *stream, const struct record *record,
+                            const char **ret_cause)
+{
+        struct capture *capture = stream->capture;
+        uint64_t time = record->time, address = record->function.address;
+
+        if (record->type != WIRE_RECORD_GAP &&
+            (record->type != WIRE_RECORD_LOAD || record->function.observed))
+                *ret_cause = "what a proxy may not send";
+        else if (!stream_date(stream, &time, record->clock))
+                *ret_cause = "a timestamp in the future";
+        if (*ret_cause)
+                return -EBADMSG;
+
+        /* One that has begun to report meanwhile knows better. */
+        if (streams_have_client(capture))
+                return -EALREADY;
+        if (capture_has_ended(capture) && time >= capture->end.time)
+                return 0;
+        if (record->type == WIRE_RECORD_LOAD)
+                return deliver_record(stream, record, ret_cause);
+
+        struct fact gap =
+                fact_gap(address, min_u64(record->span.size, UINT64_MAX - address), time, time);
+        code_lose(&capture->code, &gap);
+        return 0;
+}
+
 int observation_deliver(struct stream *stream, struct bytes bytes, const char **ret_cause)
 {
         struct record record;
 
         int r = record_parse(bytes, &record, ret_cause);
-        if (r == 0 && (*ret_cause = check(stream, &record)))
-                r = -EBADMSG;
-        if (r == 0)
-                r = store(stream, &record);
+        if (r == 0 && stream->proxy)
+                r = deliver_by_proxy(stream, &record, ret_cause);
+        else if (r == 0)
+                r = (*ret_cause = check(stream, &record)) ? -EBADMSG : store(stream, &record);
         if (r < 0)
                 stream_discard(stream, LOSS_INVALID, 1, r);
         return r == -EBADMSG ? r : 0;

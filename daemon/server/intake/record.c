@@ -131,6 +131,7 @@ static const char *parse_body(struct bytes body, struct record *record)
                 return timer_table_check(&record->timers);
         case WIRE_RECORD_WINDOW:
         case WIRE_RECORD_WATCHED:
+        case WIRE_RECORD_GAP:
                 if (!bytes_read(&body, &record->span, sizeof(record->span)))
                         return "a span that is cut short";
                 return record->span.until < record->time ? "a span that ends before it begins"
@@ -154,7 +155,7 @@ int record_parse(struct bytes bytes, struct record *ret_record, const char **ret
 
         if (header.size != bytes.size || !bytes_skip(&bytes, sizeof(header)))
                 *ret_cause = "a size that does not match";
-        else if (header.type < WIRE_RECORD_LOAD || header.type > WIRE_RECORD_WATCHED)
+        else if (header.type < WIRE_RECORD_LOAD || header.type > WIRE_RECORD_GAP)
                 return -EOPNOTSUPP;
         else if (header.clock != WIRE_CLOCK_MONOTONIC && header.clock != WIRE_CLOCK_COUNTER)
                 *ret_cause = "an unknown clock";

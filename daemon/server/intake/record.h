@@ -32,7 +32,7 @@ int record_parse(struct bytes bytes, struct record *ret_record, const char **ret
 static inline bool record_is_observation(const struct record *record)
 {
         return record->type == WIRE_RECORD_WINDOW || record->type == WIRE_RECORD_WATCHED ||
-               record->function.observed;
+               record->type == WIRE_RECORD_GAP || record->function.observed;
 }
 
 /* The limit that a load breaks, or NULL. */

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: MIT */
+#include "ctl/maps/follower.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "adapters/perf-map.h"
+#include "base/alloc.h"
+#include "base/now.h"
+#include "ctl/exact/memory.h"
+#include "ctl/maps/map-file.h"
+#include "ctl/runtimes/recognize.h"
+
+#define FILE_SIZE_MAX (256 * MIB)
+#define COMPARISON_INTERVAL (100 * NS_PER_MS)
+#define COMPARISON_REST_PER_WORK 30
+
+static uint64_t now(void)
+{
+        struct anchor anchor = memory_now();
+
+        return monotonic_of(&anchor);
+}
+
+static void follower_free(struct follower *follower)
+{
+        closep(&follower->pidfd);
+        closep(&follower->map);
+        feed_deinit(&follower->feed);
+        ledger_deinit(&follower->ledger);
+        buffer_deinit(&follower->partial);
+        free(follower);
+}
+
+DEFINE_CLEANUP(struct follower *, follower_free)
+
+/* A runtime that can be attached to is better served so, and a JVM's map is only a snapshot. */
+static bool has_better_source(const struct target *target)
+{
+        struct recognition found;
+
+        return target_maps(target, "jit-[0-9]*.dump") ||
+               (recognize_process(target->pid, &found) == 0 && found.runtime->load_agent);
+}
+
+int follower_new(pid_t pid, struct follower **ret_follower, struct error *error)
+{
+        CLEANUP(target_deinit) struct target target = { 0 };
+        uint64_t foreign = 0;
+
+        if (target_init(&target, pid) < 0 || target.process != pid)
+                return -ENOENT;
+
+        int map = map_file_open(&target, &foreign, error);
+        if (map < 0)
+                return map;
+
+        CLEANUP(follower_freep) struct follower *follower = xcalloc(1, sizeof(*follower));
+        *follower = (struct follower){
+                .pid = pid,
+                .pidfd = steal_fd(&target.pidfd),
+                .map = map,
+                .feed = { .fd = -1, .clock = CLOCK_KIND_MONOTONIC, .proxy_for = PERF_MAP_RUNTIME },
+                .ledger.memory = openat(target.proc_fd, "mem", O_RDONLY | O_CLOEXEC),
+                .offset = excess_u64(foreign, 1),
+                .skips_line = foreign > 0,
+        };
+        int r = has_better_source(&target)
+                        ? -EALREADY
+                        : feed_connect(&follower->feed, follower->pidfd, CLOCK_KIND_NONE, error);
+        if (r < 0)
+                return r == -ESRCH ? -ENOENT : r;
+
+        follower->looked = follower->grown = now();
+        *ret_follower = STEAL(follower);
+        return 0;
+}
+
+/* A line that comes alone is taken to be on time. Several may have waited in a buffer. */
+static int take_lines(struct follower *follower, size_t n_new)
+{
+        struct buffer *text = &follower->partial;
+        const uint8_t *fresh = text->data + text->size - n_new, *last = memrchr(fresh, '\n', n_new);
+
+        if (!last)
+                return 0;
+
+        size_t size = (size_t)(last + 1 - text->data);
+        const uint8_t *first = memchr(fresh, '\n', n_new);
+        const uint8_t *start = follower->skips_line ? first + 1 : text->data;
+        bool alone = fresh == text->data && first == last && size == text->size;
+        uint64_t since = alone ? follower->looked : follower->grown;
+        struct perf_map map;
+        int r = 0;
+
+        (void)perf_map_init(&map, (struct bytes){ start, (size_t)(last + 1 - start) });
+        for (struct perf_map_entry line; r == 0 && perf_map_take(&map, &line);)
+                r = ledger_add(&follower->ledger, &line, since);
+
+        follower->skips_line = false;
+        text->size -= size;
+        memmove(text->data, last + 1, text->size);
+        return r ?: ledger_settle(&follower->ledger, now());
+}
+
+static int read_more(struct follower *follower, size_t size)
+{
+        uint8_t *room = allocated(buffer_extend(&follower->partial, size));
+
+        /* It has shrunk just now. */
+        if (pread(follower->map, room, size, (off_t)follower->offset) != (ssize_t)size)
+                return -ESTALE;
+        follower->offset += size;
+
+        int r = take_lines(follower, size);
+        if (r == 0)
+                follower->grown = follower->looked;
+        return r;
+}
+
+int follower_look(struct follower *follower, struct error *error)
+{
+        uint64_t began = now();
+        struct stat file;
+
+        if (fstat(follower->map, &file) < 0 || (uint64_t)file.st_size < follower->offset)
+                return 0;
+
+        uint64_t size = (uint64_t)file.st_size;
+        int r = size > FILE_SIZE_MAX      ? -E2BIG
+                : size > follower->offset ? read_more(follower, size - follower->offset)
+                                          : 0;
+        if (r == -E2BIG)
+                return error_set(error, r, "a map may have %d MiB, and %d MiB with its code",
+                                 (int)(FILE_SIZE_MAX / MIB), (int)(LEDGER_BYTES_MAX / MIB));
+        if (r < 0 || file.st_nlink == 0)
+                return 0;
+
+        /* The capture ends with the process, but only BPF sees an exec. */
+        bool exited = poll(&(struct pollfd){ follower->pidfd, POLLIN, 0 }, 1, 0) > 0;
+        if (!exited && ledger_is_orphaned(&follower->ledger))
+                return 0;
+
+        follower->looked = began;
+        if (began >= follower->next_comparison) {
+                uint64_t work = now_ns(CLOCK_THREAD_CPUTIME_ID);
+
+                ledger_compare(&follower->ledger, began);
+                work = now_ns(CLOCK_THREAD_CPUTIME_ID) - work;
+                follower->next_comparison =
+                        began + max_u64(COMPARISON_INTERVAL, work * COMPARISON_REST_PER_WORK);
+        }
+        return !exited;
+}
+
+int follower_finish(struct follower *follower, struct error *error)
+{
+        /* Half a line shows a buffer, and what waits there may have replaced anything. */
+        bool in_doubt = follower->partial.size > 0 && follower->ledger.reuses;
+
+        ledger_compare(&follower->ledger, follower->looked);
+        int r = ledger_send(&follower->ledger, in_doubt ? follower->grown : follower->looked,
+                            &follower->feed, error);
+        follower_free(follower);
+        return r == -EALREADY ? 0 : r;
+}

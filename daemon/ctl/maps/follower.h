@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Reads one process's perf map as it grows, and gives the daemon what that tells. */
+#pragma once
+
+#include "ctl/maps/ledger.h"
+
+struct follower {
+        pid_t pid;
+        int pidfd, map;
+        struct feed feed;
+        struct ledger ledger;
+
+        uint64_t offset;
+        struct buffer partial; /* the line that has no end yet */
+        bool skips_line;       /* which is another process's */
+
+        /* CLOCK_MONOTONIC. */
+        uint64_t looked; /* when the last look began */
+        uint64_t grown;  /* no later than the last write, and so than any line that is to come */
+        uint64_t next_comparison;
+};
+
+/*
+ * Fails with -ENOENT if there is nothing to follow so far, and with -EALREADY if the process has a
+ * better source.
+ */
+int follower_new(pid_t pid, struct follower **ret_follower, struct error *error);
+
+/* Returns 1 while there may be more. It is 0 once the process, its image or the file is gone. */
+int follower_look(struct follower *follower, struct error *error);
+
+/* Sends it all, and frees it. */
+int follower_finish(struct follower *follower, struct error *error);

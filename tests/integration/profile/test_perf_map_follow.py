@@ -1,0 +1,279 @@
+# SPDX-License-Identifier: MIT
+"""`record -p` follows the perf map of a process that nothing captures."""
+import contextlib
+import errno
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from harness import wire
+from harness.map_jit import SLOT, map_jits
+from harness.runtimes import jit_samples
+from harness.site import NOBODY, PLAIN_BUILD, TIMEOUT, UNKNOWN, as_user, needs_root, wait_until
+from harness.stock import require, require_perf
+
+
+@pytest.fixture
+def start(site):
+    require_perf()
+    site.start_daemon("--track", "off")
+    with map_jits(site) as start:
+        yield start
+
+
+@pytest.fixture
+def jit(start):
+    jit = start()
+    jit("open", "fd")
+    return jit
+
+
+class Recorder:
+    def __init__(self, site, pid):
+        self.process = site.start_ctl("record", "-e", "cpu-clock", "-F", "1000", "-N", "-p", pid,
+                                      "--duration", TIMEOUT, stderr=subprocess.PIPE)
+        self.log = ""
+        self.await_line("recording for")
+
+    def await_line(self, text):
+        while text not in self.log:
+            line = self.process.stderr.readline()
+            assert line, self.log
+            self.log += line
+
+    def await_look(self):
+        """The follower's thread sleeps between its looks, and for nothing else."""
+        def sleeps():
+            tasks = pathlib.Path(f"/proc/{self.process.pid}/task")
+            (thread,) = [it for it in tasks.iterdir() if it.name != str(self.process.pid)]
+            status = (thread / "status").read_text()
+            return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.MULTILINE)[1])
+
+        before = sleeps()
+        wait_until(lambda: sleeps() >= before + 3)
+
+
+@contextlib.contextmanager
+def recording(site, pid):
+    recorder = Recorder(site, pid)
+    yield recorder
+    recorder.process.send_signal(signal.SIGINT)
+    recorder.log += recorder.process.stderr.read()
+    assert recorder.process.wait() == 0, recorder.log
+
+
+def name_at(site, jit, slot, time=None, offset=0):
+    return site.lookup(jit.pid, jit.address(slot) + offset, *(["--time", time] if time else []))
+
+
+def test_each_name_has_its_time_and_ends_with_the_recording(site, jit):
+    jit.compile(0, "gone")
+    jit.compile(0, "earlier", 1)
+    with recording(site, jit.pid) as recorder:
+        before = jit("run", 0, 150)
+        recorder.await_look()
+        jit.write(jit.line(0, "later"))
+        recorder.await_look()
+        after = jit("run", 0, 150)
+
+    assert "following the perf map" in recorder.log and "cannot be attached" not in recorder.log
+    samples = jit_samples(site, site.root / "perf.data")
+    samples.assert_named()
+    assert set(samples.names) == {"earlier", "later"}
+    assert [name_at(site, jit, 0, it) for it in (before, after, None)] == \
+        ["earlier", "later", UNKNOWN]
+    assert {load.code[-1] for load in site.dump(jit.pid).loads if load.name == "earlier"} == {1}
+    assert re.search(r"Lacks:? +lines", site.ctl("info", jit.pid).stdout)
+
+    with recording(site, jit.pid):
+        again = jit("nothing")
+    assert name_at(site, jit, 0, again) == "later"
+
+
+def test_code_that_was_replaced_behind_a_buffer_is_unknown(site, start):
+    jit = start()
+    jit("open", "stdio")
+    for slot in range(3):
+        jit.compile(slot, f"old{slot}")
+    jit("flush")
+    with recording(site, jit.pid) as recorder:
+        jit.compile(0, "same bytes")
+        jit.compile(3, "fresh")
+        recorder.await_look()
+        unsure = jit("nothing")
+        recorder.await_look()
+        jit("flush")
+        recorder.await_look()
+        flushed = jit.compile(1, "never flushed", 1)
+
+    assert [name_at(site, jit, slot, unsure) for slot in (0, 2)] == [UNKNOWN, "old2"]
+    assert [name_at(site, jit, slot, flushed) for slot in range(4)] == \
+        ["same bytes", UNKNOWN, "old2", "fresh"]
+
+
+def test_odd_lines(site, jit):
+    for slot in range(5):
+        jit.compile(slot, "old")
+    at = [f"{jit.address(slot):x}" for slot in range(6)]
+    jit.write(f"0x{at[0]}  0x100\tprefixed \r\n{at[1]} 100\n{at[2]} 100 {'x' * 100_000}\n"
+              f"{at[3]} 0 empty\njunk\n1000 10 unmapped\n{at[5]} 100 {'y' * 65_536}\n"
+              f"{jit.address(6) - 5:x} 20 over a jump\n{at[4]} 100 in pie")
+    with recording(site, jit.pid) as recorder:
+        jit.write("ces\n")
+        recorder.await_look()
+        now = jit("nothing")
+
+    assert [name_at(site, jit, slot, now) for slot in range(6)] == \
+        ["prefixed", UNKNOWN, UNKNOWN, "old", "in pieces", "y" * 65_536]
+    assert name_at(site, jit, 5, now, SLOT - 1) == "over a jump"
+    assert site.lookup(jit.pid, 0x1000, "--time", now) == UNKNOWN
+
+
+def test_a_worker_that_begins_and_ends_meanwhile(site, start):
+    jit = start()
+    with recording(site, jit.pid) as recorder:
+        jit("fork")
+        jit("open", "fd")
+        jit.compile(0, "worker")
+        recorder.await_line(f"following the perf map of process {jit.pid}")
+        recorder.await_look()
+        jit("run", 0, 150)
+        jit("exit")
+    samples = jit_samples(site, site.root / "perf.data")
+    assert samples.hottest == "worker" and samples.named >= 100
+
+
+def test_a_map_that_begins_again(site, jit):
+    jit.compile(0, "a name that is longer")
+    with recording(site, jit.pid) as recorder:
+        before, recorder.log = jit("nothing"), ""
+        recorder.await_look()
+        os.truncate(jit.map, 0)
+        jit.compile(1, "new")
+        recorder.await_line("following")
+        recorder.await_look()
+        after = jit("nothing")
+    assert [name_at(site, jit, *it) for it in ((0, before), (0, after), (1, after))] == \
+        ["a name that is longer", UNKNOWN, "new"]
+
+
+def replace_by(make):
+    def spoil(site, jit):
+        copy = site.root / "copy"
+        copy.write_text(jit.map.read_text())
+        jit.map.unlink()
+        make(copy, jit.map)
+    return spoil
+
+
+@pytest.mark.parametrize("spoil, warning", [
+    (replace_by(os.symlink), "not a regular file"),
+    (replace_by(lambda _, path: os.mkfifo(path)), "not a regular file"),
+    pytest.param(lambda _, jit: os.chown(jit.map, NOBODY, NOBODY), "another user",
+                 marks=needs_root),
+    (lambda _, jit: os.truncate(jit.map, 257 << 20), "256 MiB"),
+    (lambda _, jit: os.utime(jit.map, (0, time.time() - 3600)), None),
+    (lambda _, jit: os.utime(jit.map, ns=(0, (int(time.time()) + 1) * 10**9 + 0x4a6954)), None),
+], ids=["symlink", "fifo", "owner", "huge", "stale", "ours"])
+def test_a_map_that_cannot_be_trusted(site, jit, spoil, warning):
+    jit.compile(0, "spoilt")
+    spoil(site, jit)
+    with recording(site, jit.pid) as recorder:
+        pass
+    assert warning in recorder.log if warning else "perf map" not in recorder.log
+    assert not any(capture["loads"] for capture in site.captures(jit.pid))
+
+
+def test_a_process_under_run_is_left_to_its_adapter(site, start):
+    jit = start(env={"LD_PRELOAD": PLAIN_BUILD / "lib/jitdump/libjitdump-preload.so"})
+    jit("open", "fd")
+    jit.compile(0, "once")
+    with recording(site, jit.pid) as recorder:
+        pass
+    assert "perf map" not in recorder.log and site.dump(jit.pid).names == ["once"]
+
+
+@needs_root
+def test_another_users_container_with_an_earlier_process_s_lines(site, start):
+    private = site.root / "tmp"
+    private.mkdir()
+    (private / "perf-1.map").write_text("1000 10 earlier\n")
+    os.chown(private / "perf-1.map", NOBODY, NOBODY)
+    born = time.monotonic()
+    wait_until(lambda: time.monotonic() > born + 0.05)
+
+    # The program lies under the /tmp that is hidden.
+    jit = start("unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c",
+                f'mount --bind tmp /tmp && exec {" ".join(as_user(NOBODY))} ./map-jit')
+    jit.pids.clear()
+    pid = int(pathlib.Path(f"/proc/{jit.process.pid}/task/{jit.process.pid}/children").read_text())
+    jit("open", "fd")
+    jit.compile(0, "doubtful")
+    with recording(site, pid) as recorder:
+        jit.compile(1, "inside")
+        recorder.await_look()
+        now = jit("nothing")
+    jit.pids.clear()
+
+    assert "only new lines count" in recorder.log
+    assert [site.lookup(pid, it, "--time", now)
+            for it in (0x1000, jit.address(0), jit.address(1))] == [None, None, "inside"]
+
+
+def test_node(site, start):
+    require("node")
+    node = site.spawn("node", "--perf-basic-prof", "-e", """
+        function hot() { let sum = 0; for (let i = 0; i < 1e6; i++) sum = (sum * 31 + i) | 0;
+                         return sum }
+        console.log()
+        process.stdin.on('data', () => {
+            for (let i = 0; i < 300; i++) hot()
+            console.log() })""")
+    try:
+        node.stdout.readline()
+        with recording(site, node.pid):
+            print(file=node.stdin, flush=True)
+            node.stdout.readline()
+    finally:
+        pathlib.Path(f"/tmp/perf-{node.pid}.map").unlink()
+    samples = jit_samples(site, site.root / "perf.data")
+    samples.assert_named()
+    assert samples.hottest.startswith("JS:*hot")
+
+
+@contextlib.contextmanager
+def observer(site, pid, flags):
+    with wire.Connection(site.socket) as connection, open(os.pidfd_open(pid), "rb") as pidfd:
+        connection.send(wire.hello(connection.stream, flags=wire.HELLO_OBSERVER | flags),
+                        [pidfd.fileno()])
+        yield connection
+
+
+@pytest.mark.parametrize("flags, record", [
+    (0, wire.span(wire.GAP, 1, 1, 0x1000, 16)),
+    (wire.HELLO_PROXY, wire.stub(b"stub", 0x1000, b"\x90", stamp=1)),
+    (wire.HELLO_PROXY, wire.record(wire.UNLOAD, 0x1000, stamp=1)),
+    (wire.HELLO_PROXY, wire.span(wire.GAP, 2**63, 2**63, 0x1000, 16)),
+], ids=["gap", "stub", "unload", "future"])
+def test_what_a_proxy_or_an_observer_may_not_send(site, jit, flags, record):
+    with observer(site, jit.pid, flags) as connection:
+        connection.receive()
+        connection.send_record(record)
+        assert connection.goodbye()[0] == errno.EBADMSG
+
+
+def test_a_proxy_gives_way_to_the_process(site, daemon):
+    puppet = site.puppet()
+    with observer(site, puppet.pid, wire.HELLO_PROXY) as proxy:
+        proxy.receive()
+        assert puppet("open", "puppet", 0, 10_000) == 0
+        proxy.send_record(wire.load(b"late", 0x1000, b"\x90"))
+        assert proxy.flush() == (errno.EALREADY, 1, 1)
+    with observer(site, puppet.pid, wire.HELLO_PROXY) as proxy:
+        assert proxy.goodbye()[0] == errno.EALREADY
+    assert site.lookup(puppet.pid, 0x1000) is None
