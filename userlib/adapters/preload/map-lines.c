@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "adapters/perf-map.h"
-#include "report.h"
 #include "system.h"
 
 #define BLANKS " \t\r"
@@ -36,7 +35,7 @@ void map_lines_begin(struct map_lines *lines)
 
         pthread_once(&once, watch_forks);
         pthread_mutex_lock(&mutex);
-        *lines = (struct map_lines){ lines->partial, .flushed = clock_ns(CLOCK_MONOTONIC) };
+        *lines = (struct map_lines){ lines->partial, .flushed = report_now() };
         pthread_mutex_unlock(&mutex);
 }
 
@@ -62,7 +61,7 @@ static const char *find_name(char *rest, char *end)
         return end > rest && (size_t)(end - rest) <= JITDUMP_NAME_MAX ? rest : NULL;
 }
 
-static void report_line(struct map_lines *lines, uint64_t now)
+static void report_line(struct map_lines *lines, struct stamp now)
 {
         char *text = lines->partial, *end = text + lines->size;
         uint64_t address, size;
@@ -78,12 +77,13 @@ static void report_line(struct map_lines *lines, uint64_t now)
                                      .address = (void *)(uintptr_t)address,
                                      .code_size = size,
                                      .flags = JITDUMP_CODE_MAY_FAULT,
-                                     .clock = JITDUMP_CLOCK_MONOTONIC,
-                                     .timestamp = now };
+                                     .clock = now.clock,
+                                     .timestamp = now.time };
 
         if (last.name && perf_map_cuts_short(address, (uintptr_t)last.address, last.code_size)) {
                 last.code_size = address - (uintptr_t)last.address;
-                last.timestamp = now;
+                last.clock = now.clock;
+                last.timestamp = now.time;
                 report_load(&last);
         }
         free((void *)last.name);
@@ -105,7 +105,7 @@ void map_lines_take(struct map_lines *lines, const char *data, size_t size)
         pthread_mutex_lock(&mutex);
 
         /* One time for all, so that a line which a later one replaces has no instant. */
-        uint64_t now = clock_ns(CLOCK_MONOTONIC);
+        struct stamp now = report_now();
         const char *end = data + size, *newline = memchr(data, '\n', size);
 
         lines->buffered |= newline && newline + 1 < end;
@@ -124,6 +124,7 @@ void map_lines_take(struct map_lines *lines, const char *data, size_t size)
                         lines->size = 0;
                 }
         }
-        lines->flushed = now;
+        /* Not `now`: of a gap and a load at one time, the load may come last. */
+        lines->flushed = report_now();
         pthread_mutex_unlock(&mutex);
 }

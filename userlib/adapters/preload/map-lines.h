@@ -4,14 +4,15 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
+
+#include "report.h"
 
 /* What has come through one descriptor. A zeroed one is new. */
 struct map_lines {
         char *partial; /* the line that has no end yet */
         size_t size;
-        uint64_t flushed; /* CLOCK_MONOTONIC: the lines to come were made after this */
-        bool buffered;    /* several have come at once, so any may be late */
+        struct stamp flushed; /* the lines to come were made after this */
+        bool buffered;        /* several have come at once, so any may be late */
 };
 
 /* For a descriptor that has just been opened. */

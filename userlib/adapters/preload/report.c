@@ -7,6 +7,7 @@
 #include "adapters/agent/replay.h"
 #include "daemon-link.h"
 #include "live-code.h"
+#include "record.h"
 #include "runtimes.h"
 
 static struct jitdump *_Atomic handle;
@@ -187,14 +188,26 @@ void report_unload(const void *address, size_t size)
         unlock();
 }
 
-static uint64_t doubted_since; /* under the lock */
+struct stamp report_now(void)
+{
+        enum wire_clock clock = handle ? load_relaxed(&handle->stamp_clock) : WIRE_CLOCK_MONOTONIC;
+
+        return (struct stamp){ clock, stamp_now(clock) };
+}
+
+static struct stamp doubted_since; /* under the lock */
 
 static void send_gap(const struct jitdump_code *code)
 {
-        replay_leave_gap(handle, code->address, code->code_size, doubted_since);
+        struct wire_record header = { .type = WIRE_RECORD_LOAD,
+                                      .clock = (uint8_t)doubted_since.clock,
+                                      .time = doubted_since.time,
+                                      .address = (uintptr_t)code->address };
+
+        record_drop(handle, header, code->code_size, 0);
 }
 
-void report_doubt(const void *address, size_t size, uint64_t since)
+void report_doubt(const void *address, size_t size, struct stamp since)
 {
         if (!handle)
                 return;

@@ -33,8 +33,16 @@ static inline void report_code(const char *name, const void *address, size_t siz
 /* Ends each function from report_load() that has a byte in this range. */
 void report_unload(const void *address, size_t size);
 
-/* The same if they have ended at some time after `since`, on CLOCK_MONOTONIC: they are unknown. */
-void report_doubt(const void *address, size_t size, uint64_t since);
+struct stamp {
+        enum wire_clock clock;
+        uint64_t time;
+};
+
+/* On the daemon's own clock if that is known, since converted times may change their order. */
+struct stamp report_now(void);
+
+/* As report_unload(), if they have ended at some time after `since`: they are unknown from then. */
+void report_doubt(const void *address, size_t size, struct stamp since);
 
 bool report_is_open(void);
 
