@@ -36,13 +36,22 @@ def test_a_forked_guest_has_names(site):
     assert not any(site.json("info", it["id"])["lost_unknown"] for it in captures)
 
 
+def test_the_way_into_and_out_of_the_blocks_has_a_name(site):
+    require_perf()
+    site.ctl("record", "-e", "cpu-clock", "-F", "4000", "--", *qemu(guest(), "calls"))
+    samples = jit_samples(site, site.root / "perf.data")
+    samples.assert_named(at_least=30)
+    assert samples.names["tcg-prologue-buffer"] > 0
+
+
 def test_no_name_outlasts_a_flush(site):
     process = site.start_ctl("run", "--", *qemu(guest(), "flush"))
     assert process.stdout.readline() == "\n"
     (capture,) = [it for it in site.json("list") if it["dump"]]
 
-    loads = site.dump(capture["pid"]).reported
+    prologue, *loads = site.dump(capture["pid"]).reported
     (flush,) = [i for i in range(1, len(loads)) if loads[i].address < loads[i - 1].address]
     perf_map = site.ctl("export", capture["id"], "--format", "perf-map").stdout
     live = {int(line.split()[0], 16) for line in perf_map.splitlines()}
+    live.remove(prologue.address)
     assert flush > len(live) > 0 and live <= {load.address for load in loads[flush:]}

@@ -30,6 +30,11 @@ int main(int argc, char **argv)
                 return write(STDOUT_FILENO, "\n", 1) < 0 || getchar() != EOF;
         if (strcmp(task, "killed") == 0)
                 return raise(SIGKILL);
+        if (strcmp(task, "calls") == 0) {
+                for (unsigned i = 0; i < 4000000; i++)
+                        getppid();
+                return 0;
+        }
         if (strcmp(task, "env") == 0) {
                 for (char **entry = environ; *entry; entry++)
                         puts(*entry);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* QEMU's user mode writes a jitdump if it finds a variable, which its guest is not to find. */
+#include <unistd.h>
+
 #include "adapters/runtimes.h"
 #include "daemon.h"
 #include "dump.h"
@@ -9,7 +11,28 @@
 #include "spool.h"
 
 #define SWITCH "QEMU_JITDUMP"
+#define PROLOGUE_NAME "tcg-prologue-buffer" /* as in its perf map */
+#define PROLOGUE_MAX 1024
 #define PRELOAD_SEPARATORS ": "
+
+/*
+ * The code that enters and leaves blocks is not in the dump. It begins the buffer, at the start of
+ * the first block's page, and half the samples of a guest that makes many system calls lie there.
+ */
+static void report_prologue(const struct dump_load *first)
+{
+        struct dump_load load = *first;
+
+        load.code_size = first->address % (uint64_t)getpagesize();
+        load.address = load.vma = first->address - load.code_size;
+        load.size = (uint32_t)(sizeof(load) + sizeof(PROLOGUE_NAME) + load.code_size);
+
+        const struct iovec parts[] = { { &load, sizeof(load) },
+                                       { (void *)PROLOGUE_NAME, sizeof(PROLOGUE_NAME) },
+                                       { (void *)load.address, load.code_size } };
+        if (load.code_size <= PROLOGUE_MAX && !spool_write(parts, N_ELEMENTS(parts)))
+                spool_lose(&load, sizeof(load));
+}
 
 /*
  * QEMU fills one buffer from its start, and begins again when that is full or a flush is asked for.
@@ -19,6 +42,8 @@ static void watch_load(const struct dump_load *load)
 {
         static uint64_t end;
 
+        if (end == 0)
+                report_prologue(load);
         if (load->address < end)
                 spool_unmap(load->address, end - load->address, load->time);
         end = load->address + load->code_size;
