@@ -62,6 +62,13 @@ static inline struct fact fact_gap(uint64_t address, uint64_t size, uint64_t tim
         };
 }
 
+/* For one that has a range. */
+static inline void fact_make_gap(struct fact *fact)
+{
+        fact->until = fact->type == FACT_GAP ? fact->until : fact->time;
+        fact->type = FACT_GAP;
+}
+
 /* For records of which nothing is known but when they were lost. */
 static inline struct fact fact_gap_everywhere(uint64_t time, uint64_t until)
 {

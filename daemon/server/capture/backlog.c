@@ -8,6 +8,16 @@
 
 #define ITEMS_MAX 65536
 
+void backlog_item_attach(struct backlog_item *item, struct parcel *parcel)
+{
+        struct fact *fact = &item->fact;
+        bool has_bytes = fact->type == FACT_LOAD || fact->type == FACT_PATCH;
+
+        item->parcel = has_bytes && parcel ? parcel_ref(parcel) : NULL;
+        if (has_bytes && !item->parcel)
+                fact_make_gap(fact);
+}
+
 void backlog_deinit(struct backlog *backlog)
 {
         for (size_t i = 0; i < backlog->n_items; i++)

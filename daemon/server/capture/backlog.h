@@ -19,6 +19,9 @@ struct backlog_item {
         struct parcel *parcel; /* a reference, for a load or a patch */
 };
 
+/* Gives it a reference to the parcel if its fact needs one. If that fails, it becomes a gap. */
+void backlog_item_attach(struct backlog_item *item, struct parcel *parcel);
+
 struct backlog {
         struct backlog_item *items; /* a heap */
         size_t n_items;

@@ -51,7 +51,7 @@ struct lineage {
 
 #define SHARING_UNMAPS 16
 
-/* See pool.h and views.h. Times are on the timeline. */
+/* See pool.h and sharing.h. Times are on the timeline. */
 struct sharing {
         struct rangemap views;    /* that are open, as its values */
         LIST_HEAD(, view) closed; /* those that may yet get facts from before their end */
@@ -178,6 +178,14 @@ static inline bool capture_has_dump(const struct capture *capture)
 static inline bool capture_has_parent(const struct capture *capture)
 {
         return capture->lineage.parent.id[0] != '\0';
+}
+
+/* Of one of its functions. NULL if its user is at the limit. */
+static inline struct parcel *capture_pack(const struct capture *capture,
+                                          const struct function *function)
+{
+        return parcel_new(capture->captures->loop, audience_of(&capture->identity),
+                          capture->journal.dump_clock, function);
 }
 
 void capture_set_image(struct capture *capture, uint64_t token);

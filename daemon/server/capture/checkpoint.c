@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/checkpoint.h"
 
+#include "server/capture/sharing.h"
 #include "server/capture/task.h"
-#include "server/capture/views.h"
 #include "store/condense.h"
 
 /* A load that is backdated by less is still later than the checkpoint of an idle capture. */
@@ -116,7 +116,7 @@ static int advance(struct task *task, int error)
                 stream->dirty = true;
         capture->journal.table.outdated = true;
         capture->sharing.unrecorded |= capture->sharing.n_active > 0;
-        views_record(capture);
+        sharing_record(capture);
         r = capture_commit(capture);
         if (r < 0)
                 return r;

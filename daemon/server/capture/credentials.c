@@ -4,8 +4,8 @@
 #include "base/now.h"
 #include "server/capture/inherit.h"
 #include "server/capture/marker.h"
+#include "server/capture/sharing.h"
 #include "server/capture/stream.h"
-#include "server/capture/views.h"
 
 /* Lists order captures by the wall clock, which each of them reads with an error of its own. */
 #define LEAST_LIFE (250 * NS_PER_US)
@@ -18,9 +18,10 @@ static uint64_t change_time(struct capture *capture)
 
         /* A worker may have run its siblings' code since, without a record of its own. */
         if (capture->sharing.n_active > 0)
-                time = min_u64(time, capture->identity.begin +
-                                             timekeeper_duration(capture_timekeeper(capture), LEAST_LIFE,
-                                                                 capture->identity.timeline));
+                time = min_u64(time,
+                               capture->identity.begin +
+                                       timekeeper_duration(capture_timekeeper(capture), LEAST_LIFE,
+                                                           capture->identity.timeline));
         TAILQ_FOREACH(stream, &capture->streams, link) {
                 if (!stream_has_memfd(stream))
                         continue;
@@ -47,7 +48,7 @@ static int create_successor(struct capture *capture, struct process *process, bo
         if (capture_has_dump(capture) || capture_has_parent(capture))
                 inherit_refer(successor, capture->identity.id, time - 1);
         regions_copy(&successor->regions, &capture->regions);
-        views_inherit(successor, capture, false);
+        sharing_inherit(successor, capture, false);
         capture_hold(successor);
 
         if (capture_has_dump(capture)) {

@@ -3,7 +3,6 @@
 
 #include "base/now.h"
 #include "server/capture/catalog.h"
-#include "server/capture/inherit.h"
 
 #define ROUND_INTERVAL (20 * NS_PER_MS)
 #define POLL_INTERVAL NS_PER_MS
@@ -11,9 +10,6 @@
 
 /* What a slower member has reported is passed on late, and readers put it in its place. */
 #define PATIENCE NS_PER_S
-
-/* The author of what is no news, and so goes to any capture. */
-#define NO_AUTHOR UINT64_MAX
 
 struct pool {
         struct captures *captures;
@@ -59,91 +55,6 @@ static void note_change(struct view *view)
         capture_schedule(view->capture, CAPTURE_DEFERRED_DELAY);
 }
 
-static uint64_t size_of(const struct view *view)
-{
-        return view->end - view->start;
-}
-
-/* It keeps its place in a backlog. */
-static void make_gap(struct fact *fact)
-{
-        if (fact->type == FACT_GAP)
-                return;
-        fact->type = FACT_GAP;
-        fact->until = fact->time;
-}
-
-/* Takes a fact from `size` addresses at `from` to those at `to`. False if it lies elsewhere. */
-static bool translate(struct fact *fact, uint64_t from, uint64_t size, uint64_t to)
-{
-        uint64_t start = max_u64(fact->address, from);
-        uint64_t end = min_u64(sum_u64(fact->address, fact->size), from + size);
-
-        if (start >= end)
-                return false;
-        if (end - start != fact->size)
-                make_gap(fact);
-        fact->address = start - from + to;
-        fact->size = end - start;
-        return true;
-}
-
-/* Gives the item a reference to the parcel if its fact needs one, or else makes a gap of it. */
-static void attach(struct backlog_item *item, struct parcel *parcel)
-{
-        struct fact *fact = &item->fact;
-        bool has_bytes = fact->type == FACT_LOAD || fact->type == FACT_PATCH;
-
-        item->parcel = has_bytes && parcel ? parcel_ref(parcel) : NULL;
-        if (has_bytes && !item->parcel)
-                make_gap(fact);
-}
-
-/* A worker may never call the library. The dump also has its inherited code brought to its model.
- */
-static int give_dump(struct capture *capture, enum clock_kind clock, uint64_t time)
-{
-        struct timekeeper *keeper = capture_timekeeper(capture);
-
-        clock = clock ?: keeper->dump_clock;
-        int r = journal_create_dump(&capture->journal, &capture->identity, clock);
-        if (r == 0)
-                inherit_start(capture,
-                              timekeeper_convert(keeper, time, capture->identity.timeline, clock));
-        return r;
-}
-
-/* The item keeps its reference. */
-static void deliver(struct view *view, struct backlog_item item)
-{
-        struct capture *capture = view->capture;
-        struct audience audience = audience_of(&capture->identity);
-        struct parcel *parcel = parcel_for(item.parcel, audience) ?: item.parcel;
-        struct fact *fact = &item.fact;
-
-        if (!translate(fact, view->offset, size_of(view), view->start))
-                return;
-        fact->time = max_u64(fact->time, view->since);
-        if (fact->time >= view->doubted || capture->end.recorded ||
-            (capture_has_ended(capture) && fact->time >= capture->end.time))
-                return;
-
-        item.optional = !audience_may_pass(parcel ? parcel->owner : item.owner, audience);
-        if (!capture_has_dump(capture)) {
-                if (item.optional && !capture_has_parent(capture))
-                        return;
-                if (give_dump(capture, parcel ? parcel->dump_clock : CLOCK_KIND_NONE, fact->time) <
-                    0)
-                        parcel = NULL;
-        }
-        attach(&item, parcel);
-        capture->schedule.caught_up =
-                min_u64(capture->schedule.caught_up,
-                        timekeeper_convert(capture_timekeeper(capture), fact->time,
-                                           capture->identity.timeline, CLOCK_KIND_MONOTONIC));
-        capture_defer_item(capture, item);
-}
-
 /* All from before a view's beginning gets that one date, so what was outdated by then stays away.
  */
 static void pass_on(struct pool *pool, struct backlog_item item)
@@ -154,47 +65,22 @@ static void pass_on(struct pool *pool, struct backlog_item item)
         LIST_FOREACH(view, &pool->views, pool_link)
                 if (view->capture->serial != item.author &&
                     (item.fact.type == FACT_GAP || outdated > view->since))
-                        deliver(view, item);
+                        view_deliver(view, item);
         parcel_unref(item.parcel);
-}
-
-/* What happened before this time cannot have overwritten any name that the view has. */
-static uint64_t names_since(const struct view *view)
-{
-        const struct capture *capture = view->capture;
-
-        return capture_has_parent(capture) && view->since <= capture->identity.begin + 1
-                       ? capture->lineage.parent.time + 1
-                       : view->since;
-}
-
-/* Without a parcel, it is the end of the names there. */
-static void restate(struct view *view, struct fact fact, struct parcel *parcel)
-{
-        if (fact.time >= names_since(view) ||
-            parcel_for(parcel, audience_of(&view->capture->identity)))
-                deliver(view, (struct backlog_item){ fact, .restated = true, .author = NO_AUTHOR,
-                                                     .owner = AUDIENCE_NONE, .parcel = parcel });
 }
 
 static void fill(struct view *view)
 {
         const struct rangemap *entries = &view->pool->catalog.entries;
-        uint64_t start = view->offset, end = start + size_of(view);
+        uint64_t start = view->offset, end = start + view_size(view);
 
         for (const struct range *it; (it = rangemap_first_in(entries, start, end)); start = it->end)
-                restate(view,
-                        (struct fact){ it->time, it->start, .size = it->end - it->start,
-                                       .type = FACT_LOAD },
-                        catalog_parcel(it));
+                view_restate(view,
+                             (struct fact){ it->time, it->start, .size = it->end - it->start,
+                                            .type = FACT_LOAD },
+                             catalog_parcel(it));
         view->filled = true;
         note_change(view);
-}
-
-static struct parcel *pack(const struct capture *capture, const struct function *function)
-{
-        return parcel_new(capture->captures->loop, audience_of(&capture->identity),
-                          capture->journal.dump_clock, function);
 }
 
 static struct parcel *pack_live(const struct capture *capture, const struct range *live)
@@ -202,8 +88,9 @@ static struct parcel *pack_live(const struct capture *capture, const struct rang
         CLEANUP(buffer_deinit) struct buffer storage = { 0 };
         struct function function;
 
-        return code_read(&capture->code, live, &storage, &function) == 0 ? pack(capture, &function)
-                                                                         : NULL;
+        return code_read(&capture->code, live, &storage, &function) == 0
+                       ? capture_pack(capture, &function)
+                       : NULL;
 }
 
 /* Adds the next function that the view's capture has there to the catalog. */
@@ -228,7 +115,7 @@ static void learn_next(struct view *view)
 
         LIST_FOREACH(other, &view->pool->views, pool_link)
                 if (other->capture != capture && other->filled && load.time >= other->complete)
-                        restate(other, load, parcel);
+                        view_restate(other, load, parcel);
 }
 
 /* Returns false if the time is up. */
@@ -468,8 +355,8 @@ static void doubt_pending(const struct view *view)
                 struct backlog_item *item = &pending->items[i];
 
                 if (item->author == view->capture->serial && item->fact.time >= view->doubted &&
-                    item->fact.address - view->offset < size_of(view))
-                        make_gap(&item->fact);
+                    item->fact.address - view->offset < view_size(view))
+                        fact_make_gap(&item->fact);
         }
 }
 
@@ -501,21 +388,9 @@ void pool_refill(struct view *view)
         schedule(view->pool, ROUND_INTERVAL);
 }
 
-/* The open views at these addresses, and then all closed ones. */
-static struct view *next_view(const struct capture *capture, const struct view *previous,
-                              uint64_t start, uint64_t end)
-{
-        if (previous && previous->until != TIME_NEVER)
-                return LIST_NEXT(previous, closed_link);
-
-        const struct range *open =
-                rangemap_first_in(&capture->sharing.views, previous ? previous->end : start, end);
-        return open ? (struct view *)(uintptr_t)open->value : LIST_FIRST(&capture->sharing.closed);
-}
-
 void pools_leave(struct capture *capture)
 {
-        for (struct view *view; (view = next_view(capture, NULL, 0, UINT64_MAX));) {
+        for (struct view *view; (view = view_next(capture, NULL, 0, UINT64_MAX));) {
                 struct pool *pool = view->pool;
 
                 view_free(view);
@@ -525,7 +400,7 @@ void pools_leave(struct capture *capture)
         rangemap_deinit(&capture->sharing.views);
 }
 
-static void add_pending(struct pool *pool, struct backlog_item item)
+void pool_add(struct pool *pool, struct backlog_item item)
 {
         const struct fact *fact = &item.fact;
         struct fact gap = fact_gap(fact->address, fact->size, fact->time,
@@ -540,93 +415,12 @@ static void add_pending(struct pool *pool, struct backlog_item item)
                         min_u64(old->time, gap.time), max_u64(old->until, gap.until));
 }
 
-/* A load or a patch without a function is a gap. An unload has the size 1. */
-static void publish(struct capture *capture, struct fact fact, const struct function *function)
-{
-        uint64_t last = fact.type == FACT_GAP ? max_u64(fact.time, fact.until) : fact.time;
-
-        for (struct view *view = NULL;
-             (view = next_view(capture, view, fact.address, sum_u64(fact.address, fact.size)));) {
-                struct backlog_item item = { fact, .author = capture->serial,
-                                             .owner = audience_of(&capture->identity) };
-
-                if (!pool_is_active(view->pool) || last < view->earliest ||
-                    fact.time >= view->until ||
-                    !translate(&item.fact, view->start, size_of(view), view->offset))
-                        continue;
-
-                CLEANUP(parcel_unrefp)
-                struct parcel *parcel = function ? pack(capture, function) : NULL;
-                if (function && !parcel)
-                        capture_warn(capture,
-                                     "code that pid %d shares is unknown to the other processes: "
-                                     "uid %u has reached max-user-buffered",
-                                     capture->process.pid, capture->identity.uid);
-                attach(&item, fact.time < view->doubted ? parcel : NULL);
-                add_pending(view->pool, item);
-        }
-}
-
-static uint64_t largest_move(const struct code *code, const struct fact *move)
-{
-        if (model_subject(&code->model, move))
-                return model_move_size(&code->model, move);
-        return code->partial ? FUNCTION_SIZE_MAX : code->largest ?: 1;
-}
-
-void pools_publish_loss(struct capture *capture, const struct fact *fact)
-{
-        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
-
-        if (capture->sharing.n_active == 0)
-                return;
-        publish(capture,
-                fact_gap(fact->address, has_range ? fact->size : 1, fact->time,
-                         fact->type == FACT_GAP ? fact->until : fact->time),
-                NULL);
-        if (fact->type == FACT_MOVE)
-                publish(capture,
-                        fact_gap(fact->target, largest_move(&capture->code, fact), fact->time,
-                                 fact->time),
-                        NULL);
-}
-
-void pools_publish(struct capture *capture, const struct fact *fact,
-                   const struct function *function)
-{
-        struct fact unload = { fact->time, fact->address, .size = 1, .type = FACT_UNLOAD };
-        CLEANUP(buffer_deinit) struct buffer storage = { 0 };
-        struct function moved;
-
-        if (capture->sharing.n_active == 0)
-                return;
-        if (fact->type != FACT_MOVE) {
-                publish(capture, fact->type == FACT_UNLOAD ? unload : *fact,
-                        fact->type == FACT_UNLOAD ? NULL : function);
-                return;
-        }
-
-        /* The others may map only one of its two places. */
-        const struct range *live =
-                rangemap_at(&capture->code.model.layers[LAYER_FUNCTIONS], fact->target);
-        if (!live || live->start != fact->target || live->time != fact->time ||
-            code_read(&capture->code, live, &storage, &moved) < 0) {
-                pools_publish_loss(capture, fact);
-                return;
-        }
-        publish(capture, unload, NULL);
-        publish(capture,
-                (struct fact){ fact->time, fact->target, .size = moved.code.size,
-                               .type = FACT_LOAD },
-                &moved);
-}
-
 bool pools_catch_up(struct capture *capture, uint64_t time)
 {
         bool reached = true;
 
         for (struct view *view = NULL;
-             capture->sharing.n_active > 0 && (view = next_view(capture, view, 0, UINT64_MAX));) {
+             capture->sharing.n_active > 0 && (view = view_next(capture, view, 0, UINT64_MAX));) {
                 struct pool *pool = view->pool;
 
                 if (!pool_is_active(pool) || (pool->settled >= time && view->filled))

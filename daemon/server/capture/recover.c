@@ -6,8 +6,8 @@
 #include "base/now.h"
 #include "base/text.h"
 #include "server/capture/inherit.h"
+#include "server/capture/sharing.h"
 #include "server/capture/stream.h"
-#include "server/capture/views.h"
 #include "store/roll.h"
 #include "store/statedir.h"
 
@@ -131,7 +131,7 @@ static int take_up(struct captures *captures, const struct history *history)
         } else {
                 capture_hold(capture);
         }
-        views_restore(capture, find_views(history), history_last_commit(history));
+        sharing_restore(capture, find_views(history), history_last_commit(history));
         return 0;
 }
 

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "server/capture/pool.h"
+#include "server/capture/publish.h"
 
 /* So many streams with neither a connection nor a source are remembered, in case they come back. */
 #define IDLE_STREAMS_MAX 64
@@ -177,13 +177,13 @@ void stream_discard(struct stream *stream, enum loss_reason reason, uint64_t cou
 
 void stream_lose(struct stream *stream, const struct fact *fact)
 {
-        pools_publish_loss(stream->capture, fact);
+        publish_loss(stream->capture, fact);
         code_lose(&stream->capture->code, fact);
 }
 
 void stream_defer_loss(struct stream *stream, const struct fact *fact)
 {
-        pools_publish_loss(stream->capture, fact);
+        publish_loss(stream->capture, fact);
         capture_defer(stream->capture, fact, false);
 }
 

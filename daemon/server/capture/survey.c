@@ -5,7 +5,7 @@
 
 #include "base/maps.h"
 #include "base/now.h"
-#include "server/capture/views.h"
+#include "server/capture/sharing.h"
 
 #define SURVEYS_PER_USER 4
 #define RETRY_INTERVAL NS_PER_MS
@@ -82,10 +82,10 @@ static void on_read(struct job *job)
                 /* The pid may be another's. If the list is not to be had, the views stand. */
                 if (survey->error == 0 && !capture_has_ended(capture) &&
                     !process_has_exited(&capture->process))
-                        views_apply_snapshot(capture,
-                                             &(struct snapshot){ survey->began, survey->began,
-                                                                 survey->mappings,
-                                                                 survey->n_mappings });
+                        sharing_apply_snapshot(capture,
+                                               &(struct snapshot){ survey->began, survey->began,
+                                                                   survey->mappings,
+                                                                   survey->n_mappings });
                 capture->sharing.verified =
                         capture_time(capture, survey->began, CLOCK_KIND_MONOTONIC);
                 if (capture->sharing.wanted > capture->sharing.verified)

@@ -144,7 +144,7 @@ static const struct setting {
         { "max-user-connections", &type_count, FIELD(limits.connections_per_user),
           "that one user may hold open (2048)" },
         { "max-user-buffered", &type_bytes, FIELD(limits.fragments_per_user),
-          "of one user's partly received records (128M)" },
+          "of one user's partly received records, and of shared code (128M)" },
 };
 
 void settings_init(struct settings *settings)

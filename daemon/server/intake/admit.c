@@ -3,8 +3,8 @@
 
 #include "server/capture/credentials.h"
 #include "server/capture/inherit.h"
+#include "server/capture/sharing.h"
 #include "server/capture/survey.h"
-#include "server/capture/views.h"
 
 struct applicant {
         struct captures *captures;
@@ -176,7 +176,7 @@ static void refer_to_parent(const struct applicant *applicant, struct capture *c
                       client_time(applicant, hello->fork_time, hello->fork_clock,
                                   capture->identity.timeline));
         if (parent && !applicant->captures->tracker) {
-                views_inherit(capture, parent, false);
+                sharing_inherit(capture, parent, false);
                 survey_request(parent);
         }
 }

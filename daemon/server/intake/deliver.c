@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "server/capture/pool.h"
+#include "server/capture/publish.h"
 #include "store/ehframe.h"
 
 static int store_timers(struct capture *capture, const struct record *record, uint64_t time)
@@ -51,7 +51,7 @@ static int store_code(struct stream *stream, const struct record *record, uint64
         int r = code_store(&capture->code, &fact, &function);
         /* A proxy vouches for one process, and only for as long as it has watched. */
         if (!stream->proxy)
-                pools_publish(capture, &fact, &function);
+                publish_fact(capture, &fact, &function);
         /* The function may be a sibling's that has yet to arrive. Readers will find it. */
         if (r == -ENOENT && capture->sharing.n_active > 0 &&
             rangemap_at(&capture->sharing.views, fact.address))

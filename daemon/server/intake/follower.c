@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/intake/follower.h"
+#include "server/capture/publish.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -306,6 +307,7 @@ static void store_unmap(struct stream *stream, struct fact unmap)
         stream->latest = max_u64(stream->latest, unmap.time);
         if (code_store(&capture->code, &unmap, NULL) < 0)
                 journal_suspect_loss(&capture->journal);
+        publish_fact(capture, &unmap, NULL);
 }
 
 /* What an earlier reader has freed is not in this capture, which so knows no code from before. */

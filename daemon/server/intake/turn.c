@@ -6,9 +6,9 @@
 #include "server/capture/inherit.h"
 #include "server/capture/marker.h"
 #include "server/capture/pool.h"
+#include "server/capture/sharing.h"
 #include "server/capture/survey.h"
 #include "server/capture/upkeep.h"
-#include "server/capture/views.h"
 #include "server/intake/clients.h"
 
 /* A turn takes up no further record after reading so many bytes, or after this long. */
@@ -168,7 +168,7 @@ void turn_take(struct capture *capture, void *userdata)
 
         uint64_t now = now_ns(CLOCK_MONOTONIC);
         int r = merge(capture, now);
-        views_record(capture);
+        sharing_record(capture);
         capture_commit(capture);
         if (!capture->end.recorded)
                 inherit_review(capture);
@@ -218,7 +218,7 @@ void turn_tick(struct capture *capture)
                 upkeep_tend(capture);
         quota_review(&capture->journal.quota);
         if (was_stopped && !quota_is_stopped(&capture->journal.quota))
-                views_refill(capture);
+                sharing_refill(capture);
         if (capture_has_work(capture) || was_stopped != quota_is_stopped(&capture->journal.quota))
                 capture_schedule(capture, 0);
 }

@@ -3,7 +3,7 @@
 
 #include "server/capture/credentials.h"
 #include "server/capture/inherit.h"
-#include "server/capture/views.h"
+#include "server/capture/sharing.h"
 
 static struct capture *create(struct captures *captures, struct process *process, bool private,
                               enum clock_kind timeline, uint64_t time)
@@ -50,7 +50,7 @@ static void on_forked(void *userdata, pid_t parent_pid, pid_t pid, uint64_t time
         if (!child)
                 return;
         inherit_from_fork(child, parent);
-        views_inherit(child, parent, true);
+        sharing_inherit(child, parent, true);
         regions_note_tracked(&child->regions);
         capture_schedule(child, 0);
 }
@@ -78,7 +78,7 @@ static void on_unmapped(void *userdata, pid_t pid, const struct unmap *unmap)
         fact.until = capture_time(capture, fact.until, CLOCK_KIND_MONOTONIC);
         capture_defer(capture, &fact,
                       !unmap->unlisted && !regions_may_have(&capture->regions, start, end));
-        views_cut(capture, &fact);
+        sharing_cut(capture, &fact);
         if (fact.type == FACT_UNMAP)
                 regions_cut(&capture->regions, fact.time, start, end);
 }
@@ -133,7 +133,7 @@ static void on_mapped(void *userdata, pid_t pid, const struct snapshot *snapshot
                                on_gone,
                                &(struct review){ capture, capture_time(capture, snapshot->began,
                                                                        CLOCK_KIND_MONOTONIC) });
-        views_apply_snapshot(capture, snapshot);
+        sharing_apply_snapshot(capture, snapshot);
         if (capture->journal.writer.notes.size > 0)
                 capture_schedule(capture, 0);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "server/capture/views.h"
+#include "server/capture/sharing.h"
 
 #include "base/bisect.h"
 #include "server/capture/pool.h"
@@ -44,7 +44,7 @@ static void cut(struct view *view, uint64_t start, uint64_t end, uint64_t time, 
         join_part(whole, end, whole.end, time);
 }
 
-void views_cut(struct capture *capture, const struct fact *unmap)
+void sharing_cut(struct capture *capture, const struct fact *unmap)
 {
         struct sharing *sharing = &capture->sharing;
         struct range *slot = &sharing->unmaps[sharing->n_unmaps++ % SHARING_UNMAPS];
@@ -125,7 +125,7 @@ static uint64_t first_instant(const struct capture *capture)
         return capture->identity.begin + 1;
 }
 
-void views_apply_snapshot(struct capture *capture, const struct snapshot *snapshot)
+void sharing_apply_snapshot(struct capture *capture, const struct snapshot *snapshot)
 {
         struct sharing *sharing = &capture->sharing;
         uint64_t time = capture_time(capture, snapshot->began, CLOCK_KIND_MONOTONIC);
@@ -152,7 +152,7 @@ void views_apply_snapshot(struct capture *capture, const struct snapshot *snapsh
         sharing->listed = true;
 }
 
-void views_inherit(struct capture *heir, const struct capture *parent, bool complete)
+void sharing_inherit(struct capture *heir, const struct capture *parent, bool complete)
 {
         const struct range *range;
 
@@ -171,7 +171,7 @@ void views_inherit(struct capture *heir, const struct capture *parent, bool comp
         }
 }
 
-void views_refill(struct capture *capture)
+void sharing_refill(struct capture *capture)
 {
         const struct range *range;
 
@@ -179,7 +179,7 @@ void views_refill(struct capture *capture)
                 pool_refill(view_of(range));
 }
 
-void views_record(struct capture *capture)
+void sharing_record(struct capture *capture)
 {
         CLEANUP(buffer_deinit) struct buffer body = { 0 };
         struct journal *journal = &capture->journal;
@@ -203,7 +203,7 @@ void views_record(struct capture *capture)
         capture->sharing.unrecorded = false;
 }
 
-void views_restore(struct capture *capture, struct bytes entries, uint64_t time)
+void sharing_restore(struct capture *capture, struct bytes entries, uint64_t time)
 {
         uint64_t unsure = timekeeper_duration(capture_timekeeper(capture), UNSURE,
                                               capture->identity.timeline);

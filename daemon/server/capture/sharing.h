@@ -7,19 +7,19 @@
 
 #include "server/capture/capture.h"
 
-void views_apply_snapshot(struct capture *capture, const struct snapshot *snapshot);
+void sharing_apply_snapshot(struct capture *capture, const struct snapshot *snapshot);
 
 /* For an unmap, or a gap that stands for one. */
-void views_cut(struct capture *capture, const struct fact *unmap);
+void sharing_cut(struct capture *capture, const struct fact *unmap);
 
 /* For a child, or a successor. `complete`: it inherits all that the parent has by its beginning. */
-void views_inherit(struct capture *heir, const struct capture *parent, bool complete);
+void sharing_inherit(struct capture *heir, const struct capture *parent, bool complete);
 
 /* For a capture that has had to refuse code, and has room again. */
-void views_refill(struct capture *capture);
+void sharing_refill(struct capture *capture);
 
 /* Adds any change to the next commit, for a later daemon. */
-void views_record(struct capture *capture);
+void sharing_record(struct capture *capture);
 
 /* `entries` is the body of the latest SIDECAR_VIEWS, and `time` that of the last commit. */
-void views_restore(struct capture *capture, struct bytes entries, uint64_t time);
+void sharing_restore(struct capture *capture, struct bytes entries, uint64_t time);
