@@ -17,7 +17,7 @@
         PRELOADED(deno)                                                                            \
         PRELOADED(bun)                                                                             \
         PRELOADED(erlang)                                                                          \
-        OTHER(php)                                                                                 \
+        PRELOADED(php)                                                                             \
         PRELOADED(postgresql)                                                                      \
         PRELOADED(julia)                                                                           \
         PRELOADED(qemu)                                                                            \

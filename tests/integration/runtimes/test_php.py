@@ -1,31 +1,29 @@
 # SPDX-License-Identifier: MIT
-"""PHP, the Intel JIT API collector that it reports to, and `run --print-env`."""
-import json
+"""PHP, and `run --print-env`."""
+import ctypes.util
+import os
 import pathlib
-import shutil
-import sys
+import re
+import signal
+import subprocess
+import urllib.request
 
 import pytest
 
 from harness.runtimes import PROGRAMS, jit_samples
-from harness.site import PLAIN_BUILD, UNKNOWN, needs_root, wait_until
+from harness.site import TIMEOUT, needs_root, wait_until
 from harness.stock import output_of, require, require_perf
+from harness.stock_runtimes.php import load_opcache, php
 from harness.unchanged import check_unchanged
 
 HOT = PROGRAMS / "hot.php"
-SHOW = ["php", "-r", 'echo ini_get("opcache.jit_debug"), " ", getenv("INTEL_JIT_PROFILER64");']
-
-
-def php(mode="tracing"):
-    return ["php", "-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=16M",
-            "-dopcache.file_update_protection=0", f"-dopcache.jit={mode}"]
+each_version = pytest.mark.runtime("php")
 
 
 @pytest.fixture(autouse=True)
 def collector(site):
     require("php")
-    site.program("jitdumpd")
-    shutil.copytree(PLAIN_BUILD / "lib/jitdump", site.root / "lib/jitdump")
+    site.install_adapters()
     return site.root / "lib/jitdump/libjitdump-itt.so"
 
 
@@ -34,12 +32,24 @@ def printed_environment(site, *options, **how):
     return dict(line.split("=", 1) for line in lines if not line.startswith("#"))
 
 
+def live_code(site, pid):
+    """Its start, end and name, by address."""
+    lines = [line.split(" ", 2) for it in site.captures(pid)[-1:] if it["dump"]
+             for line in site.ctl("export", it["id"], "--format", "perf-map").stdout.splitlines()]
+    return sorted((int(at, 16), int(at, 16) + int(size, 16), name) for at, size, name in lines)
+
+
+def live_names(site, pid):
+    return [name for _, _, name in live_code(site, pid)]
+
+
+@each_version
 @pytest.mark.parametrize("mode", ["tracing", "function"])
 def test_record_behind_a_wrapper(site, mode):
     require_perf()
     result = site.ctl("record", "-e", "cpu-clock", "--", "sh", "-c", '"$@"; exit $?', "sh",
-                      *php(mode), HOT, status=7)
-    assert result.stdout == site.run(*php(mode), HOT, status=7).stdout
+                      *php(mode=mode), HOT, status=7)
+    assert result.stdout == site.run(*php(mode=mode), HOT, status=7).stdout
 
     samples = jit_samples(site, site.root / "perf.data")
     samples.assert_named()
@@ -56,6 +66,7 @@ def test_a_worker_has_the_code_that_another_compiled(site):
     assert [it["lost"] for it in site.json("list") if it["runtime"] == "php"] == [0, 0]
 
 
+@each_version
 def test_a_late_daemon_gets_the_earlier_code(site):
     (site.root / "late.php").write_text("""<?php function early() { return 1; }
         echo "\\n";
@@ -64,115 +75,190 @@ def test_a_late_daemon_gets_the_earlier_code(site):
             require "$n.php";
             echo "\\n";
         }""")
-    process = site.spawn(*php("function"), "late.php", env=printed_environment(site))
+    process = site.spawn(*php(mode="function"), "late.php", env=printed_environment(site))
     process.stdout.readline()
     site.start_daemon()
 
     def has_early():
         print(file=process.stdin, flush=True)
         process.stdout.readline()
-        return any(it["dump"] and
-                   "JIT$early" in site.ctl("export", it["id"], "--format", "perf-map").stdout
-                   for it in site.captures(process.pid))
+        return "JIT$early" in live_names(site, process.pid)
     wait_until(has_early)
 
 
-@pytest.mark.parametrize("command", [php(), ["php", "-n"], ["php"]], ids=["jit", "bare", "no-jit"])
+class Server:
+    """PHP's built-in one. With workers, only the process that is asked is awake."""
+
+    def __init__(self, site, mode, workers=None):
+        (site.root / "reset.php").write_text("<?php opcache_reset();")
+        (site.root / "static.txt").touch()
+        self.process = site.spawn(*php("-qS", "127.0.0.1:0", mode=mode), stderr=subprocess.PIPE,
+                                  env={**printed_environment(site),
+                                       "PHP_CLI_SERVER_WORKERS": workers})
+        lines = [self.process.stderr.readline() for _ in range(int(workers or 0) + 1)]
+        self.url = re.search(r"http://[\d.:]+", lines[0])[0]
+        pid = self.process.pid
+        children = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text()
+        self.pids = [pid, *map(int, children.split())]
+
+    def ask(self, pid, page):
+        for other in set(self.pids) - {pid}:
+            os.kill(other, signal.SIGSTOP)
+            wait_until(lambda: ") T " in pathlib.Path(f"/proc/{other}/stat").read_text())
+        os.kill(pid, signal.SIGCONT)
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"{self.url}/{page}", timeout=TIMEOUT) as answer:
+            answer.read()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for pid in self.pids:
+            os.kill(pid, signal.SIGKILL)
+
+
+def write_loop(site, name, statement="$sum += $i;"):
+    (site.root / f"{name}.php").write_text(f"""<?php function {name}($n) {{
+        for ($i = $sum = 0; $i < $n; $i++) {{ {statement} }}
+        return $sum;
+    }} echo {name}(999);""")
+
+
+@each_version
+def test_each_worker_has_a_capture_and_reports_what_it_compiles(site):
+    site.start_daemon("--track", "off")
+    write_loop(site, "own")
+    with Server(site, "function", workers="2") as server:
+        _, busy, idle = server.pids
+        server.ask(busy, "own.php")
+        server.ask(idle, "static.txt")
+        assert live_names(site, busy).count("JIT$own") == 1
+        wait_until(lambda: "JIT$$exception_handler" in live_names(site, idle))
+
+
+@each_version
+def test_code_that_a_sibling_has_overwritten_is_not_sent_again(site):
+    write_loop(site, "old")
+    write_loop(site, "fresh")
+    with Server(site, "function", workers="2") as server:
+        _, first, second = server.pids
+        server.ask(first, "old.php")
+        server.ask(second, "reset.php")
+        server.ask(second, "fresh.php")
+        site.start_daemon()
+
+        for pid, name in (second, "JIT$fresh"), (first, "JIT$$exception_handler"):
+            wait_until(lambda: server.ask(pid, "static.txt") or name in live_names(site, pid))
+            assert "JIT$old" not in live_names(site, pid)
+
+
+@each_version
+def test_no_old_name_lies_among_the_code_after_a_restart(site, daemon):
+    write_loop(site, "old", "$sum += $i;" * 9)
+    write_loop(site, "fresh", "".join(f"if ($i == {-n}) echo {n};" for n in range(1, 60)))
+    with Server(site, "tracing") as server:
+        (pid,) = server.pids
+        for page in "old.php", "reset.php", "fresh.php":
+            server.ask(pid, page)
+        code = live_code(site, pid)
+
+    last = max(index for index, (_, _, name) in enumerate(code) if "$fresh$" in name)
+    assert not [name for _, _, name in code[:last] if "$old$" in name]
+    assert all(after[0] - before[1] < 16 for before, after in zip(code[:last], code[1:]))
+
+
+WEB_SERVER = """#include <dlfcn.h>
+#define CALL(name, ...) ((int (*)())dlsym(php, name))(__VA_ARGS__)
+int main(int argc, char **argv) {
+    for (int i = 2; i < argc; i++) {
+        void *php = dlopen(argv[1], RTLD_NOW | RTLD_GLOBAL);
+        *(char **)dlsym(php, "php_embed_module") = "apache2handler";
+        CALL("php_embed_init", 1, argv);
+        CALL("zend_eval_string", argv[i], (void *)0, "request");
+        CALL("php_embed_shutdown");
+        dlclose(php);
+    }
+}"""
+
+
+def test_a_server_that_loads_php_twice(site, daemon):
+    library = ctypes.util.find_library("php8.2") or pytest.skip("needs libphp8.2-embed")
+    (site.root / "server.c").write_text(WEB_SERVER)
+    output_of("cc", "-o", site.root / "server", site.root / "server.c")
+    (site.root / "jit.ini").write_text("".join(f"{it[2:]}\n" for it in php(mode="function")[1:]))
+    write_loop(site, "first", "preg_match('/one/', '');")
+    write_loop(site, "second", "preg_match('/two/', '');")
+
+    check_unchanged(site, ["./server", library, "require 'first.php';", "require 'second.php';"],
+                    env={"PHP_INI_SCAN_DIR": f":{site.root}"})
+    (capture,) = site.json("list")
+    assert [it for it in site.dump(capture["pid"]).names if not re.search(r"\$[$/]", it)] == \
+        ["JIT$first", "PCRE2: one", "JIT$second", "PCRE2: two"]
+
+
+@each_version
+def test_a_path_may_have_a_newline(site, daemon):
+    script = site.root / "first\nabc 10 second.php"
+    script.write_text("<?php function after() { return 1; } echo getmypid();")
+    names = live_names(site, int(site.ctl("run", "--", *php(script, mode="function")).stdout))
+    assert [it for it in names if "$$" not in it] == [f"JIT${site.root}/first", "JIT$after"]
+
+
+@each_version
+@pytest.mark.parametrize("command", [php, lambda: ["php", "-n"], lambda: ["php"]],
+                         ids=["jit", "bare", "no-jit"])
 def test_harmless_without_a_daemon(site, command):
     script = ["-r", "for ($i = $n = 0; $i < 9999; $i++) $n += $i; echo $n; exit(3);"]
-    result = site.run(*command, *script, env=printed_environment(site), status=3)
+    result = site.run(*command(), *script, env=printed_environment(site), status=3)
     assert (result.stdout, result.stderr) == ("49985001", "")
 
 
-def test_the_users_settings_are_kept(site, daemon, collector):
-    (site.root / "own").mkdir()
-    (site.root / "own/debug.ini").write_text("opcache.jit_debug = 0x200\n")
+@each_version
+@pytest.mark.parametrize("command", [php, lambda: ["php", *load_opcache()]], ids=["jit", "no-jit"])
+def test_the_jit_and_its_settings_are_as_without_us(site, daemon, command):
+    check_unchanged(site, [*command(), "-dpcre.jit=0", "-r", """
+        var_dump(ini_get_all("zend opcache"), @opcache_get_status()["jit"],
+                 ini_set("opcache.jit_debug", "16"), ini_set("opcache.jit_debug", "0"),
+                 str_contains(file_get_contents("/proc/self/maps"), " rwxs "));"""])
+    assert has_php_code(site) == (command is php)
 
-    def show(*before, **env):
-        return site.ctl("run", "--", *before, *SHOW, env=env).stdout
 
-    assert show() == show(site.program("jitdumpctl"), "run", "--") == f"0 {collector}"
-    assert show(PHP_INI_SCAN_DIR=f":{site.root}/own") == f"0x200 {collector}"
-    assert show(INTEL_JIT_PROFILER64="/theirs.so") == "0 /theirs.so"
-    # An empty list loads no default directory, and so no opcache.
-    assert show(PHP_INI_SCAN_DIR="") == f" {collector}"
+@each_version
+@pytest.mark.parametrize("bits, files", [(16, ["perf-{}.map"]),
+                                         (32, ["perf-{}.map", "jit-{}.dump"])])
+def test_the_users_map_and_dump_are_kept(site, daemon, bits, files):
+    (site.root / "own.php").write_text("<?php function own() { return 1; } echo getmypid();")
+    command = php(f"-dopcache.jit_debug={bits}", "own.php", mode="function")
+    pid = int(site.ctl("run", "--", *command).stdout)
+
+    for path in (pathlib.Path("/tmp", name.format(pid)) for name in files):
+        content = path.read_bytes()
+        path.unlink()
+        assert content.count(b"JIT$own") == 1
+    assert site.dump(pid).names.count("JIT$own") == 1
 
 
 def has_php_code(site):
     return any(it["runtime"] == "php" and it["loads"] for it in site.json("list"))
 
 
-@pytest.mark.parametrize("words", [
-    [], ["-dopcache.jit_debug=0x200"], ["-n", "-dzend_extension=opcache", "-c", "debug.ini"],
-], ids=["ini file", "-d", "-n"])
+@each_version
+@pytest.mark.parametrize("words", [[], ["-dopcache.jit_debug=0x4000"]], ids=["ini file", "-d"])
 def test_the_users_debug_bits_work_beside_the_capture(site, daemon, words):
-    (site.root / "debug.ini").write_text("opcache.jit_debug = 0x200\n")
-    script = "echo php_ini_scanned_files(), ini_set('opcache.jit_debug', '0x1200');"
-    result = check_unchanged(site, [*php(), *words, "-r", script],
+    (site.root / "debug.ini").write_text("opcache.jit_debug = 0x4000\n")
+    (site.root / "loop.php").write_text("""<?php for ($i = 0; $i < 999; $i++);
+        echo php_ini_scanned_files(), ini_set("opcache.jit_debug", "0x1000");""")
+    result = check_unchanged(site, php(*words, "loop.php"),
                              env={"PHP_INI_SCAN_DIR": f":{site.root}"})
-    assert result.stdout.endswith("0x200") and "JIT memory usage" in result.stderr
+    assert result.stdout.endswith("0x4000") and "TRACE 1 compiled" in result.stderr
     assert has_php_code(site)
 
 
 def test_an_environment_saved_by_an_earlier_version(site, daemon, collector):
-    site.run(*php("function"), HOT, status=7, env={
+    site.run(*php(mode="function"), HOT, status=7, env={
         "INTEL_JIT_PROFILER64": collector, "PHP_INI_SCAN_DIR": f":{collector.parent}/php"})
     assert has_php_code(site)
-
-
-class Client:
-    def __init__(self, site, *libraries):
-        self.site = site
-        self.process = site.spawn(sys.executable, PROGRAMS / "itt_client.py", *libraries)
-        self.base = int(self.process.stdout.readline())
-
-    def __call__(self, event, offset=0, fill=0x90, lines=(), **fields):
-        print(json.dumps([event, offset, fill, lines, fields]), file=self.process.stdin, flush=True)
-        return int(self.process.stdout.readline())
-
-    def at(self, offset):
-        return self.site.json("lookup", self.process.pid, hex(self.base + offset))
-
-    def functions(self):
-        return self.site.capture(self.process.pid)["functions"]
-
-
-@pytest.fixture
-def client(site, daemon, collector):
-    return Client(site, collector)
-
-
-@pytest.mark.parametrize("event", ["load", "load2", "load3"])
-def test_lines_end_at_their_offsets(client, event):
-    assert client(event, id=1, name="f", size=21, class_name="C", file="f.js",
-                  lines=[[1, 2], [12, 4], [12, 9], [15, 2], [21, 30], [40, 5]])
-    found = [client.at(offset) for offset in (0, 1, 11, 12, 15, 20)]
-    assert {(it["name"], it["file"]) for it in found} == {("f", "f.js")}
-    assert [it["line"] for it in found] == [2, 4, 4, 2, 30, 30]
-
-
-def test_a_method_is_known_by_its_id(client):
-    assert client("load", 0, id=1, name="split", size=16)
-    assert client("load", 32, id=1, size=16) and client("load", 64, id=1, size=16)
-    assert client.at(32)["name"] == "split"
-
-    assert client("load", 64, id=2, name="successor", size=8)
-    assert client("unload", id=1)
-    assert client.functions() == 1 and client.at(64)["name"] == "successor"
-
-
-def test_engines_count_their_ids_apart(site, daemon, collector):
-    source, engine = site.root / "engine.c", site.root / "engine.so"
-    source.write_text("int pass_on(int (*to)(int, void *), int n, void *p) { return to(n, p); }")
-    output_of("cc", "-O0", "-shared", "-fPIC", "-o", engine, source)
-    client = Client(site, collector, engine)
-
-    assert client("load", 0, id=1, name="first", size=16)
-    assert client("load", 32, id=1, name="second", size=16, second=True)
-    assert client("load", 64, id=1, name="third", size=16)
-    assert [client.at(offset)["name"] for offset in (0, 32, 64)] == ["first", "second", "third"]
-    assert client("unload", id=1)
-    assert client.functions() == 1 and client.at(32)["name"] == "second"
 
 
 def test_record_says_that_no_jit_ran(site):
@@ -189,38 +275,6 @@ def test_record_does_not_doubt_a_jit_that_ran(site):
     assert "no sample lay in JIT code; some was captured" in log
 
 
-@pytest.mark.parametrize("event", ["update", "update2"])
-def test_an_update_changes_the_bytes(site, client, event):
-    assert client("load", id=1, name="f", size=4) and client(event, 1, 0xcc, id=1, size=2)
-    assert site.dump(client.process.pid).loads[-1].code == b"\x90\xcc\xcc\x90"
-
-
-@pytest.mark.parametrize("away", [False, True])
-def test_a_nameless_load_leaves_no_earlier_name(site, daemon, client, away):
-    assert client("load", id=1, name="old", size=16) and client.at(0)["name"] == "old"
-    if away:
-        daemon.kill()
-    assert not client("load", id=2, size=16)
-    assert site.lookup(client.process.pid, client.base) == UNKNOWN
-
-
-def test_a_late_daemon_gets_the_live_methods(site, collector):
-    client = Client(site, collector)
-    for number, name in enumerate(["gone", "early"]):
-        client("load", 32 * number, id=number, name=name, size=16)
-    client("unload", id=0)
-    site.start_daemon()
-    wait_until(lambda: client("load", 64, id=2, name="late", size=16) and client.functions() == 2)
-    assert client.at(32)["name"] == "early"
-
-
-def test_malformed_events_are_refused(client):
-    assert not client("load", id=1, size=4)
-    assert not client("load", id=1, name="empty")
-    assert not client("unknown", id=1, name="f", size=4)
-    assert client.functions() == 0
-
-
 def test_print_env_is_what_run_sets(site, daemon, collector):
     own = {"JAVA_TOOL_OPTIONS": '-Xss2m -Da="b c"'}
     printed = printed_environment(site, "--clock", "monotonic", env=own)
@@ -228,7 +282,7 @@ def test_print_env_is_what_run_sets(site, daemon, collector):
                      env=own).stdout.split("\0")
     actual = dict(word.split("=", 1) for word in words if word)
 
-    assert printed == {key: it for key, it in actual.items() if key not in ("PATH", "HOME")}
+    assert actual == {**site.env, **printed} and not printed.keys() & {"PATH", "HOME"}
     report = site.json("run", "--print-env", "--clock", "monotonic", env=own)
     assert report["environment"] == printed
     assert {str(collector), str(site.socket.parent)} < set(report["mounts"])
@@ -244,7 +298,7 @@ def test_the_listed_mounts_are_enough(site, daemon):
             if [ -d "$old" ]; then mkdir "$path"; else touch "$path"; fi
             mount --bind -o ro "$old" "$path"
         done; exec "$@" """
-    site.run("unshare", "--mount", "sh", "-ec", script, "sh", site.root, *php("function"), HOT,
+    site.run("unshare", "--mount", "sh", "-ec", script, "sh", site.root, *php(mode="function"), HOT,
              env={**printed_environment(site), "MOUNTS": " ".join(mounts)}, status=7)
     assert has_php_code(site)
 

@@ -55,6 +55,8 @@ static int create_dump(const char *path)
         if (!writer)
                 writer = runtimes_identify(&name);
         command_restore_variables();
+        if (writer && writer->dump_is_the_users)
+                return -ENOTCONN;
 
         int fd = spool_open(name);
         if (fd != -ENOTCONN && writer && writer->on_diversion)

@@ -37,7 +37,7 @@ __attribute__((noinline)) static void follow(void *library)
             dlinfo(library, RTLD_DI_LINKMAP, &map) < 0)
                 return;
         loaded_redirect_imports(basename(map->l_name), "dlsym", find_symbol);
-        php_notice_library();
+        loaded_visit(php_notice_object);
         runtimes_notice_library();
 }
 
@@ -59,6 +59,13 @@ static void watch_lookups(const char *library)
         loaded_redirect_imports(library, "dlsym", find_symbol);
 }
 
+static void notice_object(const struct loaded_object *object)
+{
+        UNNOTICED;
+
+        php_notice_object(object);
+}
+
 /*
  * Each library's start-up code calls this hook, if anything defines it. It is the one moment
  * between a launcher's dlopen() and its dlsym(). To export either function instead would change
@@ -73,7 +80,7 @@ void on_library_start(void)
         hook_works = true;
         if (jit_loader)
                 watch_lookups(jit_loader);
-        php_notice_library();
+        loaded_visit_new(notice_object);
         if (runtimes_notice_library())
                 watch_lookups(NULL);
         if (jvm_notice_library())
@@ -85,6 +92,7 @@ void libraries_watch(void)
 {
         if (hook_works)
                 return;
+        loaded_visit(notice_object);
         jvm_notice_library();
         watch_lookups(NULL);
 }

@@ -10,8 +10,9 @@
 
 struct redirection {
         const char *name;
-        void *replacement;
+        void *replacement;   /* NULL only to look */
         const char *library; /* NULL for all */
+        bool found;
 };
 
 void *loaded_symbol(const char *name)
@@ -19,6 +20,14 @@ void *loaded_symbol(const char *name)
         void *symbol = dlsym(RTLD_DEFAULT, name);
 
         /* The program is not to find our failure there. */
+        dlerror();
+        return symbol;
+}
+
+void *loaded_peek_symbol(const char *name)
+{
+        void *symbol = dlsym(dlopen(NULL, RTLD_LAZY), name);
+
         dlerror();
         return symbol;
 }
@@ -60,14 +69,24 @@ static const void *dynamic_table(const struct dl_phdr_info *object, long tag)
         return (void *)(value < object->dlpi_addr ? object->dlpi_addr + value : value);
 }
 
+static const ElfW(Phdr) * find_load(const struct dl_phdr_info *object, uintptr_t offset)
+{
+        for (const ElfW(Phdr) *it = object->dlpi_phdr; it < object->dlpi_phdr + object->dlpi_phnum;
+             it++)
+                if (it->p_type == PT_LOAD && offset - it->p_vaddr < it->p_memsz)
+                        return it;
+        return NULL;
+}
+
 static void store_pointer(const struct dl_phdr_info *object, uintptr_t offset, void *value)
 {
         const ElfW(Phdr) *sealed = find_segment(object, PT_GNU_RELRO);
         uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE),
                   address = object->dlpi_addr + offset;
         void *page = (void *)(address & -page_size);
-        bool read_only = sealed && offset >= sealed->p_vaddr &&
-                         offset < ((sealed->p_vaddr + sealed->p_memsz) & -page_size);
+        bool read_only = !(find_load(object, offset)->p_flags & PF_W) ||
+                         (sealed && offset >= sealed->p_vaddr &&
+                          offset < ((sealed->p_vaddr + sealed->p_memsz) & -page_size));
 
         if (read_only && mprotect(page, page_size, PROT_READ | PROT_WRITE) < 0)
                 return;
@@ -84,7 +103,7 @@ const char *loaded_library_at(const void *address)
 }
 
 static void redirect_in_table(const struct dl_phdr_info *object, long table, size_t first,
-                              size_t size, const struct redirection *redirection)
+                              size_t size, struct redirection *redirection)
 {
         const Elf64_Rela *imports = dynamic_table(object, table);
         const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
@@ -92,14 +111,17 @@ static void redirect_in_table(const struct dl_phdr_info *object, long table, siz
 
         if (sizeof(void *) != sizeof(Elf64_Addr))
                 return;
-        for (size_t i = first; i < size / sizeof(*imports); i++)
+        for (size_t i = first; i < size / sizeof(*imports); i++) {
                 if (strcmp(names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name,
-                           redirection->name) == 0)
+                           redirection->name) != 0)
+                        continue;
+                redirection->found = true;
+                if (redirection->replacement)
                         store_pointer(object, imports[i].r_offset, redirection->replacement);
+        }
 }
 
-static void redirect_in_plt(const struct dl_phdr_info *object,
-                            const struct redirection *redirection)
+static void redirect_in_plt(const struct dl_phdr_info *object, struct redirection *redirection)
 {
         if (dynamic_value(object, DT_PLTREL) == DT_RELA)
                 redirect_in_table(object, DT_JMPREL, 0, dynamic_value(object, DT_PLTRELSZ),
@@ -115,7 +137,7 @@ static int redirect_in_first(struct dl_phdr_info *object, size_t size, void *red
 
 void loaded_redirect_import(const char *name, void *replacement)
 {
-        dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement, NULL });
+        dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement, NULL, false });
 }
 
 /* The linker defines it, but musl's headers do not declare it. */
@@ -143,17 +165,120 @@ static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *re
 
 void loaded_redirect_imports(const char *library, const char *name, void *replacement)
 {
-        dl_iterate_phdr(redirect_in_others, &(struct redirection){ name, replacement, library });
+        dl_iterate_phdr(redirect_in_others,
+                        &(struct redirection){ name, replacement, library, false });
 }
 
-static bool holds(const struct dl_phdr_info *object, const void *address)
+bool loaded_redirect_in(const struct loaded_object *object, const char *name, void *replacement)
 {
-        for (const ElfW(Phdr) *it = object->dlpi_phdr; it < object->dlpi_phdr + object->dlpi_phnum;
-             it++)
-                if (it->p_type == PT_LOAD &&
-                    (uintptr_t)address - object->dlpi_addr - it->p_vaddr < it->p_memsz)
+        struct redirection redirection = { .name = name, .replacement = replacement };
+
+        redirect_in_others((struct dl_phdr_info *)object->info, 0, &redirection);
+        return redirection.found;
+}
+
+bool loaded_imports(const struct loaded_object *object, const char *name)
+{
+        return loaded_redirect_in(object, name, NULL);
+}
+
+bool loaded_needs(const struct loaded_object *object, const char *soname)
+{
+        const ElfW(Phdr) *segment = find_segment(object->info, PT_DYNAMIC);
+        const ElfW(Dyn) *it = segment ? (void *)(object->info->dlpi_addr + segment->p_vaddr) : NULL;
+        const char *names = dynamic_table(object->info, DT_STRTAB);
+
+        for (; it && it->d_tag != DT_NULL; it++)
+                if (it->d_tag == DT_NEEDED && strcmp(names + it->d_un.d_val, soname) == 0)
                         return true;
         return false;
+}
+
+bool loaded_holds(const struct loaded_object *object, const void *address, size_t size)
+{
+        uintptr_t offset = (uintptr_t)address - object->info->dlpi_addr;
+        const ElfW(Phdr) *segment = find_load(object->info, offset);
+
+        return segment && size <= segment->p_vaddr + segment->p_memsz - offset;
+}
+
+const void *loaded_find_constant(const struct loaded_object *object, size_t size,
+                                 bool (*matches)(const void *, const struct loaded_object *))
+{
+        const struct dl_phdr_info *info = object->info;
+
+        for (size_t i = 0; i < info->dlpi_phnum; i++) {
+                const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+                const char *data = (char *)(info->dlpi_addr + segment->p_vaddr);
+
+                /* Only what is not relocated can have pointers in a segment that is read-only. */
+                if (segment->p_type != PT_LOAD || (segment->p_flags & PF_X) ||
+                    (info->dlpi_addr != 0 && !(segment->p_flags & PF_W)))
+                        continue;
+                for (size_t at = -(uintptr_t)data % sizeof(void *); at + size <= segment->p_filesz;
+                     at += sizeof(void *))
+                        if (matches(data + at, object))
+                                return data + at;
+        }
+        return NULL;
+}
+
+void loaded_store_pointer(const struct loaded_object *object, const void *place, void *value)
+{
+        store_pointer(object->info, (uintptr_t)place - object->info->dlpi_addr, value);
+}
+
+struct tour {
+        loaded_visitor *visit;
+        size_t n_skipped;
+};
+
+static int visit_object(struct dl_phdr_info *info, size_t size, void *data)
+{
+        struct tour *tour = data;
+
+        if (tour->n_skipped > 0)
+                tour->n_skipped--;
+        else
+                tour->visit(&(struct loaded_object){ basename(info->dlpi_name), info });
+        return 0;
+}
+
+void loaded_visit(loaded_visitor *visit)
+{
+        dl_iterate_phdr(visit_object, &(struct tour){ .visit = visit });
+}
+
+struct census {
+        unsigned long long n_ever;
+        size_t n_now;
+};
+
+static int count_object(struct dl_phdr_info *info, size_t size, void *data)
+{
+        struct census *census = data;
+
+        if (census->n_now == 0 && info->dlpi_adds == census->n_ever)
+                return 1;
+        census->n_ever = info->dlpi_adds;
+        census->n_now++;
+        return 0;
+}
+
+/* The loader appends each object to its list. */
+void loaded_visit_new(loaded_visitor *visit)
+{
+        static unsigned long long n_seen;
+        struct census census = { .n_ever = n_seen };
+
+        dl_iterate_phdr(count_object, &census);
+
+        size_t n_new = (size_t)(census.n_ever - n_seen);
+        n_seen = census.n_ever;
+        if (n_new > 0)
+                dl_iterate_phdr(
+                        visit_object,
+                        &(struct tour){ visit, n_new < census.n_now ? census.n_now - n_new : 0 });
 }
 
 /* In position-independent code, all of them are in what the loader relocates and then seals. */
@@ -162,7 +287,7 @@ static int redirect_pointers(struct dl_phdr_info *object, size_t size, void *arg
         void **pair = argument;
         const ElfW(Phdr) *sealed = find_segment(object, PT_GNU_RELRO);
 
-        if (!sealed || !holds(object, pair[0]))
+        if (!sealed || !find_load(object, (uintptr_t)pair[0] - object->dlpi_addr))
                 return 0;
         for (uintptr_t offset = (sealed->p_vaddr + sizeof(void *) - 1) & -sizeof(void *);
              offset + sizeof(void *) <= sealed->p_vaddr + sealed->p_memsz; offset += sizeof(void *))

@@ -1,24 +1,26 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * PHP's JIT reports to Intel's JIT Profiling API if a bit of opcache.jit_debug is set. We add it on
- * the way to the setting's handler, so the setting keeps its value wherever that came from.
+ * PHP's JIT writes a perf map if a bit of opcache.jit_debug is set. We add it on the way to the
+ * setting's handler, so the setting keeps its value wherever that came from. The bit for a jitdump
+ * would leave the JIT's memory writable, and that dump lacks what forked workers compile.
  */
 #include "php.h"
 
-#include <dlfcn.h>
-#include <stdint.h>
-#include <stdio.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/socket.h>
 
-#include "adapters/runtimes.h"
 #include "loaded.h"
-#include "system.h"
+#include "php-map.h"
+#include "report.h"
+#include "runtime.h"
 
-#define LIBRARY "opcache.so"
 #define SETTING "opcache.jit_debug"
-#define REPORT_TO_API 128
-#define SYMBOL_OF_PHP_8 "zend_observer_fcall_register"
+#define WRITE_MAP 16
+#define WRITE_DUMP_AND_MAP 32
+#define STAGE_STARTUP 1
 
-/* PHP 8's zend_string, the start of its zend_ini_entry, and its zend_ini_entry_def. */
+/* From PHP 8's interface for extensions: zend_string, zend_ini_entry and zend_ini_entry_def. */
 struct string {
         uint32_t references, type;
         size_t hash, length;
@@ -41,59 +43,101 @@ struct definition {
         uint8_t modifiable;
 };
 
-/* Its last argument, and the first of the two parsers, came with PHP 8.2. */
-static int (*php_register)(const struct definition *, int module, int module_type);
-static long (*php_parse_quantity)(const struct string *value, const struct string *name);
-static long (*php_atol)(const char *text, size_t length);
 static handler_function *php_handler;
+static _Atomic long users_bits; /* at startup */
+
+/* As PHP's handler does it, warnings included. The first parser came with PHP 8.2. */
+static bool parse(const struct entry *entry, const struct string *value, long *ret_bits)
+{
+        long (*parse_quantity)(const struct string *value, const struct string *name) =
+                loaded_peek_symbol("zend_ini_parse_quantity_warn");
+        long (*parse_number)(const char *text, size_t length) = loaded_peek_symbol("zend_atol");
+
+        if (parse_quantity)
+                *ret_bits = parse_quantity(value, entry->name);
+        else if (parse_number)
+                *ret_bits = parse_number(value->text, value->length);
+        return parse_quantity || parse_number;
+}
 
 static int handle_with_bit(const struct entry *entry, const struct string *value, void *first,
                            void *second, void *third, int stage)
 {
-        long bits = php_parse_quantity ? php_parse_quantity(value, entry->name)
-                                       : php_atol(value->text, value->length);
         struct string ours = { .references = 1, .type = value->type };
+        long bits;
 
-        ours.length = (size_t)snprintf(ours.text, sizeof(ours.text), "%ld", bits | REPORT_TO_API);
+        if (!parse(entry, value, &bits))
+                return php_handler(entry, value, first, second, third, stage);
+        if (stage == STAGE_STARTUP)
+                users_bits = bits;
+
+        /* PHP refuses a later change of this bit, and still does if we flip it. */
+        bits ^= WRITE_MAP & ~users_bits;
+        ours.length = (size_t)snprintf(ours.text, sizeof(ours.text), "%ld", bits);
         return php_handler(entry, &ours, first, second, third, stage);
 }
 
-static int register_settings(const struct definition *theirs, int module, int module_type)
+static FILE *open_file(const char *path, const char *mode)
 {
-        static struct definition *ours; /* PHP refers to it until it unloads opcache */
-        size_t n = 0;
-
-        while (theirs[n].name)
-                n++;
-        ours = calloc(n + 1, sizeof(*ours));
-        for (size_t i = 0; ours && i < n; i++) {
-                ours[i] = theirs[i];
-                if (strcmp(ours[i].name, SETTING) == 0) {
-                        php_handler = ours[i].handler;
-                        ours[i].handler = handle_with_bit;
-                }
-        }
-        return php_register(ours ?: theirs, module, module_type);
+        if (mode[0] != 'w' || fnmatch("/tmp/perf-[0-9]*.map", path, FNM_PATHNAME) != 0)
+                return fopen(path, mode);
+        return php_map_open(users_bits & (WRITE_MAP | WRITE_DUMP_AND_MAP) ? path : NULL);
 }
 
-void php_notice_library(void)
+static bool is_definition(const void *data, const struct loaded_object *object)
 {
-        if (!loaded_has_library(LIBRARY) || !strstr(getenv(ITT_VARIABLE) ?: "", ITT_COLLECTOR))
+        const struct definition *it = data;
+
+        return it->name_length == strlen(SETTING) &&
+               loaded_holds(object, it->name, sizeof(SETTING)) &&
+               memcmp(it->name, SETTING, sizeof(SETTING)) == 0;
+}
+
+/* From PHP 8.5 opcache is part of PHP, and no import lies on its way to register its settings. */
+static void change_definition(const struct loaded_object *object)
+{
+        const struct definition *it = loaded_find_constant(object, sizeof(*it), is_definition);
+
+        if (!it || !loaded_holds(object, it->handler, 1) || !daemon_may_serve())
                 return;
 
-        UNNOTICED;
-        /* RTLD_DEFAULT would keep a web server from ever unloading PHP. */
-        void *program = dlopen(NULL, RTLD_LAZY);
-
-        php_parse_quantity = dlsym(program, "zend_ini_parse_quantity_warn");
-        php_atol = dlsym(program, "zend_atol");
-
-        const char *name =
-                php_parse_quantity ? "zend_register_ini_entries_ex" : "zend_register_ini_entries";
-        php_register = dlsym(program, name);
-        if (php_register && dlsym(program, SYMBOL_OF_PHP_8))
-                loaded_redirect_imports(LIBRARY, name, register_settings);
-
-        /* The program is not to find our failure there. */
-        dlerror();
+        /* The interposed functions would not do, as PHP loads opcache.so with RTLD_DEEPBIND. */
+        if (!loaded_redirect_in(object, "fopen", open_file) &&
+            !loaded_redirect_in(object, "fopen64", open_file))
+                return;
+        php_handler = it->handler;
+        loaded_store_pointer(object, &it->handler, handle_with_bit);
 }
+
+void php_notice_object(const struct loaded_object *object)
+{
+        if (strcmp(object->name, "opcache.so") == 0 ||
+            strncmp(object->name, "libphp", strlen("libphp")) == 0)
+                change_definition(object);
+}
+
+/* A worker may compile nothing, and answer by send(). It too is to have a capture. */
+static int accept_request(int listener, struct sockaddr *ret_address, socklen_t *size)
+{
+        report_tend(DAEMON_IN_PASSING);
+        return accept(listener, ret_address, size);
+}
+
+static void notice_program(const struct loaded_object *object)
+{
+        if (object->name[0])
+                return;
+        change_definition(object);
+        loaded_redirect_in(object, "accept", accept_request);
+}
+
+static void switch_on(struct command *command)
+{
+        loaded_visit(notice_program);
+}
+
+const struct runtime preload_php = {
+        .symbol = "zend_execute",
+        .switch_on = switch_on,
+        .dump_is_the_users = true,
+};

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* If opcache is there, has its JIT report to our collector. That must be before PHP starts it. */
-void php_notice_library(void);
+#include "loaded.h"
+
+/* If opcache is in it, has its JIT report to us. That must be before PHP starts opcache. */
+void php_notice_object(const struct loaded_object *object);

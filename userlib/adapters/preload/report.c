@@ -17,6 +17,7 @@ static _Atomic uint64_t next_look; /* on the coarse clock */
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct replay replay;
+static bool (*_Atomic filter)(const struct jitdump_code *code);
 
 static void lock(void)
 {
@@ -57,7 +58,8 @@ static void hang_up(void)
 
 static void send_again(const struct jitdump_code *code)
 {
-        jitdump_load_code(handle, code);
+        if (!filter || filter(code))
+                jitdump_load_code(handle, code);
 }
 
 static void look(enum daemon_occasion occasion)
@@ -222,4 +224,16 @@ void report_doubt(const void *address, size_t size, struct stamp since)
 bool report_is_open(void)
 {
         return handle;
+}
+
+void report_forget(const void *address, size_t size)
+{
+        lock();
+        live_code_remove(address, size, NULL);
+        unlock();
+}
+
+void report_set_filter(bool (*is_current)(const struct jitdump_code *code))
+{
+        filter = is_current;
 }

@@ -48,3 +48,10 @@ bool report_is_open(void);
 
 /* As daemon_tend(), for the handle. */
 void report_tend(enum daemon_occasion occasion);
+
+/*
+ * For code that another process may overwrite. The first keeps it from being sent again, and tells
+ * the daemon nothing. The filter is asked before anything is sent again, maybe in a signal handler.
+ */
+void report_forget(const void *address, size_t size);
+void report_set_filter(bool (*is_current)(const struct jitdump_code *code));

@@ -41,4 +41,5 @@ struct runtime {
 
         bool never_flushes;      /* its stream */
         bool continues_in_child; /* with that stream, after a fork */
+        bool dump_is_the_users;  /* we get its code in another way, and divert nothing */
 };

@@ -25,7 +25,7 @@ static bool shows(const struct runtime *runtime)
 {
         if (runtime->program)
                 return fnmatch(runtime->program, program_invocation_short_name, FNM_EXTMATCH) == 0;
-        return runtime->symbol && loaded_symbol(runtime->symbol) &&
+        return runtime->symbol && loaded_peek_symbol(runtime->symbol) &&
                (!runtime->confirm || runtime->confirm());
 }
 
