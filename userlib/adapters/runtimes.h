@@ -28,7 +28,8 @@
         PRELOADED(llvm)                                                                            \
         PRELOADED(mono)                                                                            \
         PRELOADED(pypy)                                                                            \
-        PRELOADED(luajit)
+        PRELOADED(luajit)                                                                          \
+        OTHER(pcre2)
 
 #define PRELOAD_STEM "libjitdump-preload"
 #define JVM_AGENT "libjitdump-jvm.so"

@@ -8,6 +8,7 @@
 #include "dotnet-jit.h"
 #include "jvm.h"
 #include "loaded.h"
+#include "pcre2.h"
 #include "php.h"
 #include "runtimes.h"
 #include "system.h"
@@ -64,6 +65,7 @@ static void notice_object(const struct loaded_object *object)
         UNNOTICED;
 
         php_notice_object(object);
+        pcre2_notice_object(object);
 }
 
 /*
