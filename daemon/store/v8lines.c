@@ -136,13 +136,30 @@ static void append_no_line(struct buffer *storage, uint64_t address)
         buffer_append(storage, "", 1);
 }
 
+static bool has_suffix(struct bytes name, const char *suffix)
+{
+        size_t size = strlen(suffix);
+
+        return name.size >= size && memcmp(name.data + name.size - size, suffix, size) == 0;
+}
+
+static bool is_transpiled(struct bytes file)
+{
+        static const char *const suffixes[] = { ".ts", ".mts", ".cts", ".tsx", ".jsx" };
+
+        for (size_t i = 0; i < N_ELEMENTS(suffixes); i++)
+                if (has_suffix(file, suffixes[i]))
+                        return true;
+        return false;
+}
+
 /* Offsets do not matter to a function that is all on one line. */
 static void keep_only_line(const struct foreign_item *item, struct buffer *storage)
 {
         struct bytes rest = item->v8_lines;
         struct entry first, entry;
 
-        if (!take_entry(&rest, &item->function, &first))
+        if (!take_entry(&rest, &item->function, &first) || is_transpiled(first.file))
                 return;
         while (!is_padding(rest))
                 if (!take_entry(&rest, &item->function, &entry) ||
@@ -150,13 +167,6 @@ static void keep_only_line(const struct foreign_item *item, struct buffer *stora
                         return;
         first.line = (struct dump_line){ item->function.lines_base, first.line.line, 0 };
         append_entry(storage, &first, &item->function);
-}
-
-static bool has_suffix(struct bytes name, const char *suffix)
-{
-        size_t size = strlen(suffix);
-
-        return name.size >= size && memcmp(name.data + name.size - size, suffix, size) == 0;
 }
 
 /* Takes ":" and a number off the end. */
@@ -194,14 +204,16 @@ static void keep_sure_lines(const struct foreign_item *item, bool files_count,
         struct bytes rest = item->v8_lines;
         struct entry entry, next = { 0 };
         bool more = take_entry(&rest, &item->function, &entry), kept = true;
-        bool in_own_script = more && is_own_start(&entry.line, item->function.name);
+        bool in_own_script = more && is_own_start(&entry.line, item->function.name) &&
+                             !is_transpiled(entry.file);
         size_t n_sure = 0;
 
         for (; more; entry = next) {
                 more = take_entry(&rest, &item->function, &next);
 
-                bool sure = in_own_script || (files_count && more && !is_repeat_mark(entry.file) &&
-                                              is_same_file(entry.file, next.file));
+                bool sure = in_own_script ||
+                            (files_count && more && !is_repeat_mark(entry.file) &&
+                             is_same_file(entry.file, next.file) && !is_transpiled(entry.file));
                 if (sure)
                         append_entry(storage, &entry, &item->function);
                 else if (kept)

@@ -8,6 +8,7 @@
  * - TurboFan's inlined lines are right, but V8 10.2 to 13.6 give them the caller's file. 10.2 at
  *   least shows where the script changes, by a name in place of the mark for a repeated one.
  *   14.6 gives each entry the file of the entry before it.
+ * - The lines of TypeScript and JSX are those of the JavaScript that was made of it.
  * - Up to 13.6, a name is freed before it is written, unless the string was flat. It then has its
  *   true length, but the allocator's bytes at its start, and NULs among them.
  */

@@ -127,6 +127,20 @@ for (let i = 0; i < 100000; i++) drive();""")
     assert ("lib.mjs:42" in lines) == (int(version.split(".")[0]) >= 14)
 
 
+@for_deno
+def test_typescript_has_no_line_of_its_javascript(site, daemon):
+    types = "".join(f"type T{number} = number;\n" for number in range(40))
+    script = write(site, "main.ts", types + (STOCK / "hot.js").read_text())
+    site.ctl("run", "--", *deno("run", script))
+
+    (capture,) = captures(site, "deno")
+    names = {it for it in site.dump(capture["pid"]).names if re.match(TURBOFAN + "hot ", it)}
+    assert names
+    for name in names:
+        listing = site.ctl("disasm", capture["id"], name).stdout
+        assert "ret" in listing and not re.search(r"main\.ts:\d+$", listing, re.MULTILINE)
+
+
 @for_bun
 @pytest.mark.parametrize("setting, captured", [
     ("BUN_JSC_useJITDump=1", 1), ("BUN_JSC_useJITDump=0", 0), ("BUN_JSC_useJIT=0", 0),
