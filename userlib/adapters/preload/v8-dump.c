@@ -31,6 +31,7 @@ void v8_dump_start(bool call_stacks)
         v8_flag_set(V8_PERF_PROF_UNWINDING_INFO, true);
         /* perf loses the names of code whose pages change their protection. */
         v8_flag_set(V8_WRITE_PROTECT_CODE_MEMORY, false);
+        v8_flag_set(V8_WASM_WRITE_PROTECT_CODE_MEMORY, false);
         /* Without this, V8 does not tell of the code that it starts with. */
         log_is_stray = v8_flag_set(V8_LOG, true);
 }

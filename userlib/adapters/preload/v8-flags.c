@@ -27,6 +27,7 @@ static const char *const names[N_V8_FLAGS] = {
         [V8_LOG] = "log",
         [V8_PERF_PROF] = "perf_prof",
         [V8_PERF_PROF_UNWINDING_INFO] = "perf_prof_unwinding_info",
+        [V8_WASM_WRITE_PROTECT_CODE_MEMORY] = "wasm_write_protect_code_memory",
         [V8_WRITE_PROTECT_CODE_MEMORY] = "write_protect_code_memory",
 };
 

@@ -19,6 +19,7 @@ enum v8_flag {
         V8_LOG,
         V8_PERF_PROF,
         V8_PERF_PROF_UNWINDING_INFO,
+        V8_WASM_WRITE_PROTECT_CODE_MEMORY,
         V8_WRITE_PROTECT_CODE_MEMORY,
         N_V8_FLAGS,
 };
