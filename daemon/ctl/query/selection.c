@@ -155,10 +155,6 @@ static bool can_match(struct pattern *pattern, enum selection_match match)
 
 static bool is_tier_of(const char *name, const char *method)
 {
-        /* No mark comes first, and most names are ruled out by that. */
-        if (*name != *method)
-                return false;
-
         struct tier_mark mark = runtimes_find_mark(bytes_of_string(name));
         return mark.size > 0 && strncmp(name, method, mark.at) == 0 &&
                strcmp(name + mark.at + mark.size, method + mark.at) == 0;

@@ -31,6 +31,9 @@ static struct tier_mark find_tier(struct bytes name)
         /* Optimised code that is specialised for one closure has "*'" or "+'". */
         if ((tier == V8_MAGLEV || tier == V8_TURBOFAN) && end < name.size && name.data[end] == '\'')
                 end++;
+        /* V8 10 tags one function "Function:" in some tiers, and "LazyCompile:" in others. */
+        if (name.data[0] == 'F' || name.data[0] == 'L')
+                at = 0;
         return (struct tier_mark){ tier_name(tier), tier == V8_IGNITION, at, end - at };
 }
 

@@ -41,9 +41,11 @@ def only_dump(site):
     return site.dump(capture["pid"])
 
 
-@for_every_node
-@pytest.mark.parametrize("flags", [[], ["--max-lazy"], ["--no-compact-code-space"],
-                                   ["--freeze-flags-after-init"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [
+    *(pytest.param(it, marks=for_every_node)
+      for it in ([], ["--max-lazy"], ["--no-compact-code-space"])),
+    ["--freeze-flags-after-init"],  # from Node 20 on
+], ids=" ".join)
 def test_its_code_sees_the_same_options(site, daemon, flags):
     script = """
 const show = () => console.log(process.env.NODE_OPTIONS, process.execArgv.length,

@@ -72,7 +72,8 @@ def test_recompiles_count_all_tiers_of_a_method_and_no_stub(site, daemon):
                 ("JS:^f a.js:9", 0), ("void A::B()[QuickJitted]", 1),
                 ("void A::B()[OptimizedTier1]", 1), ("stub", None), ("stub", None),
                 ("JS:o+g a.js:1", 3), ("JS:+'g a.js:1", 3), ("JS:o*g a.js:1", 3),
-                ("JS:*'g a.js:1", 3), ("JS:^'g a.js:1", 0)]
+                ("JS:*'g a.js:1", 3), ("JS:^'g a.js:1", 0),
+                ("Function:^h a.js:1", 1), ("LazyCompile:*h a.js:1", 1)]
     send(site, *(wire.load(name.encode(), 0x1000 * number, b"xy")
                  for number, (name, _) in enumerate(expected, 1)),
          wire.record(wire.PATCH, 0x5000, b"z"))
