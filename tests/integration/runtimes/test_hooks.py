@@ -2,6 +2,7 @@
 """LuaJIT, PyPy and Mono, whose code the preload adapter learns of from a hook."""
 import mmap
 import pathlib
+import platform
 import re
 import shutil
 import subprocess
@@ -60,9 +61,10 @@ def site(site):
 
 
 class Echo:
-    def __init__(self, site, command):
+    def __init__(self, site, command, library=""):
         self.site = site
-        self.process = site.spawn(*command, env={"LD_PRELOAD": ADAPTER}, stderr=subprocess.STDOUT)
+        self.process = site.spawn(*command, env={"LD_PRELOAD": f"{ADAPTER} {library}"},
+                                  stderr=subprocess.STDOUT)
         self.pid = self.process.pid
         assert self.process.stdout.readline() == "ready\n"
 
@@ -143,10 +145,11 @@ def test_flushed_traces_are_unloaded(site):
 
 
 @luajit
-def test_a_loaded_library_reports_each_state_until_it_is_closed(site):
+@pytest.mark.parametrize("linked", ["", "libluajit-5.1.so.2"], ids=["loaded", "linked"])
+def test_the_library_reports_each_state_until_it_is_closed(site, linked):
     site.start_daemon("--track", "off")
     program = Echo(site, [PLAIN_BUILD / "tests/lua-host",
-                          "load('for i = 1, 999 do end', '=closed')()", LUA_ECHO])
+                          "load('for i = 1, 999 do end', '=closed')()", LUA_ECHO], linked)
     program.tell("emit open")
     assert re.findall(r"::(\w+):", program.live_names()) == ["open"]
     assert "TRACE_1::closed:1" in site.dump(program.pid).names
@@ -193,6 +196,11 @@ def test_traces_lie_where_jit_dump_says(site, daemon):
     assert len(dumped) > 1 and reported == [
         (f"TRACE_{number}::(command line):1", int(size), int(address, 16) & 0xffffffff)
         for number, size, address in dumped]
+
+    if platform.machine() == "x86_64":
+        (stubs,) = (it.code for it in site.dump(capture["pid"]).reported if it.name == "exit stubs")
+        # Each pushes its number and jumps on.
+        assert stubs[:128:4] == b"\x6a" * 32 and stubs[1:128:4] == bytes(range(32))
 
 
 PYPY_WORLD = """
