@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "adapters/on-write.h"
+#include "adapters/runtimes.h"
 #include "daemon.h"
 #include "divert.h"
 #include "dotnet.h"
@@ -82,11 +83,19 @@ STAND_IN(set_3_ids_function, setresuid);
 STAND_IN(set_3_ids_function, setresgid);
 char *our_strdup(const char *text) __asm__("strdup") __attribute__((visibility("default")));
 
+#define DECLARE(name) extern const struct runtime preload_##name;
+#define ROW(name) { #name, &preload_##name },
+#define SKIP(name)
+
+STOCK_RUNTIMES(DECLARE, SKIP)
+
+static const struct named_runtime runtimes[] = { STOCK_RUNTIMES(ROW, SKIP) };
+
 /*
  * All at once and early: dlsym() frees the program's dlerror(), waits for a dlopen() in another
  * thread, and must not be called in a signal handler.
  */
-__attribute__((constructor)) static void find_originals(void)
+__attribute__((constructor)) static void set_up(void)
 {
         struct original *all[] = {
                 &libc___libc_start_main,
@@ -116,6 +125,7 @@ __attribute__((constructor)) static void find_originals(void)
                 NULL,
         };
 
+        runtimes_init(runtimes, N_ELEMENTS(runtimes));
         for (struct original **it = all; *it; it++)
                 if (!load_relaxed(&(*it)->function))
                         store_relaxed(&(*it)->function, dlsym(RTLD_NEXT, (*it)->name));
@@ -125,7 +135,7 @@ __attribute__((constructor)) static void find_originals(void)
 static void *original(struct original *which)
 {
         if (!load_relaxed(&which->function))
-                find_originals();
+                set_up();
         return load_relaxed(&which->function);
 }
 
@@ -159,6 +169,7 @@ int our___libc_start_main(main_function *main, int argc, char **argv, void *init
 
 static int open_as(struct original *which, const char *path, int flags, va_list rest)
 {
+        open_function *libc_function = original(which);
         mode_t mode = open_takes_mode(flags) ? va_arg(rest, mode_t) : 0;
         runtimes_notice(path);
         int fd = flags & O_CREAT ? divert(path) : NOT_DIVERTED;
@@ -166,9 +177,9 @@ static int open_as(struct original *which, const char *path, int flags, va_list 
         if (fd != NOT_DIVERTED)
                 return fd;
         if ((flags & O_ACCMODE) == O_RDONLY || !perf_map_is_own(path))
-                return ((open_function *)original(which))(path, flags, mode);
+                return libc_function(path, flags, mode);
 
-        fd = ((open_function *)original(which))(path, flags, mode);
+        fd = libc_function(path, flags, mode);
         if (fd >= 0)
                 perf_map_follow(fd);
         return fd;
@@ -240,6 +251,8 @@ static FILE *fopen_map(const char *path, const char *mode)
 
 static FILE *fopen_as(struct original *which, const char *path, const char *mode)
 {
+        fopen_function *libc_function = original(which);
+
         runtimes_notice(path);
         FILE *log = mode[0] == 'a' ? runtimes_open_log(path) : NULL;
 
@@ -251,7 +264,7 @@ static FILE *fopen_as(struct original *which, const char *path, const char *mode
         int fd = mode[0] == 'w' ? divert(path) : NOT_DIVERTED;
 
         if (fd == NOT_DIVERTED)
-                return ((fopen_function *)original(which))(path, mode);
+                return libc_function(path, mode);
         return fd < 0 ? NULL : our_fdopen(fd, mode);
 }
 

@@ -7,19 +7,19 @@
 #include "loaded.h"
 #include "system.h"
 
-#define DECLARE(name) extern const struct runtime preload_##name;
-#define ROW(name) { #name, &preload_##name },
 #define NAME(name) #name,
-#define SKIP(name)
 
-STOCK_RUNTIMES(DECLARE, SKIP)
+static const char *const names[] = { STOCK_RUNTIMES(NAME, NAME) };
 
-static const struct {
-        const char *name;
-        const struct runtime *runtime;
-} runtimes[] = { STOCK_RUNTIMES(ROW, SKIP) };
+static const struct named_runtime *_Atomic runtimes;
+static _Atomic size_t n_runtimes;
+static _Atomic bool switched_on[N_ELEMENTS(names)], main_has_begun;
 
-static _Atomic bool switched_on[N_ELEMENTS(runtimes)], main_has_begun;
+void runtimes_init(const struct named_runtime *table, size_t n)
+{
+        runtimes = table;
+        n_runtimes = n;
+}
 
 static bool shows(const struct runtime *runtime)
 {
@@ -44,7 +44,7 @@ void runtimes_switch_on(struct command *command)
 {
         UNNOTICED;
 
-        for (size_t i = 0; i < N_ELEMENTS(runtimes) && command->argc > 0; i++)
+        for (size_t i = 0; i < n_runtimes && command->argc > 0; i++)
                 if (shows(runtimes[i].runtime))
                         switch_on_once(i, command);
         main_has_begun = true;
@@ -54,7 +54,7 @@ bool runtimes_notice_library(void)
 {
         bool has_stand_ins = false;
 
-        for (size_t i = 0; i < N_ELEMENTS(runtimes) && main_has_begun; i++) {
+        for (size_t i = 0; i < n_runtimes && main_has_begun; i++) {
                 const struct runtime *it = runtimes[i].runtime;
 
                 if (it->library && !it->cue_suffix && loaded_has_library(it->library))
@@ -72,7 +72,7 @@ static bool ends_with(const char *text, const char *suffix)
 
 void runtimes_notice(const char *path)
 {
-        for (size_t i = 0; i < N_ELEMENTS(runtimes) && path; i++) {
+        for (size_t i = 0; i < n_runtimes && path; i++) {
                 const struct runtime *it = runtimes[i].runtime;
 
                 if (it->cue_suffix && ends_with(path, it->cue_suffix) &&
@@ -83,7 +83,7 @@ void runtimes_notice(const char *path)
 
 const struct runtime *runtimes_identify(const char **ret_name)
 {
-        for (size_t i = 0; i < N_ELEMENTS(runtimes); i++) {
+        for (size_t i = 0; i < n_runtimes; i++) {
                 const struct runtime *it = runtimes[i].runtime;
 
                 *ret_name = runtimes[i].name;
@@ -96,7 +96,6 @@ const struct runtime *runtimes_identify(const char **ret_name)
 
 const char *runtimes_first_of(const char *name)
 {
-        static const char *const names[] = { STOCK_RUNTIMES(NAME, NAME) };
         const char *found;
 
         runtimes_identify(&found);
@@ -108,7 +107,7 @@ const char *runtimes_first_of(const char *name)
 
 bool runtimes_is_stray_log(const char *path)
 {
-        for (size_t i = 0; i < N_ELEMENTS(runtimes) && path; i++)
+        for (size_t i = 0; i < n_runtimes && path; i++)
                 if (switched_on[i] && runtimes[i].runtime->is_stray_log &&
                     runtimes[i].runtime->is_stray_log(path))
                         return true;
@@ -119,7 +118,7 @@ FILE *runtimes_open_log(const char *path)
 {
         FILE *log = NULL;
 
-        for (size_t i = 0; i < N_ELEMENTS(runtimes) && path && !log; i++)
+        for (size_t i = 0; i < n_runtimes && path && !log; i++)
                 if (switched_on[i] && runtimes[i].runtime->open_log)
                         log = runtimes[i].runtime->open_log(path);
         return log;
@@ -129,7 +128,7 @@ void *runtimes_stand_in(void *library, const char *name)
 {
         void *function = NULL;
 
-        for (size_t i = 0; i < N_ELEMENTS(runtimes) && !function; i++)
+        for (size_t i = 0; i < n_runtimes && !function; i++)
                 if (switched_on[i] && runtimes[i].runtime->stand_in)
                         function = runtimes[i].runtime->stand_in(library, name);
         return function;

@@ -1,8 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The runtimes that write a jitdump of their own, taken together. */
+/* The PRELOADED runtimes, taken together. */
 #pragma once
 
 #include "runtime.h"
+
+struct named_runtime {
+        const char *name;
+        const struct runtime *runtime;
+};
+
+/* They are given from above, as they build on modules that ask which of them is here. */
+void runtimes_init(const struct named_runtime *table, size_t n);
 
 /* Before main(), and for each file that is opened. See daemon_may_serve(). */
 void runtimes_switch_on(struct command *command);
