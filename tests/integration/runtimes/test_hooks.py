@@ -253,6 +253,7 @@ def test_a_virtual_environment_is_captured(site, daemon):
 
 
 @pypy
+@pytest.mark.matrix
 def test_the_users_pypylog_wins(site, daemon):
     site.ctl("run", "--", *command("pypy3", "-S", "-c", "for i in range(9999): pass"),
              env={"PYPYLOG": "jit-summary:log"})
@@ -261,6 +262,7 @@ def test_the_users_pypylog_wins(site, daemon):
 
 
 @pypy
+@pytest.mark.matrix
 def test_a_long_or_odd_file_name_does_not_move_a_trace(site, daemon):
     script = r"""
 for name in "a\n has address 0x1 to 0x2\n end: 0x3", "b" * 20_000:
@@ -282,6 +284,7 @@ def test_an_unloaded_domains_code_is_unloaded(site):
 
 
 @on_mono
+@pytest.mark.matrix
 def test_the_users_own_map_is_kept_and_has_no_code_that_we_lack(site, daemon):
     process = site.spawn(*mono("idle"),
                          env={"LD_PRELOAD": ADAPTER, "MONO_ENV_OPTIONS": "--jitmap -O=-aot"})

@@ -73,11 +73,22 @@ static char *find_last(char *text, const char *part)
         return last;
 }
 
-static char *read_address(const char *text, const char *label)
+/* The number after this label, or 0. */
+static unsigned long long read_number(const char *text, const char *label)
 {
         const char *found = strstr(text, label);
 
-        return found ? (char *)(uintptr_t)strtoull(found + strlen(label), NULL, 16) : NULL;
+        return found ? strtoull(found + strlen(label), NULL, 0) : 0;
+}
+
+static const char *read_address(const char *text, const char *label)
+{
+        return (char *)(uintptr_t)read_number(text, label);
+}
+
+static char *skip_prefix(char *text, const char *prefix)
+{
+        return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
 /*
@@ -100,17 +111,19 @@ static void report_helpers(const char *trace)
 /* A loop's text is "Loop NUMBER (PLACE". Returns whether this is one. */
 static bool name_loop(char *text, char name[NAME_SIZE])
 {
-        int number, place = 0;
+        char *rest = skip_prefix(text, "Loop ");
+        long number = rest ? strtol(rest, &rest, 10) : 0;
+        char *place = rest ? skip_prefix(rest, " (") : NULL;
 
-        if (sscanf(text, "Loop %d (%n", &number, &place) != 1 || place == 0)
+        if (!place)
                 return false;
         if (number < 0) {
                 /* It stands in for a function that a trace calls before that is compiled. */
                 snprintf(name, NAME_SIZE, "[call to the interpreter]");
         } else {
-                shorten_place(text + place);
-                remember_place((size_t)number, text + place);
-                snprintf(name, NAME_SIZE, "%s [loop %d]", text + place, number);
+                shorten_place(place);
+                remember_place((size_t)number, place);
+                snprintf(name, NAME_SIZE, "%s [loop %ld]", place, number);
         }
         return true;
 }
@@ -139,9 +152,9 @@ static void read_addresses(char *text)
                 name_bridge(name);
         next_bridge = 0;
 
-        char *table = read_address(addresses, "gc table: ");
-        char *entry = read_address(addresses, is_loop ? "function: " : "jump target: ");
-        char *end = read_address(addresses, "end: ");
+        const char *table = read_address(addresses, "gc table: ");
+        const char *entry = read_address(addresses, is_loop ? "function: " : "jump target: ");
+        const char *end = read_address(addresses, "end: ");
         if (table && entry && entry < end) {
                 report_helpers(table);
                 report_code(name, entry, (size_t)(end - entry));
@@ -150,9 +163,12 @@ static void read_addresses(char *text)
 
 static void read_section(char *text)
 {
-        if (sscanf(text, "allocating Bridge # %zu of Loop # %zu", &next_bridge,
-                   &next_bridges_loop) != 2)
+        if (skip_prefix(text, "allocating Bridge # ")) {
+                next_bridge = read_number(text, "Bridge # ");
+                next_bridges_loop = read_number(text, "Loop # ");
+        } else {
                 read_addresses(text);
+        }
 }
 
 /* A section lies between "[TIME] {NAME" and "[TIME] NAME}". */
