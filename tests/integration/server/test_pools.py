@@ -2,6 +2,8 @@
 """Code in shared memory, which each process that maps it must have."""
 import os
 import pathlib
+import random
+import time
 
 import pytest
 
@@ -12,6 +14,7 @@ from harness.site import NOBODY, UNKNOWN, as_user, needs_root, wait_until
 SIZE = 4096 * PAGE
 SHARED, PRIVATE, FIXED, ANONYMOUS = 1, 2, 0x10, 0x20
 MONOTONIC = 1
+SEEDS = range(*map(int, os.environ.get("JITDUMP_SEEDS", "0:1").split(":")))
 
 
 def mmap(puppet, flags=SHARED | ANONYMOUS, fd=-1, offset=0, address=0, size=SIZE, protection=7):
@@ -373,3 +376,35 @@ def test_the_code_that_the_daemon_holds_is_bounded(site):
         assert pool.name(second, offset) == "f"
     third = connect(pool.worker(NOBODY))
     assert [pool.name(third, it) for it in offsets].count("f") == 5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_workers_agree_with_the_memory_at_every_instant(site, pool, seed):
+    """Nothing waits for the daemon until all is over."""
+    choose = random.Random(seed)
+    workers, live, checks = [pool.master], {}, []
+
+    for step in range(150):
+        worker, kind = choose.choice(workers), choose.random()
+        if kind < 0.08:
+            workers.append(connect(worker.fork()))
+        elif kind < 0.14 and worker is not pool.master:
+            workers.remove(worker)
+            worker("unmap", pool.base, SIZE)
+            worker.exit()
+        elif kind < 0.25 and live:
+            offset = choose.choice(list(live))
+            assert worker("unload", pool.base + offset) == 0
+            del live[offset]
+        elif kind < 0.9:
+            offset, size = 16 * choose.randrange(24), 16 * choose.randint(1, 3)
+            pool.load(worker, f"f{step}", offset, size, step)
+            live = {at: it for at, it in live.items() if at + it[0] <= offset or offset + size <= at}
+            live[offset] = size, f"f{step}"
+        else:
+            checks.append((worker, worker.now(), dict(live)))
+            time.sleep(choose.random() / 50)
+
+    for worker, instant, expected in checks:
+        rows = site.json("methods", worker.pid, "--time", f"monotonic:{instant}")
+        assert {it["name"] for it in rows} == {"stub", *(name for _, name in expected.values())}

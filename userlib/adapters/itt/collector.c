@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A collector for Intel's JIT Profiling API, through which PHP reports its code. */
+/* A collector for Intel's JIT Profiling API. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -9,22 +9,19 @@
 #include <unistd.h>
 
 #include "adapters/agent/replay.h"
-#include "adapters/on-write.h"
 #include "adapters/runtimes.h"
-#include "journal.h"
 #include "methods.h"
 #include "system.h"
-
-#define IDLE_POLL_INTERVAL (250 * NS_PER_MS)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct jitdump *handle;
 static const void *_Atomic first_caller;
 
 static struct replay replay;
-static _Atomic uint64_t polled; /* on the coarse clock */
+static uint64_t polled; /* on the coarse clock */
 static pid_t poller;
 static bool was_captured;
+static bool is_php, has_forked;
 
 static void lock(void)
 {
@@ -34,6 +31,12 @@ static void lock(void)
 static void unlock(void)
 {
         pthread_mutex_unlock(&mutex);
+}
+
+static void prepare_fork(void)
+{
+        lock();
+        has_forked = true;
 }
 
 /* There is no thread to do this, and a look costs system calls. */
@@ -48,28 +51,9 @@ static void catch_up(bool at_once)
                 poller = getpid();
         }
 
-        if (causes & REPLAY_NEW_CAPTURE)
-                journal_rewind();
-        journal_catch_up(handle);
-        if (causes & REPLAY_LOSS)
-                journal_restate(handle);
-        if (causes && !journal_is_open())
+        /* PHP's workers share its buffer, so another may have overwritten these methods. */
+        if (causes && !(is_php && has_forked))
                 methods_restate(handle);
-}
-
-/* A warm PHP compiles nothing, but answers requests. A child that never compiled is left alone. */
-static void on_write(void)
-{
-        uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
-
-        if (now < load_relaxed(&polled) + IDLE_POLL_INTERVAL || pthread_mutex_trylock(&mutex) != 0)
-                return;
-
-        UNNOTICED;
-        if (poller == getpid())
-                catch_up(true);
-        polled = now;
-        unlock();
 }
 
 static const char *find_runtime(void)
@@ -87,18 +71,12 @@ static const char *find_runtime(void)
 
 static void start(void)
 {
-        bool php = dlsym(RTLD_DEFAULT, "zend_execute");
+        is_php = dlsym(RTLD_DEFAULT, "zend_execute");
+
         struct jitdump_options options = { .size = sizeof(options),
-                                           .runtime = php ? "php" : find_runtime() };
-
-        if (pthread_atfork(lock, unlock, unlock) != 0 || jitdump_open(&options, &handle) < 0 ||
-            !php)
-                return;
-        journal_open();
-
-        typeof(&jitdump_preload_on_write) subscribe = dlsym(RTLD_DEFAULT, ON_WRITE_SYMBOL);
-        if (subscribe)
-                subscribe(on_write);
+                                           .runtime = is_php ? "php" : find_runtime() };
+        if (pthread_atfork(prepare_fork, unlock, unlock) == 0)
+                jitdump_open(&options, &handle);
 }
 
 /* Each copy of the API's stub in a process calls it. */
@@ -114,13 +92,13 @@ unsigned Initialize(void)
         return handle ? ITT_SAMPLING_ON : ITT_NOTHING_RUNNING;
 }
 
-/* A worker that compiles nothing more has no other chance. */
+/* A process that compiles nothing more has no other chance. */
 __attribute__((destructor)) static void finish(void)
 {
         /* exit() may come from a signal handler that has interrupted an event. */
         if (pthread_mutex_trylock(&mutex) != 0)
                 return;
-        if (journal_is_behind() || poller == getpid())
+        if (poller == getpid())
                 catch_up(true);
         unlock();
 }
@@ -175,13 +153,11 @@ static bool load(const void *engine, const struct itt_method *event, const char 
                 .n_lines = lines ? convert_lines(event, file, lines) : 0,
         };
 
-        int r = journal_append(&code) ? jitdump_load_code(handle, &code) : -EINVAL;
-        if (r == -EINVAL) {
-                journal_catch_up(handle);
+        int r = jitdump_load_code(handle, &code);
+        if (r == -EINVAL)
                 replay_leave_gap(handle, code.address, code.code_size, 0);
-        } else if (r < 0 && r != -EMSGSIZE && was_captured) {
+        else if (r < 0 && r != -EMSGSIZE && was_captured)
                 replay_owe(&replay);
-        }
         was_captured |= r == 0;
         free(lines);
         return r == 0;

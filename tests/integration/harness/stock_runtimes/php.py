@@ -20,7 +20,7 @@ def php(*arguments, mode="tracing"):
 RUNTIME = Runtime(
     "php", "PHP",
     builds=[Conda("php=8.0", "php"), Conda("php=8.1", "php"),
-            Debian(12, "php-cli php8.2-opcache"), Debian(13, "php-cli php8.4-opcache"),
+            Debian(12, "php-cli php8.2-opcache"), Debian(13, "php-cli php8.4-opcache php8.4-fpm"),
             Conda("php=8.5", "php")],
     version=lambda: command("php", "--version"),
     advice="opcache.jit",
