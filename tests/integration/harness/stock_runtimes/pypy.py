@@ -9,7 +9,8 @@ RUNTIME = Runtime(
     version=lambda: command("pypy3", "-c",
                             "import sys; print(*sys.pypy_version_info[:3], sep='.')"),
     advice="PYPYLOG",
-    idle=lambda: command("pypy3", "-c", "[0 for i in range(9999)]; print(flush=True); input()"),
+    idle=lambda: command("pypy3", "-c", "import os; [0 for i in range(9999)]; "
+                         "print(flush=True); os.read(0, 1)"),
     hot=lambda: command("pypy3", STOCK / "hot_pypy.py"),
     hot_name=r"hot /.*/hot_pypy\.py:\d+ \[loop",
     killed=lambda: command("pypy3", "-c", f"import os\n{WARM}os.kill(os.getpid(), 9)"),
