@@ -6,5 +6,6 @@ const struct runtime runtime_dart = {
         .title = "Dart",
         .files = { "dart", "dartvm" },
         .arguments = ARGUMENTS_GONE,
+        .starts_with_code = true,
         .by_perf_map = true,
 };

@@ -5,7 +5,7 @@ const struct runtime runtime_ruby = {
         .name = "ruby",
         .title = "Ruby",
         .files = { "ruby*([0-9.])", "libruby*.so*" },
-        .proviso = "it must be 3.3 or later, and its JIT must be on, as by --yjit",
+        .proviso = "it must be 3.3 or later and built with a JIT, which must be on, as by --yjit",
         .arguments = ARGUMENTS_MAY_BE_A_TITLE,
         .by_perf_map = true,
 };

@@ -102,3 +102,14 @@ def test_freed_code_loses_its_name(site):
         RubyVM::YJIT.code_gc""")
     assert "gone1000" in names(site, pid)
     assert "gone1000" not in site.ctl("export", pid, "--format", "perf-map").stdout
+
+
+def test_a_method_that_c_calls_has_named_entry_code_and_whole_stacks(site):
+    require_perf()
+    script = WARM + "def leaf(n) = n.to_s; 3_000_000.downto(1) { leaf(_1) }"
+    log = site.ctl("record", "-g", "-e", "cpu-clock", "--", "ruby", "--yjit", "-e", script).stderr
+    whole, total = map(int, re.search(r"(\d+) of (\d+) call stacks are whole", log).groups())
+    assert whole >= 0.9 * total
+
+    (capture,) = [it for it in site.json("list") if it["runtime"] == "ruby"]
+    assert "[JIT] entry or stub" in names(site, capture["pid"])

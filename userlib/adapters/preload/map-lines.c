@@ -9,6 +9,7 @@
 #include "system.h"
 
 #define BLANKS " \t\r"
+#define GLUE_MAX 128
 
 /* Of a longer line, only the range counts. Pages that no line reaches take no memory. */
 #define LINE_MAX_SIZE (JITDUMP_NAME_MAX + 256)
@@ -29,13 +30,13 @@ static void watch_forks(void)
         pthread_atfork(NULL, NULL, in_child);
 }
 
-void map_lines_begin(struct map_lines *lines)
+void map_lines_begin(struct map_lines *lines, const char *glue)
 {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
 
         pthread_once(&once, watch_forks);
         pthread_mutex_lock(&mutex);
-        *lines = (struct map_lines){ lines->partial, .flushed = report_now() };
+        *lines = (struct map_lines){ lines->partial, .flushed = report_now(), .glue = glue };
         pthread_mutex_unlock(&mutex);
 }
 
@@ -61,6 +62,26 @@ static const char *find_name(char *rest, char *end)
         return end > rest && (size_t)(end - rest) <= JITDUMP_NAME_MAX ? rest : NULL;
 }
 
+/* Between the last line and the next. */
+static void mend_seam(struct jitdump_code next, const char *glue)
+{
+        uintptr_t address = (uintptr_t)next.address, last_address = (uintptr_t)last.address;
+        uintptr_t last_end = last_address + last.code_size;
+        struct jitdump_code code = next;
+
+        if (perf_map_cuts_short(address, last_address, last.code_size)) {
+                code.name = last.name;
+                code.address = last.address;
+        } else if (glue && address > last_end && address - last_end <= GLUE_MAX) {
+                code.name = glue;
+                code.address = (void *)last_end;
+        } else {
+                return;
+        }
+        code.code_size = address - (uintptr_t)code.address;
+        report_load(&code);
+}
+
 static void report_line(struct map_lines *lines, struct stamp now)
 {
         char *text = lines->partial, *end = text + lines->size;
@@ -80,12 +101,8 @@ static void report_line(struct map_lines *lines, struct stamp now)
                                      .clock = now.clock,
                                      .timestamp = now.time };
 
-        if (last.name && perf_map_cuts_short(address, (uintptr_t)last.address, last.code_size)) {
-                last.code_size = address - (uintptr_t)last.address;
-                last.clock = now.clock;
-                last.timestamp = now.time;
-                report_load(&last);
-        }
+        if (last.name)
+                mend_seam(code, lines->glue);
         free((void *)last.name);
         last.name = NULL;
 

@@ -13,10 +13,11 @@ struct map_lines {
         size_t size;
         struct stamp flushed; /* the lines to come were made after this */
         bool buffered;        /* several have come at once, so any may be late */
+        const char *glue;     /* the name of the few bytes between two lines, if those are code */
 };
 
 /* For a descriptor that has just been opened. */
-void map_lines_begin(struct map_lines *lines);
+void map_lines_begin(struct map_lines *lines, const char *glue);
 
 /* The bytes of one write. */
 void map_lines_take(struct map_lines *lines, const char *data, size_t size);

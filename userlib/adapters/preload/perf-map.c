@@ -142,16 +142,16 @@ void perf_map_follow(int fd)
         writer->device = status.st_dev;
         writer->inode = status.st_ino;
         writer->stream = NULL;
-        map_lines_begin(&writer->lines);
+        map_lines_begin(&writer->lines, NULL);
         writer->fd = fd + 1;
         has_writers = true;
 }
 
-int perf_map_open_phantom(void)
+int perf_map_open_phantom(const char *glue)
 {
         UNNOTICED;
 
-        map_lines_begin(&phantom_lines);
+        map_lines_begin(&phantom_lines, glue);
         has_writers = is_ours = true;
         return PHANTOM;
 }

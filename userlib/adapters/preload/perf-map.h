@@ -20,9 +20,9 @@ void perf_map_follow(int fd);
 
 /*
  * Instead of a claim, for a runtime that opens its map anew for each line, only writes and closes
- * it, and aborts if that fails: a number that no descriptor can have.
+ * it, and aborts if that fails: a number that no descriptor can have. `glue` is as in map-lines.h.
  */
-int perf_map_open_phantom(void);
+int perf_map_open_phantom(const char *glue);
 
 /* Cheap for any other descriptor. */
 bool perf_map_owns(int fd);

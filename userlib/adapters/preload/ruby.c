@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "adapters/runtimes.h"
 #include "daemon.h"
 #include "divert.h"
 #include "loaded.h"
@@ -22,13 +23,16 @@
 #define NOTICE "YJIT perf map: /tmp/perf-"
 #define USERS_OPTION "--[yz]jit-perf*"
 
+/* Both JITs write code without padding, and leave their entry code out of the map. */
+#define GLUE "[JIT] entry or stub"
+
 /* Only the JITs, which are in Rust, call it by this name. So a script's own map stays a file. */
 static int on_open64(const char *path, int flags, ...)
 {
         va_list rest;
 
         if ((flags & O_APPEND) && perf_map_is_own(path))
-                return perf_map_open_phantom();
+                return perf_map_open_phantom(GLUE);
 
         va_start(rest, flags);
         mode_t mode = open_takes_mode(flags) ? va_arg(rest, mode_t) : 0;
@@ -84,6 +88,8 @@ static void switch_on(struct command *command)
         /* "map" names methods in 3.3, and bytecodes from 3.4 on. */
         if (!give_option("rb_yjit_parse_option", "perf=iseq"))
                 give_option("rb_yjit_parse_option", "perf=map");
+        if (variable_is_on(CALL_STACKS_VARIABLE))
+                give_option("rb_yjit_parse_option", "perf=fp");
         give_option("rb_zjit_parse_option", "perf");
 }
 

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
-from .row import STOCK, Conda, Debian, Runtime, command
+from .row import STOCK, Conda, Runtime, command
 
 RUNTIME = Runtime(
     "ruby", "Ruby",
-    builds=[Conda("ruby=3.3", "ruby"), Debian(13, "ruby"), Conda("ruby=4.0", "ruby")],
+    # Debian builds it without a JIT.
+    builds=[Conda("ruby=3.3", "ruby"), Conda("ruby=4.0", "ruby")],
     version=lambda: command("ruby", "--version"),
-    in_make_test=False, advice="its JIT must be on",
+    in_make_test=False, advice="as by --yjit",
     idle=lambda: command("ruby", "--yjit", "-e", "puts; $stdout.flush; $stdin.read"),
     hot=lambda: command("ruby", "--yjit", STOCK / "hot.rb"),
     hot_name=r"\[JIT\] (Object#hot|hot@)",
