@@ -17,14 +17,14 @@
 
 static const struct runtime unknown;
 
-/* What a line of /proc/PID/maps shows after the inode, if it is of code; else NULL. */
-static const char *find_code_label(const char *line)
+/* If a line of /proc/PID/maps is of code, where its label begins, after the inode; else 0. */
+static int find_code_label(const char *line)
 {
         char permissions[5];
         int end = 0;
 
         sscanf(line, "%*x-%*x %4s %*s %*s %*s %n", permissions, &end);
-        return end > 0 && strchr(permissions, 'x') ? line + end : NULL;
+        return end > 0 && strchr(permissions, 'x') ? end : 0;
 }
 
 /* Of the kinds that the tracker knows. The memfd of a diverted dump is mapped only as a marker. */
@@ -120,11 +120,11 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
         while (getline(&line, &size, maps) > 0) {
                 found.locked_in |= is_seccomp_mark(line);
 
-                const char *label = find_code_label(line);
-                if (!label)
+                int label = find_code_label(line);
+                if (label == 0)
                         continue;
-                found.has_jit_memory |= is_jit_memory(label);
-                stacks_are_executable |= strcmp(label, "[stack]\n") == 0;
+                found.has_jit_memory |= is_jit_memory(line + label);
+                stacks_are_executable |= strcmp(line + label, "[stack]\n") == 0;
 
                 const char *path = proc_mapping_path(line);
                 if (!path)
@@ -158,10 +158,10 @@ uint64_t recognize_resident_code(pid_t pid)
         size_t size = 0;
 
         while (smaps && getline(&line, &size, smaps) > 0) {
-                const char *label = find_code_label(line);
+                int label = find_code_label(line);
 
-                if (label) {
-                        counts = is_jit_memory(label);
+                if (label > 0) {
+                        counts = is_jit_memory(line + label);
                 } else if (counts && strncmp(line, "Rss:", strlen("Rss:")) == 0) {
                         kib += strtoull(line + strlen("Rss:"), NULL, 10);
                         counts = false;

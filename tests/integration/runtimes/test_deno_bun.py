@@ -146,7 +146,7 @@ def test_typescript_has_no_line_of_its_javascript(site, daemon):
     ("BUN_JSC_useJITDump=1", 1), ("BUN_JSC_useJITDump=0", 0), ("BUN_JSC_useJIT=0", 0),
     ("BUN_JSC_useFTLJIT=0", 1)])
 def test_the_users_settings_of_bun_win(site, daemon, setting, captured):
-    script = "console.log(Object.keys(process.env).filter(it => /JSC|PRELOAD/.test(it)).sort() + '')"
+    script = "console.log(Object.keys(process.env).filter(x => /JSC|PRELOAD/.test(x)).sort() + '')"
     result = site.ctl("run", "--", "env", setting, *bun("-e", script))
     assert result.stdout == setting.split("=")[0] + ",LD_PRELOAD\n"
     assert len(captures(site, "bun")) == captured

@@ -44,6 +44,14 @@ def test_a_wrapper_that_clears_the_preload_is_told_of_once(site, verb):
     assert title == "Node" and "LD_PRELOAD" in cause
 
 
+def test_a_version_that_cannot_report_is_told_of(site, daemon):
+    """Debian 12 has QEMU 7."""
+    qemu = RUNTIMES["qemu"]
+    major = int(re.search(r"\d+", site.run(*qemu.version()).stdout)[0])
+    warnings = WARNING.findall(site.ctl("run", "--", *lingering(qemu.idle())).stderr)
+    assert ["version 8 or later" in cause for _, _, cause in warnings] == [True] * (major < 8)
+
+
 def test_of_many_only_the_silent_one_is_told_of(site, daemon):
     callback = f"import ctypes, time; f = ctypes.CFUNCTYPE(None)(print); time.sleep({LINGER_S})"
     result = site.ctl("run", "--", *together(
