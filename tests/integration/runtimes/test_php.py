@@ -148,9 +148,12 @@ def test_code_that_a_sibling_has_overwritten_is_not_sent_again(site):
         server.ask(second, "fresh.php")
         site.start_daemon()
 
-        for pid, name in (second, "JIT$fresh"), (first, "JIT$$exception_handler"):
-            wait_until(lambda: server.ask(pid, "static.txt") or name in live_names(site, pid))
-            assert "JIT$old" not in live_names(site, pid)
+        for pid in second, first:
+            maps = pathlib.Path(f"/proc/{pid}/maps")
+            wait_until(lambda: server.ask(pid, "static.txt") or f"jit-{pid}." in maps.read_text())
+            server.ask(pid, "static.txt")
+        assert {"JIT$$exception_handler", "JIT$fresh"} < set(live_names(site, second))
+        assert "JIT$old" not in live_names(site, first) + live_names(site, second)
 
 
 @each_version
