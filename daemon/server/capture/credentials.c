@@ -6,6 +6,7 @@
 #include "server/capture/marker.h"
 #include "server/capture/sharing.h"
 #include "server/capture/stream.h"
+#include "server/capture/survey.h"
 
 /* Lists order captures by the wall clock, which each of them reads with an error of its own. */
 #define LEAST_LIFE (250 * NS_PER_US)
@@ -49,6 +50,7 @@ static int create_successor(struct capture *capture, struct process *process, bo
                 inherit_refer(successor, capture->identity.id, time - 1);
         regions_copy(&successor->regions, &capture->regions);
         sharing_inherit(successor, capture, false);
+        survey_request(successor);
         capture_hold(successor);
 
         if (capture_has_dump(capture)) {

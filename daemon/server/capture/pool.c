@@ -153,27 +153,39 @@ static bool work(struct pool *pool, uint64_t deadline)
         return true;
 }
 
+/* For members that are filled. */
 static bool has_news(const struct pool *pool)
 {
         const struct view *view;
 
         LIST_FOREACH(view, &pool->views, pool_link)
-                if (!view->filled || !view->known)
+                if (!view->known)
                         return true;
         return pool->pending.n_items > 0 || pool->overflow.size > 0;
 }
 
+static bool has_unfilled(const struct pool *pool)
+{
+        const struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link)
+                if (!view->filled)
+                        return true;
+        return false;
+}
+
 static bool are_members_ready(struct pool *pool)
 {
-        /* Without the tracker, nothing says when a mapping is replaced. */
-        bool verify = !pool->captures->tracker && has_news(pool), ready = true;
+        bool news = has_news(pool), fills = has_unfilled(pool), ready = true;
         struct view *view;
 
         LIST_FOREACH(view, &pool->views, pool_link) {
                 struct capture *capture = view->capture;
                 struct sharing *sharing = &capture->sharing;
 
-                if (verify)
+                /* Without the tracker, nothing says when a mapping is replaced. */
+                if (!pool->captures->tracker &&
+                    (news || !view->filled || (fills && view->untold < view->end)))
                         sharing->wanted = max_u64(sharing->wanted, pool->horizon);
                 if ((capture->schedule.caught_up >= pool->round || !capture_has_unread(capture)) &&
                     (sharing->verified >= sharing->wanted || capture_has_ended(capture)))
@@ -247,7 +259,7 @@ static void end_round(struct pool *pool)
                         schedule(pool, ROUND_INTERVAL);
         }
 
-        if (has_news(pool) || pool->wanted > pool->settled)
+        if (has_news(pool) || has_unfilled(pool) || pool->wanted > pool->settled)
                 schedule(pool, pool->wanted > pool->settled ? 0 : ROUND_INTERVAL);
         else if (!pool->mixed && has_one_member(pool))
                 make_dormant(pool);

@@ -44,11 +44,16 @@ static struct mapping to_mapping(const struct maps_line *line)
 {
         enum region_kind kind = shared_kind(line);
 
+        /*
+         * No list may follow this one, and a JIT makes its memory writable for a moment. That of a
+         * memfd is rather the other half of a double mapping.
+         */
+        bool may_run = kind == REGION_SHARED || (line->protection & PROT_EXEC);
+
         if (kind == REGION_NONE)
                 return (struct mapping){ .start = line->start, .end = line->end };
         return (struct mapping){ line->start, line->end, .object = line->device << 40 ^ line->inode,
-                                 .offset = line->offset,
-                                 .kind = line->protection & PROT_EXEC ? kind : REGION_NONE };
+                                 .offset = line->offset, .kind = may_run ? kind : REGION_NONE };
 }
 
 static void read_maps(struct job *job)

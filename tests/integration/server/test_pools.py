@@ -268,6 +268,20 @@ def test_a_fork_that_comes_before_the_first_snapshot(site):
     assert name_at(site, second, base, time) == name_at(site, master, base, time) == "f"
 
 
+@needs_root
+def test_a_master_that_is_writing_to_its_buffer_when_it_connects(site):
+    site.start_daemon("--track", "off")
+    master = site.puppet()
+    base = mmap(master, protection=3)
+    assert master("open", "puppet", 0, 10_000) == 0
+    first, second = connect(connect(master).fork()), connect(master.fork())
+    for it in first, second:
+        it("setuid", NOBODY)
+        connect(it)
+    first.function("f", address=base)
+    assert name_at(site, second, base) == "f"
+
+
 def stored(site, puppet):
     """All bytes in the files of its captures."""
     return b"".join(file.read_bytes() for it in site.captures(puppet.pid)
