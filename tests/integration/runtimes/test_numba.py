@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 """numba, which lives in CPython."""
+import shutil
+
 import pytest
 
+from harness.site import wait_until
 from harness.stock_runtimes.numba import script
 from harness.unchanged import check_unchanged
 
@@ -34,8 +37,8 @@ os.system("env | grep -e NUMBA -e BACKWARD")"""))
 
 
 def test_with_its_own_switch_a_function_is_reported_once(site):
-    pid = site.ctl("run", "--", *script("@numba.njit\ndef once(): pass\nonce(); print(os.getpid())"),
-                   env={"NUMBA_ENABLE_PROFILING": "1"}).stdout
+    program = script("@numba.njit\ndef once(): pass\nonce(); print(os.getpid())")
+    pid = site.ctl("run", "--", *program, env={"NUMBA_ENABLE_PROFILING": "1"}).stdout
     assert count(site.dump(int(pid)).names, "once") == 1
 
 
@@ -57,6 +60,26 @@ else:
     names = live_names(site, child)
     assert (count(names, "before"), count(names, "after")) == (1, 1)
     assert any(name.startswith("py::") for name in names) == has_trampolines
+    process.communicate("\n")
+
+
+def test_a_program_that_compiles_no_more_finds_a_new_daemon(site):
+    process = site.start_ctl("run", "--", *script("""
+@numba.njit
+def early(): pass
+early()
+while input():
+    print(os.getpid(), flush=True)"""))
+
+    def write():
+        print("write", file=process.stdin, flush=True)
+        return int(process.stdout.readline())
+
+    pid = write()
+    site.daemons[0].stop()
+    shutil.rmtree(site.state)
+    site.start_daemon("--track", "off")
+    wait_until(lambda: write() and site.captures(pid) and count(live_names(site, pid), "early"))
     process.communicate("\n")
 
 
