@@ -7,8 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-extern char **environ;
-
 static __attribute__((noinline)) unsigned hot(unsigned rounds)
 {
         volatile unsigned sum = 0;
@@ -18,7 +16,7 @@ static __attribute__((noinline)) unsigned hot(unsigned rounds)
         return sum;
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv, char **environment)
 {
         const char *task = argc > 1 ? argv[1] : "";
 
@@ -36,7 +34,7 @@ int main(int argc, char **argv)
                 return 0;
         }
         if (strcmp(task, "env") == 0) {
-                for (char **entry = environ; *entry; entry++)
+                for (char **entry = environment; *entry; entry++)
                         puts(*entry);
                 return 0;
         }
