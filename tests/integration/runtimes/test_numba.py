@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
+from harness.runtimes import jit_samples
 from harness.site import wait_until
+from harness.stock import require_perf
 from harness.stock_runtimes.numba import script
 from harness.unchanged import check_unchanged
 
@@ -61,6 +63,21 @@ else:
     assert (count(names, "before"), count(names, "after")) == (1, 1)
     assert any(name.startswith("py::") for name in names) == has_trampolines
     process.communicate("\n")
+
+
+def test_a_child_that_compiles_nothing_has_names(site):
+    require_perf()
+    site.ctl("record", "-e", "cpu-clock", "-F", "500", "--", *script("""
+@numba.njit("int64(int64)")
+def spin(rounds):
+    total = 0
+    for step in range(rounds):
+        total = (total * 31 + step) % 1009
+    return total
+if os.fork() == 0:
+    os._exit(spin(100_000_000) < 0)
+os.wait()"""))
+    jit_samples(site, site.root / "perf.data").assert_named()
 
 
 def test_a_program_that_compiles_no_more_finds_a_new_daemon(site):

@@ -111,6 +111,7 @@ def test_a_querys_names_end_with_it_even_without_the_tracker(site):
         assert not site.json("info", pid)["lost_unknown"]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("value", ["off", "on"])
 def test_the_users_setting_keeps_its_value(site, value):
     with serving(site, "-c jit_profiling_support=on" * (value == "on")) as server:

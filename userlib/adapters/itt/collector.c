@@ -9,16 +9,19 @@
 #include <unistd.h>
 
 #include "adapters/agent/replay.h"
+#include "adapters/on-write.h"
 #include "adapters/runtimes.h"
 #include "methods.h"
 #include "system.h"
+
+#define IDLE_POLL_INTERVAL (250 * NS_PER_MS)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct jitdump *handle;
 static const void *_Atomic first_caller;
 
 static struct replay replay;
-static uint64_t polled; /* on the coarse clock */
+static _Atomic uint64_t polled; /* on the coarse clock */
 static pid_t poller;
 static bool was_captured;
 static bool is_php, has_forked;
@@ -56,6 +59,21 @@ static void catch_up(bool at_once)
                 methods_restate(handle);
 }
 
+/* numba compiles once, and may then run for days. A child that never compiled is left alone. */
+static void on_write(void)
+{
+        uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
+
+        if (now < load_relaxed(&polled) + IDLE_POLL_INTERVAL || pthread_mutex_trylock(&mutex) != 0)
+                return;
+
+        UNNOTICED;
+        if (poller == getpid())
+                catch_up(true);
+        polled = now;
+        unlock();
+}
+
 static const char *find_runtime(void)
 {
         Dl_info file;
@@ -75,8 +93,13 @@ static void start(void)
 
         struct jitdump_options options = { .size = sizeof(options),
                                            .runtime = is_php ? "php" : find_runtime() };
-        if (pthread_atfork(prepare_fork, unlock, unlock) == 0)
-                jitdump_open(&options, &handle);
+        if (pthread_atfork(prepare_fork, unlock, unlock) != 0 ||
+            jitdump_open(&options, &handle) < 0)
+                return;
+
+        typeof(&jitdump_preload_on_write) subscribe = dlsym(RTLD_DEFAULT, ON_WRITE_SYMBOL);
+        if (subscribe)
+                subscribe(on_write);
 }
 
 /* Each copy of the API's stub in a process calls it. */

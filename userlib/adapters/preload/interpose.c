@@ -11,6 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "adapters/on-write.h"
 #include "adapters/runtimes.h"
 #include "daemon.h"
 #include "divert.h"
@@ -318,6 +319,22 @@ int our_mkdir(const char *path, mode_t mode)
         return ((mkdir_function *)original(&libc_mkdir))(path, mode);
 }
 
+static void (*_Atomic other_adapter)(void);
+
+void jitdump_preload_on_write(void (*tend)(void))
+{
+        store_relaxed(&other_adapter, tend);
+}
+
+static void look_in_passing(void)
+{
+        void (*tend)(void) = load_relaxed(&other_adapter);
+
+        tend_connections(DAEMON_IN_PASSING);
+        if (tend)
+                tend();
+}
+
 /* Apart, so that our_write() has no local whose address is taken, and can end in a jump. */
 __attribute__((noinline)) static ssize_t write_dump(const void *data, size_t size)
 {
@@ -335,7 +352,7 @@ ssize_t our_write(int fd, const void *data, size_t size)
                 return write_dump(data, size);
         if (perf_map_owns(fd))
                 return write_map(fd, data, size);
-        tend_connections(DAEMON_IN_PASSING);
+        look_in_passing();
         return ((write_function *)original(&libc_write))(fd, data, size);
 }
 
@@ -345,7 +362,7 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
                 return divert_write(parts, n_parts);
         if (perf_map_owns(fd))
                 return perf_map_write(fd, parts, n_parts);
-        tend_connections(DAEMON_IN_PASSING);
+        look_in_passing();
         return ((writev_function *)original(&libc_writev))(fd, parts, n_parts);
 }
 
