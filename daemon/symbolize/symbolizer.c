@@ -77,7 +77,9 @@ static uint64_t next_change_elsewhere(const struct process *process, const struc
 {
         for (size_t i = 0; i < process->n_images; i++) {
                 const struct image *other = &process->images[i];
-                uint64_t limit = other->frozen ? min_u64(until, other->frozen + 1) : until;
+                /* A capture's end is no change, though its clock may put that after its heir's
+                 * start. */
+                uint64_t limit = min_u64(until, other->frozen ? other->frozen + 1 : other->until);
 
                 if (other == image || other->from != image->from || other->until <= other->from ||
                     limit <= from)

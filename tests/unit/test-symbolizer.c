@@ -143,6 +143,17 @@ static void test_a_dump_beside_a_capture_keeps_no_ended_name(void **state)
         assert_outcome(f, 30, HEAP + 32, OUTCOME_NAMED);
 }
 
+/* As after a setuid(). Each capture's times are converted by anchors of its own. */
+static void test_a_capture_that_ends_a_little_late_takes_no_names_from_its_heir(void **state)
+{
+        struct fixture *f = *state;
+
+        add_image(f, (struct timeline){ VERSIONS(FUNCTION(0, 10, 22)) }, 0);
+        f->images[0].until = 22;
+        add_image(f, (struct timeline){ VERSIONS(FUNCTION(0, 20, NEVER)) }, 0);
+        assert_outcome(f, 30, HEAP, OUTCOME_NAMED);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -153,6 +164,7 @@ int main(void)
                 TEST(test_a_file_in_a_gap_is_not_unknown),
                 TEST(test_a_child_s_own_changes_end_its_parent_s_names),
                 TEST(test_a_dump_beside_a_capture_keeps_no_ended_name),
+                TEST(test_a_capture_that_ends_a_little_late_takes_no_names_from_its_heir),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
