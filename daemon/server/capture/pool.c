@@ -304,8 +304,8 @@ static int activate(struct pool *pool)
 static struct pool *find_or_add(const struct capture *capture, uint64_t object)
 {
         /* Times from either side of a suspend cannot be compared. */
-        const uint64_t parts[] = { object, capture->era, capture->identity.timeline };
-        uint64_t key = bytes_hash((struct bytes){ (const uint8_t *)parts, sizeof(parts) }) >> 1;
+        uint64_t clock = capture->era << 8 | capture->identity.timeline;
+        uint64_t key = (object + clock * UINT64_C(0x9e3779b97f4a7c15)) % UINT64_MAX;
         struct captures *captures = capture->captures;
         const struct range *found = rangemap_at(&captures->pools, key);
 
@@ -393,8 +393,6 @@ void pool_close(struct view *view, uint64_t time, uint64_t until)
 
 void pool_refill(struct view *view)
 {
-        if (!pool_is_active(view->pool))
-                return;
         view->filled = false;
         view->since = capture_now(view->capture);
         schedule(view->pool, ROUND_INTERVAL);

@@ -12,7 +12,7 @@
 #include "server/capture/view.h"
 
 /* Adds a copy of a view whose addresses are free. Returns NULL without memory. */
-struct view *pool_join(const struct view *view);
+struct view *pool_join(const struct view *model);
 
 /* Its mapping went at some time from `time` to `until`. It is freed once the pool is past that. */
 void pool_close(struct view *view, uint64_t time, uint64_t until);

@@ -132,6 +132,8 @@ static int take_up(struct captures *captures, const struct history *history)
                 capture_hold(capture);
         }
         sharing_restore(capture, find_views(history), history_last_commit(history));
+        if (history->meta.losses.counts[LOSS_CAP] > 0 || history->meta.losses.counts[LOSS_DISK] > 0)
+                sharing_refill(capture);
         return 0;
 }
 

@@ -47,7 +47,8 @@ class Fpm:
         (site.root / "fpm.conf").write_text("\n".join([
             "[global]", f"error_log = {site.root}/fpm.log", "[www]", f"listen = {self.address}",
             "pm = static", f"pm.max_children = {WORKERS}", *settings]))
-        self.command = [find_fpm(), "-nFR", "-y", "fpm.conf", "-dzend_extension=opcache", *php()[1:]]
+        self.command = [find_fpm(), "-nFR", "-y", "fpm.conf", "-dzend_extension=opcache",
+                        *php()[1:]]
 
     def connect(self):
         connection = socket.socket(socket.AF_UNIX)

@@ -1,12 +1,17 @@
 # SPDX-License-Identifier: MIT
 """Code in shared memory, which each process that maps it must have."""
+import ctypes
+import mmap as memory
 import os
 import pathlib
 import random
+import signal
+import struct
 import time
 
 import pytest
 
+from harness import wire
 from harness.dump import Dump
 from harness.puppet import PAGE
 from harness.site import NOBODY, UNKNOWN, as_user, needs_root, wait_until
@@ -23,10 +28,10 @@ def mmap(puppet, flags=SHARED | ANONYMOUS, fd=-1, offset=0, address=0, size=SIZE
     return address
 
 
-def open_memfd(puppet, owner, fd):
-    """The owner's descriptor, as one of the puppet's."""
+def open_memfd(puppet, pid, fd):
+    """Another process's descriptor, as one of the puppet's."""
     path = puppet("map", PAGE)
-    puppet("write", path, f"/proc/{owner.pid}/fd/{fd}".encode().hex())
+    puppet("write", path, f"/proc/{pid}/fd/{fd}".encode().hex())
     fd = puppet("syscall", 2, path, os.O_RDWR)
     assert fd > 0
     return fd
@@ -191,7 +196,7 @@ def test_a_stranger_gets_the_live_code_at_its_own_addresses(site, start):
     owner("unload", base + 2 * PAGE)
     site.json("status")
 
-    there = mmap(stranger, SHARED, open_memfd(stranger, owner, fd), PAGE, size=2 * PAGE)
+    there = mmap(stranger, SHARED, open_memfd(stranger, owner.pid, fd), PAGE, size=2 * PAGE)
     stranger.function("g", address=there + 128)
     # Without the tracker, the daemon looks at a process's memory when it connects.
     if not site.json("status")["tracker"]["active"]:
@@ -200,6 +205,30 @@ def test_a_stranger_gets_the_live_code_at_its_own_addresses(site, start):
     assert [site.lookup(stranger.pid, there + it) for it in (0, 64, 128, PAGE)] == \
         [UNKNOWN, "f", "g", None]
     assert site.lookup(owner.pid, base + PAGE + 128) == "g"
+
+
+def test_the_loads_of_a_followed_dump(site):
+    site.start_tracking()
+    with open(os.memfd_create("code"), "r+b") as code, \
+            open(os.memfd_create("dump"), "r+b", buffering=0) as dump:
+        code.truncate(PAGE)
+        with memory.mmap(code.fileno(), PAGE, prot=7) as ours:
+            address = ctypes.addressof(ctypes.c_char.from_buffer(ours))
+            with wire.Connection(site.socket, 1) as connection:
+                connection.greet([dump.fileno()], flags=wire.HELLO_DUMP)
+            puppet = connect(site.client())
+            there = mmap(puppet, SHARED, open_memfd(puppet, os.getpid(), code.fileno()), size=PAGE)
+            site.json("status")
+            dump.write(struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 1, 0, 0) +
+                       struct.pack("<2IQ2I4Q", 0, 59, time.monotonic_ns(), 1, 1, address, address,
+                                   1, 0) + b"f\0\xc3")
+            assert site.lookup(puppet.pid, there) == "f"
+
+
+def test_a_fork_that_only_leads_to_an_exec_leaves_no_capture(site, tracked):
+    child = tracked.master.fork()
+    child.exec()
+    assert site.captures(child.pid) == []
 
 
 @pytest.mark.parametrize("other", ["private", "anonymous", "file"])
@@ -371,6 +400,27 @@ def test_captures_roll_and_keep_the_live_code(site):
     assert "kept" in [it.name for it in Dump(capture["dump"]).loads]
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_capture_that_was_at_its_cap_gets_the_code_later(site, restart):
+    config = site.root / "config"
+    config.write_text("max-capture-size = 1M\n")
+    daemon = site.start_tracking("--config", config)
+    pool = Pool(site)
+    first, second = connect(pool.worker()), pool.worker()
+    pool.load(first, "old")
+    second.reach_cap(second("map", 4 << 20))
+    pool.load(first, "new", size=1 << 18)
+    assert pool.name(second) == UNKNOWN
+
+    config.write_text("")
+    if restart:
+        daemon.stop()
+        site.start_tracking()
+    else:
+        daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: pool.name(second) == "new")
+
+
 @needs_root
 def test_the_code_that_the_daemon_holds_is_bounded(site):
     daemon = site.start_tracking("--max-user-buffered", "1M")
@@ -413,7 +463,8 @@ def test_random_workers_agree_with_the_memory_at_every_instant(site, pool, seed)
         elif kind < 0.9:
             offset, size = 16 * choose.randrange(24), 16 * choose.randint(1, 3)
             pool.load(worker, f"f{step}", offset, size, step)
-            live = {at: it for at, it in live.items() if at + it[0] <= offset or offset + size <= at}
+            live = {at: it for at, it in live.items()
+                    if at + it[0] <= offset or offset + size <= at}
             live[offset] = size, f"f{step}"
         else:
             checks.append((worker, worker.now(), dict(live)))
