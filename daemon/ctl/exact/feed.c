@@ -173,7 +173,7 @@ static int send_record(struct feed *feed, struct bytes record, struct error *err
 
 int feed_send(struct feed *feed, struct error *error)
 {
-        struct bytes rest = buffer_bytes(&feed->records), record;
+        struct bytes rest = buffer_bytes(&feed->records), record = { 0 };
 
         int r = feed->records.failed ? error_set(error, -ENOMEM, "%m") : 0;
         while (r == 0 && rest.size > 0) {

@@ -51,21 +51,28 @@ static int charge(struct ledger *ledger, uint64_t size)
         return ledger->bytes > LEDGER_BYTES_MAX ? -E2BIG : 0;
 }
 
+static void cut_last_short(struct ledger *ledger, uint64_t address)
+{
+        const struct range *live = rangemap_at(&ledger->live, address);
+
+        if (!live || live->value + 1 != ledger->n_entries ||
+            !perf_map_cuts_short(address, live->start, live->end - live->start))
+                return;
+
+        struct ledger_entry *last = &ledger->entries[live->value];
+        rangemap_remove(&ledger->live, address);
+        last->size = address - last->address;
+        make_live(ledger, last);
+}
+
 int ledger_add(struct ledger *ledger, const struct perf_map_entry *line, uint64_t since)
 {
-        struct ledger_entry *last =
-                ledger->entries ? &ledger->entries[ledger->n_entries - 1] : NULL;
         struct ledger_entry entry = { line->address, line->size, .begin = TIME_NEVER,
                                       .end = TIME_NEVER };
 
         if (line->size == 0)
                 return 0;
-        if (last && last->end == TIME_NEVER &&
-            perf_map_cuts_short(entry.address, last->address, last->size)) {
-                rangemap_remove(&ledger->live, last->address);
-                last->size = entry.address - last->address;
-                make_live(ledger, last);
-        }
+        cut_last_short(ledger, entry.address);
         for (const struct range *it;
              (it = rangemap_first_in(&ledger->live, entry.address, entry.address + entry.size));) {
                 end_entry(ledger, &ledger->entries[it->value], since);

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from harness.map_jit import SLOT, map_jits
+from harness.runtimes import new_python
 from harness.site import PLAIN_BUILD, UNKNOWN
 from harness.stock import require
 
@@ -112,3 +113,12 @@ def test_a_runtime_with_a_dump_is_captured_once(site, daemon):
 
     assert sum("^once " in name for name in site.dump(process.pid).names) == lines > 0
     assert not site.json("info", process.pid)["perf_map"]
+
+
+@pytest.mark.runtime("python")
+def test_cpythons_own_map(site, daemon):
+    process = site.spawn(new_python(), "-S", "-X", "perf", "-c", "def mapped(): pass\nmapped()",
+                         env=PRELOAD)
+    assert process.wait() == 0
+    pathlib.Path(f"/tmp/perf-{process.pid}.map").unlink()
+    assert "py::mapped:<string>" in site.dump(process.pid).names

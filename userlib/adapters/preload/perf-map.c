@@ -221,7 +221,7 @@ static ssize_t on_write(void *cookie, const char *data, size_t size)
         return (ssize_t)done;
 }
 
-static int on_seek(void *cookie, off64_t *offset, int whence)
+static int on_seek(void *cookie, int64_t *offset, int whence)
 {
         *offset = lseek(descriptor_of(cookie), *offset, whence);
         return *offset < 0 ? -1 : 0;
