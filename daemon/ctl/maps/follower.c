@@ -8,6 +8,7 @@
 #include "adapters/perf-map.h"
 #include "base/alloc.h"
 #include "base/now.h"
+#include "base/proc.h"
 #include "ctl/exact/memory.h"
 #include "ctl/maps/map-file.h"
 #include "ctl/runtimes/recognize.h"
@@ -63,6 +64,7 @@ int follower_new(pid_t pid, struct follower **ret_follower, struct error *error)
                 .map = map,
                 .feed = { .fd = -1, .clock = CLOCK_KIND_MONOTONIC, .proxy_for = PERF_MAP_RUNTIME },
                 .ledger.memory = openat(target.proc_fd, "mem", O_RDONLY | O_CLOEXEC),
+                .ledger.mappings = proc_fopen(pid, "maps"),
                 .offset = excess_u64(foreign, 1),
                 .skips_line = foreign > 0,
         };

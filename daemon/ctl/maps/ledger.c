@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/maps/ledger.h"
 
+#include <sys/mman.h>
+
 #include "adapters/perf-map.h"
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/maps.h"
 
 /* A patch may change most of a smaller function. */
 #define COMPARED_MIN 32
@@ -14,6 +17,7 @@ struct ledger_entry {
         uint64_t begin, end; /* TIME_NEVER until they are known */
         char *name;          /* NULL if it has none, or was at no time sure to be there */
         uint8_t *code;
+        bool copied; /* else the code is zeros */
 };
 
 void ledger_deinit(struct ledger *ledger)
@@ -24,6 +28,8 @@ void ledger_deinit(struct ledger *ledger)
         }
         free(ledger->entries);
         rangemap_deinit(&ledger->live);
+        rangemap_deinit(&ledger->executable);
+        fclosep(&ledger->mappings);
         closep(&ledger->memory);
 }
 
@@ -89,8 +95,33 @@ int ledger_add(struct ledger *ledger, const struct perf_map_entry *line, uint64_
         return charge(ledger, sizeof(entry) + line->name.size);
 }
 
+static void read_mappings(struct ledger *ledger)
+{
+        CLEANUP(freep) char *text = NULL;
+        size_t size = 0;
+
+        if (!ledger->mappings || fseek(ledger->mappings, 0, SEEK_SET) < 0)
+                return;
+        while (getline(&text, &size, ledger->mappings) > 0) {
+                struct maps_line line = maps_parse_line(text);
+
+                if (line.protection & PROT_EXEC)
+                        xrangemap_cover(&ledger->executable, line.start, line.end);
+        }
+}
+
+/* Any process of that user may write the map, and is not to get at another's data through ours. */
+static bool is_executable(const struct ledger *ledger, const struct ledger_entry *entry)
+{
+        const struct range *range = rangemap_at(&ledger->executable, entry->address);
+
+        return range && entry->address + entry->size <= range->end;
+}
+
 int ledger_settle(struct ledger *ledger, uint64_t now)
 {
+        bool is_fresh = false;
+
         for (; ledger->n_settled < ledger->n_entries; ledger->n_settled++) {
                 struct ledger_entry *it = &ledger->entries[ledger->n_settled];
 
@@ -100,8 +131,16 @@ int ledger_settle(struct ledger *ledger, uint64_t now)
                         return -E2BIG;
                 it->begin = now;
                 it->code = xcalloc(1, it->size);
-                if (ledger->memory >= 0 &&
-                    io_read_at(ledger->memory, it->code, it->size, it->address) < 0)
+                if (ledger->memory < 0)
+                        continue;
+                if (!is_fresh && !is_executable(ledger, it)) {
+                        read_mappings(ledger);
+                        is_fresh = true;
+                }
+
+                it->copied = is_executable(ledger, it);
+                if ((it->copied ? io_read_at(ledger->memory, it->code, it->size, it->address)
+                                : io_read_at(ledger->memory, &(char){ 0 }, 1, it->address)) < 0)
                         end_entry(ledger, it, now);
         }
         return 0;
@@ -118,7 +157,7 @@ static bool is_replaced(const struct ledger *ledger, const struct ledger_entry *
                 return r != -ENODATA;
         for (size_t i = 0; i < size; i++)
                 n_changed += code[i] != entry->code[i];
-        return size >= COMPARED_MIN && n_changed > size / 2;
+        return entry->copied && size >= COMPARED_MIN && n_changed > size / 2;
 }
 
 void ledger_compare(struct ledger *ledger, uint64_t now)
@@ -134,6 +173,8 @@ void ledger_compare(struct ledger *ledger, uint64_t now)
                         end_entry(ledger, entry, max_u64(ledger->compared, entry->begin));
         }
         ledger->compared = now;
+        rangemap_deinit(&ledger->executable);
+        ledger->executable = (struct rangemap){ 0 };
 }
 
 /* An address that is merely not mapped gives an error instead. */

@@ -5,12 +5,17 @@
  */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/rangemap.h"
 #include "ctl/exact/feed.h"
 #include "store/perfmap.h"
 
 struct ledger {
-        int memory; /* /proc/PID/mem, or -1 without the right to read it */
+        int memory;                 /* /proc/PID/mem, or -1 without the right to read it */
+        FILE *mappings;             /* /proc/PID/maps, or NULL */
+        struct rangemap executable; /* as that showed it lately */
+
         struct ledger_entry *entries;
         size_t n_entries, n_settled;
         struct rangemap live; /* with indexes as values */

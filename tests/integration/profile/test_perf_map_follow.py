@@ -134,6 +134,16 @@ def test_odd_lines(site, jit):
     assert site.lookup(jit.pid, 0x1000, "--time", now) == UNKNOWN
 
 
+def test_a_line_cannot_have_data_copied(site, jit):
+    mappings = pathlib.Path(f"/proc/{jit.pid}/maps").read_text()
+    stack_end = int(re.search(r"-(\w+) .*\[stack\]", mappings)[1], 16)
+    jit.write(f"{stack_end - SLOT:x} {SLOT:x} environment\n")
+    with recording(site, jit.pid):
+        pass
+    assert [load.code for load in site.dump(jit.pid).loads if load.name == "environment"] == \
+        [bytes(SLOT)]
+
+
 def test_a_worker_that_begins_and_ends_meanwhile(site, start):
     jit = start()
     with recording(site, jit.pid) as recorder:
