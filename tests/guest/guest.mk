@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: MIT
 # `make test-guest` boots every guest at once; `make test-guest-6.1` boots one.
+# GUEST_DOTNET=1 also attaches to .NET there, which tests/runtimes.sh must have installed.
 
 GUEST_TESTS := test-guest-6.1 test-guest-6.12 test-guest-remedies
 
 test-guest-6.1 test-guest-6.12: GUEST_KERNEL = $*
-test-guest-6.1 test-guest-6.12: GUEST_FILE := test_service.py
-# These change the guest's mounts and packages, so they share it with no other test.
+test-guest-6.1 test-guest-6.12: GUEST_FILES := test_service.py
+# The remedies change the guest's mounts and packages, so no other test follows them.
 test-guest-remedies: GUEST_KERNEL := 6.1
-test-guest-remedies: GUEST_FILE := test_service_remedies.py
+test-guest-remedies: GUEST_FILES := test_whole_machine.py test_service_remedies.py
 
 .PHONY: test-guest $(GUEST_TESTS)
 test-guest:
@@ -17,5 +18,5 @@ test-guest:
 $(GUEST_TESTS): test-guest-%: $(DEB_STAMP) $(addprefix $(BUILD)/tests/,flood puppet shared-address)
 	@tests/packages.sh install guest
 	JITDUMP_BUILD=$(abspath $(BUILD)) JITDUMP_GUEST_KERNEL=$(GUEST_KERNEL) \
-		PYTHONPATH=tests/integration \
-		$(PYTHON) -m pytest -v tests/guest/$(GUEST_FILE) $(PYTEST_FLAGS)
+		JITDUMP_GUEST_DOTNET=$(GUEST_DOTNET) PYTHONPATH=tests/integration \
+		$(PYTHON) -m pytest -v $(addprefix tests/guest/,$(GUEST_FILES)) $(PYTEST_FLAGS)

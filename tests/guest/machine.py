@@ -18,6 +18,7 @@ KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 quiet tsc=reliable mitigation
 # Copying byte by byte and a fifth level of page tables are both slow to emulate.
 CPU = "max,-erms,-la57"
 FILES = pathlib.PurePosixPath("/opt/test")
+SPARE_DISK_SIZE = 1 << 30
 
 
 class Machine:
@@ -30,6 +31,9 @@ class Machine:
         with tarfile.open(directory / "files.tar", "w", dereference=True) as archive:
             for file in files:
                 archive.add(file, file.name)
+        self.spare_disk = directory / "spare.img"
+        with self.spare_disk.open("wb") as disk:
+            disk.truncate(SPARE_DISK_SIZE)
 
         self.port, guest_end = socket.socketpair()
         self.port.settimeout(TIMEOUT)
@@ -42,6 +46,7 @@ class Machine:
                 "-append", KERNEL_ARGUMENTS,
                 "-drive", f"file={image}/root.img,format=raw,if=virtio,snapshot=on",
                 "-drive", f"file={directory}/files.tar,format=raw,if=virtio,readonly=on",
+                "-drive", f"file={self.spare_disk},format=raw,if=virtio,readonly=on",
                 "-device", "virtio-serial-pci",
                 "-chardev", f"socket,id=shell,fd={guest_end.fileno()}",
                 "-device", "virtserialport,chardev=shell,name=shell",
@@ -51,6 +56,7 @@ class Machine:
         self.qemu.kill()
         self.qemu.wait()
         self.port.close()
+        self.spare_disk.unlink()
 
     def receive_until(self, ending):
         data = bytearray()
@@ -69,6 +75,12 @@ class Machine:
     def unpack_files(self):
         self.run(f"mkdir {FILES} && tar -xf /dev/vdb -C {FILES} --no-same-owner && "
                  f"chmod -R a+rX {FILES}")
+
+    def mount(self, tree, place):
+        """Shows one of our directories, which may be too large to unpack. This works once."""
+        subprocess.run(["mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree,
+                        self.spare_disk], check=True)
+        self.run(f"blockdev --flushbufs /dev/vdc; mount --mkdir -o ro /dev/vdc {place}")
 
     def reboot(self):
         self.port.sendall(b"systemctl reboot\n")
