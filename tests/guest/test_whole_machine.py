@@ -16,7 +16,7 @@ import types
 import pytest
 
 from harness.runtimes import PROGRAMS, csharp, dotnet
-from harness.stock import output_of
+from harness.stock import HOLD_THREAD, output_of
 from service import Process, as_uid
 
 ALICE, BOB, CAROL = 1005, 1006, 1007
@@ -30,9 +30,7 @@ CONTAINER = "unshare --mount --pid --net --kill-child --mount-proc sh -ec " + sh
     'for it in /tmp /run /var/lib/jitdump /usr/lib/*/jitdump; do mount -t tmpfs none $it; done; '
     'exec "$@"') + " sh"
 CGROUP = "/sys/fs/cgroup/paused"
-# Holds one thread, by PTRACE_SEIZE and PTRACE_INTERRUPT.
-HOLD = "perl -e 'syscall 101, $_, 0 + $ARGV[0], 0, 0 for 0x4206, 0x4207; sleep'"
-UNNAMED = re.compile(r"process (\d+) \((.*?)\) has no name for (\d+) of its (\d+) samples.*?\. (.*)")
+UNNAMED = re.compile(r"(\d+) \((.*?)\) has no name for (\d+) of its (\d+) samples.*?\. (.*)")
 
 
 class Resident(Process):
@@ -163,7 +161,7 @@ def test_a_user_attaches_to_their_own(guest, service, jvms):
 def test_hung_frozen_and_stopped_ones_hold_up_no_other(guest, service, jvms):
     hung, frozen, stopped, contained = jvms.alice, jvms.bob, jvms.forbidding, jvms.contained
     listener = hung.thread("Attach Listener")
-    holder = guest.start(f"{HOLD} {listener}")
+    holder = guest.start(f"{HOLD_THREAD} {listener}")
     guest.run(f"mkdir {CGROUP}; echo {frozen.pid} >{CGROUP}/cgroup.procs; "
               f"echo 1 >{CGROUP}/cgroup.freeze; kill -STOP {stopped.pid}")
     guest.wait_until(lambda: guest.succeeds(
@@ -185,7 +183,8 @@ def test_hung_frozen_and_stopped_ones_hold_up_no_other(guest, service, jvms):
     assert row["capture"] == service.capture(contained.pid, CAROL)["id"] and row["stays_loaded"]
     for jvm, cause in (hung, "did not answer in"), (frozen, "is frozen"), (stopped, "is stopped"):
         row = rows.pop(jvm.pid)
-        assert row["outcome"] == "failed" and row["message"].startswith(f"process {jvm.pid} {cause}")
+        assert row["outcome"] == "failed"
+        assert row["message"].startswith(f"process {jvm.pid} {cause}")
     assert not rows
 
     for jvm in vars(jvms).values():

@@ -54,7 +54,7 @@ static void attempt(const struct crew *crew, struct report *report)
 
         /* Its pidfd comes first: whatever is done later is done to that process, or to none. */
         int r = target_init(&target, it->pid) ?: recognize_process(it->pid, &found);
-        if (r < 0)
+        if (r != 0)
                 recognize_command(it->command, &found);
         report->irrelevant = r == -ESRCH || !found.runtime->load_agent;
         if (report->irrelevant)

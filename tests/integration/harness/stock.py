@@ -15,6 +15,8 @@ SOURCE = pathlib.Path(__file__).parents[3]
 # Samples with stacks fill perf's default buffer in 60 ms, and what comes while it is held up is
 # then lost. Only root may lock more on every machine.
 ROOM_FOR_STACKS = "-m 8M" if os.geteuid() == 0 else ""
+# A shell command that stops the one thread whose id follows, by PTRACE_SEIZE and PTRACE_INTERRUPT.
+HOLD_THREAD = "perl -e 'syscall 101, $_, 0 + $ARGV[0], 0, 0 for 0x4206, 0x4207; sleep'"
 
 
 def require(*programs):

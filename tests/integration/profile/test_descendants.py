@@ -158,6 +158,15 @@ def test_worker_that_begins_as_perf_starts(site):
     assert "including 1 descendant;" in log and worker in sampled_threads(site)
 
 
+def test_workers_that_keep_being_replaced(site):
+    master = Master(site)
+    stays = master("fork(on_signal)")
+    master("fork(lambda: [os.waitpid(fork(lambda: time.sleep(0.01)), 0) for _ in iter(int, 1)])")
+    with recording(site, master.pid):
+        master(f"finish({stays})")
+    assert stays in sampled_threads(site)
+
+
 def test_more_workers_than_descriptors(site):
     master = Master(site)
     last = master("[fork(on_signal) for _ in range(200)][-1]")

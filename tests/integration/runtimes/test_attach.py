@@ -12,7 +12,7 @@ import pytest
 
 from harness.sampling import hottest, samples
 from harness.site import PLAIN_BUILD, TIMEOUT, as_user, needs_root, process_state, wait_until
-from harness.stock import SOURCE, output_of, require
+from harness.stock import HOLD_THREAD, SOURCE, output_of, require
 
 AGENT = "libjitdump-jvm.so"
 EARLY, LATE = "Resident.early(long, int)", "Resident.late(long, int)"
@@ -465,6 +465,25 @@ def test_record_attaches_to_descendants(site, start):
     assert re.search(rf"process {forbidding} \(java\) has no name for (\d+) of its \1 samples .* "
                      "not attached to: .*DisableAttachMechanism", log)
     assert {pid for pid, _, name in samples(site, "perf.data") if EARLY in name} == {willing}
+
+
+@needs_root
+def test_interrupting_the_attach_to_a_descendant_leaves_nothing(site, daemon, contain):
+    jvm = contain()
+    site.ctl("attach", jvm.pid)
+    (listener,) = (path.parent for path in jvm.proc("task").glob("*/comm")
+                   if path.read_text() == "Attach Listener\n")
+    holder = site.spawn("sh", "-c", f"exec {HOLD_THREAD} {listener.name}")
+    wait_until(lambda: process_state(listener.name) == "t")
+
+    record = site.start_ctl("record", "-p", jvm.process.pid, *BRIEFLY, stderr=subprocess.PIPE)
+    wait_until(lambda: any(jvm.proc("root/tmp").glob(".jitdump-*")))
+    record.terminate()
+    log = record.communicate(timeout=TIMEOUT)[1]
+    assert record.returncode == 1 and f"interrupted while attaching to process {jvm.pid}" in log
+    assert not any(jvm.proc("root/tmp").glob(".jitdump-*"))
+    holder.kill()
+    jvm.finish()
 
 
 def test_a_private_daemon_ends_its_captures(site, start):
