@@ -10,12 +10,17 @@
 
 #define DEV_ZERO (1 << 20 | 5)
 
+/* It has no branch for each byte: Linux 6.1's verifier would walk every combination of those. */
 static __always_inline bool starts_with(const char *text, const char *prefix)
 {
-        for (int i = 0; prefix[i]; i++)
-                if (text[i] != prefix[i])
-                        return false;
-        return true;
+        __u32 difference = 0;
+
+#pragma unroll
+        for (unsigned i = 0; i < __builtin_strlen(prefix); i++) {
+                difference |= (__u8)(text[i] ^ prefix[i]);
+                barrier_var(difference);
+        }
+        return difference == 0;
 }
 
 /* The kernel backs shared memory with files that are in no directory, and names them by origin. */
