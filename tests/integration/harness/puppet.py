@@ -91,9 +91,9 @@ class Puppet:
         assert self("syscall", 77, fd, size) == 0
         return fd
 
-    def map_file(self, fd, address, offset=0):
-        """One page, shared and executable, in place of what is there."""
-        return self("syscall", 9, address, PAGE, 7, 0x11, fd, offset)
+    def map_file(self, fd, address, offset=0, shared=True):
+        """One executable page, in place of what is there."""
+        return self("syscall", 9, address, PAGE, 7, 0x11 if shared else 0x12, fd, offset)
 
     def flush(self):
         assert self("flush", 60_000) == 0

@@ -123,8 +123,9 @@ class Process:
         self.holes.discard(page)
 
     def memfd(self):
-        page = self.pick_page()
-        assert self.puppet.map_file(self.puppet.memfd(PAGE), ARENA + page) == ARENA + page
+        """Private, as the reference has each process apart. test_pools.py has those that share."""
+        page, fd = self.pick_page(), self.puppet.memfd(PAGE)
+        assert self.puppet.map_file(fd, ARENA + page, shared=False) == ARENA + page
         self.log("unmap", page, PAGE)
         self.holes.discard(page)
 
