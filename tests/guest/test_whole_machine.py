@@ -91,10 +91,9 @@ def leftovers(guest, jvm):
     return re.findall(r"\.jitdump-\w+|\.attach_pid", guest.run(f"ls -A /proc/{jvm.pid}/root/tmp"))
 
 
-def record(guest, environment=""):
+def record(guest, ending="--duration 3", environment=""):
     """Returns the log, its lines on unnamed samples, and how often each process has each name."""
-    log = guest.run(f"cd /root; {environment} jitdumpctl record -N -F 299 -a --attach "
-                    "--duration 3 2>&1")
+    log = guest.run(f"cd; {environment} jitdumpctl record -N -F 299 -a --attach {ending} 2>&1")
     print(log)
     names = collections.defaultdict(collections.Counter)
     for line in guest.run("perf script -i /root/perf.data -F pid,ip,sym").splitlines():
@@ -128,9 +127,12 @@ def test_nothing_to_attach_to(guest, service):
 if WITH_DOTNET:
     def test_dotnet_with_a_private_daemon_and_then_the_service(guest, service, runtimes):
         app = Resident(guest, BOB, f"{RUNTIMES}/dotnet/dotnet {RUNTIMES}/Attached.dll", ["ready"])
-        app.tell("spin")
-        guest.run(f"renice 19 $(ls /proc/{app.pid}/task)")
-        log, unnamed, names = record(guest, "JITDUMP_CONTROL=/none JITDUMP_STATE_DIR=/root/state")
+        app.tell("ping")
+        private = "JITDUMP_CONTROL=/none JITDUMP_STATE_DIR=/root/state"
+        # Emulated, a first attach can miss the deadline of --attach. That of -p is longer.
+        guest.run(f"cd; {private} jitdumpctl record -N -p {app.pid} --duration 0.01")
+        spin = f"renice 19 $(ls /proc/{app.pid}/task); echo spin >{app.home}/in; sleep 5"
+        log, unnamed, names = record(guest, f"-- sh -c '{spin}'", private)
         assert f"attached to process {app.pid};" in log
         assert sum(count for name, count in names[app.pid].items() if "Attached::" in name) >= 20
         # The agent cannot see .NET's stubs.

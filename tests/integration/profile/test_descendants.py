@@ -169,16 +169,16 @@ def test_workers_that_keep_being_replaced(site):
 
 def test_more_workers_than_descriptors(site):
     master = Master(site)
-    last = master("[fork(on_signal) for _ in range(200)][-1]")
+    last = master("[fork(on_signal) for _ in range(70)][-1]")
     with recording(site, master.pid, "--exact-code", wrapper=["prlimit", "--nofile=64:"]) as log:
         master(f"finish({last})")
-    assert "including 200 descendants" in log and "not exact" not in log
+    assert "including 70 descendants" in log and "not exact" not in log
     assert last in sampled_threads(site)
 
     wrapper = ["prlimit", "--nofile=64", *["setpriv", "--bounding-set=-sys_resource"] * (
         os.geteuid() == 0)]
     log = site.ctl("record", "-p", master.pid, "--duration", 0.01, wrapper=wrapper, status=1).stderr
-    assert "for these 200 threads, but 'ulimit -Hn' is 64" in log
+    assert "for these 70 threads, but 'ulimit -Hn' is 64" in log
 
 
 @needs_root
@@ -210,6 +210,7 @@ def test_exact_code_of_an_earlier_child(site, alone):
 
 
 @pytest.mark.runtime("node")
+@pytest.mark.matrix
 def test_summary_lists_workers_without_names(site):
     require("node")
     script = ("process.stdin.on('data', () => { let x = 1; for (let i = 0; i < 1e8; i++) "

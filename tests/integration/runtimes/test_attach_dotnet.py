@@ -46,11 +46,12 @@ def agent(site):
 
 
 class Dotnet:
-    def __init__(self, site, **env):
+    def __init__(self, site, wrapper=(), **env):
         self.site = site
         self.tmp = site.root / "tmp"
         self.tmp.mkdir()
-        self.process = site.spawn(*csharp("Attached"), stderr=subprocess.STDOUT, encoding="utf-8",
+        self.process = site.spawn(*wrapper, *csharp("Attached"), stderr=subprocess.STDOUT,
+                                  encoding="utf-8",
                                   env={"JITDUMP_SOCKET": str(site.root / "none"),
                                        "TMPDIR": str(self.tmp), **env})
         self.pid = self.process.pid
@@ -99,6 +100,16 @@ def test_record_names_a_method_compiled_before(site):
         assert samples.hottest == HOT
         samples.assert_named(at_least=50)
     dotnet.finish()
+
+
+@pytest.mark.matrix
+def test_record_attaches_to_a_descendant(site):
+    shell = Dotnet(site, wrapper=["sh", "-c", '"$@"; exit', "sh"])
+    shell.tell("spin")
+    log = site.ctl("record", "-p", shell.pid, "-e", "cpu-clock", "-F", "999", "--duration", "2")
+    assert "attached to process" in log.stderr and "including 1 descendant;" in log.stderr
+    assert "Attached::" in jit_samples(site, site.root / "perf.data").hottest
+    shell.finish()
 
 
 def test_capture_agrees_with_the_runtimes_own_map(site, daemon):
