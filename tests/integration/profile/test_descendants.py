@@ -282,6 +282,7 @@ def test_node_cluster(site, verb):
             if re.match(r"\w+:\W?hot ", name)} == workers
 
 
+@pytest.mark.matrix
 @pytest.mark.runtime("python")
 @stacks.needs_unwinder
 @verbs
