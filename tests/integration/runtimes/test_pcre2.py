@@ -97,6 +97,32 @@ def test_another_release_is_left_alone(site, daemon, version):
     assert site.json("list") == []
 
 
+def test_a_library_that_starts_before_libc(site, daemon):
+    """The loader starts the last of its list first, and libc is not last if a leaf needs none."""
+    def build(name, source, *flags):
+        site.run("cc", f"-Wl,-rpath,{site.root}", "-o", site.root / name, "-xc", "-", "-xnone",
+                 *flags, input=source)
+        return site.root / name
+
+    leaf = build("leaf.so", "void leaf(void) {}", "-shared", "-Wl,--as-needed")
+    middle = build("middle.so", "void leaf(void); void middle(void) { leaf(); }", "-shared",
+                   "-fPIC", leaf)
+    program = build("program", """
+        #include <stdio.h>
+        #include <stdlib.h>
+        void middle(void), *pcre2_compile_8(const char *, size_t, int, int *, size_t *, void *);
+        int pcre2_jit_compile_8(void *, int);
+        int main(void) {
+            middle();
+            puts(getenv("WORD") ?: "no environment");
+            return pcre2_jit_compile_8(pcre2_compile_8("a+", 2, 0, &(int){0}, &(size_t){0}, 0), 1);
+        }""", middle, "-l:libpcre2-8.so.0")
+
+    assert site.ctl("run", "--", program, env={"WORD": "kept"}).stdout == "kept\n"
+    (capture,) = site.json("list")
+    assert site.dump(capture["pid"]).names == ["PCRE2: a+"]
+
+
 @pytest.mark.runtime("php")
 def test_phps_regular_expressions(site):
     require_perf()

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dotnet-jit.h"
 #include "jvm.h"
@@ -77,9 +78,15 @@ void on_library_start(void) __asm__("__gmon_start__") __attribute__((visibility(
 
 void on_library_start(void)
 {
-        const char *jit_loader = dotnet_jit_loader();
-
+        /*
+         * A library that needs no libc may start before it. A dlopen() would then start libc with
+         * no arguments and no environment, for good. Our own start comes later, and catches up.
+         */
+        if (!hook_works && !environ)
+                return;
         hook_works = true;
+
+        const char *jit_loader = dotnet_jit_loader();
         if (jit_loader)
                 watch_lookups(jit_loader);
         loaded_visit_new(notice_object);
