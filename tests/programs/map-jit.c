@@ -4,6 +4,8 @@
  * pid and CLOCK_MONOTONIC:
  *
  *   open stdio|fd   opens its map for appending; a stream gets a large buffer
+ *   open again      the same by freopen() of its stream
+ *   open fdopen     the same by fdopen() of a descriptor that does not append
  *   write HEX       writes these bytes to it
  *   flush, close
  *   put SLOT BYTE   fills a slot of 256 bytes with a function, and the rest with that byte
@@ -48,9 +50,15 @@ static void open_map(const char *how)
         char path[32];
 
         snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
-        stream = strcmp(how, "stdio") == 0 ? fopen(path, "a") : NULL;
+        if (strcmp(how, "again") == 0)
+                stream = freopen(path, "a", stream);
+        else if (strcmp(how, "fdopen") == 0)
+                stream = fdopen(open(path, O_WRONLY), "a");
+        else
+                stream = strcmp(how, "stdio") == 0 ? fopen(path, "a") : NULL;
         fd = stream ? fileno(stream) : open(path, O_WRONLY | O_CREAT | O_APPEND, 0644);
-        if (fd < 0 || (stream && setvbuf(stream, NULL, _IOFBF, 1 << 16) != 0))
+        if (fd < 0 || (stream && fileno_unlocked(stream) != fd) ||
+            (stream && setvbuf(stream, NULL, _IOFBF, 1 << 16) != 0))
                 err(1, "%s", path);
 }
 

@@ -74,6 +74,23 @@ def test_a_block_over_the_last_ones_jump_leaves_it_its_name(site, jit):
     assert name_at(site, jit, 2) is None
 
 
+def test_a_child_moves_the_stream_to_its_own_map(site, jit):
+    jit("open", "stdio")
+    jit.compile(0, "inherited")
+    jit("fork")
+    jit("open", "again")
+    jit.compile(0, "child's")
+    assert name_at(site, jit, 0) == "child's" and jit.map.read_text() == jit.line(0, "child's")
+
+
+def test_a_stream_appends_though_its_descriptor_did_not(site, jit):
+    for slot, how in enumerate(["stdio", "fdopen"]):
+        jit("open", how)
+        jit.compile(slot, how)
+        jit("close")
+    assert jit.map.read_text() == jit.line(0, "stdio") + jit.line(1, "fdopen")
+
+
 @pytest.mark.parametrize("reopens", [False, True])
 def test_a_child_has_its_own_code_and_its_parents(site, jit, reopens):
     jit("open", "stdio")

@@ -43,6 +43,7 @@ typedef int start_function(main_function *, int, char **, void *, void *, void *
 typedef int open_function(const char *, int, ...);
 typedef int openat_function(int, const char *, int, ...);
 typedef FILE *fopen_function(const char *, const char *);
+typedef FILE *freopen_function(const char *, const char *, FILE *);
 typedef FILE *fdopen_function(int, const char *);
 typedef int setvbuf_function(FILE *, char *, int, size_t);
 typedef int fileno_function(FILE *);
@@ -64,9 +65,12 @@ STAND_IN(openat_function, openat);
 STAND_IN(openat_function, openat64);
 STAND_IN(fopen_function, fopen);
 STAND_IN(fopen_function, fopen64);
+STAND_IN(freopen_function, freopen);
+STAND_IN(freopen_function, freopen64);
 STAND_IN(fdopen_function, fdopen);
 STAND_IN(setvbuf_function, setvbuf);
 STAND_IN(fileno_function, fileno);
+STAND_IN(fileno_function, fileno_unlocked);
 STAND_IN(mkdir_function, mkdir);
 STAND_IN(write_function, write);
 STAND_IN(writev_function, writev);
@@ -105,9 +109,12 @@ __attribute__((constructor)) static void set_up(void)
                 &libc_openat64,
                 &libc_fopen,
                 &libc_fopen64,
+                &libc_freopen,
+                &libc_freopen64,
                 &libc_fdopen,
                 &libc_setvbuf,
                 &libc_fileno,
+                &libc_fileno_unlocked,
                 &libc_mkdir,
                 &libc_write,
                 &libc_writev,
@@ -236,12 +243,18 @@ int our_openat64(int directory, const char *path, int flags, ...)
         return fd;
 }
 
+static int open_by_mode(const char *path, const char *mode)
+{
+        int flags = mode[0] == 'r' ? 0 : O_CREAT | (mode[0] == 'a' ? O_APPEND : O_TRUNC);
+
+        flags |= strchr(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
+        flags |= (strchr(mode, 'e') ? O_CLOEXEC : 0) | (strchr(mode, 'x') ? O_EXCL : 0);
+        return our_open64(path, flags, 0666);
+}
+
 static FILE *fopen_map(const char *path, const char *mode)
 {
-        int flags = O_CREAT | (mode[0] == 'a' ? O_APPEND : O_TRUNC) |
-                    (strchr(mode, '+') ? O_RDWR : O_WRONLY) | (strchr(mode, 'e') ? O_CLOEXEC : 0) |
-                    (strchr(mode, 'x') ? O_EXCL : 0);
-        int fd = our_open64(path, flags, 0666);
+        int fd = open_by_mode(path, mode);
         FILE *stream = fd < 0 ? NULL : our_fdopen(fd, mode);
 
         if (fd >= 0 && !stream)
@@ -278,6 +291,43 @@ FILE *our_fopen64(const char *path, const char *mode)
         return fopen_as(&libc_fopen64, path, mode);
 }
 
+/* A forked child may do this to its parent's map, and glibc would crash on a stream of ours. */
+static FILE *freopen_as(struct original *which, const char *path, const char *mode, FILE *stream)
+{
+        int fd = perf_map_descriptor(stream);
+
+        if (fd < 0)
+                return ((freopen_function *)original(which))(path, mode, stream);
+
+        char same[32];
+        bool is_map = path ? perf_map_is_own(path) : perf_map_owns(fd);
+
+        snprintf(same, sizeof(same), "/proc/self/fd/%d", fd);
+        fflush(stream);
+        clearerr(stream);
+
+        int opened = open_by_mode(path ?: same, mode);
+        if (opened < 0)
+                return NULL;
+        if (opened != fd) {
+                dup3(opened, fd, strchr(mode, 'e') ? O_CLOEXEC : 0);
+                close(opened);
+        }
+        if (is_map)
+                perf_map_follow(fd);
+        return stream;
+}
+
+FILE *our_freopen(const char *path, const char *mode, FILE *stream)
+{
+        return freopen_as(&libc_freopen, path, mode, stream);
+}
+
+FILE *our_freopen64(const char *path, const char *mode, FILE *stream)
+{
+        return freopen_as(&libc_freopen64, path, mode, stream);
+}
+
 FILE *our_fdopen(int fd, const char *mode)
 {
         FILE *stream = spool_owns(fd)      ? divert_open_stream(fd)
@@ -297,13 +347,23 @@ int our_setvbuf(FILE *stream, char *buffer, int mode, size_t size)
 }
 
 /* Erlang maps its marker by this. */
-int our_fileno(FILE *stream)
+static int fileno_as(struct original *which, FILE *stream)
 {
         int fd = records_descriptor(stream);
 
         if (fd < 0)
                 fd = perf_map_descriptor(stream);
-        return fd >= 0 ? fd : ((fileno_function *)original(&libc_fileno))(stream);
+        return fd >= 0 ? fd : ((fileno_function *)original(which))(stream);
+}
+
+int our_fileno(FILE *stream)
+{
+        return fileno_as(&libc_fileno, stream);
+}
+
+int our_fileno_unlocked(FILE *stream)
+{
+        return fileno_as(&libc_fileno_unlocked, stream);
 }
 
 static void tend_connections(enum daemon_occasion occasion)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "perf-map.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,9 +24,14 @@ static struct writer {
         _Atomic int fd; /* plus 1, and 0 if this is free */
         dev_t device;
         ino_t inode;
-        FILE *_Atomic stream;
         struct map_lines lines;
 } writers[WRITERS_MAX];
+
+/* A stream keeps its descriptor until it is closed, wherever that may come to lead. */
+static struct stream {
+        _Atomic int fd; /* likewise */
+        FILE *_Atomic file;
+} streams[WRITERS_MAX];
 
 static struct map_lines phantom_lines;
 static _Atomic bool claimed, has_writers, is_ours;
@@ -141,7 +147,6 @@ void perf_map_follow(int fd)
 
         writer->device = status.st_dev;
         writer->inode = status.st_ino;
-        writer->stream = NULL;
         map_lines_begin(&writer->lines, NULL);
         writer->fd = fd + 1;
         has_writers = true;
@@ -202,7 +207,7 @@ ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts)
 
 static int descriptor_of(void *cookie)
 {
-        return (int)(intptr_t)cookie;
+        return ((struct stream *)cookie)->fd - 1;
 }
 
 static ssize_t on_read(void *cookie, char *data, size_t size)
@@ -229,35 +234,44 @@ static int on_seek(void *cookie, int64_t *offset, int whence)
 
 static int on_close(void *cookie)
 {
-        struct writer *writer = find_writer(descriptor_of(cookie));
+        struct stream *stream = cookie;
+        int fd = descriptor_of(stream);
 
-        if (writer) {
-                writer->stream = NULL;
-                writer->fd = 0;
-        }
-        return close(descriptor_of(cookie));
+        stream->file = NULL;
+        stream->fd = 0;
+        return close(fd);
 }
 
 /* The C library's own streams write without a call that we could see. */
 FILE *perf_map_open_stream(int fd, const char *mode)
 {
         cookie_io_functions_t functions = { on_read, on_write, on_seek, on_close };
-        struct writer *writer = find_writer(fd);
-        FILE *stream = writer ? fopencookie((void *)(intptr_t)fd, mode, functions) : NULL;
 
-        if (stream) {
-                setvbuf(stream, NULL, _IOLBF, 0);
-                writer->stream = stream;
+        for (struct stream *it = streams; it < streams + WRITERS_MAX; it++) {
+                if (!atomic_compare_exchange_strong(&it->fd, &(int){ 0 }, fd + 1))
+                        continue;
+
+                FILE *file = fopencookie(it, mode, functions);
+                if (!file) {
+                        it->fd = 0;
+                        return NULL;
+                }
+                setvbuf(file, NULL, _IOLBF, 0);
+                /* As fdopen() does. */
+                if (mode[0] == 'a')
+                        fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_APPEND);
+                it->file = file;
+                return file;
         }
-        return stream;
+        return NULL;
 }
 
-int perf_map_descriptor(const FILE *stream)
+int perf_map_descriptor(const FILE *file)
 {
-        if (!load_relaxed(&has_writers) || !stream)
+        if (!load_relaxed(&has_writers) || !file)
                 return -1;
-        for (const struct writer *it = writers; it < writers + WRITERS_MAX; it++)
-                if (it->stream == stream && it->fd > 0)
-                        return it->fd - 1;
+        for (struct stream *it = streams; it < streams + WRITERS_MAX; it++)
+                if (it->file == file)
+                        return descriptor_of(it);
         return -1;
 }

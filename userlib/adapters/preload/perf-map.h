@@ -32,4 +32,4 @@ ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts);
 FILE *perf_map_open_stream(int fd, const char *mode);
 
 /* -1 unless it is such a stream. */
-int perf_map_descriptor(const FILE *stream);
+int perf_map_descriptor(const FILE *file);
