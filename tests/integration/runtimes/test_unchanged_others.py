@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 """.NET, Erlang, PHP and lli do under `run` what they do without."""
+import shutil
+
 import pytest
 
 from harness.runtimes import csharp
@@ -98,3 +100,9 @@ def test_a_program_of_lli_sees_no_switch(site, daemon):
             ret i32 %status
         }""")
     environment_is_unchanged(site, command("lli", "env.ll"))
+
+
+def test_a_launcher_that_is_named_like_qemu_passes_the_adapter_on(site, daemon):
+    launcher = shutil.copy(shutil.which("env"), site.root / "qemu-launcher")
+    site.ctl("run", "--", launcher, "grep", "-P", "a+", input="a\n")
+    assert [it["runtime"] for it in site.json("list")] == ["pcre2"]

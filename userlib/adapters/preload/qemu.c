@@ -8,6 +8,7 @@
 #include "loaded.h"
 #include "records.h"
 #include "runtime.h"
+#include "segments.h"
 #include "spool.h"
 
 #define SWITCH "QEMU_JITDUMP"
@@ -68,6 +69,12 @@ static void leave_environment(void)
                 unsetenv("LD_PRELOAD");
 }
 
+/* Anyone may call a launcher qemu-run. This variable is user mode's alone. */
+static bool is_user_mode(void)
+{
+        return segments_find_text("QEMU_UNSET_ENV");
+}
+
 static void switch_on(struct command *command)
 {
         leave_environment();
@@ -81,6 +88,7 @@ static void switch_on(struct command *command)
 
 const struct runtime preload_qemu = {
         .program = QEMU_PROGRAMS,
+        .confirm = is_user_mode,
         .switch_on = switch_on,
         .never_flushes = true,
         .continues_in_child = true,

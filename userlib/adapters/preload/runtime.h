@@ -12,8 +12,8 @@
 
 struct runtime {
         const char *symbol;    /* that shows it to be in the process */
-        bool (*confirm)(void); /* optional, for a symbol that others export too */
         const char *program;   /* a pattern for its name, if it exports nothing */
+        bool (*confirm)(void); /* optional, for a symbol or a name that others have too */
 
         /*
          * One that is loaded after main() has begun shows by its library opening such a file, or,

@@ -23,10 +23,11 @@ void runtimes_init(const struct named_runtime *table, size_t n)
 
 static bool shows(const struct runtime *runtime)
 {
-        if (runtime->program)
-                return fnmatch(runtime->program, program_invocation_short_name, FNM_EXTMATCH) == 0;
-        return runtime->symbol && loaded_peek_symbol(runtime->symbol) &&
-               (!runtime->confirm || runtime->confirm());
+        bool seems = runtime->program ? fnmatch(runtime->program, program_invocation_short_name,
+                                                FNM_EXTMATCH) == 0
+                                      : runtime->symbol && loaded_peek_symbol(runtime->symbol);
+
+        return seems && (!runtime->confirm || runtime->confirm());
 }
 
 /* Returns whether this was the first time. */
