@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* Says why nothing is being captured, since the library itself never prints. */
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "daemon-link.h"
 
+/* %m is `error`. A caller that has no room for the words may be in a signal handler. */
 __attribute__((format(printf, 4, 5))) static void set_state(struct jitdump_status *status,
                                                             enum jitdump_state state, int error,
                                                             const char *format, ...)
@@ -14,6 +16,9 @@ __attribute__((format(printf, 4, 5))) static void set_state(struct jitdump_statu
 
         status->state = state;
         status->error = error;
+        if (status->size <= offsetof(struct jitdump_status, message))
+                return;
+        errno = -error;
         va_start(arguments, format);
         vsnprintf(status->message, sizeof(status->message), format, arguments);
         va_end(arguments);
@@ -54,8 +59,7 @@ static void describe_connected(const struct session *session, const struct ring 
         else if (session->marker_error < 0)
                 set_state(status, JITDUMP_STATE_NO_MARKER, session->marker_error,
                           "code is stored, but perf will not find it: mapping the dump failed "
-                          "(%s); jitdumpd's state directory must not be mounted noexec",
-                          strerror(-session->marker_error));
+                          "(%m); jitdumpd's state directory must not be mounted noexec");
         else
                 set_state(status, JITDUMP_STATE_CAPTURING, 0, "capturing as %s", session->capture);
 }
@@ -76,14 +80,13 @@ static void describe(struct jitdump *handle, struct jitdump_status *status)
 
         if (session->ring_error < 0)
                 set_state(status, JITDUMP_STATE_NO_DAEMON, session->ring_error,
-                          "cannot create the memory shared with jitdumpd (%s); allow memfd_create, "
-                          "or raise this process's resource limits",
-                          strerror(-session->ring_error));
+                          "cannot create the memory shared with jitdumpd (%m); allow memfd_create, "
+                          "or raise this process's resource limits");
         else if (error < 0 || !ring)
                 set_state(status,
                           session->accepting ? JITDUMP_STATE_WAITING : JITDUMP_STATE_NO_DAEMON,
-                          error, "cannot reach jitdumpd at %s (%s); %s", handle->address.sun_path,
-                          strerror(-error), connect_remedy(error));
+                          error, "cannot reach jitdumpd at %s (%m); %s", handle->address.sun_path,
+                          connect_remedy(error));
         else if (session->refusal < 0)
                 set_state(status, JITDUMP_STATE_REFUSED, session->refusal, "jitdumpd refused: %s",
                           session->reason);

@@ -101,3 +101,30 @@ def test_malformed_events_are_refused(client):
     assert not client("load", id=1, name="empty")
     assert not client("unknown", id=1, name="f", size=4)
     assert client.functions() == 0
+
+
+def test_a_write_looks_for_the_daemon_without_strerror(site, collector):
+    """It may be a signal handler's, as in Python under asyncio."""
+    site.run("cc", "-rdynamic", "-o", site.root / "program", "-xc", "-", "-xnone", collector,
+             f"-Wl,-rpath,{collector.parent}", input="""
+        #include <fcntl.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        unsigned Initialize(void), NotifyEvent(unsigned, void *);
+        static int writing, looked;
+        char *strerror(int error) { if (writing) abort(); return ""; }
+        int access(const char *path, int mode) {
+            looked |= writing;
+            return faccessat(AT_FDCWD, path, mode, 0);
+        }
+        int main(void) {
+            struct { unsigned id; const char *name; void *address; unsigned size; char rest[64]; }
+                load = { 1, "f", main, 1 };
+            Initialize();
+            NotifyEvent(13, &load);
+            for (writing = 1; !looked; usleep(10000))
+                write(1, "", 0);
+            _exit(7);
+        }""")
+    site.run(site.root / "program", status=7,
+             env={"LD_PRELOAD": collector.with_name("libjitdump-preload.so")})

@@ -8,7 +8,8 @@
 
 unsigned replay_poll(struct replay *replay, struct jitdump *handle)
 {
-        struct jitdump_status status = { .size = sizeof(status) };
+        /* Without the message, which a signal handler could not safely have put into words. */
+        struct jitdump_status status = { .size = offsetof(struct jitdump_status, message) };
         uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
 
         jitdump_get_status(handle, &status);

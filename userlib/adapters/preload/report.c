@@ -71,7 +71,6 @@ static void look(enum daemon_occasion occasion)
                 await_answer(occasion == DAEMON_LAST_CHANCE ? DAEMON_LAST_WELCOME_WAIT
                                                             : DAEMON_WELCOME_WAIT);
 
-        /* Without a daemon this would call strerror(), which is unsafe in a signal handler. */
         if (handle->session->welcomed && replay_poll(&replay, handle) != 0)
                 live_code_visit(send_again);
         store_relaxed(&next_look, clock_ns(CLOCK_MONOTONIC_COARSE) +
