@@ -314,3 +314,28 @@ def test_the_users_profiler_runs_beside_ours(site, daemon):
     result = check_unchanged(site, mono("idle"), input="\n", env={
         "MONO_ENV_OPTIONS": "--profile=mine", "LD_LIBRARY_PATH": site.root})
     assert "mine" in result.stdout and matching("^OnMono:Main", names_of(site, "mono"))
+
+
+def test_only_the_latest_loops_places_are_kept(site, daemon):
+    """PyPy would need minutes for so many loops, so a stand-in prints its log."""
+    site.run("cc", "-rdynamic", "-xc", "-o", site.root / "program", "-", input=r"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        FILE *pypy_debug_file;
+        void pypy_setup_home(void) {}
+        #define SECTION(name, ...) (fputs("[0] {jit-" name "\n", pypy_debug_file), \
+            fprintf(pypy_debug_file, __VA_ARGS__), fputs("[0] jit-" name "}\n", pypy_debug_file))
+        int main(void) {
+            static char code[2];
+            if (!getenv("PYPYLOG"))
+                return 1;
+            for (int i = 0; i <= 32768; i++)
+                SECTION("backend-addr", "Loop %d (place %d) has address 0\n", i, i);
+            for (int i = 0; i < 2; i++) {
+                SECTION("mem-looptoken-alloc", "allocating Bridge # 1 of Loop # %d\n", i);
+                SECTION("backend-addr", "bridge has address gc table: %p jump target: %p end: %p\n",
+                        code, code + i, code + i + 1);
+            }
+        }""")
+    site.ctl("run", "--", site.root / "program")
+    assert names_of(site, "pypy") == ["[bridge]", "place 1 [loop 1, bridge 1]"]

@@ -17,6 +17,7 @@
 #define ADDRESSES_SECTION "jit-backend-addr"
 
 #define TEXT_MAX 8192
+#define PLACES_MAX 32768
 #define NAME_SIZE (TEXT_MAX + 64)
 
 static FILE **pypy_log;
@@ -31,22 +32,21 @@ static struct {
 /* The numbers that were last given out to a bridge and its loop. The first is 0 once used. */
 static size_t next_bridge, next_bridges_loop;
 
-/* By each loop's number, for the names of its bridges. PyPy does not tell when it frees one. */
-static char **places;
-static size_t n_places;
+/*
+ * By each loop's number, for the names of its bridges. PyPy does not tell when it frees one, so a
+ * later loop takes the slot.
+ */
+static struct place {
+        size_t loop;
+        char *text;
+} * places;
 
-static void remember_place(size_t loop, const char *place)
+static void remember_place(size_t loop, const char *text)
 {
-        if (loop >= n_places) {
-                char **more = reallocarray(places, loop + 1, 2 * sizeof(*places));
-                if (!more)
-                        return;
-                memset(more + n_places, 0, (2 * (loop + 1) - n_places) * sizeof(*places));
-                places = more;
-                n_places = 2 * (loop + 1);
-        }
-        free(places[loop]);
-        places[loop] = strdup(place);
+        struct place *place = &places[loop % PLACES_MAX];
+
+        free(place->text);
+        *place = (struct place){ loop, strdup(text) };
 }
 
 /* Python code is at "FUNCTION;FILE:FIRST-LINE~#OFFSET OPCODE", which becomes "FUNCTION FILE:LINE".
@@ -131,9 +131,10 @@ static bool name_loop(char *text, char name[NAME_SIZE])
 static void name_bridge(char name[NAME_SIZE])
 {
         size_t loop = next_bridges_loop;
+        const struct place *place = &places[loop % PLACES_MAX];
 
-        if (next_bridge > 0 && loop < n_places && places[loop])
-                snprintf(name, NAME_SIZE, "%s [loop %zu, bridge %zu]", places[loop], loop,
+        if (next_bridge > 0 && place->loop == loop && place->text)
+                snprintf(name, NAME_SIZE, "%s [loop %zu, bridge %zu]", place->text, loop,
                          next_bridge);
         else
                 snprintf(name, NAME_SIZE, "[bridge]");
@@ -237,7 +238,8 @@ static char *get_variable(const char *name)
 static void switch_on(struct command *command)
 {
         pypy_log = loaded_symbol("pypy_debug_file");
-        if (!pypy_log || command_variable(VARIABLE) || !report_handle("pypy"))
+        places = calloc(PLACES_MAX, sizeof(*places));
+        if (!pypy_log || !places || command_variable(VARIABLE) || !report_handle("pypy"))
                 return;
         loaded_redirect_imports(NULL, "getenv", get_variable);
         code_memory_watch();
