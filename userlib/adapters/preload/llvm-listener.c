@@ -36,12 +36,9 @@ static void report_functions(const char *file, const ElfW(Shdr) * sections, size
 
                 if (ELF64_ST_TYPE(it->st_info) == STT_FUNC && it->st_size > 0 &&
                     it->st_shndx < n_sections && sections[it->st_shndx].sh_addr != 0)
-                        report_load(&(struct jitdump_code){
-                                .size = sizeof(struct jitdump_code),
-                                .name = names + it->st_name,
-                                .address = (void *)(sections[it->st_shndx].sh_addr + it->st_value),
-                                .code_size = it->st_size,
-                        });
+                        report_code(names + it->st_name,
+                                    (void *)(sections[it->st_shndx].sh_addr + it->st_value),
+                                    it->st_size);
         }
 }
 

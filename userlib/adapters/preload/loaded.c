@@ -99,7 +99,10 @@ const char *loaded_library_at(const void *address)
 {
         Dl_info info;
 
-        return dladdr(address, &info) ? basename(info.dli_fname) : "";
+        /* For the program, this gives argv[0]. */
+        if (!dladdr(address, &info) || !loaded_has_library(basename(info.dli_fname)))
+                return LOADED_PROGRAM;
+        return basename(info.dli_fname);
 }
 
 static void redirect_in_table(const struct dl_phdr_info *object, long table, size_t first,

@@ -170,10 +170,7 @@ static void load(const struct pattern *pattern, const struct functions *function
         char name[sizeof("PCRE2 (partial soft): ") + sizeof(label.text)];
 
         snprintf(name, sizeof(name), "PCRE2%s: %s", kinds[mode], label.text);
-        report_load(&(struct jitdump_code){ .size = sizeof(struct jitdump_code),
-                                            .name = name,
-                                            .address = functions->addresses[mode],
-                                            .code_size = functions->sizes[mode] });
+        report_code(name, functions->addresses[mode], functions->sizes[mode]);
 }
 
 static struct pattern *compile(const unsigned char *text, size_t length, uint32_t options,

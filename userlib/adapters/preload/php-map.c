@@ -39,10 +39,7 @@ static bool is_current(const struct jitdump_code *code)
 
 static void load(const char *name, const char *begin, const char *end)
 {
-        report_load(&(struct jitdump_code){ .size = sizeof(struct jitdump_code),
-                                            .name = name,
-                                            .address = begin,
-                                            .code_size = (size_t)(end - begin) });
+        report_code(name, begin, (size_t)(end - begin));
 }
 
 /*

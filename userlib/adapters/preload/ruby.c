@@ -3,7 +3,6 @@
  * Ruby's JITs write only a perf map. An option for that would also switch the JIT on, so their own
  * parsers are given it, which leaves that to the user.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdarg.h>
@@ -71,13 +70,10 @@ static bool give_option(const char *parser, const char *option)
 
 static void switch_on(struct command *command)
 {
-        Dl_info ruby;
-
-        if (!daemon_may_serve() || !dladdr(loaded_symbol(SYMBOL), &ruby))
+        if (!daemon_may_serve())
                 return;
 
-        const char *file = basename(ruby.dli_fname),
-                   *library = loaded_has_library(file) ? file : "";
+        const char *library = loaded_library_at(loaded_symbol(SYMBOL));
         loaded_redirect_imports(library, "madvise", on_madvise);
         if (command_has_word(command, PATTERNS(USERS_OPTION)) ||
             fnmatch("*" USERS_OPTION, command_variable("RUBYOPT") ?: "", 0) == 0)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How to get the jitdump of a runtime that writes its own. Each has one of these, as preload_NAME.
- */
+/* How to get a runtime's code: by its dump, map, log or hook. Each has one, as preload_NAME. */
 #pragma once
 
 #include <stdint.h>
@@ -22,7 +21,7 @@ struct runtime {
         const char *library;
         const char *cue_suffix;
 
-        /* Asks for a dump, beside the user's own wishes. After main() there is no command. */
+        /* Asks for its code, beside the user's own wishes. After main() there is no command. */
         void (*switch_on)(struct command *command);
 
         /* The rest are optional. This is called as its dump at this path is diverted. */
