@@ -11,6 +11,7 @@
  *   put SLOT BYTE   fills a slot of 256 bytes with a function, and the rest with that byte
  *   run SLOT MS     spends so much CPU time there
  *   fork            the child takes the commands until "exit"
+ *   exec            runs itself again, with an empty arena at the same address
  */
 #include <err.h>
 #include <fcntl.h>
@@ -87,6 +88,15 @@ static void run(char *code, long milliseconds)
                 ((void (*)(long))code)(1000000);
 }
 
+static void exec_again(void)
+{
+        char address[32];
+
+        snprintf(address, sizeof(address), "%p", (void *)arena);
+        execl("/proc/self/exe", "map-jit", address, NULL);
+        err(1, "exec");
+}
+
 static void obey(const char *verb, char *word, long number)
 {
         if (strcmp(verb, "open") == 0)
@@ -103,16 +113,18 @@ static void obey(const char *verb, char *word, long number)
                 run(arena + SLOT * strtoul(word, NULL, 10), number);
         else if (strcmp(verb, "fork") == 0 && fork() > 0)
                 wait(NULL);
+        else if (strcmp(verb, "exec") == 0)
+                exec_again();
         else if (strcmp(verb, "exit") == 0)
                 exit(0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
         char *line = NULL;
 
-        arena = mmap(NULL, ARENA, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS,
-                     -1, 0);
+        arena = mmap(argc > 1 ? (void *)strtoul(argv[1], NULL, 16) : NULL, ARENA,
+                     PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (arena == MAP_FAILED)
                 err(1, "mmap");
         setvbuf(stdout, NULL, _IOLBF, 0);

@@ -10,7 +10,6 @@
 #include "base/now.h"
 #include "base/proc.h"
 #include "ctl/exact/memory.h"
-#include "ctl/maps/map-file.h"
 #include "ctl/runtimes/recognize.h"
 
 #define FILE_SIZE_MAX (256 * MIB)
@@ -45,7 +44,8 @@ static bool has_better_source(const struct target *target)
                (recognize_process(target->pid, &found) == 0 && found.runtime->load_agent);
 }
 
-int follower_new(pid_t pid, struct follower **ret_follower, struct error *error)
+int follower_new(pid_t pid, struct map_past past, struct follower **ret_follower,
+                 struct error *error)
 {
         CLEANUP(target_deinit) struct target target = { 0 };
         uint64_t foreign = 0;
@@ -53,7 +53,7 @@ int follower_new(pid_t pid, struct follower **ret_follower, struct error *error)
         if (target_init(&target, pid) < 0 || target.process != pid)
                 return -ENOENT;
 
-        int map = map_file_open(&target, &foreign, error);
+        int map = map_file_open(&target, past, &foreign, error);
         if (map < 0)
                 return map;
 
@@ -141,8 +141,12 @@ int follower_look(struct follower *follower, struct error *error)
 
         /* The capture ends with the process, but only BPF sees an exec. */
         bool exited = poll(&(struct pollfd){ follower->pidfd, POLLIN, 0 }, 1, 0) > 0;
-        if (!exited && ledger_is_orphaned(&follower->ledger))
+        if (!exited && ledger_is_orphaned(&follower->ledger)) {
+                /* The old image may have written more since we looked. */
+                (void)fstat(follower->map, &file);
+                follower->past = map_file_past(follower->map, (uint64_t)file.st_size);
                 return 0;
+        }
 
         follower->looked = began;
         if (began >= follower->next_comparison) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ctl/maps/ledger.h"
+#include "ctl/maps/map-file.h"
 
 struct follower {
         pid_t pid;
@@ -12,7 +13,8 @@ struct follower {
 
         uint64_t offset;
         struct buffer partial; /* the line that has no end yet */
-        bool skips_line;       /* which is another process's */
+        bool skips_line;       /* which is another process's or image's */
+        struct map_past past;  /* once the image is gone */
 
         /* CLOCK_MONOTONIC. */
         uint64_t looked; /* when the last look began */
@@ -24,7 +26,8 @@ struct follower {
  * Fails with -ENOENT if there is nothing to follow so far, and with -EALREADY if the process has a
  * better source.
  */
-int follower_new(pid_t pid, struct follower **ret_follower, struct error *error);
+int follower_new(pid_t pid, struct map_past past, struct follower **ret_follower,
+                 struct error *error);
 
 /* Returns 1 while there may be more. It is 0 once the process, its image or the file is gone. */
 int follower_look(struct follower *follower, struct error *error);

@@ -21,12 +21,14 @@ static void warn(pid_t pid, const struct error *error)
 
 static void consider(struct followers *followers, pid_t pid)
 {
+        const struct range *noted = rangemap_at(&followers->pasts, (uint64_t)pid);
+        struct map_past past = { noted ? noted->time : 0, noted ? noted->value : 0 };
         struct follower *follower;
         struct error error;
 
         int r = rangemap_at(&followers->passed, (uint64_t)pid)
                         ? -ENOENT
-                        : follower_new(pid, &follower, &error);
+                        : follower_new(pid, past, &follower, &error);
         if (r == -ENOENT)
                 return;
         xrangemap_insert(&followers->passed,
@@ -35,8 +37,8 @@ static void consider(struct followers *followers, pid_t pid)
                 log_info("following the perf map of process %d; its capture lacks " PERF_MAP_LACKS,
                          pid);
                 if (follower->skips_line)
-                        log_warning("the perf map of process %d is older than it, so only new "
-                                    "lines count",
+                        log_warning("the perf map of process %d is older than its program, so "
+                                    "only new lines count",
                                     pid);
                 XAPPEND(followers->all, followers->count, follower);
         } else if (r != -EALREADY) {
@@ -79,9 +81,14 @@ static void look_at_all(struct followers *followers, bool last)
                 }
                 if (r < 0)
                         warn(pid, &error);
+                if (follower->past.size > 0)
+                        xrangemap_insert(&followers->pasts,
+                                         &(struct range){ (uint64_t)pid, (uint64_t)pid + 1,
+                                                          .time = follower->past.size,
+                                                          .value = follower->past.digest });
                 if (follower_finish(follower, &error) < 0)
                         warn(pid, &error);
-                else if (r == 0)
+                if (r == 0)
                         rangemap_remove(&followers->passed, (uint64_t)pid);
         }
         followers->count = n_left;
@@ -133,5 +140,6 @@ void followers_deinit(struct followers *followers)
         look_at_all(followers, true);
         free(followers->all);
         rangemap_deinit(&followers->passed);
+        rangemap_deinit(&followers->pasts);
         *followers = (struct followers){ 0 };
 }

@@ -20,6 +20,7 @@ struct followers {
         struct follower **all;
         size_t count;
         struct rangemap passed; /* the pids that are followed, or have failed */
+        struct rangemap pasts;  /* by pid: a map_past's digest as the value, its size as the time */
 
         pthread_t thread;
         bool running;

@@ -177,10 +177,12 @@ void ledger_compare(struct ledger *ledger, uint64_t now)
         ledger->executable = (struct rangemap){ 0 };
 }
 
-/* An address that is merely not mapped gives an error instead. */
+/* Both files are then empty. An address that is merely not mapped gives an error instead. */
 bool ledger_is_orphaned(const struct ledger *ledger)
 {
-        return ledger->memory >= 0 && pread(ledger->memory, &(char){ 0 }, 1, 0) == 0;
+        int fd = ledger->memory < 0 && ledger->mappings ? fileno(ledger->mappings) : ledger->memory;
+
+        return fd >= 0 && pread(fd, &(char){ 0 }, 1, 0) == 0;
 }
 
 /* The gaps go first, so that no failure on the way can leave a name that has no end. */

@@ -21,7 +21,17 @@ static bool is_before_start(struct statx_timestamp time, const struct target *ta
                                           excess_u64(date, age);
 }
 
-int map_file_open(const struct target *target, uint64_t *ret_foreign, struct error *error)
+struct map_past map_file_past(int fd, uint64_t size)
+{
+        uint8_t tail[4096];
+        size_t wanted = min_u64(size, sizeof(tail));
+        ssize_t n = pread(fd, tail, wanted, (off_t)(size - wanted));
+
+        return (struct map_past){ size, bytes_hash((struct bytes){ tail, n < 0 ? 0 : (size_t)n }) };
+}
+
+int map_file_open(const struct target *target, struct map_past past, uint64_t *ret_foreign,
+                  struct error *error)
 {
         const char *path = TEXT_PRINT(32, PERF_MAP_PATH, (unsigned)target->inner_pid);
         struct statx file;
@@ -44,8 +54,9 @@ int map_file_open(const struct target *target, uint64_t *ret_foreign, struct err
                 return error_set(error, negative_errno(), "cannot read %s: %m", path);
 
         /* Some runtimes append to what they find. */
-        *ret_foreign = (file.stx_mask & STATX_BTIME) && is_before_start(file.stx_btime, target)
-                               ? file.stx_size
-                               : 0;
+        if ((file.stx_mask & STATX_BTIME) && is_before_start(file.stx_btime, target))
+                *ret_foreign = file.stx_size;
+        else
+                *ret_foreign = map_file_past(fd, past.size).digest == past.digest ? past.size : 0;
         return fd;
 }

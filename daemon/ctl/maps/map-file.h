@@ -5,8 +5,18 @@
 #include "base/error.h"
 #include "ctl/process/target.h"
 
+/* What a map had when its process ran another program. A zeroed one is nothing. */
+struct map_past {
+        uint64_t size;
+        uint64_t digest; /* of the last of those bytes */
+};
+
 /*
  * Returns a descriptor. Fails with -ENOENT if the process has written none so far, and with -EPERM
- * for a file that cannot be trusted. `ret_foreign` is how many bytes may be an earlier process's.
+ * for a file that cannot be trusted. `ret_foreign` is how many bytes may be an earlier process's or
+ * image's.
  */
-int map_file_open(const struct target *target, uint64_t *ret_foreign, struct error *error);
+int map_file_open(const struct target *target, struct map_past past, uint64_t *ret_foreign,
+                  struct error *error);
+
+struct map_past map_file_past(int fd, uint64_t size);

@@ -27,6 +27,10 @@ class MapJit:
         self.pids.add(self.pid)
         return f"monotonic:{time}"
 
+    def exec(self):
+        print("exec", file=self.process.stdin, flush=True)
+        assert int(self.process.stdout.readline(), 16) == self.arena
+
     @property
     def map(self):
         return pathlib.Path(f"/tmp/perf-{self.pid}.map")

@@ -172,6 +172,19 @@ def test_a_map_that_begins_again(site, jit):
         ["a name that is longer", UNKNOWN, "new"]
 
 
+def test_the_lines_from_before_an_exec_do_not_name_the_next_program(site, jit):
+    jit.compile(0, "old")
+    with recording(site, jit.pid) as recorder:
+        recorder.log = ""
+        jit.exec()
+        recorder.await_line("following")
+        jit("open", "fd")
+        jit.compile(1, "new")
+        recorder.await_look()
+        now = jit("nothing")
+    assert name_at(site, jit, 0, now) in (None, UNKNOWN) and name_at(site, jit, 1, now) == "new"
+
+
 def replace_by(make):
     def spoil(site, jit):
         copy = site.root / "copy"
