@@ -11,6 +11,7 @@
  *   put SLOT BYTE   fills a slot of 256 bytes with a function, and the rest with that byte
  *   run SLOT MS     spends so much CPU time there
  *   fork            the child takes the commands until "exit"
+ *   hide            ceases to be dumpable
  *   exec            runs itself again, with an empty arena at the same address
  */
 #include <err.h>
@@ -20,6 +21,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -113,6 +115,8 @@ static void obey(const char *verb, char *word, long number)
                 run(arena + SLOT * strtoul(word, NULL, 10), number);
         else if (strcmp(verb, "fork") == 0 && fork() > 0)
                 wait(NULL);
+        else if (strcmp(verb, "hide") == 0)
+                prctl(PR_SET_DUMPABLE, 0);
         else if (strcmp(verb, "exec") == 0)
                 exec_again();
         else if (strcmp(verb, "exit") == 0)

@@ -8,7 +8,6 @@
 #include "adapters/perf-map.h"
 #include "base/alloc.h"
 #include "base/now.h"
-#include "base/proc.h"
 #include "ctl/exact/memory.h"
 #include "ctl/runtimes/recognize.h"
 
@@ -48,9 +47,11 @@ int follower_new(pid_t pid, struct map_past past, struct follower **ret_follower
                  struct error *error)
 {
         CLEANUP(target_deinit) struct target target = { 0 };
+        struct proc_credentials credentials;
         uint64_t foreign = 0;
 
-        if (target_init(&target, pid) < 0 || target.process != pid)
+        if (target_init(&target, pid) < 0 || target.process != pid ||
+            proc_read_credentials(pid, &credentials) < 0)
                 return -ENOENT;
 
         int map = map_file_open(&target, past, &foreign, error);
@@ -62,6 +63,7 @@ int follower_new(pid_t pid, struct map_past past, struct follower **ret_follower
                 .pid = pid,
                 .pidfd = steal_fd(&target.pidfd),
                 .map = map,
+                .credentials = credentials,
                 .feed = { .fd = -1, .clock = CLOCK_KIND_MONOTONIC, .proxy_for = PERF_MAP_RUNTIME },
                 .ledger.memory = openat(target.proc_fd, "mem", O_RDONLY | O_CLOEXEC),
                 .ledger.mappings = proc_fopen(pid, "maps"),
@@ -121,6 +123,16 @@ static int read_more(struct follower *follower, size_t size)
         return r;
 }
 
+/* The daemon cannot tell if the process has ended by the time that we send its code. */
+static bool has_changed_credentials(const struct follower *follower)
+{
+        struct proc_credentials present;
+
+        return proc_read_credentials(follower->pid, &present) < 0 ||
+               present.uid != follower->credentials.uid ||
+               present.dumpable != follower->credentials.dumpable;
+}
+
 int follower_look(struct follower *follower, struct error *error)
 {
         uint64_t began = now();
@@ -139,6 +151,8 @@ int follower_look(struct follower *follower, struct error *error)
         if (r < 0 || file.st_nlink == 0)
                 return 0;
 
+        bool changed = has_changed_credentials(follower);
+
         /* The capture ends with the process, but only BPF sees an exec. */
         bool exited = poll(&(struct pollfd){ follower->pidfd, POLLIN, 0 }, 1, 0) > 0;
         if (!exited && ledger_is_orphaned(&follower->ledger)) {
@@ -147,6 +161,10 @@ int follower_look(struct follower *follower, struct error *error)
                 follower->past = map_file_past(follower->map, (uint64_t)file.st_size);
                 return 0;
         }
+
+        /* Nothing that was read since the last look is sent then. */
+        if (!exited && changed)
+                return 0;
 
         follower->looked = began;
         if (began >= follower->next_comparison) {

@@ -2,12 +2,14 @@
 /* Reads one process's perf map as it grows, and gives the daemon what that tells. */
 #pragma once
 
+#include "base/proc.h"
 #include "ctl/maps/ledger.h"
 #include "ctl/maps/map-file.h"
 
 struct follower {
         pid_t pid;
         int pidfd, map;
+        struct proc_credentials credentials; /* by which the daemon chose the capture's readers */
         struct feed feed;
         struct ledger ledger;
 
@@ -29,7 +31,8 @@ struct follower {
 int follower_new(pid_t pid, struct map_past past, struct follower **ret_follower,
                  struct error *error);
 
-/* Returns 1 while there may be more. It is 0 once the process, its image or the file is gone. */
+/* Returns 1 while there may be more. It is 0 once the process, its image or the file is gone, or
+ * the process has other credentials. */
 int follower_look(struct follower *follower, struct error *error);
 
 /* Sends it all, and frees it. */

@@ -144,6 +144,23 @@ def test_a_line_cannot_have_data_copied(site, jit):
         [bytes(SLOT)]
 
 
+@needs_root
+def test_code_of_a_process_that_is_no_longer_dumpable_is_for_root_alone(site, start):
+    jit = start(*as_user(NOBODY))
+    jit("open", "fd")
+    jit.compile(0, "public")
+    with recording(site, jit.pid) as recorder:
+        recorder.log = ""
+        jit("hide")
+        jit.compile(1, "secret", 0xAB)
+        recorder.await_line("following")
+        recorder.await_look()
+        jit.process.kill()
+        jit.process.wait()
+    assert [site.json("info", it["id"])["private"] for it in site.captures(jit.pid)
+            if it["dump"] and b"\xab" * 16 in pathlib.Path(it["dump"]).read_bytes()] == [True]
+
+
 def test_a_worker_that_begins_and_ends_meanwhile(site, start):
     jit = start()
     with recording(site, jit.pid) as recorder:
