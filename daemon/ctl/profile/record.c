@@ -313,13 +313,24 @@ static int attach_others(const char *daemon_socket)
         return r;
 }
 
-/* perf and the observer hold several for each worker. The command has its limit already. */
-static void raise_descriptor_limit(void)
+/* perf, the observer and the followers hold several for each worker. Returns the old limit. */
+static struct rlimit raise_descriptor_limit(void)
 {
         struct rlimit limit;
 
-        if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-                (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+        getrlimit(RLIMIT_NOFILE, &limit);
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+        return limit;
+}
+
+static int prepare_command(struct launch *launch, const struct rlimit *descriptors)
+{
+        int r = launch_prepare(launch, arg.command, arg.setup);
+
+        if (r == 0 && prlimit(launch->command.pid, RLIMIT_NOFILE, descriptors, NULL) < 0)
+                return log_errno(negative_errno(), "cannot give %s its limit on descriptors: %m",
+                                 arg.command[0]);
+        return r;
 }
 
 static int observe(struct launch *launch)
@@ -362,6 +373,7 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
         bool monotonic =
                 !arg.perf.own_clock && !(arg.setup.clock == CLOCK_KIND_COUNTER && converts_tsc);
 
+        struct rlimit descriptors = raise_descriptor_limit();
         if (!arg.bad_pids)
                 pool_init(&arg.pool, arg.pids.pids, arg.pids.n_pids, !arg.no_descendants);
         if (arg.processes.n_pids > 0 || (arg.all_cpus && !arg.by_user))
@@ -376,8 +388,7 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
                 r = attach_named(daemon_socket);
         r = r ?: attach_others(daemon_socket);
         if (r == 0 && arg.command)
-                r = launch_prepare(&launch, arg.command, arg.setup);
-        raise_descriptor_limit();
+                r = prepare_command(&launch, &descriptors);
         followers_start(&maps);
         if (r == 0)
                 r = observe(&launch)

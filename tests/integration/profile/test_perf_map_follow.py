@@ -7,6 +7,7 @@ import pathlib
 import re
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -263,6 +264,41 @@ def test_another_users_container_with_an_earlier_process_s_lines(site, start):
     assert "only new lines count" in recorder.log
     assert [site.lookup(pid, it, "--time", now)
             for it in (0x1000, jit.address(0), jit.address(1))] == [None, None, "inside"]
+
+
+# Its children each write a map of functions in untouched memory. All end with their input.
+MAPPERS = """
+import ctypes, mmap, os, sys
+n_children, n_functions, size = map(int, sys.argv[1:])
+memory = mmap.mmap(-1, n_functions << 26, flags=mmap.MAP_PRIVATE)
+base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+for _ in range(n_children):
+    if os.fork() == 0:
+        with open(f"/tmp/perf-{os.getpid()}.map", "w") as file:
+            file.writelines(f"{base + (it << 26):x} {size:x} f\\n" for it in range(n_functions))
+        os.write(1, b"%d\\n" % os.getpid())
+        break
+sys.stdin.read()
+"""
+
+
+@contextlib.contextmanager
+def mappers(site, n_children, n_functions, size):
+    master = site.spawn(sys.executable, "-c", MAPPERS, n_children, n_functions, size)
+    pids = [int(master.stdout.readline()) for _ in range(n_children)]
+    try:
+        yield master.pid
+    finally:
+        master.stdin.close()
+        for pid in pids:
+            os.unlink(f"/tmp/perf-{pid}.map")
+
+
+def test_more_maps_than_descriptors(site, start):
+    with mappers(site, 20, 1, 16) as master:
+        result = site.ctl("record", "-e", "cpu-clock", "-N", "-p", master, "--", "sh", "-c",
+                          "ulimit -Sn", wrapper=["prlimit", "--nofile=64:"])
+    assert result.stderr.count("following the perf map") == 20 and result.stdout == "64\n"
 
 
 def test_node(site, start):
