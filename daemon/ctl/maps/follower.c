@@ -105,6 +105,8 @@ static int take_lines(struct follower *follower, size_t n_new)
         follower->skips_line = false;
         text->size -= size;
         memmove(text->data, last + 1, text->size);
+        if (text->size == 0)
+                buffer_deinit(text);
         return r ?: ledger_settle(&follower->ledger, now());
 }
 

@@ -14,6 +14,9 @@
 #define SEARCH_INTERVAL (250 * NS_PER_MS)
 #define SEARCH_REST_PER_WORK 50
 
+/* Any user may start more processes that have maps. */
+#define HELD_MAX (2048 * MIB)
+
 static void warn(pid_t pid, const struct error *error)
 {
         log_warning("the perf map of process %d is not followed: %s", pid, error->message);
@@ -68,6 +71,7 @@ static void search(struct followers *followers)
 static void look_at_all(struct followers *followers, bool last)
 {
         size_t n_left = 0;
+        uint64_t held = 0;
 
         for (size_t i = 0; i < followers->count; i++) {
                 struct follower *follower = followers->all[i];
@@ -75,7 +79,13 @@ static void look_at_all(struct followers *followers, bool last)
                 struct error error;
 
                 int r = follower_look(follower, &error);
+                uint64_t size = follower->ledger.bytes + follower->partial.capacity;
+                if (r > 0 && held + size > HELD_MAX)
+                        r = error_set(&error, -E2BIG,
+                                      "all maps together may have %d MiB with their code",
+                                      (int)(HELD_MAX / MIB));
                 if (r > 0 && !last) {
+                        held += size;
                         followers->all[n_left++] = follower;
                         continue;
                 }

@@ -301,6 +301,13 @@ def test_more_maps_than_descriptors(site, start):
     assert result.stderr.count("following the perf map") == 20 and result.stdout == "64\n"
 
 
+def test_all_maps_together_have_a_limit(site, start):
+    with mappers(site, 5, 7, 63 << 20) as master:
+        recorder = Recorder(site, master)
+        recorder.process.kill()
+    assert recorder.log.count("all maps together may have 2048 MiB") == 1
+
+
 def test_node(site, start):
     require("node")
     node = site.spawn("node", "--perf-basic-prof", "-e", """
