@@ -11,6 +11,9 @@
 /* What a slower member has reported is passed on late, and readers put it in its place. */
 #define PATIENCE NS_PER_S
 
+/* A user may have one view for so many bytes of max-user-buffered. Each fork copies them all. */
+#define VIEW_BYTES 256
+
 struct pool {
         struct captures *captures;
         uint64_t key;
@@ -222,6 +225,7 @@ static void view_free(struct view *view)
                 LIST_REMOVE(view, closed_link);
         sharing->n_active -= pool_is_active(view->pool);
         LIST_REMOVE(view, pool_link);
+        charge_deinit(&view->charge);
         free(view);
 }
 
@@ -323,6 +327,18 @@ static struct pool *find_or_add(const struct capture *capture, uint64_t object)
 struct view *pool_join(const struct view *model)
 {
         struct capture *capture = model->capture;
+        struct loop *loop = capture->captures->loop;
+        CLEANUP(charge_deinit) struct charge charge = { 0 };
+
+        if (charge_init(&charge, &loop->users, capture->identity.uid, RESOURCE_VIEWS, VIEW_BYTES,
+                        loop->limits->fragments_per_user) < 0) {
+                capture_warn(capture,
+                             "pid %d shares no code in some of its memory: uid %u has too many "
+                             "shared mappings for max-user-buffered",
+                             capture->process.pid, capture->identity.uid);
+                return NULL;
+        }
+
         CLEANUP(freep) struct view *view = malloc(sizeof(*view));
         struct pool *pool = view ? find_or_add(capture, model->object) : NULL;
 
@@ -340,6 +356,7 @@ struct view *pool_join(const struct view *model)
 
         *view = *model;
         view->pool = pool;
+        view->charge = charge_steal(&charge);
         view->doubted = view->until = TIME_NEVER;
         LIST_INSERT_HEAD(&pool->views, view, pool_link);
         if (!pool_is_active(pool)) {

@@ -11,7 +11,7 @@
 
 #include "server/capture/view.h"
 
-/* Adds a copy of a view whose addresses are free. Returns NULL without memory. */
+/* Adds a copy of a view whose addresses are free. NULL without memory, or at the user's limit. */
 struct view *pool_join(const struct view *model);
 
 /* Its mapping went at some time from `time` to `until`. It is freed once the pool is past that. */

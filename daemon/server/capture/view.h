@@ -13,6 +13,7 @@ struct view {
         struct pool *pool;
         LIST_ENTRY(view) pool_link;
         LIST_ENTRY(view) closed_link;
+        struct charge charge;
 
         uint64_t start, end;
         uint64_t object, offset; /* of `start` */

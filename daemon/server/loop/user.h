@@ -16,6 +16,7 @@ enum resource {
         RESOURCE_HOLDS,
         RESOURCE_SHARED_BYTES,
         RESOURCE_SURVEYS,
+        RESOURCE_VIEWS,
         RESOURCE_COUNT,
 };
 

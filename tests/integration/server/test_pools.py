@@ -442,6 +442,27 @@ def test_the_code_that_the_daemon_holds_is_bounded(site):
     assert [pool.name(third, it) for it in offsets].count("f") == 5
 
 
+def test_the_views_that_the_daemon_holds_are_bounded(site):
+    daemon = site.start_tracking("--max-user-buffered", "1M")
+    pool = Pool(site)
+    fd = pool.master.memfd(PAGE)
+    for _ in range(1500):
+        mmap(pool.master, SHARED, fd, size=PAGE)
+    site.json("status")
+    first = pool.worker()
+    site.json("status")
+    assert "too many shared mappings" not in daemon.log
+
+    second = pool.worker()
+    wait_until(lambda: "too many shared mappings" in daemon.log)
+    for it in first, second:
+        it.exit()
+    site.json("status")
+    third = pool.worker()
+    pool.load(pool.master, "f")
+    assert pool.name(third) == "f"
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_workers_agree_with_the_memory_at_every_instant(site, pool, seed):
     """Nothing waits for the daemon until all is over."""
