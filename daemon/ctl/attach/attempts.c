@@ -14,6 +14,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/process/child.h"
+#include "ctl/process/tree.h"
 
 /* Each takes two descriptors. */
 #define JOBS_MAX 256
@@ -271,17 +272,12 @@ int attempts_make(struct attempts *attempts, const pid_t *pids, size_t n_pids,
 
 int attempts_make_all(struct attempts *attempts, const char *daemon_socket, bool call_stacks)
 {
-        CLEANUP(closedirp) DIR *proc = opendir("/proc");
-        CLEANUP(freep) pid_t *pids = NULL;
-        size_t n_pids = 0;
-        pid_t pid;
+        CLEANUP(tree_deinit) struct tree all = { 0 };
 
-        if (!proc)
-                return log_errno(negative_errno(), "cannot read /proc: %m");
-        for (const struct dirent *entry; (entry = readdir(proc));)
-                if (target_parse_pid(entry->d_name, &pid))
-                        XAPPEND(pids, n_pids, pid);
-        return attempts_make(attempts, pids, n_pids, daemon_socket, call_stacks);
+        int r = tree_add_all(&all);
+        if (r < 0)
+                return log_errno(r, "cannot read /proc: %m");
+        return attempts_make(attempts, all.pids, all.n_pids, daemon_socket, call_stacks);
 }
 
 void attempts_deinit(struct attempts *attempts)

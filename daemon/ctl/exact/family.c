@@ -6,14 +6,13 @@
 
 #include "base/alloc.h"
 #include "base/proc.h"
-#include "ctl/process/target.h"
 
 void family_deinit(struct family *family)
 {
         for (size_t i = 0; i < family->n_members; i++)
                 close(family->members[i].pidfd);
         free(family->members);
-        rangemap_deinit(&family->pids);
+        tree_deinit(&family->all);
 }
 
 struct member *family_find(const struct family *family, pid_t pid)
@@ -39,18 +38,16 @@ int family_add(struct family *family, pid_t pid, struct anchor now)
 /* One pass over /proc is cheaper than one over the children of each thread. */
 static void add_children(struct family *family)
 {
-        CLEANUP(closedirp) DIR *proc = opendir("/proc");
-        CLEANUP(rangemap_deinit) struct rangemap known = family->pids;
+        CLEANUP(tree_deinit) struct tree known = family->all;
         struct proc_status status;
-        pid_t pid;
 
-        family->pids = (struct rangemap){ 0 };
-        for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-                if (!target_parse_pid(entry->d_name, &pid))
-                        continue;
-                xrangemap_cover(&family->pids, (uint64_t)pid, (uint64_t)pid + 1);
-                if (rangemap_next(&known, 0) && !rangemap_at(&known, (uint64_t)pid) &&
-                    proc_read_status(pid, &status) == 0 && family_find(family, status.parent))
+        family->all = (struct tree){ 0 };
+        (void)tree_add_all(&family->all);
+        for (size_t i = 0; known.n_pids > 0 && i < family->all.n_pids; i++) {
+                pid_t pid = family->all.pids[i];
+
+                if (!tree_has(&known, pid) && proc_read_status(pid, &status) == 0 &&
+                    family_find(family, status.parent))
                         (void)family_add(family, pid, family->looked);
         }
 }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/rangemap.h"
+#include "ctl/process/tree.h"
 #include "store/clock.h"
 
 struct member {
@@ -22,7 +22,7 @@ struct member {
 struct family {
         struct member *members;
         size_t n_members;
-        struct rangemap pids; /* covers all that there were at the last look */
+        struct tree all; /* the processes that there were at the last look */
         struct anchor looked;
         bool closed; /* to new children */
 };

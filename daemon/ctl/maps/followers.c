@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/maps/followers.h"
 
-#include <dirent.h>
-
 #include "adapters/perf-map.h"
 #include "base/alloc.h"
 #include "base/now.h"
 #include "ctl/maps/follower.h"
-#include "ctl/process/target.h"
 #include "ctl/process/thread.h"
 
 #define LOOK_INTERVAL (10 * NS_PER_MS)
@@ -51,13 +48,10 @@ static void consider(struct followers *followers, pid_t pid)
 
 static void search(struct followers *followers)
 {
-        CLEANUP(closedirp) DIR *proc = followers->roots ? NULL : opendir("/proc");
         CLEANUP(tree_deinit) struct tree tree = { 0 };
-        pid_t pid;
 
-        for (const struct dirent *entry; proc && (entry = readdir(proc));)
-                if (target_parse_pid(entry->d_name, &pid))
-                        tree_add(&tree, pid);
+        if (!followers->roots)
+                (void)tree_add_all(&tree);
         for (size_t i = 0; followers->roots && i < followers->roots->n_pids; i++)
                 tree_add(&tree, followers->roots->pids[i]);
         if (followers->roots && followers->descends)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/process/tree.h"
 
+#include <dirent.h>
 #include <glob.h>
 
 #include "base/alloc.h"
@@ -25,6 +26,19 @@ void tree_add(struct tree *tree, pid_t pid)
                 return;
         XAPPEND(tree->pids, tree->n_pids, pid);
         xrangemap_cover(&tree->set, (uint64_t)pid, (uint64_t)pid + 1);
+}
+
+int tree_add_all(struct tree *tree)
+{
+        CLEANUP(closedirp) DIR *proc = opendir("/proc");
+        pid_t pid;
+
+        if (!proc)
+                return negative_errno();
+        for (const struct dirent *entry; (entry = readdir(proc));)
+                if (target_parse_pid(entry->d_name, &pid))
+                        tree_add(tree, pid);
+        return 0;
 }
 
 static void add_listed(struct tree *tree, const char *path)

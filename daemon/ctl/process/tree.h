@@ -7,7 +7,7 @@
 
 #include "base/rangemap.h"
 
-/* Each pid once, and a parent before its children. A zeroed tree is empty. */
+/* Each pid once, in the order in which they were added. A zeroed tree is empty. */
 struct tree {
         pid_t *pids;
         size_t n_pids;
@@ -18,6 +18,9 @@ void tree_deinit(struct tree *tree);
 
 bool tree_has(const struct tree *tree, pid_t pid);
 void tree_add(struct tree *tree, pid_t pid);
+
+/* Adds every process in sight. Fails if /proc cannot be read. */
+int tree_add_all(struct tree *tree);
 
 /* Adds those of all its processes, zombies too. It never descends to or from the caller. */
 void tree_add_descendants(struct tree *tree);
