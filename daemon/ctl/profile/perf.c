@@ -168,7 +168,7 @@ static bool any_has_ended(const glob_t *threads)
 struct start {
         const char **argv, **end;
         const char *path;
-        struct pool *pool;
+        struct roster *roster;
         unsigned n_starts, n_thread_failures;
         bool was_late; /* it has been started again for new descendants */
         size_t n_threads;
@@ -199,8 +199,8 @@ static void end_words(const struct start *start, const char *pids)
  */
 static int finish_start(struct perf *perf, struct start *start)
 {
-        const struct tree *members = &start->pool->members;
-        size_t n_late = pool_add_new(start->pool);
+        const struct tree *members = &start->roster->members;
+        size_t n_late = roster_add_new(start->roster);
 
         if (n_late > 0 && !start->was_late && start->n_starts < GROWING_STARTS_MAX) {
                 start->was_late = true;
@@ -215,7 +215,7 @@ static int finish_start(struct perf *perf, struct start *start)
         if (r < 0)
                 return log_errno(r, "cannot note the process's mappings beside %s: %m",
                                  start->path);
-        pool_log(start->pool, n_late);
+        roster_log(start->roster, n_late);
         return 0;
 }
 
@@ -230,7 +230,7 @@ static bool is_worth_another_start(struct start *start, int status, const glob_t
         bool first = gave_up && start->n_thread_failures++ == 0;
 
         start->cause = "";
-        if (status != W_EXITCODE(PERF_WRONG_OPTION, 0) && pool_drop_ended(start->pool)) {
+        if (status != W_EXITCODE(PERF_WRONG_OPTION, 0) && roster_drop_ended(start->roster)) {
                 start->cause = " while descendants kept ending; --no-descendants leaves them out";
                 return start->n_starts < STARTS_MAX;
         }
@@ -245,15 +245,15 @@ static int start_once(struct perf *perf, struct start *start)
         CLEANUP(globfree) glob_t threads = { 0 };
 
         /* In the end only the long-lived are listed. The successors of the others inherit. */
-        pool_drop_ended(start->pool);
+        roster_drop_ended(start->roster);
         if (start->n_starts++ < GROWING_STARTS_MAX)
-                pool_add_new(start->pool);
+                roster_add_new(start->roster);
 
-        CLEANUP(freep) char *pids = pool_format(start->pool);
+        CLEANUP(freep) char *pids = roster_format(start->roster);
         if (strlen(pids) >= ARGUMENT_MAX)
                 return log_errno(-E2BIG, "%zu processes are too many to name to perf; use -a",
-                                 start->pool->members.n_pids);
-        list_threads(start->pool->members.pids, start->pool->members.n_pids, &threads);
+                                 start->roster->members.n_pids);
+        list_threads(start->roster->members.pids, start->roster->members.n_pids, &threads);
         start->n_threads = threads.gl_pathc;
         end_words(start, pids);
 
@@ -371,7 +371,7 @@ int perf_start(struct perf *perf, const struct perf_options *options, bool monot
         if (perf_copies_stacks(options))
                 word = add_copy_words(word, options, pages_text);
 
-        struct start start = { argv, word, path, .pool = options->pool };
+        struct start start = { argv, word, path, .roster = options->roster };
         int r = start_recorder(perf, start, options->per_thread, pid != 0);
         if (r < 0)
                 return r;

@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #include "ctl/process/child.h"
-#include "ctl/profile/pool.h"
+#include "ctl/profile/roster.h"
 
 /* All of perf record's, so that a cluster such as -gF99 is taken apart as perf does it. */
 #define PERF_RECORD_LETTERS "abBc:C:dD:e:F:gG:hI::ij:k:m:Nno:Pp:qRr:S::st:Tu:vWz::"
@@ -38,8 +38,8 @@ struct perf_options {
         bool snapshots;
         bool per_thread;
         bool no_inherit;
-        bool own_target;   /* CPUs or processes, in place of the command */
-        struct pool *pool; /* from -p; it is brought up to date as perf starts */
+        bool own_target;       /* CPUs or processes, in place of the command */
+        struct roster *roster; /* from -p; it is brought up to date as perf starts */
 };
 
 /* For the values of -e and of --filter. */

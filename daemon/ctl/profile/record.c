@@ -32,11 +32,11 @@ static struct {
         bool no_descendants;
         struct tree pids;      /* that -p names */
         struct tree processes; /* that -p or -t names, or names a thread of */
-        struct pool pool;
+        struct roster roster;
         struct attempts attempts;
         struct setup setup;
         struct perf_options perf;
-} arg = { .output = "perf.data", .perf.pool = &arg.pool };
+} arg = { .output = "perf.data", .perf.roster = &arg.roster };
 
 static int parse_duration(const struct verb_option *option, const char *text)
 {
@@ -249,8 +249,8 @@ static enum clock_kind choose_clock(const json_object *status)
 
 static void warn_of_unattached(void)
 {
-        for (size_t i = 0; i < arg.pool.members.n_pids; i++) {
-                pid_t pid = arg.pool.members.pids[i];
+        for (size_t i = 0; i < arg.roster.members.n_pids; i++) {
+                pid_t pid = arg.roster.members.pids[i];
 
                 if (attach_is_needed(pid))
                         log_warning("process %d is not captured, so its JIT code will have no "
@@ -274,8 +274,8 @@ static void log_attached(pid_t pid, const struct attach_result *result)
 /* One that has no way in gets a warning, as its other code is still worth a profile. */
 static int attach_named(const char *daemon_socket)
 {
-        for (size_t i = 0; i < arg.pool.n_named; i++) {
-                pid_t pid = arg.pool.members.pids[i];
+        for (size_t i = 0; i < arg.roster.n_named; i++) {
+                pid_t pid = arg.roster.members.pids[i];
                 struct attach_result result;
 
                 int r = attach_process(pid, daemon_socket, perf_copies_stacks(&arg.perf),
@@ -291,15 +291,15 @@ static int attach_named(const char *daemon_socket)
 /* The whole machine, or the descendants. The failure of one is no reason to give up. */
 static int attach_others(const char *daemon_socket)
 {
-        const struct tree *members = &arg.pool.members;
+        const struct tree *members = &arg.roster.members;
         bool call_stacks = perf_copies_stacks(&arg.perf);
         int r = 0;
 
         if (arg.attach)
                 r = attempts_make_all(&arg.attempts, daemon_socket, call_stacks);
-        else if (!arg.command && members->n_pids > arg.pool.n_named)
-                r = attempts_make(&arg.attempts, members->pids + arg.pool.n_named,
-                                  members->n_pids - arg.pool.n_named, daemon_socket, call_stacks);
+        else if (!arg.command && members->n_pids > arg.roster.n_named)
+                r = attempts_make(&arg.attempts, members->pids + arg.roster.n_named,
+                                  members->n_pids - arg.roster.n_named, daemon_socket, call_stacks);
 
         for (size_t i = 0; i < arg.attempts.n_all; i++) {
                 const struct attempt *it = &arg.attempts.all[i];
@@ -343,9 +343,9 @@ static int observe(struct launch *launch)
 
         for (size_t i = 0; i < arg.processes.n_pids; i++)
                 tree_add(&watched, arg.processes.pids[i]);
-        pool_add_new(&arg.pool);
-        for (size_t i = arg.pool.n_named; i < arg.pool.members.n_pids; i++)
-                tree_add(&watched, arg.pool.members.pids[i]);
+        roster_add_new(&arg.roster);
+        for (size_t i = arg.roster.n_named; i < arg.roster.members.n_pids; i++)
+                tree_add(&watched, arg.roster.members.pids[i]);
 
         struct observer_scope scope = { watched.pids, watched.n_pids,
                                         .n_optional = watched.n_pids - arg.processes.n_pids,
@@ -375,7 +375,7 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
 
         struct rlimit descriptors = raise_descriptor_limit();
         if (!arg.bad_pids)
-                pool_init(&arg.pool, arg.pids.pids, arg.pids.n_pids, !arg.no_descendants);
+                roster_init(&arg.roster, arg.pids.pids, arg.pids.n_pids, !arg.no_descendants);
         if (arg.processes.n_pids > 0 || (arg.all_cpus && !arg.by_user))
                 followers_init(&maps, arg.processes.n_pids > 0 ? &arg.processes : NULL,
                                !arg.no_descendants);

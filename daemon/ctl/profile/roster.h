@@ -8,24 +8,24 @@
 #include "ctl/process/tree.h"
 
 /* A zeroed one is empty. */
-struct pool {
+struct roster {
         struct tree members; /* the named ones come first */
         size_t n_named;
         bool descends;
         struct tree refused; /* descendants that the caller may not record */
 };
 
-void pool_init(struct pool *pool, const pid_t *named, size_t n_named, bool descends);
-void pool_deinit(struct pool *pool);
+void roster_init(struct roster *roster, const pid_t *named, size_t n_named, bool descends);
+void roster_deinit(struct roster *roster);
 
 /* Drops the descendants that have ended, and returns whether there were any. */
-bool pool_drop_ended(struct pool *pool);
+bool roster_drop_ended(struct roster *roster);
 
 /* Adds the descendants that have begun since, at the end, and returns how many they are. */
-size_t pool_add_new(struct pool *pool);
+size_t roster_add_new(struct roster *roster);
 
 /* As -p takes them, in a new string. */
-char *pool_format(const struct pool *pool);
+char *roster_format(const struct roster *roster);
 
 /* Says what is recorded. The last `n_late` members began after perf was given the others. */
-void pool_log(const struct pool *pool, size_t n_late);
+void roster_log(const struct roster *roster, size_t n_late);
