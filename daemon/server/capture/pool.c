@@ -32,6 +32,7 @@ struct pool {
         uint64_t settled; /* all that was reported by then is passed on */
         uint64_t wanted;  /* by someone who waits for that */
         uint64_t horizon; /* the round's beginning, on the timeline */
+        uint64_t passed;  /* the time of the latest fact that was passed on, likewise */
         bool passing;     /* its wait is over */
 };
 
@@ -69,6 +70,7 @@ static void pass_on(struct pool *pool, struct backlog_item item)
                 if (view->capture->serial != item.author &&
                     (item.fact.type == FACT_GAP || outdated > view->since))
                         view_deliver(view, item);
+        pool->passed = max_u64(pool->passed, item.fact.time);
         parcel_unref(item.parcel);
 }
 
@@ -77,11 +79,18 @@ static void fill(struct view *view)
         const struct rangemap *entries = &view->pool->catalog.entries;
         uint64_t start = view->offset, end = start + view_size(view);
 
-        for (const struct range *it; (it = rangemap_first_in(entries, start, end)); start = it->end)
+        for (const struct range *it; (it = rangemap_first_in(entries, start, end));
+             start = it->end) {
+                uint64_t size = it->end - it->start;
+
+                /* The catalog no longer has what was there when the view began. */
+                if (view->since < it->time && it->time <= view->missed)
+                        view_restate(view, fact_gap(it->start, size, view->since, view->since),
+                                     NULL);
                 view_restate(view,
-                             (struct fact){ it->time, it->start, .size = it->end - it->start,
-                                            .type = FACT_LOAD },
+                             (struct fact){ it->time, it->start, .size = size, .type = FACT_LOAD },
                              catalog_parcel(it));
+        }
         view->filled = true;
         note_change(view);
 }
@@ -121,6 +130,21 @@ static void learn_next(struct view *view)
                         view_restate(other, load, parcel);
 }
 
+/* Those that had begun by `time`. Returns false if the time is up. */
+static bool fill_views(struct pool *pool, uint64_t time, uint64_t deadline)
+{
+        struct view *view;
+
+        LIST_FOREACH(view, &pool->views, pool_link) {
+                if (view->filled || view->since > time)
+                        continue;
+                if (now_ns(CLOCK_MONOTONIC) > deadline)
+                        return false;
+                fill(view);
+        }
+        return true;
+}
+
 /* Returns false if the time is up. */
 static bool work(struct pool *pool, uint64_t deadline)
 {
@@ -141,19 +165,14 @@ static bool work(struct pool *pool, uint64_t deadline)
                 pass_on(pool, (struct backlog_item){ pool->overflow, .author = NO_AUTHOR,
                                                      .owner = AUDIENCE_NONE });
         pool->overflow.size = 0;
-        while (backlog_next_time(&pool->pending) <= pool->horizon) {
-                if (now_ns(CLOCK_MONOTONIC) > deadline)
+
+        /* A view is filled before later facts replace what it began with. */
+        for (uint64_t time; (time = backlog_next_time(&pool->pending)) <= pool->horizon;) {
+                if (now_ns(CLOCK_MONOTONIC) > deadline || !fill_views(pool, time, deadline))
                         return false;
                 pass_on(pool, backlog_take(&pool->pending));
         }
-
-        LIST_FOREACH(view, &pool->views, pool_link) {
-                if (!view->filled && now_ns(CLOCK_MONOTONIC) > deadline)
-                        return false;
-                if (!view->filled)
-                        fill(view);
-        }
-        return true;
+        return fill_views(pool, TIME_NEVER, deadline);
 }
 
 /* For members that are filled. */
@@ -358,6 +377,7 @@ struct view *pool_join(const struct view *model)
         view->pool = pool;
         view->charge = charge_steal(&charge);
         view->doubted = view->until = TIME_NEVER;
+        view->missed = pool->passed;
         LIST_INSERT_HEAD(&pool->views, view, pool_link);
         if (!pool_is_active(pool)) {
                 /* The views of a capture that is taken up come before its fellows'. */

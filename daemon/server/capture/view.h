@@ -20,6 +20,7 @@ struct view {
 
         uint64_t earliest; /* the capture's own facts are about this object from then on */
         uint64_t since;    /* the others' are dated no earlier */
+        uint64_t missed;   /* facts up to then were passed on before it joined */
         uint64_t doubted;  /* from then on the addresses may have had other memory */
         uint64_t until;    /* and from then on they had. Both are TIME_NEVER while it is open */
 

@@ -463,6 +463,22 @@ def test_the_views_that_the_daemon_holds_are_bounded(site):
     assert pool.name(third) == "f"
 
 
+def test_a_child_has_the_code_of_its_first_instant_though_that_is_replaced_at_once(site):
+    """Without the tracker, it inherits only what its parent had at the parent's last record."""
+    daemon = site.start_daemon("--track", "off")
+    pool = Pool(site)
+    parent, sibling = pool.worker(), pool.worker()
+    pool.load(parent, "stale")
+    pool.load(sibling, "current")
+    site.json("status")
+
+    with daemon.paused():
+        child = connect(parent.fork())
+        instant = child.now()
+        pool.load(sibling, "next")
+    assert [pool.name(child, time=instant), pool.name(child)] == ["current", "next"]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_workers_agree_with_the_memory_at_every_instant(site, pool, seed):
     """Nothing waits for the daemon until all is over."""
