@@ -91,9 +91,10 @@ test-runtimes: all test-programs $(TOOLS)
 
 SANITIZED_BUILD := BUILD=$(BUILD)/sanitize SANITIZE=address,undefined
 
-# These spend their time in stock runtimes and their adapters, which no sanitizer watches.
+# These spend their time in stock runtimes, their adapters and viewers, which no sanitizer watches.
 SANITIZED_TESTS ?= $(TESTS) $(addprefix --ignore=tests/integration/,runtimes project \
-	stacks/test_java_stacks.py trace/test_decode_runtimes.py profile/test_live_map.py)
+	stacks/test_java_stacks.py stacks/test_runtime_stacks.py trace/test_decode_runtimes.py \
+	profile/test_live_map.py profile/test_hotspot.py profile/test_samply.py)
 
 # These call make again, which then sees what was installed a line earlier.
 test:
