@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.site import wait_until
 from harness.stock import require
 from harness.stock_runtimes import RUNTIMES
 from harness.unchanged import check_unchanged
@@ -53,6 +54,41 @@ def test_julia_and_its_children_see_no_switch(site):
     script = 'println(haskey(ENV, "ENABLE_JITPROFILING"), occursin("JITPROF", read(`env`, String)))'
     assert check_unchanged(site, ["julia", "-e", script]).stdout == "falsefalse\n"
     assert not (site.root / ".debug").exists()
+
+
+@pytest.mark.runtime("julia")
+@pytest.mark.parametrize("env", [{}, {"ENABLE_JITPROFILING": "1"}], ids=["ours", "users"])
+def test_julias_code_is_captured_as_it_runs(site, env):
+    require("julia")
+    # Functions that call each other are linked together. Then it prints the memory we name.
+    script = """
+        @noinline leaf(n) = sqrt(n) + 1
+        @noinline middle(n) = leaf(n) + 1
+        @noinline top(n) = middle(n) * 2
+        println(top(rand()))
+        for line in eachline()
+            address, size = parse.(UInt, split(line))
+            println(bytes2hex(unsafe_wrap(Array, Ptr{UInt8}(address), size)))
+        end"""
+    julia = site.start_ctl("run", "--", "julia", "-e", script, env=env)
+    julia.stdout.readline()
+
+    def own_loads():
+        return [it for it in the_dump(site).loads if re.match("julia_(leaf|middle|top)_", it.name)]
+
+    wait_until(lambda: len(own_loads()) == 3)
+    loads = own_loads()
+    memory, _ = julia.communicate("".join(f"{it.address} {len(it.code)}\n" for it in loads))
+    assert [it.code.hex() for it in loads] == memory.split()
+
+
+@pytest.mark.runtime("julia")
+def test_julias_regular_expressions_are_named(site):
+    require("julia")
+    script = 'once(text) = occursin(r"(a|b)*c", text); print(once("abc" * string(rand())))'
+    assert site.ctl("run", "--", "julia", "-e", script).stdout == "true"
+    names = the_dump(site).names
+    assert names.count("PCRE2: (a|b)*c") == 1 and any("julia_once_" in it for it in names)
 
 
 @pytest.mark.runtime("julia")

@@ -54,7 +54,7 @@ JUMPING static void *find_symbol(void *library, const char *name)
         JUMP return dlsym(library, name);
 }
 
-static void watch_lookups(const char *library)
+void libraries_watch_lookups(const char *library)
 {
         UNNOTICED;
 
@@ -88,12 +88,12 @@ void on_library_start(void)
 
         const char *jit_loader = dotnet_jit_loader();
         if (jit_loader)
-                watch_lookups(jit_loader);
+                libraries_watch_lookups(jit_loader);
         loaded_visit_new(notice_object);
         if (runtimes_notice_library())
-                watch_lookups(NULL);
+                libraries_watch_lookups(NULL);
         if (jvm_notice_library())
-                watch_lookups(NULL);
+                libraries_watch_lookups(NULL);
 }
 
 /* Our own start-up code has called the hook, unless -pg has taken it or the C library is musl. */
@@ -103,5 +103,5 @@ void libraries_watch(void)
                 return;
         loaded_visit(notice_object);
         jvm_notice_library();
-        watch_lookups(NULL);
+        libraries_watch_lookups(NULL);
 }

@@ -4,3 +4,6 @@
 
 /* Before main(). */
 void libraries_watch(void);
+
+/* Lets the runtimes' stand_in see that library's calls of dlsym(), as loaded_redirect_imports(). */
+void libraries_watch_lookups(const char *library);

@@ -166,10 +166,12 @@ static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *re
         return 0;
 }
 
-void loaded_redirect_imports(const char *library, const char *name, void *replacement)
+bool loaded_redirect_imports(const char *library, const char *name, void *replacement)
 {
-        dl_iterate_phdr(redirect_in_others,
-                        &(struct redirection){ name, replacement, library, false });
+        struct redirection redirection = { name, replacement, library, false };
+
+        dl_iterate_phdr(redirect_in_others, &redirection);
+        return redirection.found;
 }
 
 bool loaded_redirect_in(const struct loaded_object *object, const char *name, void *replacement)

@@ -25,9 +25,10 @@ void loaded_redirect_import(const char *name, void *replacement);
 
 /*
  * The same for the calls of the library of that name. NULL stands for the program and every library
- * but this one, and is safe only while no other thread can be in dlopen().
+ * but this one, and is safe only while no other thread can be in dlopen(). Returns whether any
+ * imports that name.
  */
-void loaded_redirect_imports(const char *library, const char *name, void *replacement);
+bool loaded_redirect_imports(const char *library, const char *name, void *replacement);
 
 /* Replaces each constant pointer to this function in the program or library that defines it. */
 void loaded_redirect_pointers(void *function, void *replacement);

@@ -50,7 +50,8 @@ struct label {
         char text[TEXT_MAX + sizeof("... #01234567")];
 };
 
-static struct {
+/* The one copy of the library that we follow. */
+static struct api {
         struct pattern *(*compile)(const unsigned char *text, size_t length, uint32_t options,
                                    int *ret_error, size_t *ret_offset, void *context);
         int (*jit_compile)(struct pattern *pattern, uint32_t options);
@@ -221,35 +222,68 @@ static void *find_function(void *library, const char *name)
         return !global || global == own ? own : NULL;
 }
 
-static bool is_known_release(void)
+static bool is_known_release(const struct api *api)
 {
         char version[64];
-        int size = real.config(CONFIG_VERSION, NULL);
+        int size = api->config(CONFIG_VERSION, NULL);
 
-        if (size <= 0 || size > (int)sizeof(version) || real.config(CONFIG_VERSION, version) < 0)
+        if (size <= 0 || size > (int)sizeof(version) || api->config(CONFIG_VERSION, version) < 0)
                 return false;
         version[strcspn(version, " ")] = '\0';
         return strverscmp(version, OLDEST_RELEASE) >= 0 && strverscmp(version, NEWEST_RELEASE) <= 0;
 }
 
+static void watch_forks(void)
+{
+        pthread_atfork(lock, unlock, unlock);
+}
+
+/* Returns whether this is the copy that we follow. The first that we can follow is. */
+static bool follow(void *library, void *(*find)(void *library, const char *name))
+{
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        struct api api = {
+                .compile = find(library, COMPILE),
+                .jit_compile = find(library, JIT_COMPILE),
+                .code_free = find(library, CODE_FREE),
+                .pattern_info = find(library, "pcre2_pattern_info_8"),
+                .config = find(library, "pcre2_config_8"),
+        };
+
+        if (!api.compile || !api.jit_compile || !api.code_free || !api.pattern_info ||
+            !api.config || !is_known_release(&api))
+                return false;
+
+        pthread_once(&once, watch_forks);
+        lock();
+        if (!real.compile)
+                real = api;
+        unlock();
+        return real.compile == api.compile;
+}
+
 /* The library stays loaded from here on. */
-static bool find_library(void)
+static bool follow_linked(void)
 {
         void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
 
-        if (!library) {
+        if (!library)
                 dlerror();
-                return false;
-        }
-        real = (typeof(real)){
-                .compile = find_function(library, COMPILE),
-                .jit_compile = find_function(library, JIT_COMPILE),
-                .code_free = find_function(library, CODE_FREE),
-                .pattern_info = find_function(library, "pcre2_pattern_info_8"),
-                .config = find_function(library, "pcre2_config_8"),
-        };
-        return real.compile && real.jit_compile && real.code_free && real.pattern_info &&
-               real.config && is_known_release();
+        return library && follow(library, find_function);
+}
+
+void *pcre2_stand_in(void *library, const char *name)
+{
+        UNNOTICED;
+        void *ours = strcmp(name, COMPILE) == 0       ? (void *)compile
+                     : strcmp(name, JIT_COMPILE) == 0 ? (void *)jit_compile
+                     : strcmp(name, CODE_FREE) == 0   ? (void *)code_free
+                                                      : NULL;
+
+        /* What these two find depends on who asks. */
+        if (!ours || library == RTLD_DEFAULT || library == RTLD_NEXT)
+                return NULL;
+        return follow(library, dlsym) ? ours : NULL;
 }
 
 static void redirect(const struct loaded_object *object)
@@ -270,7 +304,7 @@ void pcre2_notice_object(const struct loaded_object *object)
                 redirect(object);
         } else if (!tried && loaded_needs(object, LIBRARY) && loaded_imports(object, JIT_COMPILE)) {
                 tried = true;
-                following = find_library() && pthread_atfork(lock, unlock, unlock) == 0;
+                following = follow_linked();
 
                 /* A pattern may be made or freed in another object than the one that compiles it.
                  */

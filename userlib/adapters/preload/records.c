@@ -22,6 +22,7 @@ static struct pending {
 static FILE *_Atomic open_stream;
 static int stream_fd;
 static void (*load_watcher)(const struct dump_load *load);
+static bool awaits_code;
 
 void records_reset(uint64_t header_flags)
 {
@@ -48,6 +49,32 @@ static void show_load(const char *record)
         memcpy(&load, record, sizeof(load));
         spool_keep_open();
         load_watcher(&load);
+}
+
+void records_await_code(void)
+{
+        awaits_code = true;
+}
+
+static bool is_blank(const char *code, size_t size)
+{
+        return size > 0 && code[0] == 0 && memcmp(code, code + 1, size - 1) == 0;
+}
+
+/* Returns false if the code is yet to come. The writer has read the same memory. */
+static bool fill_in_code(char *record, size_t size)
+{
+        struct dump_load load;
+
+        memcpy(&load, record, sizeof(load));
+        if (load.code_size > size - sizeof(load))
+                return true;
+
+        char *code = record + size - load.code_size;
+        if (!is_blank(code, load.code_size))
+                return true;
+        memcpy(code, (const void *)(uintptr_t)load.address, load.code_size);
+        return !is_blank(code, load.code_size);
 }
 
 /* Of the record at that offset. 0 if its front is yet to come. */
@@ -99,7 +126,11 @@ static void write_whole_records(void)
                 memcpy(&type, record, sizeof(type));
                 if (type == DUMP_MAGIC && size >= DUMP_HEADER_SIZE)
                         add_header_flags(record);
-                if (type == DUMP_LOAD && size >= sizeof(struct dump_load) && load_watcher)
+
+                bool is_load = type == DUMP_LOAD && size >= sizeof(struct dump_load);
+                if (is_load && awaits_code && !fill_in_code(record, size))
+                        break;
+                if (is_load && load_watcher)
                         show_load(record);
                 pending.record_start += size;
                 if ((type != DUMP_DEBUG_INFO && type != DUMP_UNWINDING_INFO) ||
@@ -155,6 +186,11 @@ ssize_t records_write(const struct iovec *parts, int n_parts)
         write_whole_records();
         pthread_mutex_unlock(&pending.lock);
         return (ssize_t)size;
+}
+
+void records_look_for_code(void)
+{
+        records_write(NULL, 0);
 }
 
 static ssize_t on_write(void *cookie, const char *data, size_t size)

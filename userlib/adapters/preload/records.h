@@ -17,6 +17,14 @@ void records_continue_in_child(void);
 struct dump_load;
 void records_watch_loads(void (*watcher)(const struct dump_load *load));
 
+/*
+ * For a runtime that reports code before it has copied it into place. From now on, a LOAD whose
+ * code is all zeros waits, with all that follows it, for a call of the second that finds the code
+ * there.
+ */
+void records_await_code(void);
+void records_look_for_code(void);
+
 /* Takes all, as a runtime may give its dump up or complain after an error. */
 ssize_t records_write(const struct iovec *parts, int n_parts);
 

@@ -26,8 +26,7 @@ struct runtime {
 
         /* The rest are optional. This is called as its dump at this path is diverted. */
         void (*on_diversion)(const char *path);
-        /* For a dlsym() once its `library` has started: our function in that one's place, or NULL.
-         */
+        /* For a dlsym() that is watched, as all are once its `library` starts: ours, or NULL. */
         void *(*stand_in)(void *library, const char *name);
         /* Sees each writev() on its dump. Returns its size if it has dealt with it, else 0. */
         ssize_t (*write_record)(const struct iovec *parts, int n_parts);
