@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """lli's engines and linkers, and Julia, which has the same writer."""
 import re
+import time
 
 import pytest
 
@@ -28,6 +29,16 @@ def test_each_engine_of_lli_is_captured_once(site, engine):
     site.ctl("run", "--", "lli", f"--jit-kind={engine}", *RUNTIMES["llvm"].hot()[1:])
     assert the_dump(site).names.count("main") == 1
     assert not (site.root / ".debug").exists()
+
+
+@pytest.mark.runtime("llvm")
+def test_code_is_loaded_while_lli_runs(site):
+    before = time.monotonic_ns()
+    site.ctl("run", "--", *RUNTIMES["llvm"].idle(), input="\n",
+             env={"JITDUMP_USE_ARCH_TIMESTAMP": "0"})
+    dump = the_dump(site)
+    assert dump.flags == 0 and dump.loads
+    assert all(before < load.time < time.monotonic_ns() for load in dump.loads)
 
 
 @pytest.mark.runtime("llvm")

@@ -14,7 +14,7 @@
 #define PARENT_DIRECTORY "*.debug/jit/"
 #define OWN_DIRECTORY PARENT_DIRECTORY "llvm-IR-jit-*"
 
-static _Atomic bool claimed, diverted;
+static _Atomic bool claimed, diverted, is_llvms;
 
 void llvm_writer_claim_dump(void)
 {
@@ -44,11 +44,16 @@ void llvm_writer_on_diversion(const char *path)
         const char *directory = dirname(strdupa(path));
 
         diverted = true;
-        if (!claimed && fnmatch(OWN_DIRECTORY, directory, 0) == 0)
+        is_llvms = fnmatch(OWN_DIRECTORY, directory, 0) == 0;
+        if (!claimed && is_llvms)
                 rmdir(directory);
 }
 
+/*
+ * Its clock is always the monotonic one, but for JITLink in LLVM 19 it leaves the flags undefined. A
+ * program that has LLVM may also have a writer of its own.
+ */
 uint64_t llvm_writer_header_flags(void)
 {
-        return DUMP_FLAG_LINES_SHIFTED;
+        return is_llvms ? DUMP_FLAG_LINES_SHIFTED : 0;
 }

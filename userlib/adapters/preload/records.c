@@ -104,15 +104,6 @@ static void write_out(size_t start, size_t end)
         memmove(pending.data, pending.data + end, pending.size);
 }
 
-static void add_header_flags(char *header)
-{
-        uint64_t flags;
-
-        memcpy(&flags, header + DUMP_HEADER_FLAGS, sizeof(flags));
-        flags |= pending.header_flags;
-        memcpy(header + DUMP_HEADER_FLAGS, &flags, sizeof(flags));
-}
-
 /* Tables wait for their function, which spares them a system call of their own. */
 static void write_whole_records(void)
 {
@@ -124,8 +115,9 @@ static void write_whole_records(void)
                 uint32_t type;
 
                 memcpy(&type, record, sizeof(type));
-                if (type == DUMP_MAGIC && size >= DUMP_HEADER_SIZE)
-                        add_header_flags(record);
+                if (type == DUMP_MAGIC && size >= DUMP_HEADER_SIZE && pending.header_flags != 0)
+                        memcpy(record + DUMP_HEADER_FLAGS, &pending.header_flags,
+                               sizeof(pending.header_flags));
 
                 bool is_load = type == DUMP_LOAD && size >= sizeof(struct dump_load);
                 if (is_load && awaits_code && !fill_in_code(record, size))

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
-/* For each new dump, and in a forked child. `header_flags` are added to the writer's. */
+/* For each new dump, and in a forked child. Any `header_flags` replace the writer's. */
 void records_reset(uint64_t header_flags);
 
 /* For a forked child that goes on writing to its parent's stream. */

@@ -34,7 +34,7 @@ struct runtime {
         bool (*is_stray_log)(const char *path);
         /* For a file that is being opened to append: a stream of ours in its place, or NULL. */
         FILE *(*open_log)(const char *path);
-        /* What to add to the flags in the header of a stream that it never flushes. */
+        /* The flags for its dump's header, or 0 to keep the writer's. */
         uint64_t (*header_flags)(void);
 
         bool never_flushes;      /* its stream */
