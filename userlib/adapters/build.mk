@@ -48,24 +48,18 @@ $(PLATFORM_STUBS:%=$(ADAPTER_DIR)/%):
 	@mkdir -p $(@D)
 	$(CC) -m32 -shared -nostdlib -Wl,-z,noexecstack,-z,relro,-z,now -o $@ -xc /dev/null
 
-# Files saved from `run --print-env` before 0.4.0 name this, and PHP reads all of its directory.
-PHP_INI := $(ADAPTER_DIR)/php/jitdump.ini
-$(PHP_INI): userlib/adapters/itt/jitdump.ini
-	install -Dm644 $< $@
-
 .PHONY: jvm-agent install-adapters
-all: $(ADAPTER_FILES) $(PLATFORM_FILES) $(PHP_INI) jvm-agent
+all: $(ADAPTER_FILES) $(PLATFORM_FILES) jvm-agent
 jvm-agent: $(filter %-jvm.so,$(ADAPTER_FILES))
 ifeq ($(filter jvm,$(BUILT_ADAPTERS)),)
 	@echo "Skipping the JVM agent: no JDK found. Install one, or name it with JDK=DIRECTORY."
 endif
 
-INSTALLED += $(addprefix $(LIBDIR)/jitdump/,$(ADAPTERS:%=libjitdump-%.so) php/jitdump.ini \
+INSTALLED += $(addprefix $(LIBDIR)/jitdump/,$(ADAPTERS:%=libjitdump-%.so) \
 	$(PLATFORM_LINKS) $(PLATFORM_STUBS))
 install: install-adapters
-install-adapters: $(ADAPTER_FILES) $(PLATFORM_FILES) $(PHP_INI) jvm-agent
+install-adapters: $(ADAPTER_FILES) $(PLATFORM_FILES) jvm-agent
 	install -Dm644 -t $(DESTDIR)$(LIBDIR)/jitdump $(ADAPTER_FILES) $(PLATFORM_STUBS:%=$(ADAPTER_DIR)/%)
 	for link in $(PLATFORM_LINKS); do \
 		ln -sf libjitdump-preload.so $(DESTDIR)$(LIBDIR)/jitdump/$$link || exit; \
 	done
-	install -Dm644 -t $(DESTDIR)$(LIBDIR)/jitdump/php $(PHP_INI)

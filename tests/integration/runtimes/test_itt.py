@@ -128,3 +128,24 @@ def test_a_write_looks_for_the_daemon_without_strerror(site, collector):
         }""")
     site.run(site.root / "program", status=7,
              env={"LD_PRELOAD": collector.with_name("libjitdump-preload.so")})
+
+
+def test_a_filter_that_forbids_sockets_ends_the_looks(site, daemon, collector):
+    site.run("cc", f"-I{PROGRAMS}", "-o", site.root / "program", "-xc", "-", "-xnone", collector,
+             f"-Wl,-rpath,{collector.parent}", input="""
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        #include "forbid.h"
+        unsigned Initialize(void), NotifyEvent(unsigned, void *);
+        int main(void) {
+            struct { unsigned id; const char *name; void *address; unsigned size; char rest[64]; }
+                load = { 1, "f", main, 1 };
+            if (!Initialize() || !NotifyEvent(13, &load) ||
+                forbid(SYS_recvmsg, SECCOMP_RET_KILL_PROCESS))
+                return 1;
+            usleep(300000); /* until a look is due */
+            write(1, "", 0);
+            return 7;
+        }""")
+    site.run(site.root / "program", status=7,
+             env={"LD_PRELOAD": collector.with_name("libjitdump-preload.so")})

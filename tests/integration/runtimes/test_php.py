@@ -258,12 +258,6 @@ def test_the_users_debug_bits_work_beside_the_capture(site, daemon, words):
     assert has_php_code(site)
 
 
-def test_an_environment_saved_by_an_earlier_version(site, daemon, collector):
-    site.run(*php(mode="function"), HOT, status=7, env={
-        "INTEL_JIT_PROFILER64": collector, "PHP_INI_SCAN_DIR": f":{collector.parent}/php"})
-    assert has_php_code(site)
-
-
 def test_record_says_that_no_jit_ran(site):
     require_perf()
     log = site.ctl("record", "-e", "cpu-clock", "--", "php", "-n", "-r", "").stderr

@@ -11,7 +11,9 @@
 #include "adapters/agent/replay.h"
 #include "adapters/on-write.h"
 #include "adapters/runtimes.h"
+#include "handle.h"
 #include "methods.h"
+#include "seccomp.h"
 #include "system.h"
 
 #define IDLE_POLL_INTERVAL (250 * NS_PER_MS)
@@ -24,7 +26,6 @@ static struct replay replay;
 static _Atomic uint64_t polled; /* on the coarse clock */
 static pid_t poller;
 static bool was_captured;
-static bool is_php, has_forked;
 
 static void lock(void)
 {
@@ -34,12 +35,6 @@ static void lock(void)
 static void unlock(void)
 {
         pthread_mutex_unlock(&mutex);
-}
-
-static void prepare_fork(void)
-{
-        lock();
-        has_forked = true;
 }
 
 /* There is no thread to do this, and a look costs system calls. */
@@ -53,13 +48,18 @@ static void catch_up(bool at_once)
                 polled = now;
                 poller = getpid();
         }
-
-        /* PHP's workers share its buffer, so another may have overwritten these methods. */
-        if (causes && !(is_php && has_forked))
+        if (causes)
                 methods_restate(handle);
 }
 
-/* numba compiles once, and may then run for days. A child that never compiled is left alone. */
+/* A child that never compiled is left alone. A filter added since may kill for a socket call. */
+static void catch_up_unasked(void)
+{
+        if (poller == getpid() && seccomp_check_connect(handle->address.sun_path) == 0)
+                catch_up(true);
+}
+
+/* numba compiles once, and may then run for days. */
 static void on_write(void)
 {
         uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE);
@@ -68,8 +68,7 @@ static void on_write(void)
                 return;
 
         UNNOTICED;
-        if (poller == getpid())
-                catch_up(true);
+        catch_up_unasked();
         polled = now;
         unlock();
 }
@@ -89,12 +88,9 @@ static const char *find_runtime(void)
 
 static void start(void)
 {
-        is_php = dlsym(RTLD_DEFAULT, "zend_execute");
+        struct jitdump_options options = { .size = sizeof(options), .runtime = find_runtime() };
 
-        struct jitdump_options options = { .size = sizeof(options),
-                                           .runtime = is_php ? "php" : find_runtime() };
-        if (pthread_atfork(prepare_fork, unlock, unlock) != 0 ||
-            jitdump_open(&options, &handle) < 0)
+        if (pthread_atfork(lock, unlock, unlock) != 0 || jitdump_open(&options, &handle) < 0)
                 return;
 
         typeof(&jitdump_preload_on_write) subscribe = dlsym(RTLD_DEFAULT, ON_WRITE_SYMBOL);
@@ -121,8 +117,7 @@ __attribute__((destructor)) static void finish(void)
         /* exit() may come from a signal handler that has interrupted an event. */
         if (pthread_mutex_trylock(&mutex) != 0)
                 return;
-        if (poller == getpid())
-                catch_up(true);
+        catch_up_unasked();
         unlock();
 }
 

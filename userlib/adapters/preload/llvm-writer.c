@@ -50,8 +50,8 @@ void llvm_writer_on_diversion(const char *path)
 }
 
 /*
- * Its clock is always the monotonic one, but for JITLink in LLVM 19 it leaves the flags undefined. A
- * program that has LLVM may also have a writer of its own.
+ * Its clock is always the monotonic one, but for JITLink in LLVM 19 it leaves the flags undefined.
+ * A program that has LLVM may also have a writer of its own.
  */
 uint64_t llvm_writer_header_flags(void)
 {
