@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "elf/span.h"
 #include "store/perfmap.h"
+#include "symbolize/map-names.h"
 
 /* perf passes over a line of a perf map whose name is shorter. */
 #define PERF_MAP_NAME_MIN 3
@@ -16,6 +17,7 @@ void hits_deinit(struct hits *hits)
 {
         rangemap_deinit(&hits->versions);
         rangemap_deinit(&hits->perf_map);
+        rangemap_deinit(&hits->ambiguous);
         rangemap_deinit(&hits->stale);
         rangemap_deinit(&hits->undated);
         rangemap_deinit(&hits->undated_nameless);
@@ -81,6 +83,8 @@ static void hide_inherited(struct hits *hits, const struct process *process,
 static void read_perf_map(struct hits *hits, uint32_t pid)
 {
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
+        CLEANUP(rangemap_deinit) struct rangemap names = { 0 };
+        const struct range *range;
         struct perf_map_entry entry;
         const char *path = TEXT_PRINT(32, PERF_MAP_PATH, pid);
         struct perf_map map;
@@ -91,9 +95,17 @@ static void read_perf_map(struct hits *hits, uint32_t pid)
         if (hits->perf_map_is_ours || mapped_file_init_copy(&file, AT_FDCWD, path) < 0 ||
             perf_map_init(&map, mapped_file_bytes(&file)) < 0)
                 return;
-        while (perf_map_take(&map, &entry))
-                if (!entry.mistake && entry.name.size >= PERF_MAP_NAME_MIN)
+        while (perf_map_take(&map, &entry)) {
+                if (entry.mistake)
+                        continue;
+                map_names_add(&names, (struct range){ entry.address, entry.address + entry.size,
+                                                      .value = bytes_hash(entry.name) });
+                if (entry.name.size >= PERF_MAP_NAME_MIN)
                         xrangemap_cover(&hits->perf_map, entry.address, entry.address + entry.size);
+        }
+        RANGEMAP_FOREACH(range, &names)
+                if (range->value == MAP_NAME_AMBIGUOUS)
+                        xrangemap_cover(&hits->ambiguous, range->start, range->end);
 }
 
 /* Whether perf finds a name by itself where it has none from us. */
@@ -113,12 +125,12 @@ static bool is_named_by_perf(struct hits *hits, const struct process *process, e
                              uint64_t address)
 {
         return is_unreported(outcome) && !hits->perf_map_is_ours &&
-               is_in_perf_map(hits, process, address);
+               is_in_perf_map(hits, process, address) && !rangemap_at(&hits->ambiguous, address);
 }
 
 /*
  * A perf map knows no times, so its name may be of code that has gone. Ours has nothing that the
- * capture lacks, so there it can only be of code that came later.
+ * capture lacks, so there it can only be of code that came later. Of several, perf takes any.
  */
 static void note_stale(struct hits *hits, const struct process *process, enum outcome outcome,
                        uint64_t time, uint64_t address)
@@ -126,7 +138,7 @@ static void note_stale(struct hits *hits, const struct process *process, enum ou
         bool gone = outcome == OUTCOME_UNKNOWN || outcome == OUTCOME_UNLOADED;
 
         if (!(gone || is_unreported(outcome)) || !is_in_perf_map(hits, process, address) ||
-            !(gone || hits->perf_map_is_ours))
+            !(gone || hits->perf_map_is_ours || rangemap_at(&hits->ambiguous, address)))
                 return;
 
         const struct range *known = rangemap_at(&hits->stale, address);
@@ -286,6 +298,9 @@ int hits_gather(struct hits *hits, const struct processes *processes, struct rec
                 hits[process->number].last = processes->last;
                 hits[process->number].perf_map_is_ours =
                         perf_map_is_marked(TEXT_PRINT(32, PERF_MAP_PATH, process->pid));
+                /* Whether its mappings are needed depends on that. */
+                if (!hits_need_plan(&hits[process->number], process))
+                        read_perf_map(&hits[process->number], process->pid);
                 for (size_t i = 0; i < process->n_images && (all || traced); i++)
                         add_all(&hits[process->number], process, &process->images[i], first, last);
         }

@@ -43,7 +43,8 @@ struct hits {
         bool traced;
         uint64_t first, last; /* the recording's times */
 
-        struct rangemap perf_map; /* the addresses that it names; read when first needed */
+        struct rangemap perf_map;  /* the addresses that it names; read when first needed */
+        struct rangemap ambiguous; /* those for which it has several names */
         bool perf_map_read;
         bool perf_map_is_ours; /* from export --follow: it may have any address by the report */
         struct rangemap stale; /* those of them where it must not be believed, and from when */
@@ -52,7 +53,8 @@ struct hits {
 /* Whether perf has to be shown any names in the process, or kept from any. */
 static inline bool hits_need_plan(const struct hits *hits, const struct process *process)
 {
-        return process->n_images > 0 || hits->perf_map_is_ours;
+        return process->n_images > 0 || hits->perf_map_is_ours ||
+               rangemap_next(&hits->ambiguous, 0);
 }
 
 /* A version, and when perf must show it. An inherited one that has no such time must be hidden. */

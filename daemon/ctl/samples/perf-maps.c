@@ -8,8 +8,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "store/perfmap.h"
-
-#define AMBIGUOUS UINT64_MAX
+#include "symbolize/map-names.h"
 
 /* From a recording's last event until its file is written, by perf and then by inject. */
 #define FINISHING_TIME (600 * NS_PER_S)
@@ -47,21 +46,6 @@ static bool belongs(const char *path, const struct processes *processes,
                !perf_map_is_marked(path);
 }
 
-static void add_entry(struct rangemap *names, struct range entry)
-{
-        for (uint64_t start = entry.start; start < entry.end;) {
-                const struct range *old = rangemap_first_in(names, start, entry.end);
-                struct range part = { start, old ? old->start : entry.end, .value = entry.value };
-
-                if (old && old->start <= start)
-                        part = (struct range){ start, min_u64(old->end, entry.end),
-                                               .value = old->value == entry.value ? entry.value
-                                                                                  : AMBIGUOUS };
-                xrangemap_assign(names, part);
-                start = part.end;
-        }
-}
-
 static void read_map(struct perf_maps *maps, struct rangemap *names, const char *path)
 {
         CLEANUP(mapped_file_deinit) struct mapped_file file = { 0 };
@@ -77,8 +61,9 @@ static void read_map(struct perf_maps *maps, struct rangemap *names, const char 
 
                 CLEANUP(freep)
                 char *name = allocated(strndup((const char *)it.name.data, it.name.size));
-                add_entry(names, (struct range){ it.address, it.address + it.size,
-                                                 .value = intern_string(&maps->strings, name) });
+                map_names_add(names,
+                              (struct range){ it.address, it.address + it.size,
+                                              .value = intern_string(&maps->strings, name) });
         }
 }
 
@@ -101,7 +86,7 @@ const char *perf_maps_find(struct perf_maps *maps, const struct processes *proce
         }
 
         const struct range *it = rangemap_at(names, address);
-        return it && it->value != AMBIGUOUS && !rangemap_at(&process->memfds, address)
+        return it && it->value != MAP_NAME_AMBIGUOUS && !rangemap_at(&process->memfds, address)
                        ? interned_string(&maps->strings, (uint32_t)it->value)
                        : NULL;
 }

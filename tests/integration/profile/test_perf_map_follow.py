@@ -117,6 +117,25 @@ def test_code_that_was_replaced_behind_a_buffer_is_unknown(site, start):
         ["same bytes", UNKNOWN, "old2", "fresh"]
 
 
+def test_a_map_that_is_flushed_too_late_names_only_what_has_one_name(site, start):
+    jit = start()
+    jit("open", "stdio")
+    with recording(site, jit.pid) as recorder:
+        for slot, name in (0, "first"), (0, "second"), (1, "only"):
+            jit.compile(slot, name)
+            jit("run", slot, 50)
+        print("exit", file=jit.process.stdin, flush=True)
+        jit.process.wait()
+
+    script = subprocess.run(["perf", "script", "-F", "ip,sym", "-i", site.root / "perf.data"],
+                            capture_output=True, text=True, check=True).stdout
+    samples = [(int(ip, 16), name) for ip, name, *_ in map(str.split, script.splitlines())]
+    names = [[name for ip, name in samples if 0 <= ip - jit.address(slot) < SLOT]
+             for slot in range(2)]
+    assert [set(it) for it in names] == [{"[unknown]"}, {"only"}]
+    assert f"{len(names[1])} of {len(names[0]) + len(names[1])} samples" in recorder.log
+
+
 def test_odd_lines(site, jit):
     for slot in range(5):
         jit.compile(slot, "old")

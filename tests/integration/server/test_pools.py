@@ -380,6 +380,25 @@ def test_a_restart_of_the_daemon(site, start, how):
     assert sorted(it.name for it in site.dump(second.pid).loads) == ["kept", "new", "old", "stub"]
 
 
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_load_that_a_killed_daemon_did_not_pass_on_leaves_no_old_name(site, start, stored):
+    daemon = start()
+    pool = Pool(site)
+    first, second = connect(pool.worker()), pool.worker()
+    pool.load(first, "old")
+    assert pool.name(second) == "old"
+    if stored:
+        pool.load(first, "new")
+        assert first("flush", 1000) == 0
+    daemon.kill()
+    if not stored:
+        first("load", "new", pool.base, 16)
+    first.exit()
+
+    start()
+    assert pool.name(second) in ("new", UNKNOWN)
+
+
 def test_captures_roll_and_keep_the_live_code(site):
     flags = "--max-capture-size", "1M"
     daemon = site.start_tracking(*flags)
