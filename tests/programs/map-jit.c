@@ -12,10 +12,12 @@
  *   run SLOT MS     spends so much CPU time there
  *   fork            the child takes the commands until "exit"
  *   hide            ceases to be dumpable
+ *   leave           ends the main thread, and another takes the commands
  *   exec            runs itself again, with an empty arena at the same address
  */
 #include <err.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -123,16 +125,9 @@ static void obey(const char *verb, char *word, long number)
                 exit(0);
 }
 
-int main(int argc, char **argv)
+static void *serve(void *unused)
 {
         char *line = NULL;
-
-        arena = mmap(argc > 1 ? (void *)strtoul(argv[1], NULL, 16) : NULL, ARENA,
-                     PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (arena == MAP_FAILED)
-                err(1, "mmap");
-        setvbuf(stdout, NULL, _IOLBF, 0);
-        printf("%p\n", (void *)arena);
 
         for (size_t size = 0; getline(&line, &size, stdin) > 0;) {
                 const char *verb = strtok(line, " \n") ?: "";
@@ -140,7 +135,22 @@ int main(int argc, char **argv)
 
                 obey(verb, word, strtol(strtok(NULL, " \n") ?: "", NULL, 10));
                 printf("%d %lld\n", getpid(), now(CLOCK_MONOTONIC));
+                if (strcmp(verb, "leave") == 0 &&
+                    pthread_create(&(pthread_t){ 0 }, NULL, serve, NULL) == 0)
+                        pthread_exit(NULL);
         }
         free(line);
-        return 0;
+        exit(0);
+}
+
+int main(int argc, char **argv)
+{
+        arena = mmap(argc > 1 ? (void *)strtoul(argv[1], NULL, 16) : NULL, ARENA,
+                     PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (arena == MAP_FAILED)
+                err(1, "mmap");
+        setvbuf(stdout, NULL, _IOLBF, 0);
+        printf("%p\n", (void *)arena);
+
+        serve(NULL);
 }

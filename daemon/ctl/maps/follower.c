@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/maps/follower.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include "adapters/perf-map.h"
 #include "base/alloc.h"
 #include "base/now.h"
+#include "base/text.h"
 #include "ctl/exact/memory.h"
 #include "ctl/runtimes/recognize.h"
 
@@ -95,12 +97,16 @@ static int take_lines(struct follower *follower, size_t n_new)
         const uint8_t *start = follower->skips_line ? first + 1 : text->data;
         bool alone = fresh == text->data && first == last && size == text->size;
         uint64_t since = alone ? follower->looked : follower->grown;
+        bool shared = map_file_is_shared(follower->map, follower->pid);
         struct perf_map map;
         int r = 0;
 
         (void)perf_map_init(&map, (struct bytes){ start, (size_t)(last + 1 - start) });
-        for (struct perf_map_entry line; r == 0 && perf_map_take(&map, &line);)
+        for (struct perf_map_entry line; r == 0 && perf_map_take(&map, &line);) {
+                if (shared)
+                        line.mistake = "it may be a child's";
                 r = ledger_add(&follower->ledger, &line, since);
+        }
 
         follower->skips_line = false;
         text->size -= size;
@@ -125,14 +131,33 @@ static int read_more(struct follower *follower, size_t size)
         return r;
 }
 
-/* The daemon cannot tell if the process has ended by the time that we send its code. */
-static bool has_changed_credentials(const struct follower *follower)
+static bool has_same_credentials(const struct follower *follower, pid_t thread)
 {
         struct proc_credentials present;
 
-        return proc_read_credentials(follower->pid, &present) < 0 ||
-               present.uid != follower->credentials.uid ||
-               present.dumpable != follower->credentials.dumpable;
+        return proc_read_credentials(thread, &present) == 0 &&
+               present.uid == follower->credentials.uid &&
+               present.dumpable == follower->credentials.dumpable;
+}
+
+/* The daemon cannot tell if the process has ended by the time that we send its code. */
+static bool has_changed_credentials(const struct follower *follower)
+{
+        struct proc_status status;
+        pid_t thread;
+
+        if (has_same_credentials(follower, follower->pid))
+                return false;
+        if (proc_read_status(follower->pid, &status) < 0 || status.has_memory)
+                return true;
+
+        /* A main thread that has exited looks as if it were not dumpable. */
+        CLEANUP(closedirp) DIR *threads = opendir(TEXT_PRINT(32, "/proc/%d/task", follower->pid));
+        for (const struct dirent *entry; threads && (entry = readdir(threads));)
+                if (target_parse_pid(entry->d_name, &thread) &&
+                    has_same_credentials(follower, thread))
+                        return false;
+        return true;
 }
 
 int follower_look(struct follower *follower, struct error *error)

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/maps/map-file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
 #include "base/now.h"
+#include "base/proc.h"
 #include "base/text.h"
+#include "ctl/process/tree.h"
 #include "store/perfmap.h"
 
 /* Files are dated by the coarse clock. */
@@ -59,4 +63,39 @@ int map_file_open(const struct target *target, struct map_past past, uint64_t *r
         else
                 *ret_foreign = map_file_past(fd, past.size).digest == past.digest ? past.size : 0;
         return fd;
+}
+
+/* Another's descriptor may lead to a server that does not answer. */
+static bool leads_to(pid_t pid, const char *number, const struct stat *map)
+{
+        struct statx file;
+
+        return statx(AT_FDCWD, TEXT_PRINT(64, "/proc/%d/fd/%s", pid, number), AT_STATX_DONT_SYNC,
+                     STATX_INO, &file) == 0 &&
+               file.stx_ino == map->st_ino &&
+               makedev(file.stx_dev_major, file.stx_dev_minor) == map->st_dev;
+}
+
+bool map_file_is_shared(int fd, pid_t pid)
+{
+        CLEANUP(tree_deinit) struct tree family = { 0 };
+        struct stat map;
+
+        tree_add(&family, pid);
+        tree_add_descendants(&family);
+
+        CLEANUP(closedirp)
+        DIR *fds = family.n_pids > 1 ? opendir(TEXT_PRINT(32, "/proc/%d/fd", pid)) : NULL;
+        if (!fds || fstat(fd, &map) < 0)
+                return false;
+
+        /* An inherited descriptor keeps its number. */
+        const struct dirent *entry;
+        while ((entry = readdir(fds)) && !leads_to(pid, entry->d_name, &map))
+                continue;
+        for (size_t i = 1; entry && i < family.n_pids; i++)
+                if (leads_to(family.pids[i], entry->d_name, &map) &&
+                    proc_is_mere_fork(family.pids[i]) > 0)
+                        return true;
+        return false;
 }

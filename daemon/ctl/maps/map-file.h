@@ -20,3 +20,6 @@ int map_file_open(const struct target *target, struct map_past past, uint64_t *r
                   struct error *error);
 
 struct map_past map_file_past(int fd, uint64_t size);
+
+/* Whether a fork of the process has its descriptor of the map, so that a line may be either's. */
+bool map_file_is_shared(int fd, pid_t pid);

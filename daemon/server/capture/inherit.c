@@ -55,10 +55,10 @@ void inherit_refer(struct capture *capture, const char *parent_id, uint64_t time
                     sizeof(capture->lineage.parent));
 }
 
-void inherit_from_fork(struct capture *child, const struct capture *parent)
+void inherit_from_fork(struct capture *child, const struct capture *parent, bool with_code)
 {
         child->lineage.forked = true;
-        if (capture_has_dump(parent) || capture_has_parent(parent))
+        if (with_code && (capture_has_dump(parent) || capture_has_parent(parent)))
                 inherit_refer(child, parent->identity.id, child->identity.begin);
         regions_copy(&child->regions, &parent->regions);
 }

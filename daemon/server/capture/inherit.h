@@ -13,7 +13,7 @@
 void inherit_refer(struct capture *capture, const char *parent_id, uint64_t time);
 
 /* For a fork that BPF saw. */
-void inherit_from_fork(struct capture *child, const struct capture *parent);
+void inherit_from_fork(struct capture *child, const struct capture *parent, bool with_code);
 
 /* Whether the capture with this id is this user's and had this image. If so, gives its identity. */
 bool inherit_verify(struct captures *captures, const char *parent_id, uid_t uid, uint64_t image,

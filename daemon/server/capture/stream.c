@@ -210,6 +210,16 @@ bool streams_have_client(const struct capture *capture)
         return capture->image.token != 0;
 }
 
+bool streams_have_proxy(const struct capture *capture)
+{
+        const struct stream *stream;
+
+        TAILQ_FOREACH(stream, &capture->streams, link)
+                if (stream->proxy && stream->connection)
+                        return !streams_have_client(capture);
+        return false;
+}
+
 bool stream_date(const struct stream *stream, uint64_t *time, unsigned clock)
 {
         struct capture *capture = stream->capture;

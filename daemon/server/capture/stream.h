@@ -44,5 +44,8 @@ void stream_lose_track(struct stream *stream, uint64_t until);
 /* Whether any but an observer has said hello. */
 bool streams_have_client(const struct capture *capture);
 
+/* Whether a proxy is reporting in the process's stead. */
+bool streams_have_proxy(const struct capture *capture);
+
 /* Puts a client's stamp on the timeline. False if it is no time, or lies in the future. */
 bool stream_date(const struct stream *stream, uint64_t *time, unsigned clock);

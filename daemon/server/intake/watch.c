@@ -4,6 +4,7 @@
 #include "server/capture/credentials.h"
 #include "server/capture/inherit.h"
 #include "server/capture/sharing.h"
+#include "server/capture/stream.h"
 
 static struct capture *create(struct captures *captures, struct process *process, bool private,
                               enum clock_kind timeline, uint64_t time)
@@ -49,7 +50,8 @@ static void on_forked(void *userdata, pid_t parent_pid, pid_t pid, uint64_t time
                                        parent->identity.timeline, time);
         if (!child)
                 return;
-        inherit_from_fork(child, parent);
+        /* A proxy watches no child, so nothing would end its names there. */
+        inherit_from_fork(child, parent, !streams_have_proxy(parent));
         sharing_inherit(child, parent, true);
         regions_note_tracked(&child->regions);
         capture_schedule(child, 0);

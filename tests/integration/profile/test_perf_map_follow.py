@@ -195,6 +195,48 @@ def test_a_worker_that_begins_and_ends_meanwhile(site, start):
     assert samples.hottest == "worker" and samples.named >= 100
 
 
+def test_a_child_keeps_no_name_past_the_recording(site):
+    require_perf()
+    site.start_tracking()
+    with map_jits(site) as start:
+        jit = start()
+        jit("open", "fd")
+        jit.compile(0, "inherited")
+        with recording(site, jit.pid):
+            jit("fork")
+            jit("run", 0, 150)
+        assert name_at(site, jit, 0, jit("put", 0, 1)) in (None, UNKNOWN)
+    assert jit_samples(site, site.root / "perf.data").hottest == "inherited"
+
+
+def test_a_childs_line_does_not_name_its_parents_code(site, jit):
+    jit.compile(0, "parent's")
+    jit.compile(1, "kept")
+    with recording(site, jit.pid) as recorder:
+        jit("fork")
+        jit.compile(0, "child's", 1)
+        recorder.await_look()
+        jit("exit")
+        jit.compile(2, "later")
+        recorder.await_look()
+        now = jit("nothing")
+    assert [name_at(site, jit, slot, now) for slot in range(3)] == [UNKNOWN, "kept", "later"]
+
+
+@needs_root
+def test_a_process_whose_main_thread_has_exited(site, start):
+    jit = start(*as_user(NOBODY))
+    jit("open", "fd")
+    jit.compile(0, "before")
+    with recording(site, jit.pid) as recorder:
+        jit("leave")
+        recorder.await_look()
+        jit.compile(1, "after")
+        recorder.await_look()
+        now = jit("nothing")
+    assert [name_at(site, jit, slot, now) for slot in range(2)] == ["before", "after"]
+
+
 def test_a_map_that_begins_again(site, jit):
     jit.compile(0, "a name that is longer")
     with recording(site, jit.pid) as recorder:
