@@ -23,6 +23,7 @@ void capture_free(struct capture *capture)
         sd_event_source_disable_unref(capture->end.watch);
         backlog_deinit(&capture->schedule.backlog);
         rangemap_deinit(&capture->regions.known);
+        rangemap_deinit(&capture->sharing.refused);
         code_deinit(&capture->code);
         journal_deinit(&capture->journal);
         process_deinit(&capture->process);

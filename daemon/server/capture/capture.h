@@ -59,6 +59,9 @@ struct sharing {
         bool unrecorded;          /* the sidecar lacks a change to those */
         bool awaited;             /* all its own is stored, and it ends when its pools allow */
 
+        /* What got no view. Values are objects, and times are where offset 0 would lie. */
+        struct rangemap refused;
+
         struct range unmaps[SHARING_UNMAPS]; /* the latest, in a ring */
         size_t n_unmaps;
         uint64_t earlier_unmaps; /* all others were over by then */

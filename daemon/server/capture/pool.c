@@ -324,16 +324,29 @@ static int activate(struct pool *pool)
         return 0;
 }
 
-static struct pool *find_or_add(const struct capture *capture, uint64_t object)
+static uint64_t key_of(const struct capture *capture, uint64_t object)
 {
         /* Times from either side of a suspend cannot be compared. */
         uint64_t clock = capture->era << 8 | capture->identity.timeline;
-        uint64_t key = (object + clock * UINT64_C(0x9e3779b97f4a7c15)) % UINT64_MAX;
+
+        return (object + clock * UINT64_C(0x9e3779b97f4a7c15)) % UINT64_MAX;
+}
+
+static struct pool *find(const struct capture *capture, uint64_t object)
+{
+        const struct range *found = rangemap_at(&capture->captures->pools, key_of(capture, object));
+
+        return found ? (struct pool *)(uintptr_t)found->value : NULL;
+}
+
+static struct pool *find_or_add(const struct capture *capture, uint64_t object)
+{
         struct captures *captures = capture->captures;
-        const struct range *found = rangemap_at(&captures->pools, key);
+        struct pool *found = find(capture, object);
+        uint64_t key = key_of(capture, object);
 
         if (found)
-                return (struct pool *)(uintptr_t)found->value;
+                return found;
 
         CLEANUP(freep) struct pool *pool = malloc(sizeof(*pool));
         if (!pool || rangemap_insert(&captures->pools,
@@ -460,6 +473,16 @@ void pool_add(struct pool *pool, struct backlog_item item)
                 pool->overflow = fact_gap(
                         start, max_u64(old->address + old->size, gap.address + gap.size) - start,
                         min_u64(old->time, gap.time), max_u64(old->until, gap.until));
+}
+
+void pool_lose(const struct capture *capture, uint64_t object, struct fact gap)
+{
+        struct backlog_item item = { gap, .author = capture->serial,
+                                     .owner = audience_of(&capture->identity) };
+        struct pool *pool = find(capture, object);
+
+        if (pool && (pool_is_active(pool) || activate(pool) == 0))
+                pool_add(pool, item);
 }
 
 bool pools_catch_up(struct capture *capture, uint64_t time)

@@ -25,6 +25,9 @@ bool pool_is_active(const struct pool *pool);
 /* For an active one. It takes the item's reference. */
 void pool_add(struct pool *pool, struct backlog_item item);
 
+/* For a capture that was refused a view: gives a gap to those that have one. */
+void pool_lose(const struct capture *capture, uint64_t object, struct fact gap);
+
 /* These are about all pools of a capture. */
 
 void pools_leave(struct capture *capture);

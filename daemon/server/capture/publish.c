@@ -3,11 +3,33 @@
 
 #include "server/capture/pool.h"
 
+/* Where it has no view, a fact only ends names: the others', and its own, which they may end. */
+static void publish_refused(struct capture *capture, const struct fact *fact, uint64_t last)
+{
+        uint64_t start = fact->address, end = sum_u64(start, fact->size);
+
+        for (const struct range *it;
+             (it = rangemap_first_in(&capture->sharing.refused, start, end)); start = it->end) {
+                uint64_t from = max_u64(start, it->start), size = min_u64(end, it->end) - from;
+                struct fact own = fact_gap(from, size, last + 1, last + 1);
+
+                pool_lose(capture, it->value, fact_gap(from - it->time, size, fact->time, last));
+                if (fact->type == FACT_LOAD)
+                        capture_defer(capture, &own, false);
+        }
+}
+
+static bool has_fellows(const struct capture *capture)
+{
+        return capture->sharing.n_active > 0 || rangemap_next(&capture->sharing.refused, 0);
+}
+
 /* A load or a patch without a function is a gap. An unload has the size 1. */
 static void publish(struct capture *capture, struct fact fact, const struct function *function)
 {
         uint64_t last = fact.type == FACT_GAP ? max_u64(fact.time, fact.until) : fact.time;
 
+        publish_refused(capture, &fact, last);
         for (struct view *view = NULL;
              (view = view_next(capture, view, fact.address, sum_u64(fact.address, fact.size)));) {
                 struct backlog_item item = { fact, .author = capture->serial,
@@ -40,7 +62,7 @@ void publish_loss(struct capture *capture, const struct fact *fact)
 {
         bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
 
-        if (capture->sharing.n_active == 0)
+        if (!has_fellows(capture))
                 return;
         publish(capture,
                 fact_gap(fact->address, has_range ? fact->size : 1, fact->time,
@@ -59,7 +81,7 @@ void publish_fact(struct capture *capture, const struct fact *fact, const struct
         CLEANUP(buffer_deinit) struct buffer storage = { 0 };
         struct function moved;
 
-        if (capture->sharing.n_active == 0)
+        if (!has_fellows(capture))
                 return;
         if (fact->type != FACT_MOVE) {
                 publish(capture, fact->type == FACT_UNLOAD ? unload : *fact,

@@ -17,10 +17,35 @@ static struct view *first_in(const struct capture *capture, uint64_t start, uint
         return view_of(rangemap_first_in(&capture->sharing.views, start, end));
 }
 
+/* Without a view it will not hear of what the others overwrite, so it keeps no names there. */
 static void join(const struct view *view)
 {
-        if (view->start < view->end && !pool_join(view))
-                journal_suspect_loss(&view->capture->journal);
+        struct capture *capture = view->capture;
+        struct rangemap *refused = &capture->sharing.refused;
+        struct range range = { view->start, view->end, view->start - view->offset, view->object };
+
+        if (view->start >= view->end)
+                return;
+        if (pool_join(view)) {
+                if (rangemap_first_in(refused, range.start, range.end) &&
+                    rangemap_assign(refused, range) == 0)
+                        rangemap_remove(refused, range.start);
+                return;
+        }
+
+        const struct range *known = rangemap_at(refused, range.start);
+        if (known && memcmp(known, &range, sizeof(range)) == 0)
+                return;
+
+        uint64_t size = view_size(view), now = max_u64(view->since, capture_now(capture));
+        struct fact gap = fact_gap(view->start, size, view->since, now);
+
+        journal_suspect_loss(&capture->journal);
+        (void)rangemap_assign(refused, range);
+        capture_defer(capture, &gap, false);
+        /* That may have been stored before the mapping was known. */
+        if (model_has_code(&capture->code.model, view->start, view->end))
+                pool_lose(capture, view->object, fact_gap(view->offset, size, view->since, now));
 }
 
 static void join_part(struct view view, uint64_t start, uint64_t end, uint64_t time)
@@ -169,6 +194,9 @@ void sharing_inherit(struct capture *heir, const struct capture *parent, bool co
                 view.complete = 0;
                 join(&view);
         }
+        RANGEMAP_FOREACH(range, &parent->sharing.refused)
+                if (!first_in(heir, range->start, range->end))
+                        (void)rangemap_assign(&heir->sharing.refused, *range);
 }
 
 void sharing_refill(struct capture *capture)

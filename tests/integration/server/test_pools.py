@@ -390,6 +390,7 @@ def test_a_load_that_a_killed_daemon_did_not_pass_on_leaves_no_old_name(site, st
     if stored:
         pool.load(first, "new")
         assert first("flush", 1000) == 0
+        first("close")
     daemon.kill()
     if not stored:
         first("load", "new", pool.base, 16)
@@ -496,6 +497,28 @@ def test_a_child_has_the_code_of_its_first_instant_though_that_is_replaced_at_on
         instant = child.now()
         pool.load(sibling, "next")
     assert [pool.name(child, time=instant), pool.name(child)] == ["current", "next"]
+
+
+def test_a_process_past_the_limit_on_views_leaves_no_wrong_name(site):
+    daemon = site.start_tracking("--max-user-buffered", "1M")
+    pool = Pool(site)
+    for offset in 0, 64:
+        pool.load(pool.master, "old", offset)
+    hog = connect(site.client())
+    fd = hog.memfd(PAGE)
+    for _ in range(1500):
+        mmap(hog, SHARED, fd, size=PAGE)
+    site.json("status")
+    children = [hog.fork(), hog.fork()]
+    wait_until(lambda: "too many shared mappings" in daemon.log)
+
+    worker = pool.worker()
+    pool.load(worker, "new")
+    site.json("status")
+    assert [pool.name(pool.master, it) for it in (0, 64)] == [UNKNOWN, "old"]
+    assert [pool.name(worker, it) for it in (0, 64)] == [UNKNOWN, UNKNOWN]
+    for it in children:
+        it.exit()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
