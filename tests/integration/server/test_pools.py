@@ -135,8 +135,11 @@ def test_reuse_leaves_no_wrong_name(site, pool):
     pool.load(first, "old", size=64)
     then = first.now()
     pool.load(second, "new", offset=32)
-    for it in first, idle, pool.worker():
+    late = pool.worker()
+    for it in first, idle:
         assert [pool.name(it, offset) for offset in (0, 32)] == [None, "new"]
+    # If it joins after both loads were passed on, it is told only that a name has ended there.
+    assert pool.name(late, 0) in (None, UNKNOWN) and pool.name(late, 32) == "new"
     assert pool.name(idle, 32, then) == "old"
 
 
