@@ -13,6 +13,10 @@ static const struct {
         /* PHP's functions and traces. */
         { "JIT$", ROLE_CALLERS_OFF_STACK },
         { "TRACE-", ROLE_CALLERS_OFF_STACK },
+        /* LuaJIT's traces, QEMU's blocks, and YJIT's, which call Ruby methods by a jump. */
+        { "TRACE_", ROLE_CALLERS_OFF_STACK },
+        { "guest-0x", ROLE_CALLERS_OFF_STACK },
+        { "[JIT] ", ROLE_CALLERS_OFF_STACK },
 };
 
 static const struct {
@@ -21,6 +25,7 @@ static const struct {
 } symbols[] = {
         { "Builtins_InterpreterEntryTrampoline", ROLE_INTERPRETER },
         { "execute_ex", ROLE_INTERPRETER },
+        { "vm_exec_core", ROLE_INTERPRETER },
         { "_PyEval_EvalFrameDefault", ROLE_BEHIND_TRAMPOLINE },
 };
 
