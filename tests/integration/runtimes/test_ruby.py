@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness import stacks
 from harness.runtimes import jit_samples
 from harness.stock import require_perf
 from harness.stock_runtimes.row import STOCK, command
@@ -104,12 +105,21 @@ def test_freed_code_loses_its_name(site):
     assert "gone1000" not in site.ctl("export", pid, "--format", "perf-map").stdout
 
 
-def test_a_method_that_c_calls_has_named_entry_code_and_whole_stacks(site):
-    require_perf()
-    script = WARM + "def leaf(n) = n.to_s; 3_000_000.downto(1) { leaf(_1) }"
-    log = site.ctl("record", "-g", "-e", "cpu-clock", "--", "ruby", "--yjit", "-e", script).stderr
-    whole, total = map(int, re.search(r"(\d+) of (\d+) call stacks are whole", log).groups())
-    assert whole >= 0.9 * total
+def test_yjits_stacks_are_marked_as_truncated(site):
+    """Its Ruby callers are not on the machine's stack, so none may look whole."""
+    stacks.record(site, "--", "ruby", "--yjit", "-e",
+                  WARM + "def leaf(n) = n.to_s; 3_000_000.downto(1) { leaf(_1) }")
+    compiled = [it for it in stacks.read_stacks(site) if "[JIT] " in str(it)]
+    assert len(compiled) > 20 and all(it.marker for it in compiled)
 
     (capture,) = [it for it in site.json("list") if it["runtime"] == "ruby"]
     assert "[JIT] entry or stub" in names(site, capture["pid"])
+
+
+def test_side_exits_are_named(site):
+    require_perf()
+    site.ctl("record", "-e", "cpu-clock", "-F", "4000", "--", "ruby", "--yjit", "-e",
+             "def twice(x) = x + x; i = 0; (twice(1 << 61); i += 1) while i < 20_000_000")
+    samples = jit_samples(site, site.root / "perf.data")
+    samples.assert_named()
+    assert samples.names["[JIT] exit or stub"]

@@ -10,6 +10,7 @@
 
 #define BLANKS " \t\r"
 #define GLUE_MAX 128
+#define SMALLEST_PAGE 4096
 
 /* Of a longer line, only the range counts. Pages that no line reaches take no memory. */
 #define LINE_MAX_SIZE (JITDUMP_NAME_MAX + 256)
@@ -62,19 +63,23 @@ static const char *find_name(char *rest, char *end)
         return end > rest && (size_t)(end - rest) <= JITDUMP_NAME_MAX ? rest : NULL;
 }
 
-/* Between the last line and the next. */
+/* Between the last line, or the start of a new page, and the next. */
 static void mend_seam(struct jitdump_code next, const char *glue)
 {
         uintptr_t address = (uintptr_t)next.address, last_address = (uintptr_t)last.address;
         uintptr_t last_end = last_address + last.code_size;
+        uintptr_t page = address - address % SMALLEST_PAGE;
         struct jitdump_code code = next;
 
-        if (perf_map_cuts_short(address, last_address, last.code_size)) {
+        if (last.name && perf_map_cuts_short(address, last_address, last.code_size)) {
                 code.name = last.name;
                 code.address = last.address;
         } else if (glue && address > last_end && address - last_end <= GLUE_MAX) {
                 code.name = glue;
                 code.address = (void *)last_end;
+        } else if (glue && page > last_end && address > page && address - page <= GLUE_MAX) {
+                code.name = glue;
+                code.address = (void *)page;
         } else {
                 return;
         }
@@ -101,8 +106,9 @@ static void report_line(struct map_lines *lines, struct stamp now)
                                      .clock = now.clock,
                                      .timestamp = now.time };
 
-        if (last.name)
+        if (last.name || !lines->has_line)
                 mend_seam(code, lines->glue);
+        lines->has_line = true;
         free((void *)last.name);
         last.name = NULL;
 

@@ -14,6 +14,7 @@ struct map_lines {
         struct stamp flushed; /* the lines to come were made after this */
         bool buffered;        /* several have come at once, so any may be late */
         const char *glue;     /* the name of the few bytes between two lines, if those are code */
+        bool has_line;
 };
 
 /* For a descriptor that has just been opened. */

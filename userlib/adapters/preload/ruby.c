@@ -25,6 +25,28 @@
 /* Both JITs write code without padding, and leave their entry code out of the map. */
 #define GLUE "[JIT] entry or stub"
 
+/*
+ * YJIT's map also lacks its outlined code, which has the second half of each page of code to
+ * itself. On x86-64 it appends that to a filler, and then makes all its pages executable in one
+ * call.
+ */
+#define OUTLINED "[JIT] exit or stub"
+#define CODE_PAGE (16 * (size_t)1024)
+#define FILLER 0x1e
+#ifdef __x86_64__
+#define FILLS_PAGES true
+#else
+#define FILLS_PAGES false
+#endif
+
+static struct {
+        const bool *enabled;
+        const uint8_t *start;
+        size_t size;
+        size_t done;    /* the outlined code before this offset is reported */
+        bool collected; /* since then it is neither written in order nor over a filler */
+} yjit;
+
 /* Only the JITs, which are in Rust, call it by this name. So a script's own map stays a file. */
 static int on_open64(const char *path, int flags, ...)
 {
@@ -42,9 +64,53 @@ static int on_open64(const char *path, int flags, ...)
 /* This is how YJIT frees pages of code, which it may then fill with stubs that it does not name. */
 static int on_madvise(void *address, size_t size, int advice)
 {
-        if (advice == MADV_DONTNEED)
+        if (advice == MADV_DONTNEED) {
                 report_unload(address, size);
+                if ((uintptr_t)address - (uintptr_t)yjit.start < yjit.size)
+                        yjit.collected = true;
+        }
         return madvise(address, size, advice);
+}
+
+static void report_outlined(void)
+{
+        for (size_t page = yjit.done - yjit.done % CODE_PAGE; page < yjit.size; page += CODE_PAGE) {
+                size_t half = page + CODE_PAGE / 2, begin = yjit.done > half ? yjit.done : half;
+                size_t end = yjit.size < page + CODE_PAGE ? yjit.size : page + CODE_PAGE;
+
+                while (end > begin && yjit.start[end - 1] == FILLER)
+                        end--;
+                if (end > begin) {
+                        report_code(OUTLINED, yjit.start + begin, end - begin);
+                        yjit.done = end;
+                }
+        }
+}
+
+/* YJIT holds the VM's lock here, and none of its new code has run yet. */
+static int on_mprotect(void *address, size_t size, int protection)
+{
+        int r = mprotect(address, size, protection);
+
+        if (r < 0 || protection != (PROT_READ | PROT_EXEC) || !*yjit.enabled || yjit.collected ||
+            (yjit.start && address != yjit.start))
+                return r;
+        yjit.start = address;
+        yjit.size = size;
+        if (report_is_open())
+                report_outlined();
+        return r;
+}
+
+/* That layout is private, and known from Ruby 3.3 to 4.0. */
+static void watch_outlined(const char *library)
+{
+        const int *version = loaded_symbol("ruby_api_version");
+        int release = version ? version[0] * 100 + version[1] : 0;
+
+        yjit.enabled = loaded_symbol("rb_yjit_enabled_p");
+        if (FILLS_PAGES && yjit.enabled && release >= 303 && release <= 400)
+                loaded_redirect_imports(library, "mprotect", on_mprotect);
 }
 
 /* YJIT prints the map's path as it starts, which may be at any time. */
@@ -75,6 +141,7 @@ static void switch_on(struct command *command)
 
         const char *library = loaded_library_at(loaded_symbol(SYMBOL));
         loaded_redirect_imports(library, "madvise", on_madvise);
+        watch_outlined(library);
         if (command_has_word(command, PATTERNS(USERS_OPTION)) ||
             fnmatch("*" USERS_OPTION, command_variable("RUBYOPT") ?: "", 0) == 0)
                 return;
