@@ -654,7 +654,11 @@ uint64_t history_latest(const struct history *history)
 int history_coverage_time(const struct history *history, uint64_t *ret_time)
 {
         *ret_time = history_latest(history);
-        if (history->running || timeline_coverage(&history->timeline, *ret_time).mapped_bytes > 0)
+        if (history->running)
+                return 0;
+
+        struct coverage last = timeline_coverage(&history->timeline, *ret_time);
+        if (last.mapped_bytes > 0 && (last.functions > 0 || last.unknown_bytes > 0))
                 return 0;
 
         /* A tidy runtime unloads its code first, which is no lack of names. */
@@ -662,6 +666,8 @@ int history_coverage_time(const struct history *history, uint64_t *ret_time)
         for (size_t i = 0; i < history->timeline.n_versions; i++)
                 if (!version_is_auxiliary(&history->timeline.versions[i]))
                         names_end = max_u64(names_end, history->timeline.versions[i].end);
+        if (last.mapped_bytes > 0 && names_end == 0)
+                return 0;
 
         int r = timeline_peak_time(&history->timeline, min_u64(*ret_time, names_end - 1), ret_time);
         *ret_time = max_u64(*ret_time, history->meta.since);

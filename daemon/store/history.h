@@ -155,6 +155,7 @@ uint64_t history_latest(const struct history *history);
 
 /*
  * The instant at which to judge coverage: the latest; but for a process that gave all its JIT
- * memory back before it ended, the last at which it had the most and still had code.
+ * memory or all its code back before it ended, the last at which it had the most memory and still
+ * had code.
  */
 int history_coverage_time(const struct history *history, uint64_t *ret_time);

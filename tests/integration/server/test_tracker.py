@@ -242,6 +242,16 @@ def test_names_end_only_with_their_memory(site, daemon, call, succeeds, named):
     assert site.capture(client.pid)["named_bytes"] == named
 
 
+def test_code_that_was_freed_before_the_exit_is_still_counted(site, daemon):
+    client = site.client()
+    code = client.function("f", address=client("map", 2 * PAGE))
+    assert site.capture(client.pid)["functions"] == 1
+    client("unmap", code, PAGE)
+    client.exit()
+    wait_until(lambda: site.capture(client.pid)["state"] == "exited")
+    assert site.capture(client.pid)["functions"] == 1
+
+
 def test_names_survive_write_xor_execute(site, daemon):
     client = site.client()
     code = client.function("f")
