@@ -9,6 +9,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/doctor/checks.h"
+#include "ctl/maps/map-file.h"
 #include "ctl/runtimes/advice.h"
 #include "store/statedir.h"
 
@@ -43,6 +44,22 @@ static void mend_with_volume(struct findings *findings, const char *directory)
         findings_mend(findings, "docker run -v %s:%s IMAGE", word, word);
 }
 
+/* A long title runs on from the arguments into the environment, and is padded with zeros. */
+static bool shows_environment(const struct target *target)
+{
+        CLEANUP(buffer_deinit) struct buffer text = { 0 };
+
+        if (faccessat(target->proc_fd, "environ", R_OK, AT_EACCESS) < 0)
+                return false;
+        target_read(target, "environ", &text);
+        for (size_t at = 0, length; at < text.size; at += length + 1) {
+                length = strnlen((const char *)text.data + at, text.size - at);
+                if (!memchr(text.data + at, '=', length))
+                        return false;
+        }
+        return true;
+}
+
 static void check_socket(struct findings *findings, const struct target *target, const char *ours)
 {
         CLEANUP(freep) char *chosen = target_getenv(target, "JITDUMP_SOCKET");
@@ -58,8 +75,8 @@ static void check_socket(struct findings *findings, const struct target *target,
         if (found.under_run && paths_is_private(theirs))
                 return;
 
-        /* What a closed environment says, or a relative path meant, is past knowing. */
-        if (faccessat(target->proc_fd, "environ", R_OK, AT_EACCESS) < 0 || theirs[0] != '/' ||
+        /* What a closed or overwritten environment said, or a relative path meant, is unknown. */
+        if ((!chosen && !shows_environment(target)) || theirs[0] != '/' ||
             shares(target, theirs, ours))
                 return;
 
@@ -162,16 +179,52 @@ void advise_return(struct findings *findings)
                 findings_mend(findings, START_ANEW);
 }
 
+/* One that `record -p` would follow, and that the preload adapter does not. */
+static bool has_perf_map(pid_t pid, const struct recognition *found)
+{
+        CLEANUP(target_deinit) struct target target = { 0 };
+        struct error error;
+        uint64_t foreign;
+
+        if (found->under_run || found->runtime->load_agent || target_init(&target, pid) < 0)
+                return false;
+
+        CLEANUP(closep) int map = map_file_open(&target, (struct map_past){ 0 }, &foreign, &error);
+        return map >= 0;
+}
+
 void advise_capture(struct findings *findings, enum finding_level level, const char *id,
                     const char *sentence)
 {
         struct recognition found = recognize(findings);
-        CLEANUP(advice_deinit) struct advice advice;
 
+        if (has_perf_map((pid_t)findings->pid, &found)) {
+                findings_add(findings, level, id,
+                             "%s It writes a perf map, which 'jitdumpctl record -p' follows.",
+                             sentence);
+                findings_mend_runtime(findings, found.runtime->name,
+                                      "jitdumpctl record -p %u --duration 10", findings->pid);
+                return;
+        }
+
+        CLEANUP(advice_deinit) struct advice advice;
         advice_init(&advice, (pid_t)findings->pid, &found, findings->status != NULL);
         findings_add(findings, level, id, "%s%s", sentence, advice.text);
         findings_mend_runtime(findings, found.runtime->name, "%s",
                               advice.remedy ?: TEXT_PRINT(32, "ps -fp %u", findings->pid));
+}
+
+static bool note_master(struct findings *findings)
+{
+        struct recognition found = recognize(findings);
+
+        if (!findings->status || !recognize_is_master((pid_t)findings->pid, &found))
+                return false;
+        findings_add(findings, FINDING_OK, "master",
+                     "Process %u is under 'jitdumpctl run' and has no JIT code of its own; ask "
+                     "about the descendant that does the work.",
+                     findings->pid);
+        return true;
 }
 
 void check_process(struct findings *findings, const struct history *history, const char *socket)
@@ -194,7 +247,7 @@ void check_process(struct findings *findings, const struct history *history, con
         if (r < 0)
                 return;
 
-        if (!history && !advise_own_dump(findings))
+        if (!history && !advise_own_dump(findings) && !note_master(findings))
                 advise_capture(findings, FINDING_PROBLEM, "capture-missing",
                                TEXT_PRINT(128,
                                           "Process %u has no running capture: no daemon hears from "

@@ -277,6 +277,11 @@ static int attach_named(const char *daemon_socket)
         for (size_t i = 0; i < arg.roster.n_named; i++) {
                 pid_t pid = arg.roster.members.pids[i];
                 struct attach_result result;
+                struct recognition found;
+
+                if (!arg.no_descendants && recognize_process(pid, &found) == 0 &&
+                    recognize_is_master(pid, &found))
+                        continue;
 
                 int r = attach_process(pid, daemon_socket, perf_copies_stacks(&arg.perf),
                                        LOG_WARNING, &result);

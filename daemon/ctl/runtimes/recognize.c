@@ -10,6 +10,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/process/target.h"
+#include "ctl/process/tree.h"
 #include "ctl/runtimes/runtimes.h"
 #include "store/dumpfile.h"
 #include "store/statedir.h"
@@ -147,6 +148,19 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
                 found.obstacle = SECCOMP_OBSTACLE;
         *ret_recognition = found;
         return 0;
+}
+
+bool recognize_is_master(pid_t pid, const struct recognition *recognition)
+{
+        CLEANUP(tree_deinit) struct tree tree = { 0 };
+        const struct runtime *runtime = recognition->runtime;
+
+        if (!recognition->under_run || recognition->has_jit_memory || recognition->obstacle ||
+            runtime->load_agent || runtime->only_call_stacks)
+                return false;
+        tree_add(&tree, pid);
+        tree_add_descendants(&tree);
+        return tree.n_pids > 1;
 }
 
 uint64_t recognize_resident_code(pid_t pid)

@@ -24,6 +24,9 @@ struct recognition {
  */
 int recognize_process(pid_t pid, struct recognition *ret_recognition);
 
+/* Whether it is under `run`, makes no code itself, and has descendants that may. */
+bool recognize_is_master(pid_t pid, const struct recognition *recognition);
+
 /* How many bytes of its JIT memory are resident. The kernel walks all its page tables for this. */
 uint64_t recognize_resident_code(pid_t pid);
 

@@ -423,6 +423,36 @@ def test_rights_of_an_ordinary_user(site, daemon):
     assert "[names]" in site.ctl(*findings["process-closed"]["remedy"].split()[2:]).stdout
 
 
+def test_a_title_over_the_environment_tells_nothing_of_the_socket(site, daemon):
+    titled = site.spawn("perl", "-e", '$0 = "worker " x 10000; $| = 1; print "\\n"; <STDIN>')
+    titled.stdout.readline()
+    assert b"JITDUMP_SOCKET" not in pathlib.Path(f"/proc/{titled.pid}/environ").read_bytes()
+    assert doctor(site, titled.pid).keys() == {"capture-missing"}
+
+
+def test_a_master_without_code_is_no_problem(site, daemon):
+    site.install_adapters()
+    run = site.spawn(site.program("jitdumpctl"), "run", "--", "sh", "-c",
+                     "sh -c 'echo $PPID $$; read line'; true")
+    master, worker = run.stdout.readline().split()
+    assert doctor(site, master, status=0) == {}
+    assert doctor(site, worker).keys() == {"capture-missing"}
+    record = ["record", "-e", "cpu-clock", "-p", master, "--duration", "0.01"]
+    assert "cannot be attached to" not in site.ctl(*record).stderr
+    run.communicate()
+
+
+def test_a_perf_map_needs_no_new_start(site, daemon):
+    puppet = site.puppet()
+    path = pathlib.Path(f"/tmp/perf-{puppet.pid}.map")
+    path.write_text("1000 10 f\n")
+    try:
+        finding = doctor(site, puppet.pid)["capture-missing"]
+    finally:
+        path.unlink()
+    assert finding["remedy"] == f"jitdumpctl record -p {puppet.pid} --duration 10"
+
+
 def test_process_socket_elsewhere(site, daemon):
     client = site.client(env={"JITDUMP_SOCKET": str(site.root / "absent")})
     findings = doctor(site, client.pid)
