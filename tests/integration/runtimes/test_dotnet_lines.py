@@ -121,10 +121,15 @@ class Program:
         assert self.process.returncode == 0
 
 
+def require_lines_after_promotion():
+    if is_dotnet_8():
+        pytest.skip("a method that .NET 8 compiles again after the attach has no lines")
+
+
 @pytest.mark.parametrize("how", ["launch", "attach first", "attach last"])
 def test_every_tier_has_lines(site, daemon, how):
-    if how == "attach first" and is_dotnet_8():
-        pytest.skip("a method that .NET 8 compiles again after the attach has no lines")
+    if how == "attach first":
+        require_lines_after_promotion()
     program = Program(site, deploy_with_pdb(site), launched=how == "launch",
                       DOTNET_PerfMapEnabled="3", DOTNET_PerfMapJitDumpPath=str(site.root),
                       DOTNET_TC_BackgroundWorkerTimeoutMs="0")
@@ -268,6 +273,7 @@ def test_perf_shows_the_lines_of_leaf_and_caller(site, how):
     if how == "launch":
         site.ctl(*record, "--", dotnet(), assembly, input="calls 10000\n")
     else:
+        require_lines_after_promotion()
         program = Program(site, assembly, launched=False)
         program.tell("spin")
         site.ctl(*record, "-p", program.pid, "--duration", "1")

@@ -6,6 +6,7 @@ import pytest
 
 from harness.runtimes import new_python
 from harness.site import needs_root
+from harness.stock import output_of
 from harness.stock_runtimes.python import IDLE_PY
 from harness.unchanged import check_unchanged
 
@@ -67,6 +68,11 @@ def site(site):
     return site
 
 
+def require_deep_recursion():
+    if output_of(new_python(), "--version").startswith("Python 3.13."):
+        pytest.skip("with trampolines, CPython 3.13 stops at 5,000 levels whatever its stack")
+
+
 def python_dumps(site):
     return [it for it in site.json("list") if it["dump"] and it["runtime"] == "python"]
 
@@ -74,6 +80,8 @@ def python_dumps(site):
 @pytest.mark.parametrize("flags", [[], ["--call-stacks"]], ids=["plain", "call-stacks"])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_ordinary_programs(site, daemon, name, flags):
+    if name == "recursion" and flags:
+        require_deep_recursion()
     check_unchanged(site, [new_python(), "-c", PROGRAMS[name]], *flags)
     assert bool(python_dumps(site)) == bool(flags)
 
@@ -91,6 +99,7 @@ barrier.wait()
 
 
 def test_ended_threads_pass_their_deep_stacks_on(site, daemon):
+    require_deep_recursion()
     script = RECURSION + "for _ in range(10): in_thread(descend)"
     check_unchanged(site, ["prlimit", f"--as={8 << 30}", new_python(), "-c", script],
                     "--call-stacks")
@@ -98,6 +107,7 @@ def test_ended_threads_pass_their_deep_stacks_on(site, daemon):
 
 
 def test_a_forked_child_gets_the_deep_stacks_of_its_parents_threads(site, daemon):
+    require_deep_recursion()
     script = RECURSION + """
 for _ in range(7): threading.Thread(target=threading.Event().wait, daemon=True).start()
 if os.fork() == 0: in_thread(descend); os._exit(0)
@@ -111,6 +121,7 @@ print(os.wait()[1])
 @pytest.mark.parametrize("call", ["setrlimit(RLIMIT_AS", "prlimit(0, RLIMIT_AS",
                                   "setrlimit(RLIMIT_DATA"])
 def test_a_program_may_lower_its_own_limit(site, daemon, call):
+    require_deep_recursion()
     script = RECURSION + f"""
 from resource import *
 {call}, (1 << 30, 1 << 30))

@@ -2,7 +2,7 @@
 from ..runtimes import new_python
 from .row import STOCK, Conda, Runtime
 
-IDLE_PY = "print(flush=True); input()"
+IDLE_PY = "import sys; print(flush=True); sys.stdin.readline()"
 
 RUNTIME = Runtime(
     "python", "CPython",
