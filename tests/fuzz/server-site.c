@@ -5,6 +5,8 @@
 
 #include "fuzz.h"
 #include "server/capture/inherit.h"
+#include "server/capture/pool.h"
+#include "server/capture/survey.h"
 #include "server/intake/clients.h"
 #include "store/history.h"
 
@@ -45,6 +47,8 @@ static void check_and_remove(struct capture *capture)
         }
         inherit_cancel(capture);
         streams_free(capture);
+        survey_cancel(capture);
+        pools_leave(capture);
         capture_free(capture);
         fuzz_remove_tree(path);
 }

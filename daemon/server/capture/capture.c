@@ -16,7 +16,8 @@
 void capture_free(struct capture *capture)
 {
         assert(TAILQ_EMPTY(&capture->streams) && !capture->lineage.inheritance &&
-               !capture->upkeep.task && !rangemap_next(&capture->sharing.views, 0));
+               !capture->upkeep.task && !capture->sharing.survey &&
+               !rangemap_next(&capture->sharing.views, 0));
         TAILQ_REMOVE(&capture->captures->all, capture, link);
         LIST_REMOVE(capture, pid_link);
         sd_event_source_disable_unref(capture->schedule.timer);
