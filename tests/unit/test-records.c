@@ -23,14 +23,14 @@ static FILE *open_dump(int fd)
         return stream;
 }
 
-static void test_flags_are_added_to_the_header(void **state)
+static void test_our_flags_replace_the_writers(void **state)
 {
         int fd = spool_open("");
         FILE *stream = open_dump(fd);
         uint64_t flags = 0;
 
         assert_int_equal(pread(fd, &flags, sizeof(flags), DUMP_HEADER_FLAGS), sizeof(flags));
-        assert_int_equal(flags, DUMP_FLAG_V8_NAMES_INLINED | 1);
+        assert_int_equal(flags, DUMP_FLAG_V8_NAMES_INLINED);
         fclose(stream);
 }
 
@@ -84,7 +84,7 @@ static void test_scattered_drops_take_a_bounded_number_of_gaps(void **state)
 int main(void)
 {
         const struct CMUnitTest tests[] = {
-                cmocka_unit_test(test_flags_are_added_to_the_header),
+                cmocka_unit_test(test_our_flags_replace_the_writers),
                 cmocka_unit_test(test_a_wrong_size_holds_no_function_back),
                 cmocka_unit_test(test_scattered_drops_take_a_bounded_number_of_gaps),
         };
