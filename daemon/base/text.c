@@ -139,6 +139,11 @@ char *text_print(char *text, size_t size, const char *format, ...)
         return text;
 }
 
+bool text_has_prefix(const char *text, const char *prefix)
+{
+        return text && strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 int text_parse_count(const char *text, uint64_t *ret_count)
 {
         char *end;

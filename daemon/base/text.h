@@ -27,5 +27,8 @@ char *text_format(const char *format, ...) PRINTF(1, 2);
 #define TEXT_PRINT(size, ...) text_print((char[size]){ 0 }, size, __VA_ARGS__)
 char *text_print(char *text, size_t size, const char *format, ...) PRINTF(3, 4);
 
+/* False if `text` is NULL. */
+bool text_has_prefix(const char *text, const char *prefix);
+
 /* Decimal digits, and after them at most spaces. Fails with -EINVAL or -ERANGE. */
 int text_parse_count(const char *text, uint64_t *ret_count);

@@ -5,6 +5,7 @@
 
 #include "base/maps.h"
 #include "base/now.h"
+#include "base/text.h"
 #include "server/capture/sharing.h"
 
 #define SURVEYS_PER_USER 4
@@ -22,20 +23,16 @@ struct survey {
         size_t n_mappings;
 };
 
-static bool has_prefix(const char *text, const char *prefix)
-{
-        return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* A System V segment has its id for an inode, which says nothing outside its IPC namespace. */
 static enum region_kind shared_kind(const struct maps_line *line)
 {
         if (!line->shared)
                 return REGION_NONE;
-        if (has_prefix(line->name, "/memfd:"))
+        if (text_has_prefix(line->name, "/memfd:"))
                 return REGION_MEMFD;
-        return has_prefix(line->name, "/dev/zero") || has_prefix(line->name, "/anon_hugepage") ||
-                               has_prefix(line->name, "[anon_shmem:")
+        return text_has_prefix(line->name, "/dev/zero") ||
+                               text_has_prefix(line->name, "/anon_hugepage") ||
+                               text_has_prefix(line->name, "[anon_shmem:")
                        ? REGION_SHARED
                        : REGION_NONE;
 }

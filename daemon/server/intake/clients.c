@@ -5,6 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/now.h"
+#include "base/text.h"
 #include "server/capture/marker.h"
 #include "server/intake/follower.h"
 #include "server/intake/hello.h"
@@ -179,11 +180,6 @@ static void restore_client(struct clients *clients, int fd)
                 client_end(client, -ENOMEM);
 }
 
-static bool has_prefix(const char *text, const char *prefix)
-{
-        return text && strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 void clients_restore(struct clients *clients)
 {
         struct loop *loop = clients->captures->loop;
@@ -193,8 +189,8 @@ void clients_restore(struct clients *clients)
                 char *name = store->names[i];
                 int fd = SD_LISTEN_FDS_START + i;
 
-                if (!name || has_prefix(name, CLIENT_PREFIX) ||
-                    (has_prefix(name, STREAM_SOURCE_PREFIX) &&
+                if (!name || text_has_prefix(name, CLIENT_PREFIX) ||
+                    (text_has_prefix(name, STREAM_SOURCE_PREFIX) &&
                      restore_source(clients->captures, fd, name + strlen(STREAM_SOURCE_PREFIX))))
                         continue;
                 fdstore_remove(store, name);
@@ -203,7 +199,7 @@ void clients_restore(struct clients *clients)
 
         /* After the rings, which tell a connection what kind it is. */
         for (int i = 0; i < store->n_passed; i++)
-                if (has_prefix(store->names[i], CLIENT_PREFIX))
+                if (text_has_prefix(store->names[i], CLIENT_PREFIX))
                         restore_client(clients, SD_LISTEN_FDS_START + i);
         fdstore_deinit(store);
 }
