@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-VERSION := 0.6.0
+VERSION := 0.7.0
 
 PREFIX ?= /usr/local
 # Units and jitdump.pc need absolute paths, and not every shell expands the ~ in PREFIX=~/x.
