@@ -24,7 +24,7 @@ SPARE_DISK_SIZE = 1 << 30
 class Machine:
     """The image stays as it is: what the guest writes lasts until close()."""
 
-    def __init__(self, image, kernel, files, directory):
+    def __init__(self, image, kernel, files, directory, qemu_flags=()):
         """`files` appear in the guest under FILES."""
         self.kernel, self.directory = kernel, directory
         self.console = directory / "console.log"
@@ -40,7 +40,7 @@ class Machine:
         with guest_end:
             self.qemu = subprocess.Popen([
                 "qemu-system-x86_64", "-accel", "tcg", "-cpu", CPU, "-smp", "1", "-m", "1024",
-                "-nodefaults", "-nic", "none", "-display", "none",
+                "-nodefaults", "-nic", "none", "-display", "none", *qemu_flags,
                 "-serial", f"file:{self.console}",
                 "-kernel", image / f"vmlinuz-{kernel}", "-initrd", image / f"initrd-{kernel}",
                 "-append", KERNEL_ARGUMENTS,
