@@ -18,6 +18,7 @@
 #include "dotnet.h"
 #include "libraries.h"
 #include "llvm-writer.h"
+#include "map-stream.h"
 #include "perf-map.h"
 #include "records.h"
 #include "report.h"
@@ -243,25 +244,6 @@ int our_openat64(int directory, const char *path, int flags, ...)
         return fd;
 }
 
-static int open_by_mode(const char *path, const char *mode)
-{
-        int flags = mode[0] == 'r' ? 0 : O_CREAT | (mode[0] == 'a' ? O_APPEND : O_TRUNC);
-
-        flags |= strchr(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
-        flags |= (strchr(mode, 'e') ? O_CLOEXEC : 0) | (strchr(mode, 'x') ? O_EXCL : 0);
-        return our_open64(path, flags, 0666);
-}
-
-static FILE *fopen_map(const char *path, const char *mode)
-{
-        int fd = open_by_mode(path, mode);
-        FILE *stream = fd < 0 ? NULL : our_fdopen(fd, mode);
-
-        if (fd >= 0 && !stream)
-                close(fd);
-        return stream;
-}
-
 static FILE *fopen_as(struct original *which, const char *path, const char *mode)
 {
         fopen_function *libc_function = original(which);
@@ -272,7 +254,7 @@ static FILE *fopen_as(struct original *which, const char *path, const char *mode
         if (log)
                 return log;
         if ((mode[0] == 'w' || mode[0] == 'a') && perf_map_is_own(path))
-                return fopen_map(path, mode);
+                return map_stream_open(path, mode);
 
         int fd = mode[0] == 'w' ? divert(path) : NOT_DIVERTED;
 
@@ -291,31 +273,11 @@ FILE *our_fopen64(const char *path, const char *mode)
         return fopen_as(&libc_fopen64, path, mode);
 }
 
-/* A forked child may do this to its parent's map, and glibc would crash on a stream of ours. */
 static FILE *freopen_as(struct original *which, const char *path, const char *mode, FILE *stream)
 {
-        int fd = perf_map_descriptor(stream);
-
-        if (fd < 0)
-                return ((freopen_function *)original(which))(path, mode, stream);
-
-        char same[32];
-        bool is_map = path ? perf_map_is_own(path) : perf_map_owns(fd);
-
-        snprintf(same, sizeof(same), "/proc/self/fd/%d", fd);
-        fflush(stream);
-        clearerr(stream);
-
-        int opened = open_by_mode(path ?: same, mode);
-        if (opened < 0)
-                return NULL;
-        if (opened != fd) {
-                dup3(opened, fd, strchr(mode, 'e') ? O_CLOEXEC : 0);
-                close(opened);
-        }
-        if (is_map)
-                perf_map_follow(fd);
-        return stream;
+        if (map_stream_descriptor(stream) >= 0)
+                return map_stream_reopen(path, mode, stream);
+        return ((freopen_function *)original(which))(path, mode, stream);
 }
 
 FILE *our_freopen(const char *path, const char *mode, FILE *stream)
@@ -331,7 +293,7 @@ FILE *our_freopen64(const char *path, const char *mode, FILE *stream)
 FILE *our_fdopen(int fd, const char *mode)
 {
         FILE *stream = spool_owns(fd)      ? divert_open_stream(fd)
-                       : perf_map_owns(fd) ? perf_map_open_stream(fd, mode)
+                       : perf_map_owns(fd) ? map_stream_fdopen(fd, mode)
                                            : NULL;
 
         return stream ?: ((fdopen_function *)original(&libc_fdopen))(fd, mode);
@@ -341,7 +303,7 @@ int our_setvbuf(FILE *stream, char *buffer, int mode, size_t size)
 {
         if (divert_forbids_buffer(stream) && mode != _IONBF)
                 return 0;
-        if (perf_map_descriptor(stream) >= 0 && mode == _IOFBF)
+        if (map_stream_descriptor(stream) >= 0 && mode == _IOFBF)
                 return 0;
         return ((setvbuf_function *)original(&libc_setvbuf))(stream, buffer, mode, size);
 }
@@ -352,7 +314,7 @@ static int fileno_as(struct original *which, FILE *stream)
         int fd = records_descriptor(stream);
 
         if (fd < 0)
-                fd = perf_map_descriptor(stream);
+                fd = map_stream_descriptor(stream);
         return fd >= 0 ? fd : ((fileno_function *)original(which))(stream);
 }
 

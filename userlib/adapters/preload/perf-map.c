@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "perf-map.h"
 
-#include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -26,12 +26,6 @@ static struct writer {
         ino_t inode;
         struct map_lines lines;
 } writers[WRITERS_MAX];
-
-/* A stream keeps its descriptor until it is closed, wherever that may come to lead. */
-static struct stream {
-        _Atomic int fd; /* likewise */
-        FILE *_Atomic file;
-} streams[WRITERS_MAX];
 
 static struct map_lines phantom_lines;
 static _Atomic bool claimed, has_writers, is_ours;
@@ -203,75 +197,4 @@ ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts)
         else if (written < 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
                 take_parts(fd, parts, n_parts, SSIZE_MAX);
         return written;
-}
-
-static int descriptor_of(void *cookie)
-{
-        return ((struct stream *)cookie)->fd - 1;
-}
-
-static ssize_t on_read(void *cookie, char *data, size_t size)
-{
-        return read(descriptor_of(cookie), data, size);
-}
-
-/* stdio takes a short count for an error. */
-static ssize_t on_write(void *cookie, const char *data, size_t size)
-{
-        size_t done = 0;
-
-        for (ssize_t n;
-             done < size && (n = write(descriptor_of(cookie), data + done, size - done)) > 0;)
-                done += (size_t)n;
-        return (ssize_t)done;
-}
-
-static int on_seek(void *cookie, int64_t *offset, int whence)
-{
-        *offset = lseek(descriptor_of(cookie), *offset, whence);
-        return *offset < 0 ? -1 : 0;
-}
-
-static int on_close(void *cookie)
-{
-        struct stream *stream = cookie;
-        int fd = descriptor_of(stream);
-
-        stream->file = NULL;
-        stream->fd = 0;
-        return close(fd);
-}
-
-/* The C library's own streams write without a call that we could see. */
-FILE *perf_map_open_stream(int fd, const char *mode)
-{
-        cookie_io_functions_t functions = { on_read, on_write, on_seek, on_close };
-
-        for (struct stream *it = streams; it < streams + WRITERS_MAX; it++) {
-                if (!atomic_compare_exchange_strong(&it->fd, &(int){ 0 }, fd + 1))
-                        continue;
-
-                FILE *file = fopencookie(it, mode, functions);
-                if (!file) {
-                        it->fd = 0;
-                        return NULL;
-                }
-                setvbuf(file, NULL, _IOLBF, 0);
-                /* As fdopen() does. */
-                if (mode[0] == 'a')
-                        fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_APPEND);
-                it->file = file;
-                return file;
-        }
-        return NULL;
-}
-
-int perf_map_descriptor(const FILE *file)
-{
-        if (!load_relaxed(&has_writers) || !file)
-                return -1;
-        for (struct stream *it = streams; it < streams + WRITERS_MAX; it++)
-                if (it->file == file)
-                        return descriptor_of(it);
-        return -1;
 }

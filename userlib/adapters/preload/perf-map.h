@@ -6,7 +6,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdio.h>
 #include <sys/uio.h>
 
 bool perf_map_is_own(const char *path);
@@ -27,9 +26,5 @@ int perf_map_open_phantom(const char *glue);
 /* Cheap for any other descriptor. */
 bool perf_map_owns(int fd);
 
-/* These two are for a descriptor that it owns. The stream passes each line on at once. */
+/* For a descriptor that it owns. */
 ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts);
-FILE *perf_map_open_stream(int fd, const char *mode);
-
-/* -1 unless it is such a stream. */
-int perf_map_descriptor(const FILE *file);
