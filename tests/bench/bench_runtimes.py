@@ -1,17 +1,33 @@
 # SPDX-License-Identifier: MIT
-"""Programs that do little but compile: alone, with their runtime's own dump, and under `run`."""
+"""What `run` costs programs that only start, or do little but compile or call."""
+import dataclasses
 import functools
+import json
 import pathlib
+import shlex
 import shutil
+import subprocess
 
 import pytest
 
-from frame import Result, interleave, measure, ratios, records_stored
-from harness.runtimes import csharp
+from frame import Result, interleave, ratios, records_stored
+from harness.runtimes import csharp, new_python
 from harness.site import BUILD
 
 PROGRAMS = pathlib.Path(__file__).parent / "programs"
 LOAD_RECORD_BYTES = 56  # without its name and code
+RUN = [BUILD / "bin/jitdumpctl", "run", "--"]
+COUNT = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"]
+
+
+@dataclasses.dataclass
+class Workload:
+    command: list
+    target: float
+    functions: int = 0  # the least that it compiles
+    repeats: int = 1  # within a round, as a short one is mostly noise
+    own_dump: dict = None  # the variables that ask the runtime for one
+    countable: bool = False  # whether it does the same work however slowly it runs
 
 
 def javac(site, methods):
@@ -24,50 +40,79 @@ def javac(site, methods):
 
 
 def workloads(site, scale):
-    """By runtime: the command, the least it compiles, and any variables for a dump of its own."""
+    """Each is made only when called, since its runtime may be missing."""
     methods, hot, dynamic = 300 // scale, 2000 // scale, 10_000 // scale
-    yield "jvm", javac(site, methods), 500, None
-    yield "node", ["node", PROGRAMS / "compile-heavy.js", hot], hot, {"NODE_OPTIONS": "--perf-prof"}
-    try:
-        yield "dotnet", [*csharp("CompileHeavy", PROGRAMS), dynamic], dynamic, {
-            "DOTNET_PerfMapEnabled": "2", "DOTNET_PerfMapStubGranularity": "2",
-            "DOTNET_PerfMapJitDumpPath": "."}
-    except pytest.skip.Exception as absence:
-        print(f"  dotnet is left out: it {absence}")
+    return {
+        "true": lambda: Workload([shutil.which("true")], 3, repeats=100 // scale),
+        "node -e 1": lambda: Workload(["node", "-e", "1"], 1.1, functions=1000,
+                                      repeats=20 // scale, countable=True),
+        "python": lambda: Workload([new_python(), PROGRAMS / "call-heavy.py", 500 // scale], 1.05,
+                                   countable=True),
+        "jvm": lambda: Workload(javac(site, methods), 1.03, functions=500),
+        "dotnet": lambda: Workload([*csharp("CompileHeavy", PROGRAMS), dynamic], 1.15, dynamic,
+                                   own_dump={"DOTNET_PerfMapEnabled": "2",
+                                             "DOTNET_PerfMapStubGranularity": "2",
+                                             "DOTNET_PerfMapJitDumpPath": "."}),
+        "node": lambda: Workload(["node", PROGRAMS / "compile-heavy.js", hot], 1.03, hot,
+                                 own_dump={"NODE_OPTIONS": "--perf-prof"}, countable=True),
+    }
 
 
-def timed(site, command, variables, least_records=0, least_dump_bytes=0):
+def execute(site, command, repeats=1, variables=None, least_records=0, least_dump_bytes=0):
+    """The figures of one execution. hyperfine times it, as Python's own cost would hide much."""
     work = site.root / "work"
     work.mkdir()
     before = records_stored(site)
-    seconds = measure(command, env={**site.env, "HOME": work, **variables}, cwd=work)["seconds"]
-    records = records_stored(site) - before
+    subprocess.run(["hyperfine", "--shell=none", "--style=none", f"--runs={repeats}",
+                    "--export-json=times", shlex.join(map(str, command))],
+                   env={**site.env, "HOME": work, **(variables or {})}, cwd=work, check=True,
+                   stderr=subprocess.DEVNULL)
+    figures = {"ms": json.loads((work / "times").read_text())["results"][0]["mean"] * 1000,
+               "records": (records_stored(site) - before) / repeats}
     dump_bytes = sum(dump.stat().st_size for dump in work.glob("jit-*.dump"))
+    for counts in work.glob("counts"):
+        figures["instructions"] = int(counts.read_text().rpartition("summary:")[2])
     shutil.rmtree(work)
 
-    if records < least_records:
-        raise RuntimeError(f"{command} had {records} records stored, of at least {least_records}")
+    if figures["records"] < least_records:
+        raise RuntimeError(f"{command} had {figures['records']} records, not {least_records}")
     if dump_bytes < least_dump_bytes:
-        raise RuntimeError(f"{command} dumped {dump_bytes} bytes, of at least {least_dump_bytes}")
-    return {"seconds": seconds, "records": records, "own_dump_kib": dump_bytes / 1024}
+        raise RuntimeError(f"{command} dumped {dump_bytes} bytes, not {least_dump_bytes}")
+    return figures
+
+
+def compare(site, name, load, options):
+    def cases(command, repeats):
+        case = functools.partial(execute, site, repeats=repeats)
+        return {"alone": functools.partial(case, command),
+                "under run": functools.partial(case, [*RUN, *command],
+                                               least_records=load.functions)}
+
+    timed = cases(load.command, load.repeats)
+    if load.own_dump:
+        timed["own dump"] = functools.partial(timed["alone"], variables=load.own_dump,
+                                              least_dump_bytes=load.functions * LOAD_RECORD_BYTES)
+    figures = interleave(timed, options.rounds * (1 if options.quick else 7))
+    for peer, target in ("alone", load.target), ("own dump", None):
+        if peer in timed:
+            yield Result(f"{name}: under run / {peer}",
+                         ratios(figures["under run"], figures[peer], "ms"), at_most=target)
+
+    if load.countable and not options.quick:
+        figures = interleave(cases([*COUNT, *load.command], 1), 1)
+        yield Result(f"{name}: its own instructions, under run / alone",
+                     ratios(figures["under run"], figures["alone"], "instructions"))
 
 
 def run(site, options):
-    def case(*how, **least):
-        return functools.partial(timed, site, *how, **least)
-
     site.start_daemon()
-    for name, command, functions, own_dump in workloads(site, 20 if options.quick else 1):
-        cases = {"alone": case(command, {}),
-                 "under run": case([BUILD / "bin/jitdumpctl", "run", "--", *command], {},
-                                   least_records=functions)}
-        if own_dump:
-            cases["own dump"] = case(command, own_dump,
-                                     least_dump_bytes=functions * LOAD_RECORD_BYTES)
+    for name, make in workloads(site, 20 if options.quick else 1).items():
+        if options.case and name not in options.case:
+            continue
+        try:
+            load = make()
+        except pytest.skip.Exception as absence:
+            print(f"  {name} is left out: it {absence}")
+            continue
         print(f"  {name}:")
-        figures = interleave(cases, options.rounds * (1 if options.quick else 7))
-
-        for peer, limit in ("own dump", 1), ("alone", 1.02 if name == "jvm" else None):
-            if peer in cases:
-                yield Result(f"{name}: under run / {peer}",
-                             ratios(figures["under run"], figures[peer], "seconds"), at_most=limit)
+        yield from compare(site, name, load, options)

@@ -15,6 +15,7 @@ def main():
     known = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=known, help="run just this benchmark")
+    parser.add_argument("--case", action="append", help="of `runtimes`, run just this program")
     parser.add_argument("--rounds", type=int, default=3,
                         help="how often to run each case; the noisier ones take a multiple")
     parser.add_argument("--quick", action="store_true",
