@@ -14,11 +14,11 @@ $(BUILD)/obj/store.a: $(call objects,daemon/store daemon/model)
 $(BUILD)/obj/server.a: $(filter-out %/main.o,$(call objects,daemon/server daemon/server/*))
 $(BUILD)/obj/ctl.a: $(filter-out %/main.o,$(call objects,daemon/ctl/* daemon/disasm daemon/elf daemon/inject daemon/native daemon/perfdata daemon/symbolize daemon/unwind))
 
-PROTOC_C ?= protoc-c
+PROTOC ?= protoc
 $(BUILD)/obj/ctl.a: $(BUILD)/obj/pprof.pb-c.o
 $(BUILD)/include/%.pb-c.c $(BUILD)/include/%.pb-c.h: daemon/ctl/report/%.proto
 	@mkdir -p $(@D)
-	$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
+	$(PROTOC) --proto_path=$(<D) --c_out=$(@D) $<
 $(BUILD)/obj/pprof.pb-c.o: $(BUILD)/include/pprof.pb-c.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<

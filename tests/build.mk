@@ -9,14 +9,14 @@ $(call objects,daemon/server daemon/server/* daemon/ctl daemon/ctl/*) $(BUILD)/o
 	$(BUILD)/include/pprof.pb-c.c $(BUILD)/include/pprof.pb-c.h: | requirements
 requirements:
 	@missing=; \
-	for tool in $(PKG_CONFIG) $(CLANG) $(BPFTOOL) $(PROTOC_C); do \
+	for tool in $(PKG_CONFIG) $(CLANG) $(BPFTOOL) $(PROTOC) protoc-gen-c; do \
 		command -v $$tool >/dev/null || missing="$$missing $$tool"; \
 	done; \
 	for library in $(sort $(SERVER_PACKAGES) $(CTL_PACKAGES)); do \
 		$(PKG_CONFIG) --exists $$library 2>/dev/null || missing="$$missing $$library"; \
 	done; \
 	[ -z "$$missing" ] || { \
-		echo "Cannot build the programs without:$$missing. On Debian 12, run:"; \
+		echo "Cannot build the programs without:$$missing. On Debian, run:"; \
 		echo "    apt-get install $$(tests/packages.sh list build)"; \
 		exit 1; \
 	} >&2
@@ -88,6 +88,11 @@ $(TOOLS): tests/packages.txt
 test-runtimes: all test-programs $(TOOLS)
 	@JITDUMP_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/integration \
 		$(PYTHON) -B tests/matrix/run.py $(MATRIX_FLAGS)
+
+.PHONY: test-debian-12 test-debian-13
+test-debian-12 test-debian-13: test-debian-%:
+	@tests/packages.sh add git mmdebstrap
+	tests/matrix/fresh.sh $* $(STEPS)
 
 SANITIZED_BUILD := BUILD=$(BUILD)/sanitize SANITIZE=address,undefined
 

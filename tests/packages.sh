@@ -8,21 +8,23 @@
 # `install` adds what this machine lacks of those groups of packages.txt. Where it may not, it says
 # what to install and still succeeds: the job may well run without, and says so itself if it cannot.
 # `sources` prints this machine's Debian sources, from which to make a root.
-set -eu
+set -euf
 
 list() {
         awk -v groups=" $* " 'NF && index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
                 "$(dirname "$0")/packages.txt" | sort -u | xargs
 }
 
-is_debian_12() {
-        grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+# Each installed package, and the virtual ones that it provides.
+installed() {
+        dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' |
+                sed -n 's/([^)]*)//g; s/^installed //p' | tr -s ', ' '\n'
 }
 
 lacking() {
+        present=$(installed)
         for package; do
-                dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
-                        grep -qx installed || echo "$package"
+                echo "$present" | grep -Fqx "$package" || echo "$package"
         done | xargs
 }
 
@@ -56,11 +58,11 @@ add() {
 }
 
 install_groups() {
-        if is_debian_12; then
+        if grep -qsx ID=debian /etc/os-release; then
                 # shellcheck disable=SC2046 # a word for each package
                 add $(list "$@")
         else
-                echo "This is not Debian 12, so nothing is installed. You need the equivalents of:"
+                echo "This is not Debian, so nothing is installed. You need the equivalents of:"
                 echo "    $(list "$@")"
         fi
 }
@@ -73,6 +75,7 @@ unpack() {
         cd "$directory"
         # shellcheck disable=SC2086 # a word for each package
         apt-get -qq -o APT::Sandbox::User="$(id -un)" download $packages
+        set +f
         for package in *.deb; do
                 dpkg-deb --extract "$package" .
                 rm "$package"

@@ -9,7 +9,7 @@ source=$(dirname "$(realpath "$0")")
 export PATH="$build/bin:$PATH"
 
 if [ ! -e "$build/lib/jitdump/libjitdump-jvm.so" ] || ! command -v javac >/dev/null; then
-        echo "The demo needs a JDK. On Debian 12: apt-get install openjdk-17-jdk-headless" >&2
+        echo "The demo needs a JDK. On Debian: apt-get install default-jdk-headless" >&2
         exit 1
 fi
 

@@ -6,24 +6,12 @@
 # the project, and gets those packages too. It shares /tmp and the source tree. Needs root.
 set -euo pipefail
 
-declare -A codenames=([12]=bookworm [13]=trixie)
-codename=${codenames[$1]}
+release=$1
 read -ra packages <<<"$2"
 shift 2
 
 source=$(realpath "$(dirname "$0")/../..")
-root=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd/debian-$codename
-
-create() {
-        rm -rf --one-file-system "$root.partial"
-        "$source/tests/packages.sh" sources |
-                awk -v codename="$codename" '$3 !~ /-/ { $3 = codename; print }' |
-                unshare --mount mmdebstrap --quiet --variant=apt \
-                        --aptopt="$(apt-config dump Acquire)" "$codename" "$root.partial" -
-        # No package is to start its service.
-        printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$root.partial/usr/sbin/policy-rc.d"
-        mv "$root.partial" "$root"
-}
+root=$("$source/tests/matrix/root.sh" "$release" debian)
 
 # Packages' scripts get namespaces of their own, so that they see and signal nothing outside.
 add_packages() {
@@ -35,10 +23,8 @@ add_packages() {
                 env PATH=/usr/sbin:/usr/bin LC_ALL=C.UTF-8 /usr/local/libexec/packages.sh add "$@"
 }
 
-mkdir -p "$(dirname "$root")"
 {
         flock 9
-        [ -d "$root" ] || create
         # shellcheck disable=SC2046 # a word for each package
         add_packages $("$source/tests/packages.sh" list build root) "${packages[@]}"
 } 9>"$root.lock" >&2

@@ -101,7 +101,7 @@ static void test_unwanted_lines_are_not_kept(void **state)
         int r = history_read_without_lines(history, history->timeline.versions, &function);
         history->cache = cache;
         assert_int_equal(r, 0);
-        assert_string_equal(function.name.data, NAME);
+        assert_string_equal((const char *)function.name.data, NAME);
         assert_int_equal(function.lines.size, 0);
 }
 

@@ -186,7 +186,8 @@ int main(int argc, char **argv) {
 
 
 def test_a_server_that_loads_php_twice(site, daemon):
-    library = ctypes.util.find_library("php8.2") or pytest.skip("needs libphp8.2-embed")
+    version = output_of("php", "-r", "echo PHP_MAJOR_VERSION, '.', PHP_MINOR_VERSION;")
+    library = ctypes.util.find_library(f"php{version}") or pytest.skip("needs libphp-embed")
     (site.root / "server.c").write_text(WEB_SERVER)
     output_of("cc", "-o", site.root / "server", site.root / "server.c")
     (site.root / "jit.ini").write_text("".join(f"{it[2:]}\n" for it in php(mode="function")[1:]))
