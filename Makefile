@@ -7,6 +7,7 @@ PREFIX ?= /usr/local
 override PREFIX := $(abspath $(patsubst ~/%,$(HOME)/%,$(PREFIX)))
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
+LIBEXECDIR ?= $(PREFIX)/libexec
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
@@ -17,8 +18,8 @@ SYSCONFDIR ?= $(if $(SYSTEM_PREFIX),,$(PREFIX))/etc
 BUILD ?= build
 
 # make would take such a path for two, and install or remove the wrong files.
-$(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR DOCDIR UNITDIR SYSUSERSDIR \
-	SYSCONFDIR,$(if $(word 2,$($(name))),$(error $(name) must not contain a space)))
+$(foreach name,DESTDIR PREFIX BINDIR LIBDIR LIBEXECDIR INCLUDEDIR DATADIR MANDIR DOCDIR UNITDIR \
+	SYSUSERSDIR SYSCONFDIR,$(if $(word 2,$($(name))),$(error $(name) must not contain a space)))
 
 CFLAGS ?= -O2 -g
 CLANG ?= clang

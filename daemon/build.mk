@@ -38,30 +38,41 @@ $(BUILD)/obj/daemon/server/%.o: INCLUDES += -Iuserlib -Ibpf -isystem $(BUILD)/in
 PAGE_DIR := daemon/ctl/report/page
 $(BUILD)/obj/daemon/ctl/report/html.o: $(wildcard $(addprefix $(PAGE_DIR)/*.,css html js))
 
-# jitdumpctl finds the adapters relative to itself. The file changes only when the path does.
-BINDIR_TO_LIBDIR := $(shell realpath -ms --relative-to=$(BINDIR) $(LIBDIR))
-PROJECT_CPPFLAGS += -DBINDIR_TO_LIBDIR='"$(BINDIR_TO_LIBDIR)"'
-$(BUILD)/obj/daemon/base/paths.o: $(BUILD)/obj/bindir-to-libdir
-ifneq ($(file <$(BUILD)/obj/bindir-to-libdir),$(BINDIR_TO_LIBDIR))
-.PHONY: $(BUILD)/obj/bindir-to-libdir
+# jitdumpctl finds its parts relative to itself. The file changes only when the paths do.
+from_bindir = $(shell realpath -ms --relative-to=$(BINDIR) $(1))
+BINDIR_TO_LIBDIR := $(call from_bindir,$(LIBDIR))
+BINDIR_TO_LIBEXECDIR := $(call from_bindir,$(LIBEXECDIR))
+PROJECT_CPPFLAGS += -DBINDIR_TO_LIBDIR='"$(BINDIR_TO_LIBDIR)"' \
+	-DBINDIR_TO_LIBEXECDIR='"$(BINDIR_TO_LIBEXECDIR)"'
+$(BUILD)/obj/daemon/base/paths.o: $(BUILD)/obj/from-bindir
+ifneq ($(file <$(BUILD)/obj/from-bindir),$(BINDIR_TO_LIBDIR) $(BINDIR_TO_LIBEXECDIR))
+.PHONY: $(BUILD)/obj/from-bindir
 endif
-$(BUILD)/obj/bindir-to-libdir:
+$(BUILD)/obj/from-bindir:
 	@mkdir -p $(@D)
-	@echo $(BINDIR_TO_LIBDIR) >$@
+	@echo $(BINDIR_TO_LIBDIR) $(BINDIR_TO_LIBEXECDIR) >$@
 
 $(BUILD)/bin/jitdumpd: $(BUILD)/obj/daemon/server/main.o $(BUILD)/obj/server.a $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(SERVER_LIBS)
 
-$(BUILD)/bin/jitdumpctl: $(BUILD)/obj/daemon/ctl/main.o $(BUILD)/obj/ctl.a $(COMMON_ARCHIVES)
+WHOLE_CTL := $(BUILD)/libexec/jitdump/jitdumpctl
+$(WHOLE_CTL): $(BUILD)/obj/daemon/ctl/main.o $(BUILD)/obj/ctl.a $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(CTL_LIBS)
 
+# Each library here delays every `jitdumpctl run`; see front.c.
+$(BUILD)/bin/jitdumpctl: $(BUILD)/obj/daemon/ctl/front.o $(BUILD)/obj/ctl.a $(COMMON_ARCHIVES) \
+		| $(WHOLE_CTL)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(shell $(PKG_CONFIG) --libs json-c)
+
 PROGRAMS := $(BUILD)/bin/jitdumpd $(BUILD)/bin/jitdumpctl
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(WHOLE_CTL)
 
 .PHONY: install-programs
-INSTALLED += $(addprefix $(BINDIR)/,$(notdir $(PROGRAMS)))
+INSTALLED += $(addprefix $(BINDIR)/,$(notdir $(PROGRAMS))) $(LIBEXECDIR)/jitdump/jitdumpctl
 install: install-programs
-install-programs: $(PROGRAMS)
-	install -Dm755 -t $(DESTDIR)$(BINDIR) $^
+install-programs: $(PROGRAMS) $(WHOLE_CTL)
+	install -Dm755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
+	install -Dm755 -t $(DESTDIR)$(LIBEXECDIR)/jitdump $(WHOLE_CTL)

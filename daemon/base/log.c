@@ -1,12 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/log.h"
 
-/* It would be this file's, for every message. */
-#define SD_JOURNAL_SUPPRESS_LOCATION
-
 #include <string.h>
-#include <sys/stat.h>
-#include <systemd/sd-journal.h>
 
 #include "base/cleanup.h"
 #include "base/now.h"
@@ -16,36 +11,16 @@
 #define LIMIT_BURST 20
 
 static int log_level = LOG_INFO;
-static bool to_journal;
+static log_sink *sink;
 
 void log_set_level(int priority)
 {
         log_level = priority;
 }
 
-void log_prefer_journal(void)
+void log_divert(log_sink *to)
 {
-        const char *stream = getenv("JOURNAL_STREAM");
-        struct stat status;
-        char own[48];
-
-        if (!stream || fstat(STDERR_FILENO, &status) < 0)
-                return;
-        snprintf(own, sizeof(own), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-        to_journal = strcmp(stream, own) == 0;
-}
-
-static int send_to_journal(const struct log_subject *subject, int priority, const char *text)
-{
-        const char *program = program_invocation_short_name;
-
-        if (!subject)
-                return sd_journal_send("MESSAGE=%s", text, "PRIORITY=%d", priority,
-                                       "SYSLOG_IDENTIFIER=%s", program, NULL);
-        return sd_journal_send("MESSAGE=%s", text, "PRIORITY=%d", priority, "SYSLOG_IDENTIFIER=%s",
-                               program, "JITDUMP_PID=%d", subject->pid, "JITDUMP_UID=%u",
-                               subject->uid, subject->capture ? "JITDUMP_CAPTURE=%s" : NULL,
-                               subject->capture, NULL);
+        sink = to;
 }
 
 void log_about(const struct log_subject *subject, int priority, const char *format, ...)
@@ -62,7 +37,7 @@ void log_about(const struct log_subject *subject, int priority, const char *form
 
         CLEANUP(freep) char *text = text_escape(line);
 
-        if (text && to_journal && send_to_journal(subject, priority, text) >= 0)
+        if (text && sink && sink(subject, priority, text) >= 0)
                 return;
         fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
                 priority == LOG_WARNING ? "warning: " : "", text ? text : "out of memory");

@@ -12,15 +12,16 @@
 /* Leaves out the messages that are less urgent than this. */
 void log_set_level(int priority);
 
-/* If standard error is the journal, speaks its own protocol instead, which has fields. */
-void log_prefer_journal(void);
-
 /* The process that a message is about. */
 struct log_subject {
         pid_t pid;
         uid_t uid;
         const char *capture; /* or NULL */
 };
+
+/* Takes the messages in place of standard error, which still gets those for which it fails. */
+typedef int log_sink(const struct log_subject *subject, int priority, const char *text);
+void log_divert(log_sink *to);
 
 void log_about(const struct log_subject *subject, int priority, const char *format, ...)
         PRINTF(3, 4);

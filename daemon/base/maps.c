@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/bytes.h"
+#include "base/macro.h"
+
 /* START-END rwxp OFFSET DEVICE INODE, and then any name. */
 struct maps_line maps_parse_line(char *line)
 {
@@ -26,4 +29,16 @@ struct maps_line maps_parse_line(char *line)
         line += strspn(line, " ");
         parsed.name = *line ? line : "//anon";
         return parsed;
+}
+
+uint64_t maps_backing(const char *path)
+{
+        static const char *const jit_prefixes[] = { "//anon",  "[anon",     "/anon_hugepage",
+                                                    "/memfd:", "/dev/zero", "/SYSV",
+                                                    "[heap]",  "[stack" };
+
+        for (size_t i = 0; i < N_ELEMENTS(jit_prefixes); i++)
+                if (strncmp(path, jit_prefixes[i], strlen(jit_prefixes[i])) == 0)
+                        return 0;
+        return bytes_hash((struct bytes){ (const uint8_t *)path, strlen(path) }) | 1;
 }

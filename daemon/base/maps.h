@@ -14,3 +14,6 @@ struct maps_line {
 
 /* The line is the kernel's. It loses its newline, and the name points into it. */
 struct maps_line maps_parse_line(char *line);
+
+/* A hash of the file's name, or 0 for memory that can hold JIT code. */
+uint64_t maps_backing(const char *path);

@@ -3,6 +3,7 @@
 
 #include <libgen.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -12,11 +13,25 @@ bool paths_is_private(const char *socket)
         return socket && strncmp(socket, PATHS_PRIVATE_PREFIX, strlen(PATHS_PRIVATE_PREFIX)) == 0;
 }
 
+static const char *self;
+
+const char *paths_self(void)
+{
+        if (!self)
+                self = realpath("/proc/self/exe", NULL)
+                               ?: realpath((char *)getauxval(AT_EXECFN), NULL);
+        return self;
+}
+
+void paths_stand_in_for(const char *program)
+{
+        self = program;
+}
+
 static char *beside_executable(const char *directory, const char *name)
 {
-        CLEANUP(freep) char *executable = realpath("/proc/self/exe", NULL);
-
-        return executable ? text_format("%s/%s%s", dirname(executable), directory, name) : NULL;
+        return paths_self() ? text_format("%s/%s%s", dirname(strdupa(self)), directory, name)
+                            : NULL;
 }
 
 char *paths_program(const char *name)
@@ -24,16 +39,26 @@ char *paths_program(const char *name)
         return beside_executable("", name);
 }
 
-char *paths_adapter(const char *name)
+/* The build tree has its own place for it, whatever directories `make` was given. */
+static char *find_part(const char *when_installed, const char *when_built, const char *name)
 {
-        /* The second is the build tree's, whatever LIBDIR is. */
-        CLEANUP(freep) char *installed = beside_executable(BINDIR_TO_LIBDIR "/jitdump/", name);
-        CLEANUP(freep) char *built = beside_executable("../lib/jitdump/", name);
+        CLEANUP(freep) char *installed = beside_executable(when_installed, name);
+        CLEANUP(freep) char *built = beside_executable(when_built, name);
 
         char *path = installed ? realpath(installed, NULL) : NULL;
         if (!path && built)
                 path = realpath(built, NULL);
         return path ? path : STEAL(installed);
+}
+
+char *paths_adapter(const char *name)
+{
+        return find_part(BINDIR_TO_LIBDIR "/jitdump/", "../lib/jitdump/", name);
+}
+
+char *paths_internal_program(const char *name)
+{
+        return find_part(BINDIR_TO_LIBEXECDIR "/jitdump/", "../libexec/jitdump/", name);
 }
 
 char *paths_user_state_dir(void)

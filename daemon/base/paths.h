@@ -42,13 +42,18 @@ static inline const char *paths_chosen_state_dir(void)
 /* Whether a socket, which may be NULL, is that of a private daemon. */
 bool paths_is_private(const char *socket);
 
+/* The program beside which the others are looked for: this one, unless it stands in. Or NULL. */
+const char *paths_self(void);
+void paths_stand_in_for(const char *program);
+
 /* The rest return a new string, or NULL. */
 
 /* A program installed beside this one. */
 char *paths_program(const char *name);
 
-/* A file in the library directory's jitdump/. It may not exist. */
+/* A file in lib/jitdump, and one in libexec/jitdump. They may not exist. */
 char *paths_adapter(const char *name);
+char *paths_internal_program(const char *name);
 
 /* $XDG_STATE_HOME/jitdump. NULL for a user without a home. */
 char *paths_user_state_dir(void);

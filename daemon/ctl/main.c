@@ -65,10 +65,7 @@ int main(int argc, char **argv)
         /* All that is printed is UTF-8, and tables need its widths. */
         setlocale(LC_CTYPE, "C.UTF-8");
 
-        int status = dispatch(argc - 1, argv + 1);
-        if (fflush(stdout) != 0 || ferror(stdout)) {
-                log_error("cannot write the output: %m");
-                return EXIT_FAILURE;
-        }
-        return status;
+        /* See front.c. */
+        paths_stand_in_for(argv[0]);
+        return verb_finish(dispatch(argc - 1, argv + 1));
 }

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/maps.h"
 #include "base/text.h"
 #include "elf/span.h"
 #include "store/perfmap.h"
@@ -256,7 +257,7 @@ static void on_mapping(struct hits *hits, const struct process *process, const s
                 .start = event->mapping.address,
                 .end = sum_u64(event->mapping.address, event->mapping.size),
                 .offset = event->mapping.offset,
-                .backing = mapping_backing(path),
+                .backing = maps_backing(path),
                 .executable = event->mapping.executable,
         };
 

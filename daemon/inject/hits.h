@@ -16,7 +16,7 @@ struct recorded_mapping {
         uint64_t number; /* of its event */
         uint64_t time;
         uint64_t start, end, offset;
-        uint64_t backing; /* see mapping_backing() */
+        uint64_t backing; /* see maps_backing() */
         uint64_t span;    /* of its file, if it is executable; see elf_span() */
         bool executable;
 };

@@ -7,6 +7,7 @@
 #include "base/macro.h"
 #include "server/clock/probe.h"
 #include "server/config/config.h"
+#include "server/journald.h"
 #include "server/server.h"
 
 /* More than the buffers of a turn, which are better reused. */
@@ -38,7 +39,7 @@ int main(int argc, char **argv)
         CLEANUP(server_freep) struct server *server = NULL;
         struct settings flags;
 
-        log_prefer_journal();
+        journald_take_log();
         int r = settings_parse(&flags, argc, argv);
         if (r <= 0)
                 return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/capture-types.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <systemd/sd-id128.h>
 
+#include "base/io.h"
 #include "base/macro.h"
 #include "base/proc.h"
 
@@ -78,12 +81,19 @@ void losses_add(struct losses *sum, const struct losses *more)
         sum->unknown |= more->unknown;
 }
 
+/* Not by sd_id128_get_boot(): `jitdumpctl run` would have to load libsystemd for it. */
 bool identity_is_of_this_boot(const struct identity *identity)
 {
+        static _Thread_local char this_boot[SD_ID128_UUID_STRING_MAX];
+        char text[sizeof(this_boot)];
         sd_id128_t boot;
 
-        return sd_id128_get_boot(&boot) >= 0 &&
-               memcmp(boot.bytes, identity->boot_id, sizeof(boot.bytes)) == 0;
+        if (!this_boot[0] && io_read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", this_boot,
+                                          sizeof(this_boot)) < 0)
+                return false;
+        memcpy(boot.bytes, identity->boot_id, sizeof(boot.bytes));
+        snprintf(text, sizeof(text), SD_ID128_UUID_FORMAT_STR, SD_ID128_FORMAT_VAL(boot));
+        return strcmp(text, this_boot) == 0;
 }
 
 bool identity_is_alive(const struct identity *identity)

@@ -2,6 +2,7 @@
 #include "symbolize/process.h"
 
 #include "base/alloc.h"
+#include "base/maps.h"
 #include "perfdata/buildids.h"
 
 /* Pid reuse can make a circle of parents. */
@@ -167,18 +168,6 @@ void birth_list_files(const struct birth *birth, struct rangemap *files)
                                 xrangemap_cover(files, file->start, file->end);
 }
 
-uint64_t mapping_backing(const char *path)
-{
-        static const char *const jit_prefixes[] = { "//anon",  "[anon",     "/anon_hugepage",
-                                                    "/memfd:", "/dev/zero", "/SYSV",
-                                                    "[heap]",  "[stack" };
-
-        for (size_t i = 0; i < N_ELEMENTS(jit_prefixes); i++)
-                if (strncmp(path, jit_prefixes[i], strlen(jit_prefixes[i])) == 0)
-                        return 0;
-        return bytes_hash((struct bytes){ (const uint8_t *)path, strlen(path) }) | 1;
-}
-
 static bool mapping_is_marker(const char *path)
 {
         const char *name = strrchr(path, '/');
@@ -229,7 +218,7 @@ static void add_mapping(struct process *process, const struct event *event)
         if (strncmp(path, "/memfd:", strlen("/memfd:")) == 0) {
                 xrangemap_cover(&process->memfds, start, end);
                 add_jit_memory(process, event->time, start, end);
-        } else if (mapping_backing(path) == 0) {
+        } else if (maps_backing(path) == 0) {
                 text.anonymous = true;
                 if (start > 0 && (start | end) % HUGE_PAGE == 0)
                         XAPPEND(process->texts, process->n_texts, text);
@@ -256,7 +245,7 @@ static void keep_mapping(struct process *process, const struct event *event)
         };
         struct recorded_build_id recorded;
 
-        if (mapping_backing(event->mapping.path) != 0)
+        if (maps_backing(event->mapping.path) != 0)
                 mapping.path = allocated(strdup(event->mapping.path));
         if (build_id_of_record(event->raw, &recorded))
                 mapping.build_id = recorded.id;

@@ -120,8 +120,5 @@ void birth_list_files(const struct birth *birth, struct rangemap *files);
 /* If that event maps a copy of a file's text over the original, the part of the file; or NULL. */
 const struct text *process_moved_text(const struct process *process, uint64_t number);
 
-/* A hash of the file's name, or 0 for memory that can hold JIT code. */
-uint64_t mapping_backing(const char *path);
-
 /* Its name at the recording's end, or "". */
 const char *process_command(const struct process *process);

@@ -8,6 +8,10 @@
 
 #include "base/cleanup.h"
 
+/* How all JSON is printed. */
+#define JSON_STYLE                                                                                 \
+        (JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE)
+
 DEFINE_CLEANUP(json_object *, json_object_put)
 
 static inline json_object *json_member(const json_object *object, const char *key)

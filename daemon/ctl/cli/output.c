@@ -362,10 +362,7 @@ void output_date(struct output *output, const char *key, const char *label, uint
 static void print_json(struct output *output, bool last, FILE *file)
 {
         size_t size;
-        const char *text = json_object_to_json_string_length(
-                output->root,
-                JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE,
-                &size);
+        const char *text = json_object_to_json_string_length(output->root, JSON_STYLE, &size);
 
         exit_unless_allocated(text != NULL);
         if (output->begun && json_object_array_length(output->root) > 0)

@@ -193,3 +193,11 @@ int verb_main(const struct verb *verb, int argc, char **argv)
         r = verb->run(operands, parser.json);
         return r < 0 ? EXIT_FAILURE : r;
 }
+
+int verb_finish(int status)
+{
+        if (fflush(stdout) == 0 && !ferror(stdout))
+                return status;
+        log_error("cannot write the output: %m");
+        return EXIT_FAILURE;
+}

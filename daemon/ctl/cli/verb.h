@@ -54,6 +54,9 @@ struct verb {
 /* argv[0] is the verb's name. Reorders `argv`, and returns the exit status. */
 int verb_main(const struct verb *verb, int argc, char **argv);
 
+/* Returns that exit status, unless the standard output could not be written. */
+int verb_finish(int status);
+
 /* These log the mistake, point to the running verb's --help, and return EXIT_USAGE. */
 int verb_usage_error(const char *format, ...) PRINTF(1, 2);
 int verb_bad_value(const struct verb_option *option, const char *text, const char *expected);

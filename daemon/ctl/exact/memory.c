@@ -9,7 +9,6 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "store/counter.h"
-#include "symbolize/process.h"
 
 #define SLICE_PAGES 256U
 #define RUN_PAGES 16U /* are read with one call, and stay in the cache to be compared */
@@ -143,7 +142,7 @@ static void find_regions(FILE *maps, struct rangemap *regions)
                 bool guarded = below.end == it.start && below.protection == PROT_NONE;
 
                 below = it;
-                if (!(it.protection & PROT_EXEC) || mapping_backing(it.name) != 0)
+                if (!(it.protection & PROT_EXEC) || maps_backing(it.name) != 0)
                         continue;
                 if (strcmp(it.name, "[stack]") == 0)
                         executable_stack = true;

@@ -10,7 +10,6 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "ctl/cli/control.h"
-#include "ctl/cli/output.h"
 #include "ctl/runtimes/adapters.h"
 #include "ctl/runtimes/runtimes.h"
 
@@ -139,21 +138,36 @@ static int print_lines(const struct setup *setup, const char *names, size_t size
         return fflush(stdout) == 0 ? 0 : log_errno(negative_errno(), "cannot write: %m");
 }
 
+static json_object *new_text(const char *text)
+{
+        CLEANUP(freep) char *safe = allocated(text_escape(text));
+
+        return allocated(json_object_new_string(safe));
+}
+
+static json_object *put(json_object *object, const char *key, json_object *value)
+{
+        exit_unless_allocated(value && json_object_object_add(object, key, value) == 0);
+        return value;
+}
+
+/* Not by cli/output.h: every `run` would have to load its library for tables. */
 static int print_json(const struct setup *setup, const char *names, size_t size)
 {
-        CLEANUP(output_freep) struct output *output = output_new(OUTPUT_OBJECT, true);
+        CLEANUP(json_object_putp) json_object *root = allocated(json_object_new_object());
+        json_object *variables = put(root, "environment", json_object_new_object());
+        json_object *mounts = put(root, "mounts", json_object_new_array());
 
-        output_begin_object(output, "environment");
         for (const char *name = NULL; (name = argz_next(names, size, name));)
                 if (getenv(name))
-                        output_text(output, name, NULL, getenv(name));
-        output_end(output);
-
-        output_begin_list(output, "mounts");
+                        put(variables, name, new_text(getenv(name)));
         for (const char *file = NULL; (file = argz_next(setup->files, setup->files_size, file));)
-                output_text(output, "", NULL, file);
-        output_end(output);
-        return output_print(output);
+                exit_unless_allocated(json_object_array_add(mounts, new_text(file)) == 0);
+
+        const char *text = json_object_to_json_string_ext(root, JSON_STYLE);
+        exit_unless_allocated(text != NULL);
+        puts(text);
+        return 0;
 }
 
 int environment_print(struct setup wanted, bool json)

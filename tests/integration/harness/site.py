@@ -21,6 +21,7 @@ BUILD = pathlib.Path(os.environ.get("JITDUMP_BUILD", pathlib.Path(__file__).pare
 SANITIZED = bool(os.environ.get("JITDUMP_SANITIZE"))
 # For libraries that go into other programs, which cannot take a sanitizer in late.
 PLAIN_BUILD = BUILD.parent if SANITIZED else BUILD
+WHOLE_CTL = "libexec/jitdump/jitdumpctl"
 NOBODY = 65534
 TIMEOUT = 120
 UNKNOWN = PLACEHOLDER
@@ -116,6 +117,9 @@ class Site:
             copy.parent.mkdir(parents=True, exist_ok=True)
             built = BUILD / "bin" / name
             shutil.copy(built if built.exists() else BUILD / "tests" / name, copy)
+            if name == "jitdumpctl":
+                (self.prefix / WHOLE_CTL).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(BUILD / WHOLE_CTL, self.prefix / WHOLE_CTL)
         return copy
 
     def install_adapters(self):
@@ -231,7 +235,8 @@ class UserSite(Site):
 
         self.work.mkdir()
         self.work.chmod(0o777)
-        shutil.copytree(BUILD / "bin", self.prefix / "bin")
+        self.program("jitdumpd")
+        self.program("jitdumpctl")
         self.jit = self.program("example-jit")
         self.agent = self.prefix / "lib/jitdump/libjitdump-jvm.so"
 

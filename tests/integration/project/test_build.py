@@ -70,7 +70,8 @@ def test_install_keeps_to_the_prefix(destdir, prefix):
     assert all(prefix in path.parents for path in files)
     assert files >= {prefix / name for name in (
         "bin/jitdumpd", "bin/jitdumpctl", "include/jitdump.h", "lib/libjitdump.so.1",
-        "lib/libjitdump.so", "lib/libjitdump.a", "lib/pkgconfig/jitdump.pc")}
+        "lib/libjitdump.so", "lib/libjitdump.a", "lib/pkgconfig/jitdump.pc",
+        "libexec/jitdump/jitdumpctl")}
     assert str(destdir) not in (prefix / "lib/pkgconfig/jitdump.pc").read_text()
 
 
