@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "libc/libc.h"
+
 /*
  * Each by the name that its captures have. Its descriptor is daemon/ctl/runtimes/NAME.c, and one
  * that is PRELOADED also has preload/NAME.c. In a process that holds several, the first counts.
@@ -32,7 +34,7 @@
         OTHER(pcre2)
 
 #define PRELOAD_STEM "libjitdump-preload"
-#define JVM_AGENT "libjitdump-jvm.so"
+#define JVM_AGENT "libjitdump-jvm" ADAPTER_SUFFIX
 #define JVM_CALL_STACKS_OPTION "call-stacks"
 #define ITT_COLLECTOR "libjitdump-itt.so"
 #define ITT_VARIABLE "INTEL_JIT_PROFILER64"

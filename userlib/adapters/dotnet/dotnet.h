@@ -5,7 +5,9 @@
 #include <inttypes.h>
 #include <stddef.h>
 
-#define DOTNET_AGENT "libjitdump-dotnet.so"
+#include "adapters/libc/libc.h"
+
+#define DOTNET_AGENT "libjitdump-dotnet" ADAPTER_SUFFIX
 
 /*
  * What it exports about the calling thread's latest compile. The lines are given once, if that was

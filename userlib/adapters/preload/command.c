@@ -15,7 +15,7 @@
 
 static struct loan {
         const char *name;
-        const char *earlier; /* setenv() frees no value */
+        const char *earlier; /* a copy, as musl frees a value that is replaced */
         const char *entry;   /* NAME=VALUE in the environment, while the loan lasts */
         char *copy;          /* of that, which the runtime has made for itself */
 } loans[LOANS_MAX];
@@ -73,6 +73,22 @@ const char *command_variable(const char *name)
         return value && *value ? value : NULL;
 }
 
+/* musl would free an entry of setenv()'s when the loan ends, though another thread may read it. */
+static void lend(const char *name, const char *value)
+{
+        const char *users = getenv(name);
+        char *earlier = users ? strdup(users) : NULL, *entry;
+
+        if ((users && !earlier) || asprintf(&entry, "%s=%s", name, value) < 0) {
+                free(earlier);
+        } else if (putenv(entry) != 0) {
+                free(earlier);
+                free(entry);
+        } else {
+                loans[n_loans++] = (struct loan){ name, earlier, entry, NULL };
+        }
+}
+
 void command_lend_variable(const char *name, const char *format, ...)
 {
         va_list arguments;
@@ -81,14 +97,7 @@ void command_lend_variable(const char *name, const char *format, ...)
         va_start(arguments, format);
         if (n_loans < LOANS_MAX && daemon_may_serve() &&
             vasprintf(&value, format, arguments) >= 0) {
-                const char *earlier = getenv(name);
-
-                if (setenv(name, value, true) == 0)
-                        loans[n_loans++] = (struct loan){
-                                .name = name,
-                                .earlier = earlier,
-                                .entry = getenv(name) - strlen("=") - strlen(name),
-                        };
+                lend(name, value);
                 free(value);
         }
         va_end(arguments);

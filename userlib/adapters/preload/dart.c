@@ -33,15 +33,6 @@ static bool try_to_set(bool *flag, is_set_function *is_set)
         return false;
 }
 
-static size_t heap_size(void)
-{
-#ifdef __GLIBC__
-        return mallinfo2().arena;
-#else
-        return 0;
-#endif
-}
-
 static bool is_flags_name(const struct segments *vm, const char *text)
 {
         return (segments_protection(vm, text) & segments_protection(vm, text + strlen(FLAG)) &
@@ -52,7 +43,7 @@ static bool is_flags_name(const struct segments *vm, const char *text)
 /* Dart 3 exports no flag. By now its constructors have put a record of each on the small heap. */
 static bool set_by_record(is_set_function *is_set)
 {
-        void **end = sbrk(0), **start = end - heap_size() / sizeof(*end);
+        void **end = sbrk(0), **start = end - mallinfo2().arena / sizeof(*end);
         size_t size = (size_t)(end - start) * sizeof(*end);
         struct segments vm;
 

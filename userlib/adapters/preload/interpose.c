@@ -96,6 +96,15 @@ STOCK_RUNTIMES(DECLARE, SKIP)
 
 static const struct named_runtime runtimes[] = { STOCK_RUNTIMES(ROW, SKIP) };
 
+/* From 1.2.4 on, musl has no large-file names. Its loader binds them to the plain ones. */
+static void *find_next(const char *name)
+{
+        const char *suffix = LIBC_IS_MUSL ? strstr(name, "64") : NULL;
+        char plain[32] = "";
+
+        return dlsym(RTLD_NEXT, suffix ? memcpy(plain, name, (size_t)(suffix - name)) : name);
+}
+
 /*
  * All at once and early: dlsym() frees the program's dlerror(), waits for a dlopen() in another
  * thread, and must not be called in a signal handler.
@@ -136,7 +145,7 @@ __attribute__((constructor)) static void set_up(void)
         runtimes_init(runtimes, N_ELEMENTS(runtimes));
         for (struct original **it = all; *it; it++)
                 if (!load_relaxed(&(*it)->function))
-                        store_relaxed(&(*it)->function, dlsym(RTLD_NEXT, (*it)->name));
+                        store_relaxed(&(*it)->function, find_next((*it)->name));
 }
 
 /* Other libraries' constructors may run before ours. */

@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "adapters/libc/libc.h"
+
 struct redirection {
         const char *name;
         void *replacement;   /* NULL only to look */
@@ -32,9 +34,25 @@ void *loaded_peek_symbol(const char *name)
         return symbol;
 }
 
+static int note_first(struct dl_phdr_info *object, size_t size, void *ret_headers)
+{
+        *(const void **)ret_headers = object->dlpi_phdr;
+        return 1;
+}
+
+/* The first object is the program. glibc gives that no name, and musl its path. */
+static const char *name_of(const struct dl_phdr_info *object)
+{
+        const void *programs = NULL;
+
+        if (LIBC_IS_MUSL)
+                dl_iterate_phdr(note_first, &programs);
+        return object->dlpi_phdr == programs ? LOADED_PROGRAM : basename(object->dlpi_name);
+}
+
 static int is_named(struct dl_phdr_info *object, size_t size, void *name)
 {
-        return strcmp(basename(object->dlpi_name), name) == 0;
+        return strcmp(name_of(object), name) == 0;
 }
 
 bool loaded_has_library(const char *name)
@@ -245,7 +263,7 @@ static int visit_object(struct dl_phdr_info *info, size_t size, void *data)
         if (tour->n_skipped > 0)
                 tour->n_skipped--;
         else
-                tour->visit(&(struct loaded_object){ basename(info->dlpi_name), info });
+                tour->visit(&(struct loaded_object){ name_of(info), info });
         return 0;
 }
 

@@ -51,6 +51,10 @@ static void switch_on(struct command *command)
             !command_is(command, PATTERNS("python*")))
                 return;
 
+        /* musl cannot move the main thread to a deeper stack. */
+        if (LIBC_IS_MUSL)
+                return;
+
         /* The dump would displace a perf map, or CPython's own JIT. */
         if (variable_is_on("PYTHON_JIT") || command_variable("PYTHON_PERF_JIT_SUPPORT") ||
             wants_map(command) || !daemon_may_serve())
