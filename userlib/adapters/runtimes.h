@@ -9,29 +9,29 @@
 #include "libc/libc.h"
 
 /*
- * Each by the name that its captures have. Its descriptor is daemon/ctl/runtimes/NAME.c, and one
- * that is PRELOADED also has preload/NAME.c. In a process that holds several, the first counts.
+ * Each by the name that its captures have. It has a descriptor in daemon/ctl/runtimes/NAME.c, and
+ * one in preload/NAME.c. In a process that holds several, the first counts.
  */
-#define STOCK_RUNTIMES(PRELOADED, OTHER)                                                           \
-        OTHER(jvm)                                                                                 \
-        PRELOADED(dotnet)                                                                          \
-        PRELOADED(node)                                                                            \
-        PRELOADED(deno)                                                                            \
-        PRELOADED(bun)                                                                             \
-        PRELOADED(erlang)                                                                          \
-        PRELOADED(php)                                                                             \
-        PRELOADED(postgresql)                                                                      \
-        PRELOADED(julia)                                                                           \
-        PRELOADED(qemu)                                                                            \
-        PRELOADED(ruby)                                                                            \
-        PRELOADED(dart)                                                                            \
-        PRELOADED(numba)                                                                           \
-        PRELOADED(python)                                                                          \
-        PRELOADED(llvm)                                                                            \
-        PRELOADED(mono)                                                                            \
-        PRELOADED(pypy)                                                                            \
-        PRELOADED(luajit)                                                                          \
-        OTHER(pcre2)
+#define STOCK_RUNTIMES(RUNTIME)                                                                    \
+        RUNTIME(jvm)                                                                               \
+        RUNTIME(dotnet)                                                                            \
+        RUNTIME(node)                                                                              \
+        RUNTIME(deno)                                                                              \
+        RUNTIME(bun)                                                                               \
+        RUNTIME(erlang)                                                                            \
+        RUNTIME(php)                                                                               \
+        RUNTIME(postgresql)                                                                        \
+        RUNTIME(julia)                                                                             \
+        RUNTIME(qemu)                                                                              \
+        RUNTIME(ruby)                                                                              \
+        RUNTIME(dart)                                                                              \
+        RUNTIME(numba)                                                                             \
+        RUNTIME(python)                                                                            \
+        RUNTIME(llvm)                                                                              \
+        RUNTIME(mono)                                                                              \
+        RUNTIME(pypy)                                                                              \
+        RUNTIME(luajit)                                                                            \
+        RUNTIME(pcre2)
 
 #define PRELOAD_STEM "libjitdump-preload"
 #define JVM_AGENT "libjitdump-jvm" ADAPTER_SUFFIX

@@ -8,9 +8,9 @@
 #define DECLARE(name) extern const struct runtime runtime_##name;
 #define ROW(name) &runtime_##name,
 
-STOCK_RUNTIMES(DECLARE, DECLARE)
+STOCK_RUNTIMES(DECLARE)
 
-const struct runtime *const runtimes[] = { STOCK_RUNTIMES(ROW, ROW) NULL };
+const struct runtime *const runtimes[] = { STOCK_RUNTIMES(ROW) NULL };
 
 struct tier_mark runtimes_find_mark(struct bytes name)
 {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "libraries.h"
 #include "loaded.h"
 
 #define RUNTIME "libcoreclr.so"
@@ -32,9 +33,10 @@ void dotnet_jit_set(const char *name, const char *value)
         setting_value = value;
 }
 
-const char *dotnet_jit_loader(void)
+void dotnet_jit_watch(void)
 {
-        return setting_name && !jit_start && loaded_has_library(RUNTIME) ? RUNTIME : NULL;
+        if (setting_name && !jit_start && loaded_has_library(RUNTIME))
+                libraries_watch_lookups(RUNTIME);
 }
 
 static bool equals_wide(const uint16_t *wide, const char *text)

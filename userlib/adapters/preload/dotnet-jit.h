@@ -8,8 +8,8 @@
 /* Both are ASCII, and must last. It has no effect on a JIT that is built into the program. */
 void dotnet_jit_set(const char *name, const char *value);
 
-/* The library that is there and will look the JIT up, if we have a setting for it; or NULL. */
-const char *dotnet_jit_loader(void);
+/* Watches the library that will look the JIT up, if that is there and we have a setting. */
+void dotnet_jit_watch(void);
 
 /* What dlsym() is to return in place of the JIT's entry point, or NULL. */
 void *dotnet_jit_stand_in(void *library, const char *name);

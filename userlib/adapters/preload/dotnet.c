@@ -7,6 +7,7 @@
 #include "adapters/runtimes.h"
 #include "daemon.h"
 #include "dotnet-agent.h"
+#include "dotnet-jit.h"
 #include "dotnet-statistics.h"
 #include "dump.h"
 #include "loaded.h"
@@ -209,6 +210,8 @@ const struct runtime preload_dotnet = {
         .library = "libhostfxr.so",
         .cue_suffix = ".runtimeconfig.json",
         .switch_on = switch_on,
+        .watch_libraries = dotnet_jit_watch,
+        .stand_in = dotnet_jit_stand_in,
         .write_record = write_record,
         .open_log = dotnet_statistics_open_log,
 };

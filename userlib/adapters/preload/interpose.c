@@ -89,12 +89,11 @@ STAND_IN(set_3_ids_function, setresgid);
 char *our_strdup(const char *text) __asm__("strdup") __attribute__((visibility("default")));
 
 #define DECLARE(name) extern const struct runtime preload_##name;
-#define ROW(name) { #name, &preload_##name },
-#define SKIP(name)
+#define ROW(name) &preload_##name,
 
-STOCK_RUNTIMES(DECLARE, SKIP)
+STOCK_RUNTIMES(DECLARE)
 
-static const struct named_runtime runtimes[] = { STOCK_RUNTIMES(ROW, SKIP) };
+static const struct runtime *const runtimes[] = { STOCK_RUNTIMES(ROW) };
 
 /* From 1.2.4 on, musl has no large-file names. Its loader binds them to the plain ones. */
 static void *find_next(const char *name)
@@ -142,7 +141,7 @@ __attribute__((constructor)) static void set_up(void)
                 NULL,
         };
 
-        runtimes_init(runtimes, N_ELEMENTS(runtimes));
+        runtimes_init(runtimes);
         for (struct original **it = all; *it; it++)
                 if (!load_relaxed(&(*it)->function))
                         store_relaxed(&(*it)->function, find_next((*it)->name));
@@ -154,6 +153,19 @@ static void *original(struct original *which)
         if (!load_relaxed(&which->function))
                 set_up();
         return load_relaxed(&which->function);
+}
+
+/*
+ * Each library's start-up code calls this hook, if anything defines it. It is the one moment
+ * between a launcher's dlopen() and its dlsym(). To export either function instead would change
+ * programs that have no such runtime.
+ */
+void on_library_start(void) __asm__("__gmon_start__") __attribute__((visibility("default")));
+
+void on_library_start(void)
+{
+        runtimes_init(runtimes);
+        libraries_on_start();
 }
 
 static main_function *program_main;

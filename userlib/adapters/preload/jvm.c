@@ -4,15 +4,15 @@
  * in it. An option would not do: a JVM announces those from its environment, shows all of them to
  * the program, and refuses to start with an agent while it archives classes.
  */
-#include "jvm.h"
-
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
 
 #include "adapters/runtimes.h"
+#include "libraries.h"
 #include "loaded.h"
+#include "runtime.h"
 #include "system.h"
 
 #define LIBRARY "libjvm.so"
@@ -105,7 +105,8 @@ static int32_t create(void **vm, void **jni, struct arguments *arguments)
         return result;
 }
 
-void *jvm_stand_in(void *library, const char *name)
+/* For a function of the JVM or of an agent. */
+static void *stand_in(void *library, const char *name)
 {
         void *found;
 
@@ -121,12 +122,18 @@ void *jvm_stand_in(void *library, const char *name)
         return NULL;
 }
 
-bool jvm_notice_library(void)
+static void watch_libraries(void)
 {
         if (created || !loaded_has_library(LIBRARY))
-                return false;
+                return;
 
         UNNOTICED;
         loaded_redirect_imports(NULL, CREATE, create);
-        return true;
+        libraries_watch_lookups(NULL);
 }
+
+/* The agent reports by itself, so nothing here identifies a JVM. */
+const struct runtime preload_jvm = {
+        .watch_libraries = watch_libraries,
+        .stand_in = stand_in,
+};

@@ -6,11 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "dotnet-jit.h"
-#include "jvm.h"
 #include "loaded.h"
-#include "pcre2.h"
-#include "php.h"
 #include "runtimes.h"
 #include "system.h"
 
@@ -39,7 +35,7 @@ __attribute__((noinline)) static void follow(void *library)
             dlinfo(library, RTLD_DI_LINKMAP, &map) < 0)
                 return;
         loaded_redirect_imports(basename(map->l_name), "dlsym", find_symbol);
-        loaded_visit(php_notice_object);
+        loaded_visit(runtimes_notice_running_object);
         runtimes_notice_library();
 }
 
@@ -48,7 +44,7 @@ JUMPING static void *find_symbol(void *library, const char *name)
         if (!hook_works)
                 follow(library);
 
-        void *stand_in = jvm_stand_in(library, name) ?: dotnet_jit_stand_in(library, name) ?: runtimes_stand_in(library, name);
+        void *stand_in = runtimes_stand_in(library, name);
         if (stand_in)
                 return stand_in;
         JUMP return dlsym(library, name);
@@ -61,22 +57,7 @@ void libraries_watch_lookups(const char *library)
         loaded_redirect_imports(library, "dlsym", find_symbol);
 }
 
-static void notice_object(const struct loaded_object *object)
-{
-        UNNOTICED;
-
-        php_notice_object(object);
-        pcre2_notice_object(object);
-}
-
-/*
- * Each library's start-up code calls this hook, if anything defines it. It is the one moment
- * between a launcher's dlopen() and its dlsym(). To export either function instead would change
- * programs that have no such runtime.
- */
-void on_library_start(void) __asm__("__gmon_start__") __attribute__((visibility("default")));
-
-void on_library_start(void)
+void libraries_on_start(void)
 {
         /*
          * A library that needs no libc may start before it. A dlopen() would then start libc with
@@ -86,14 +67,10 @@ void on_library_start(void)
                 return;
         hook_works = true;
 
-        const char *jit_loader = dotnet_jit_loader();
-        if (jit_loader)
-                libraries_watch_lookups(jit_loader);
-        loaded_visit_new(notice_object);
+        loaded_visit_new(runtimes_notice_object);
         if (runtimes_notice_library())
                 libraries_watch_lookups(NULL);
-        if (jvm_notice_library())
-                libraries_watch_lookups(NULL);
+        runtimes_watch_libraries();
 }
 
 /* Our own start-up code has called the hook, unless -pg has taken it or the C library is musl. */
@@ -101,7 +78,7 @@ void libraries_watch(void)
 {
         if (hook_works)
                 return;
-        loaded_visit(notice_object);
-        jvm_notice_library();
+        loaded_visit(runtimes_notice_object);
+        runtimes_watch_libraries();
         libraries_watch_lookups(NULL);
 }

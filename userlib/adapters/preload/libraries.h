@@ -2,6 +2,9 @@
 /* Gets between the loading of a runtime's library and its first use. */
 #pragma once
 
+/* As any library starts, ours too. */
+void libraries_on_start(void);
+
 /* Before main(). */
 void libraries_watch(void);
 

@@ -12,7 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "loaded.h"
 #include "report.h"
+#include "runtime.h"
 
 #define LIBRARY "libpcre2-8.so.0"
 #define COMPILE "pcre2_compile_8"
@@ -296,7 +298,7 @@ static void redirect(const struct loaded_object *object)
 }
 
 /* Through libselinux most programs have the library, but they never use its JIT. */
-void pcre2_notice_object(const struct loaded_object *object)
+static void notice_object(const struct loaded_object *object)
 {
         static bool tried, following;
 
@@ -312,3 +314,7 @@ void pcre2_notice_object(const struct loaded_object *object)
                         loaded_visit(redirect);
         }
 }
+
+const struct runtime preload_pcre2 = {
+        .notice_object = notice_object,
+};

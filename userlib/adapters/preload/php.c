@@ -4,8 +4,6 @@
  * setting's handler, so the setting keeps its value wherever that came from. The bit for a jitdump
  * would leave the JIT's memory writable, and that dump lacks what forked workers compile.
  */
-#include "php.h"
-
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -109,7 +107,8 @@ static void change_definition(const struct loaded_object *object)
         loaded_store_pointer(object, &it->handler, handle_with_bit);
 }
 
-void php_notice_object(const struct loaded_object *object)
+/* Before PHP starts opcache. */
+static void notice_object(const struct loaded_object *object)
 {
         if (strcmp(object->name, "opcache.so") == 0 ||
             strncmp(object->name, "libphp", strlen("libphp")) == 0)
@@ -139,5 +138,7 @@ static void switch_on(struct command *command)
 const struct runtime preload_php = {
         .symbol = "zend_execute",
         .switch_on = switch_on,
+        .notice_object = notice_object,
+        .notice_running_object = notice_object,
         .dump_is_the_users = true,
 };

@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "command.h"
+#include "loaded.h"
 #include "system.h"
 
 struct runtime {
@@ -21,10 +22,22 @@ struct runtime {
         const char *library;
         const char *cue_suffix;
 
-        /* Asks for its code, beside the user's own wishes. After main() there is no command. */
+        /*
+         * Asks for its code, beside the user's own wishes. After main() there is no command. One
+         * that has none of the members so far is always on.
+         */
         void (*switch_on)(struct command *command);
 
-        /* The rest are optional. This is called as its dump at this path is diverted. */
+        /* The rest are optional. These three are called even while it is not on. */
+
+        /* For the program and each library, before that runs. */
+        loaded_visitor *notice_object;
+        /* Where we do not see libraries start: for each again, as a new one is looked into. */
+        loaded_visitor *notice_running_object;
+        /* Whenever libraries have come: it may redirect their imports, or watch their lookups. */
+        void (*watch_libraries)(void);
+
+        /* Called as its dump at this path is diverted. */
         void (*on_diversion)(const char *path);
         /* For a dlsym() that is watched, as all are once its `library` starts: ours, or NULL. */
         void *(*stand_in)(void *library, const char *name);

@@ -9,16 +9,16 @@
 
 #define NAME(name) #name,
 
-static const char *const names[] = { STOCK_RUNTIMES(NAME, NAME) };
+static const char *const names[] = { STOCK_RUNTIMES(NAME) };
 
-static const struct named_runtime *_Atomic runtimes;
+static const struct runtime *const *_Atomic runtimes;
 static _Atomic size_t n_runtimes;
 static _Atomic bool switched_on[N_ELEMENTS(names)], main_has_begun;
 
-void runtimes_init(const struct named_runtime *table, size_t n)
+void runtimes_init(const struct runtime *const *table)
 {
         runtimes = table;
-        n_runtimes = n;
+        n_runtimes = N_ELEMENTS(names);
 }
 
 static bool shows(const struct runtime *runtime)
@@ -37,7 +37,7 @@ static bool switch_on_once(size_t index, struct command *command)
 
         if (atomic_exchange(&switched_on[index], true))
                 return false;
-        runtimes[index].runtime->switch_on(command);
+        runtimes[index]->switch_on(command);
         return true;
 }
 
@@ -46,7 +46,7 @@ void runtimes_switch_on(struct command *command)
         UNNOTICED;
 
         for (size_t i = 0; i < n_runtimes && command->argc > 0; i++)
-                if (shows(runtimes[i].runtime))
+                if (shows(runtimes[i]))
                         switch_on_once(i, command);
         main_has_begun = true;
 }
@@ -56,12 +56,35 @@ bool runtimes_notice_library(void)
         bool has_stand_ins = false;
 
         for (size_t i = 0; i < n_runtimes && main_has_begun; i++) {
-                const struct runtime *it = runtimes[i].runtime;
+                const struct runtime *it = runtimes[i];
 
                 if (it->library && !it->cue_suffix && loaded_has_library(it->library))
                         has_stand_ins |= switch_on_once(i, NULL) && it->stand_in;
         }
         return has_stand_ins;
+}
+
+void runtimes_notice_object(const struct loaded_object *object)
+{
+        UNNOTICED;
+
+        for (size_t i = 0; i < n_runtimes; i++)
+                if (runtimes[i]->notice_object)
+                        runtimes[i]->notice_object(object);
+}
+
+void runtimes_notice_running_object(const struct loaded_object *object)
+{
+        for (size_t i = 0; i < n_runtimes; i++)
+                if (runtimes[i]->notice_running_object)
+                        runtimes[i]->notice_running_object(object);
+}
+
+void runtimes_watch_libraries(void)
+{
+        for (size_t i = 0; i < n_runtimes; i++)
+                if (runtimes[i]->watch_libraries)
+                        runtimes[i]->watch_libraries();
 }
 
 static bool ends_with(const char *text, const char *suffix)
@@ -74,7 +97,7 @@ static bool ends_with(const char *text, const char *suffix)
 void runtimes_notice(const char *path)
 {
         for (size_t i = 0; i < n_runtimes && path; i++) {
-                const struct runtime *it = runtimes[i].runtime;
+                const struct runtime *it = runtimes[i];
 
                 if (it->cue_suffix && ends_with(path, it->cue_suffix) &&
                     loaded_has_library(it->library))
@@ -85,9 +108,9 @@ void runtimes_notice(const char *path)
 const struct runtime *runtimes_identify(const char **ret_name)
 {
         for (size_t i = 0; i < n_runtimes; i++) {
-                const struct runtime *it = runtimes[i].runtime;
+                const struct runtime *it = runtimes[i];
 
-                *ret_name = runtimes[i].name;
+                *ret_name = names[i];
                 if ((it->library && loaded_has_library(it->library)) || shows(it))
                         return it;
         }
@@ -106,11 +129,15 @@ const char *runtimes_first_of(const char *name)
         return name;
 }
 
+static bool is_on(size_t index)
+{
+        return switched_on[index] || !runtimes[index]->switch_on;
+}
+
 bool runtimes_is_stray_log(const char *path)
 {
         for (size_t i = 0; i < n_runtimes && path; i++)
-                if (switched_on[i] && runtimes[i].runtime->is_stray_log &&
-                    runtimes[i].runtime->is_stray_log(path))
+                if (is_on(i) && runtimes[i]->is_stray_log && runtimes[i]->is_stray_log(path))
                         return true;
         return false;
 }
@@ -120,8 +147,8 @@ FILE *runtimes_open_log(const char *path)
         FILE *log = NULL;
 
         for (size_t i = 0; i < n_runtimes && path && !log; i++)
-                if (switched_on[i] && runtimes[i].runtime->open_log)
-                        log = runtimes[i].runtime->open_log(path);
+                if (is_on(i) && runtimes[i]->open_log)
+                        log = runtimes[i]->open_log(path);
         return log;
 }
 
@@ -130,7 +157,7 @@ void *runtimes_stand_in(void *library, const char *name)
         void *function = NULL;
 
         for (size_t i = 0; i < n_runtimes && !function; i++)
-                if (switched_on[i] && runtimes[i].runtime->stand_in)
-                        function = runtimes[i].runtime->stand_in(library, name);
+                if (is_on(i) && runtimes[i]->stand_in)
+                        function = runtimes[i]->stand_in(library, name);
         return function;
 }

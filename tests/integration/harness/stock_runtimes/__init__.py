@@ -10,7 +10,7 @@ import pytest
 
 from ..stock import SOURCE
 
-NAMES = re.findall(r"(?:PRELOADED|OTHER)\((\w+)\)",
+NAMES = re.findall(r"RUNTIME\((\w+)\)",
                    (SOURCE / "userlib/adapters/runtimes.h").read_text())
 RUNTIMES = {name: importlib.import_module(f".{name}", __name__).RUNTIME for name in NAMES}
 
