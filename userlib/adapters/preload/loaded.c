@@ -5,8 +5,8 @@
 #include <link.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#include "segments.h"
 
 #include "adapters/libc/libc.h"
 
@@ -98,19 +98,9 @@ static const ElfW(Phdr) * find_load(const struct dl_phdr_info *object, uintptr_t
 
 static void store_pointer(const struct dl_phdr_info *object, uintptr_t offset, void *value)
 {
-        const ElfW(Phdr) *sealed = find_segment(object, PT_GNU_RELRO);
-        uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE),
-                  address = object->dlpi_addr + offset;
-        void *page = (void *)(address & -page_size);
-        bool read_only = !(find_load(object, offset)->p_flags & PF_W) ||
-                         (sealed && offset >= sealed->p_vaddr &&
-                          offset < ((sealed->p_vaddr + sealed->p_memsz) & -page_size));
+        struct segments segments = segments_of(object);
 
-        if (read_only && mprotect(page, page_size, PROT_READ | PROT_WRITE) < 0)
-                return;
-        *(void **)address = value;
-        if (read_only)
-                mprotect(page, page_size, PROT_READ);
+        segments_store_pointer(&segments, (void **)(object->dlpi_addr + offset), value);
 }
 
 const char *loaded_library_at(const void *address)

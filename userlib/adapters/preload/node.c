@@ -6,9 +6,9 @@
 #include "daemon.h"
 #include "loaded.h"
 #include "runtime.h"
-#include "segments.h"
 #include "v8-dump.h"
 #include "v8-flags.h"
+#include "vtable.h"
 
 /* Bun, Deno and Electron have Node's interface for addons, but export no such class. */
 #define PLATFORM_VTABLE "_ZTVN4node12NodePlatformE"
@@ -42,8 +42,8 @@ static void switch_on(struct command *command)
                 !command_has_word(command, PATTERNS("--build[-_]snapshot*", "--build[-_]sea*",
                                                     "--experimental[-_]sea[-_]config*"));
 
-        int slot = segments_find_slot(PLATFORM_VTABLE, REGISTER_ISOLATE);
-        register_isolate = segments_override(PLATFORM_VTABLE, slot, on_register_isolate);
+        int slot = vtable_find_slot(PLATFORM_VTABLE, REGISTER_ISOLATE);
+        register_isolate = vtable_override(PLATFORM_VTABLE, slot, on_register_isolate);
 }
 
 static uint64_t header_flags(void)

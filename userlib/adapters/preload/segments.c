@@ -8,10 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "loaded.h"
 #include "system.h"
-
-#define VTABLE_SLOTS_MAX 64
 
 struct search {
         const void *address;
@@ -23,9 +20,8 @@ static uintptr_t page_size(void)
         return (uintptr_t)sysconf(_SC_PAGESIZE);
 }
 
-static int read_object(struct dl_phdr_info *object, size_t size, void *userdata)
+struct segments segments_of(const struct dl_phdr_info *object)
 {
-        const struct search *search = userdata;
         struct segments segments = { 0 };
 
         for (size_t i = 0; i < object->dlpi_phnum && segments.count < SEGMENTS_MAX; i++) {
@@ -47,6 +43,14 @@ static int read_object(struct dl_phdr_info *object, size_t size, void *userdata)
                         segments.items[segments.count++] =
                                 (struct segment){ (char *)start, end - start, protection };
         }
+        return segments;
+}
+
+static int read_object(struct dl_phdr_info *object, size_t size, void *userdata)
+{
+        const struct search *search = userdata;
+        struct segments segments = segments_of(object);
+
         if (segments_protection(&segments, search->address) == PROT_NONE)
                 return 0;
         *search->found = segments;
@@ -91,42 +95,30 @@ int segments_protection(const struct segments *segments, const void *address)
         return protection;
 }
 
+/* For a page that has this protection otherwise. */
+static bool set_writable(void *address, int protection, bool writable)
+{
+        return (protection & PROT_WRITE) ||
+               mprotect((void *)((uintptr_t)address & -page_size()), page_size(),
+                        protection | (writable ? PROT_WRITE : 0)) == 0;
+}
+
 bool segments_write(void *address, const void *data, size_t size, int protection)
 {
-        void *page = (void *)((uintptr_t)address & -page_size());
-
-        if (mprotect(page, page_size(), protection | PROT_WRITE) < 0)
+        if (!set_writable(address, protection, true))
                 return false;
         memcpy(address, data, size);
-        mprotect(page, page_size(), protection);
+        set_writable(address, protection, false);
         return true;
 }
 
-int segments_find_slot(const char *vtable, const char *method)
+bool segments_store_pointer(const struct segments *segments, void **place, void *value)
 {
-        void **slots = loaded_symbol(vtable), *function = loaded_symbol(method);
-        struct segments segments;
+        int protection = segments_protection(segments, place);
 
-        segments_read(slots, &segments);
-        for (int i = 0; slots && function && i < VTABLE_SLOTS_MAX; i++)
-                if (segments_protection(&segments, slots + i) & PROT_READ && slots[i] == function)
-                        return i;
-        return -1;
-}
-
-void *segments_override(const char *vtable, int slot, void *replacement)
-{
-        void **slots = loaded_symbol(vtable);
-        struct segments segments;
-
-        if (!slots || slot < 0)
-                return NULL;
-
-        segments_read(slots, &segments);
-        void *original = slots[slot];
-        int protection = segments_protection(&segments, slots + slot);
-
-        if (!segments_write(slots + slot, &replacement, sizeof(replacement), protection))
-                return NULL;
-        return original;
+        if (protection == PROT_NONE || !set_writable(place, protection, true))
+                return false;
+        *place = value;
+        set_writable(place, protection, false);
+        return true;
 }

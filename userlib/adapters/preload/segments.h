@@ -2,6 +2,7 @@
 /* The memory of the loaded programs and libraries, for a runtime that offers no hook. */
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -18,6 +19,8 @@ struct segments {
         size_t count;
 };
 
+struct segments segments_of(const struct dl_phdr_info *object);
+
 /* Those of the program or library that holds `address`; none if there is no such. */
 void segments_read(const void *address, struct segments *ret_segments);
 
@@ -32,8 +35,5 @@ int segments_protection(const struct segments *segments, const void *address);
 /* Writes within one page that has this protection, and leaves it with that. */
 bool segments_write(void *address, const void *data, size_t size, int protection);
 
-/* Where a C++ class has a virtual method in its vtable, both by their symbols; or -1. */
-int segments_find_slot(const char *vtable, const char *method);
-
-/* Returns the method that was there, or NULL if it changed nothing. */
-void *segments_override(const char *vtable, int slot, void *replacement);
+/* The same in one store, as other threads may be calling through it. */
+bool segments_store_pointer(const struct segments *segments, void **place, void *value);

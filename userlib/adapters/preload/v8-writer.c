@@ -9,9 +9,9 @@
 
 #include "dump.h"
 #include "loaded.h"
-#include "segments.h"
 #include "system.h"
 #include "v8-flags.h"
+#include "vtable.h"
 
 #ifdef __x86_64__
 #define IS_X86_64 true
@@ -298,10 +298,10 @@ bool v8_writer_mend(bool *compacts)
         if (!layout || !bind_all())
                 return false;
 
-        int load = segments_find_slot(layout->vtable, layout->load);
-        int move = segments_find_slot(VTABLE "9JitLoggerE", layout->move);
-        if (!segments_override(layout->vtable, load, on_load) ||
-            !segments_override(layout->vtable, move, on_move))
+        int load = vtable_find_slot(layout->vtable, layout->load);
+        int move = vtable_find_slot(VTABLE "9JitLoggerE", layout->move);
+        if (!vtable_override(layout->vtable, load, on_load) ||
+            !vtable_override(layout->vtable, move, on_move))
                 return false;
         v8.compacts = compacts;
         return true;
