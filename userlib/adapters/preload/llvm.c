@@ -41,7 +41,7 @@ static void switch_on(struct command *command)
         register_listener = loaded_symbol(REGISTER_LISTENER);
         get_writer = loaded_symbol(LLVM_GET_WRITER);
         if (register_listener && get_writer)
-                loaded_redirect_import(REGISTER_LISTENER, register_with_writer);
+                loaded_redirect_imports(LOADED_PROGRAM, REGISTER_LISTENER, register_with_writer);
         if (!loaded_symbol(CREATE_WRITER))
                 llvm_writer_use_intel_api(loaded_library_at(get_writer));
         jitlink_add_writer();

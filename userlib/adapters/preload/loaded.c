@@ -132,25 +132,6 @@ static void redirect_in_table(const struct dl_phdr_info *object, long table, siz
         }
 }
 
-static void redirect_in_plt(const struct dl_phdr_info *object, struct redirection *redirection)
-{
-        if (dynamic_value(object, DT_PLTREL) == DT_RELA)
-                redirect_in_table(object, DT_JMPREL, 0, dynamic_value(object, DT_PLTRELSZ),
-                                  redirection);
-}
-
-/* The first object is the program. */
-static int redirect_in_first(struct dl_phdr_info *object, size_t size, void *redirection)
-{
-        redirect_in_plt(object, redirection);
-        return 1;
-}
-
-void loaded_redirect_import(const char *name, void *replacement)
-{
-        dl_iterate_phdr(redirect_in_first, &(struct redirection){ name, replacement, NULL, false });
-}
-
 /* The linker defines it, but musl's headers do not declare it. */
 extern const char own_dynamic[] __asm__("_DYNAMIC") __attribute__((visibility("hidden")));
 
@@ -166,7 +147,9 @@ static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *re
         if (!dynamic || object->dlpi_addr + dynamic->p_vaddr == (uintptr_t)own_dynamic ||
             (dynamic_value(object, DT_FLAGS) & DF_TEXTREL))
                 return 0;
-        redirect_in_plt(object, redirection);
+        if (dynamic_value(object, DT_PLTREL) == DT_RELA)
+                redirect_in_table(object, DT_JMPREL, 0, dynamic_value(object, DT_PLTRELSZ),
+                                  redirection);
 
         /* Code that was built with -fno-plt has its imports here, after the relative ones. */
         redirect_in_table(object, DT_RELA, dynamic_value(object, DT_RELACOUNT),

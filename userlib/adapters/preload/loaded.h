@@ -20,13 +20,10 @@ bool loaded_has_library(const char *name);
 /* The name of the one that has this address. */
 const char *loaded_library_at(const void *address);
 
-/* Makes the program's own calls of a library's function go to `replacement`. */
-void loaded_redirect_import(const char *name, void *replacement);
-
 /*
- * The same for the calls of the library of that name. NULL stands for the program and every library
- * but this one, and is safe only while no other thread can be in dlopen(). Returns whether any
- * imports that name.
+ * Makes a library's calls of an imported function go to `replacement`. NULL stands for the program
+ * and every library but this one, and is safe only while no other thread can be in dlopen().
+ * Returns whether any imports that name.
  */
 bool loaded_redirect_imports(const char *library, const char *name, void *replacement);
 
