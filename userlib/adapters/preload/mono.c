@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Mono tells each of its profilers of all code that it makes. We are one more, beside the user's.
- */
-#include <search.h>
-#include <stdlib.h>
-
+/* Mono tells each of its profilers of all code that it makes. We are one, beside the user's. */
+#include "address-map.h"
 #include "code-memory.h"
 #include "loaded.h"
 #include "report.h"
@@ -30,51 +27,24 @@ static char *(*mono_method_full_name)(const void *method, int32_t with_signature
 static void (*mono_free)(void *);
 
 /* Code is freed by the chunk, whose size Mono tells only as it makes it. */
-struct chunk {
-        const void *address;
-        size_t size;
-};
-
-static void *chunks;
+static struct address_map chunk_sizes;
 static pthread_mutex_t chunks_mutex = PTHREAD_MUTEX_INITIALIZER;
-
-static int compare_chunks(const void *left, const void *right)
-{
-        uintptr_t a = (uintptr_t)((const struct chunk *)left)->address,
-                  b = (uintptr_t)((const struct chunk *)right)->address;
-
-        return (a > b) - (a < b);
-}
 
 static void on_chunk_destroyed(void *profiler, const void *address)
 {
         pthread_mutex_lock(&chunks_mutex);
-        struct chunk **node = tfind(&(struct chunk){ address, 0 }, &chunks, compare_chunks);
-        struct chunk *chunk = node ? *node : NULL;
+        const uintptr_t *known = address_map_find(&chunk_sizes, address);
+        size_t size = known ? *known : 0;
 
-        if (chunk)
-                tdelete(chunk, &chunks, compare_chunks);
+        address_map_remove(&chunk_sizes, address);
         pthread_mutex_unlock(&chunks_mutex);
-
-        if (chunk)
-                report_unload(chunk->address, chunk->size);
-        free(chunk);
+        report_unload(address, size);
 }
 
 static void on_chunk_created(void *profiler, const void *address, uintptr_t size)
 {
-        struct chunk *chunk = malloc(sizeof(*chunk));
-
-        if (!chunk)
-                return;
-        *chunk = (struct chunk){ address, size };
-
         pthread_mutex_lock(&chunks_mutex);
-        struct chunk **node = tsearch(chunk, &chunks, compare_chunks);
-        if (node)
-                (*node)->size = size;
-        if (!node || *node != chunk)
-                free(chunk);
+        address_map_put(&chunk_sizes, address, &size, sizeof(size));
         pthread_mutex_unlock(&chunks_mutex);
 }
 

@@ -7,11 +7,11 @@
 #include "pcre2.h"
 
 #include <dlfcn.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "address-map.h"
 #include "loaded.h"
 #include "report.h"
 #include "runtime.h"
@@ -48,7 +48,6 @@ struct functions {
 
 /* A compiled pattern does not keep its text. */
 struct label {
-        const struct pattern *pattern;
         char text[TEXT_MAX + sizeof("... #01234567")];
 };
 
@@ -63,7 +62,7 @@ static struct api {
 } real;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static void *labels;
+static struct address_map labels; /* by pattern */
 
 static void lock(void)
 {
@@ -73,14 +72,6 @@ static void lock(void)
 static void unlock(void)
 {
         pthread_mutex_unlock(&mutex);
-}
-
-static int compare(const void *left, const void *right)
-{
-        uintptr_t a = (uintptr_t)((const struct label *)left)->pattern,
-                  b = (uintptr_t)((const struct label *)right)->pattern;
-
-        return (a > b) - (a < b);
 }
 
 /* FNV-1a. */
@@ -114,40 +105,28 @@ static void label_set_text(struct label *label, const unsigned char *text, size_
 static void forget_label(const struct pattern *pattern)
 {
         lock();
-        struct label **node = tfind(&(struct label){ .pattern = pattern }, &labels, compare);
-        struct label *label = node ? *node : NULL;
-        if (label)
-                tdelete(label, &labels, compare);
+        address_map_remove(&labels, pattern);
         unlock();
-        free(label);
 }
 
 static void keep_label(const struct pattern *pattern, const unsigned char *text, size_t length)
 {
         UNNOTICED;
-        struct label *label = malloc(sizeof(*label));
+        struct label label;
 
-        forget_label(pattern);
-        if (!label)
-                return;
-        label->pattern = pattern;
-        label_set_text(label, text, length);
-
+        label_set_text(&label, text, length);
         lock();
-        if (!tsearch(label, &labels, compare))
-                free(label);
+        address_map_put(&labels, pattern, &label, sizeof(label));
         unlock();
 }
 
 /* A copy of a pattern, or one that was deserialised, has no text. */
 static struct label find_label(const struct pattern *pattern)
 {
-        struct label label = { pattern, "[unknown pattern]" };
-
         lock();
-        struct label **node = tfind(&label, &labels, compare);
-        if (node)
-                label = **node;
+        const struct label *known = address_map_find(&labels, pattern);
+        struct label label = known ? *known : (struct label){ "[unknown pattern]" };
+
         unlock();
         return label;
 }
@@ -308,8 +287,7 @@ static void notice_object(const struct loaded_object *object)
                 tried = true;
                 following = follow_linked();
 
-                /* A pattern may be made or freed in another object than the one that compiles it.
-                 */
+                /* Another object than the one that compiles a pattern may make or free it. */
                 if (following)
                         loaded_visit(redirect);
         }
