@@ -5,10 +5,10 @@ import pathlib
 import platform
 import re
 import shutil
-import subprocess
 
 import pytest
 
+from harness.echo import Echoing
 from harness.site import PLAIN_BUILD, wait_until
 from harness.stock_runtimes.mono import mono
 from harness.stock_runtimes.row import command
@@ -60,33 +60,13 @@ def site(site):
     return site
 
 
-class Echo:
+class Echo(Echoing):
     def __init__(self, site, command, library=""):
-        self.site = site
-        self.process = site.spawn(*command, env={"LD_PRELOAD": f"{ADAPTER} {library}"},
-                                  stderr=subprocess.STDOUT)
-        self.pid = self.process.pid
-        assert self.process.stdout.readline() == "ready\n"
-
-    def tell(self, line):
-        print(line, file=self.process.stdin, flush=True)
-        assert self.process.stdout.readline() == line + "\n"
+        super().__init__(site, command, {"LD_PRELOAD": f"{ADAPTER} {library}"})
 
     def fork(self):
         self.tell("fork")
         self.pid = int(pathlib.Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
-
-    def live_names(self):
-        return "".join(self.site.ctl("export", it["id"], "--format", "perf-map").stdout
-                       for it in self.site.captures(self.pid)[-1:] if it["dump"])
-
-    def await_names(self, *names):
-        """Meanwhile it only answers lines, as a warm server would."""
-        def has_all():
-            self.tell("ping")
-            live = self.live_names()
-            return all(name in live for name in names)
-        wait_until(has_all)
 
     def finish(self):
         assert self.process.communicate()[0] == "" and self.process.returncode == 0

@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+from harness.echo import Echoing
 from harness.runtimes import PROGRAMS, csharp, jit_samples, new_python
 from harness.site import PLAIN_BUILD, UNKNOWN, wait_until
 from harness.stock import require, require_perf
@@ -75,32 +76,15 @@ def site(site):
     return site
 
 
-class Program:
+class Program(Echoing):
     def __init__(self, site, *command, adapted=True):
         require(str(command[0]))
         lines = site.ctl("run", "--print-env", "--call-stacks").stdout.splitlines()
         env = dict(line.split("=", 1) for line in lines if adapted and not line.startswith("#"))
-        self.site = site
-        self.process = site.spawn(*command, env=env, stderr=subprocess.STDOUT)
-        self.pid = self.process.pid
-        assert self.process.stdout.readline() == "ready\n"
+        super().__init__(site, command, env)
 
-    def tell(self, *words):
-        """Fails if the process has printed anything else."""
-        print(*words, file=self.process.stdin, flush=True)
-        assert self.process.stdout.readline().split() == list(map(str, words))
-
-    def live_names(self):
-        return "".join(self.site.ctl("export", it["id"], "--format", "perf-map").stdout
-                       for it in self.site.captures(self.pid)[-1:] if it["dump"])
-
-    def await_names(self, *names):
-        """Meanwhile it only answers lines, as a warm server would."""
-        def has_all():
-            self.tell("ping")
-            live = self.live_names()
-            return all(name in live for name in names) and self.has_marker()
-        wait_until(has_all)
+    def has_names(self, names):
+        return super().has_names(names) and self.has_marker()
 
     def has_marker(self):
         maps = pathlib.Path(f"/proc/{self.pid}/maps").read_text()
