@@ -2,6 +2,7 @@
 #include "base/proc.h"
 
 #include <fcntl.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -17,9 +18,19 @@
 
 #define PROC_PATH(pid, file) TEXT_PRINT(64, "/proc/%d/%s", pid, file)
 
+FILE *proc_fopen_path(const char *path)
+{
+        FILE *file = fopen(path, "re");
+
+        /* From glibc 2.38 on, exit() would wait for the lock of a thread that is stuck reading. */
+        if (file)
+                __fsetlocking(file, FSETLOCKING_BYCALLER);
+        return file;
+}
+
 FILE *proc_fopen(pid_t pid, const char *file)
 {
-        return fopen(PROC_PATH(pid, file), "re");
+        return proc_fopen_path(PROC_PATH(pid, file));
 }
 
 static int gone_if_missing(int error)

@@ -24,7 +24,7 @@ static uint64_t now(void)
         return monotonic_of(&anchor);
 }
 
-static void follower_free(struct follower *follower)
+void follower_free(struct follower *follower)
 {
         closep(&follower->pidfd);
         closep(&follower->map);
@@ -33,8 +33,6 @@ static void follower_free(struct follower *follower)
         buffer_deinit(&follower->partial);
         free(follower);
 }
-
-DEFINE_CLEANUP(struct follower *, follower_free)
 
 /* A runtime that can be attached to is better served so, and a JVM's map is only a snapshot. */
 static bool has_better_source(const struct target *target)
@@ -72,15 +70,18 @@ int follower_new(pid_t pid, struct map_past past, struct follower **ret_follower
                 .offset = excess_u64(foreign, 1),
                 .skips_line = foreign > 0,
         };
-        int r = has_better_source(&target)
-                        ? -EALREADY
-                        : feed_connect(&follower->feed, follower->pidfd, CLOCK_KIND_NONE, error);
-        if (r < 0)
-                return r == -ESRCH ? -ENOENT : r;
-
-        follower->looked = follower->grown = now();
+        if (has_better_source(&target))
+                return -EALREADY;
         *ret_follower = STEAL(follower);
         return 0;
+}
+
+int follower_connect(struct follower *follower, struct error *error)
+{
+        int r = feed_connect(&follower->feed, follower->pidfd, CLOCK_KIND_NONE, error);
+
+        follower->looked = follower->grown = now();
+        return r == -ESRCH ? -ENOENT : r;
 }
 
 /* A line that comes alone is taken to be on time. Several may have waited in a buffer. */
@@ -205,14 +206,18 @@ int follower_look(struct follower *follower, struct error *error)
         return !exited;
 }
 
-int follower_finish(struct follower *follower, struct error *error)
+void follower_let_go(struct follower *follower)
+{
+        ledger_compare(&follower->ledger, follower->looked);
+        closep(&follower->map);
+}
+
+int follower_send(struct follower *follower, struct error *error)
 {
         /* Half a line shows a buffer, and what waits there may have replaced anything. */
         bool in_doubt = follower->partial.size > 0 && follower->ledger.reuses;
 
-        ledger_compare(&follower->ledger, follower->looked);
         int r = ledger_send(&follower->ledger, in_doubt ? follower->grown : follower->looked,
                             &follower->feed, error);
-        follower_free(follower);
         return r == -EALREADY ? 0 : r;
 }

@@ -19,30 +19,88 @@ static void warn(pid_t pid, const struct error *error)
         log_warning("the perf map of process %d is not followed: %s", pid, error->message);
 }
 
+/* The data of an errand to one process. */
+struct visit {
+        pid_t pid;
+        struct map_past past;
+        struct follower *follower;
+        int result;
+        struct error error;
+};
+
+static void visit_deinit(void *data)
+{
+        struct visit *visit = data;
+
+        follower_freep(&visit->follower);
+}
+
+static void find_map(void *data)
+{
+        struct visit *visit = data;
+
+        visit->result = follower_new(visit->pid, visit->past, &visit->follower, &visit->error);
+}
+
+static void look(void *data)
+{
+        struct visit *visit = data;
+
+        visit->result = follower_look(visit->follower, &visit->error);
+}
+
+static void let_go(void *data)
+{
+        struct visit *visit = data;
+
+        follower_let_go(visit->follower);
+}
+
+/* A visit that is stuck keeps the follower, so nothing is sent of that process. */
+static bool pay_visit(struct followers *followers, void (*run)(void *data), struct visit *visit)
+{
+        if (errands_run(&followers->visits, run, visit))
+                return true;
+        visit->follower = NULL;
+        error_set(&visit->error, -ETIMEDOUT,
+                  "it could not be looked into for %d s, and may be hung", ERRAND_PATIENCE_S);
+        warn(visit->pid, &visit->error);
+        return false;
+}
+
+static void pass(struct followers *followers, pid_t pid)
+{
+        xrangemap_insert(&followers->passed,
+                         &(struct range){ .start = (uint64_t)pid, .end = (uint64_t)pid + 1 });
+}
+
 static void consider(struct followers *followers, pid_t pid)
 {
         const struct range *noted = rangemap_at(&followers->pasts, (uint64_t)pid);
-        struct map_past past = { noted ? noted->time : 0, noted ? noted->value : 0 };
-        struct follower *follower;
-        struct error error;
+        CLEANUP(visit_deinit)
+        struct visit visit = { pid, .past = { noted ? noted->time : 0, noted ? noted->value : 0 } };
 
-        int r = rangemap_at(&followers->passed, (uint64_t)pid)
-                        ? -ENOENT
-                        : follower_new(pid, past, &follower, &error);
+        if (rangemap_at(&followers->passed, (uint64_t)pid))
+                return;
+        if (!pay_visit(followers, find_map, &visit)) {
+                pass(followers, pid);
+                return;
+        }
+
+        int r = visit.result ?: follower_connect(visit.follower, &visit.error);
         if (r == -ENOENT)
                 return;
-        xrangemap_insert(&followers->passed,
-                         &(struct range){ .start = (uint64_t)pid, .end = (uint64_t)pid + 1 });
+        pass(followers, pid);
         if (r == 0) {
                 log_info("following the perf map of process %d; its capture lacks " PERF_MAP_LACKS,
                          pid);
-                if (follower->skips_line)
+                if (visit.follower->skips_line)
                         log_warning("the perf map of process %d is older than its program, so "
                                     "only new lines count",
                                     pid);
-                XAPPEND(followers->all, followers->count, follower);
+                XAPPEND(followers->all, followers->count, STEAL(visit.follower));
         } else if (r != -EALREADY) {
-                warn(pid, &error);
+                warn(pid, &visit.error);
         }
 }
 
@@ -62,6 +120,25 @@ static void search(struct followers *followers)
 }
 
 /* One that has merely come to an end may have a new image, or a new map, to follow. */
+static void finish(struct followers *followers, struct visit *visit)
+{
+        uint64_t pid = (uint64_t)visit->pid;
+        struct map_past past = visit->follower->past;
+
+        if (visit->result < 0)
+                warn(visit->pid, &visit->error);
+        if (!pay_visit(followers, let_go, visit))
+                return;
+        if (past.size > 0)
+                xrangemap_insert(
+                        &followers->pasts,
+                        &(struct range){ pid, pid + 1, .time = past.size, .value = past.digest });
+        if (follower_send(visit->follower, &visit->error) < 0)
+                warn(visit->pid, &visit->error);
+        if (visit->result == 0)
+                rangemap_remove(&followers->passed, pid);
+}
+
 static void look_at_all(struct followers *followers, bool last)
 {
         size_t n_left = 0;
@@ -69,40 +146,44 @@ static void look_at_all(struct followers *followers, bool last)
 
         for (size_t i = 0; i < followers->count; i++) {
                 struct follower *follower = followers->all[i];
-                pid_t pid = follower->pid;
-                struct error error;
+                CLEANUP(visit_deinit) struct visit visit = { follower->pid, .follower = follower };
 
-                int r = follower_look(follower, &error);
-                uint64_t size = follower->ledger.bytes + follower->partial.capacity;
-                if (r > 0 && held + size > HELD_MAX)
-                        r = error_set(&error, -E2BIG,
-                                      "all maps together may have %d MiB with their code",
-                                      (int)(HELD_MAX / MIB));
-                if (r > 0 && !last) {
-                        held += size;
-                        followers->all[n_left++] = follower;
+                if (!pay_visit(followers, look, &visit))
                         continue;
+
+                uint64_t size = follower->ledger.bytes + follower->partial.capacity;
+                if (visit.result > 0 && held + size > HELD_MAX)
+                        visit.result =
+                                error_set(&visit.error, -E2BIG,
+                                          "all maps together may have %d MiB with their code",
+                                          (int)(HELD_MAX / MIB));
+                if (visit.result > 0 && !last) {
+                        held += size;
+                        followers->all[n_left++] = STEAL(visit.follower);
+                } else {
+                        finish(followers, &visit);
                 }
-                if (r < 0)
-                        warn(pid, &error);
-                if (follower->past.size > 0)
-                        xrangemap_insert(&followers->pasts,
-                                         &(struct range){ (uint64_t)pid, (uint64_t)pid + 1,
-                                                          .time = follower->past.size,
-                                                          .value = follower->past.digest });
-                if (follower_finish(follower, &error) < 0)
-                        warn(pid, &error);
-                if (r == 0)
-                        rangemap_remove(&followers->passed, (uint64_t)pid);
         }
         followers->count = n_left;
 }
 
 void followers_init(struct followers *followers, const struct tree *roots, bool descends)
 {
-        *followers = (struct followers){ .wanted = true, .roots = roots, .descends = descends };
+        *followers =
+                (struct followers){ .wanted = true,
+                                    .roots = roots,
+                                    .descends = descends,
+                                    .visits = { sizeof(struct visit), .discard = visit_deinit } };
         search(followers);
         look_at_all(followers, false);
+
+        /* The caller has yet to fork. */
+        errands_stop(&followers->visits);
+}
+
+static uint64_t work_so_far(const struct followers *followers)
+{
+        return now_ns(CLOCK_THREAD_CPUTIME_ID) + errands_work(&followers->visits);
 }
 
 static void *follow(void *userdata)
@@ -111,10 +192,10 @@ static void *follow(void *userdata)
 
         for (uint64_t next_search = 0; !followers->stopping;) {
                 if (now_ns(CLOCK_MONOTONIC) >= next_search) {
-                        uint64_t work = now_ns(CLOCK_THREAD_CPUTIME_ID);
+                        uint64_t work = work_so_far(followers);
 
                         search(followers);
-                        work = now_ns(CLOCK_THREAD_CPUTIME_ID) - work;
+                        work = excess_u64(work_so_far(followers), work);
                         next_search = now_ns(CLOCK_MONOTONIC) +
                                       max_u64(SEARCH_INTERVAL, work * SEARCH_REST_PER_WORK);
                 }
@@ -142,6 +223,7 @@ void followers_deinit(struct followers *followers)
         if (followers->running)
                 pthread_join(followers->thread, NULL);
         look_at_all(followers, true);
+        errands_stop(&followers->visits);
         free(followers->all);
         rangemap_deinit(&followers->passed);
         rangemap_deinit(&followers->pasts);

@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "ctl/process/errand.h"
 #include "ctl/process/tree.h"
 
 /* A zeroed one follows nothing. */
@@ -22,6 +23,7 @@ struct followers {
         struct rangemap passed; /* the pids that are followed, or have failed */
         struct rangemap pasts;  /* by pid: a map_past's digest as the value, its size as the time */
 
+        struct errands visits;
         pthread_t thread;
         bool running;
         atomic_bool stopping;

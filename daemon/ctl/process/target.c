@@ -115,13 +115,19 @@ static uint64_t use_capabilities(uint64_t wanted)
         return before;
 }
 
+/* Of this thread, like the rest. setgroups() would wait for all others, and one may be stuck. */
+static long set_own_groups(size_t count, const gid_t *ids)
+{
+        return syscall(SYS_setgroups, count, ids);
+}
+
 /* Only root can make these changes, and only root has rights that the target lacks. */
 struct own_rights target_enter(const struct target *target)
 {
         int count = getgroups(0, NULL);
         gid_t *ids = count > 0 ? calloc((size_t)count, sizeof(*ids)) : NULL;
 
-        if (ids && (getgroups(count, ids) != count || setgroups(0, NULL) < 0))
+        if (ids && (getgroups(count, ids) != count || set_own_groups(0, NULL) < 0))
                 free(STEAL(ids));
         setfsgid(target->gid);
         setfsuid(target->uid);
@@ -137,7 +143,7 @@ void target_leave(const struct own_rights *rights)
         setfsuid(geteuid());
         setfsgid(getegid());
         if (rights->groups)
-                (void)setgroups(rights->n_groups, rights->groups);
+                (void)set_own_groups(rights->n_groups, rights->groups);
         free(rights->groups);
 }
 
@@ -183,7 +189,7 @@ int target_connect(const struct target *target, const char *path)
 
 static FILE *open_proc_file(const struct target *target, const char *name)
 {
-        return fopen(TEXT_PRINT(64, "/proc/self/fd/%d/%s", target->proc_fd, name), "re");
+        return proc_fopen_path(TEXT_PRINT(64, "/proc/self/fd/%d/%s", target->proc_fd, name));
 }
 
 char *target_find_mapping(const struct target *target, const char *pattern)

@@ -48,15 +48,14 @@ class Recorder:
             self.log += line
 
     def await_look(self):
-        """The follower's thread sleeps between its looks, and for nothing else."""
+        """The followers' thread sleeps between its looks, and once for each of a few processes."""
         def sleeps():
-            tasks = pathlib.Path(f"/proc/{self.process.pid}/task")
-            (thread,) = [it for it in tasks.iterdir() if it.name != str(self.process.pid)]
+            _, thread, *_ = pathlib.Path(f"/proc/{self.process.pid}/task").iterdir()
             status = (thread / "status").read_text()
             return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.MULTILINE)[1])
 
         before = sleeps()
-        wait_until(lambda: sleeps() >= before + 3)
+        wait_until(lambda: sleeps() >= before + 15)
 
 
 @contextlib.contextmanager
@@ -421,3 +420,25 @@ def test_a_proxy_gives_way_to_the_process(site, daemon):
     with observer(site, puppet.pid, wire.HELLO_PROXY) as proxy:
         assert proxy.goodbye()[0] == errno.EALREADY
     assert site.lookup(puppet.pid, 0x1000) is None
+
+
+# Mounts over its own /tmp a file system whose server never answers.
+HANG_TMP = """
+import ctypes, os, sys
+options = b"fd=%d,rootmode=40000,user_id=0,group_id=0" % os.open("/dev/fuse", os.O_RDWR)
+print(ctypes.CDLL(None).mount(b"hung", b"/tmp", b"fuse", 0, options), flush=True)
+sys.stdin.read()
+"""
+
+
+@needs_root
+def test_a_process_that_holds_up_a_look_is_left_behind(site, jit):
+    hung = site.spawn("unshare", "--mount", sys.executable, "-c", HANG_TMP)
+    if hung.stdout.readline() != "0\n":
+        pytest.skip("needs FUSE")
+    jit.compile(0, "beside")
+    with recording(site, f"{hung.pid},{jit.pid}") as recorder:
+        during = jit("nothing")
+
+    assert recorder.log.count(f"process {hung.pid} is not followed: it could not be looked") == 1
+    assert name_at(site, jit, 0, during) == "beside"
