@@ -227,6 +227,19 @@ static bool note_master(struct findings *findings)
         return true;
 }
 
+static bool note_helper(struct findings *findings)
+{
+        struct recognition found = recognize(findings);
+
+        if (!recognize_is_helper((pid_t)findings->pid, &found))
+                return false;
+        findings_add(findings, FINDING_OK, "helper",
+                     "Process %u is a helper of %s that compiles nothing; ask about one that does "
+                     "the work.",
+                     findings->pid, found.runtime->title);
+        return true;
+}
+
 void check_process(struct findings *findings, const struct history *history, const char *socket)
 {
         CLEANUP(target_deinit) struct target target = { 0 };
@@ -247,12 +260,12 @@ void check_process(struct findings *findings, const struct history *history, con
         if (r < 0)
                 return;
 
-        if (!history && !advise_own_dump(findings) && !note_master(findings))
+        if (!history && !advise_own_dump(findings) && !note_master(findings) &&
+            !note_helper(findings))
                 advise_capture(findings, FINDING_PROBLEM, "capture-missing",
                                TEXT_PRINT(128,
                                           "Process %u has no running capture: no daemon hears from "
-                                          "it or watches "
-                                          "its JIT memory.",
+                                          "it or watches its JIT memory.",
                                           pid));
         /* An observer makes a dump, which only a client would map. */
         if (history && history->dump_path &&

@@ -150,6 +150,23 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
         return 0;
 }
 
+/* Its first argument, or its title, as a new string; or NULL. */
+static char *read_first_word(pid_t pid)
+{
+        CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
+        CLEANUP(freep) char *word = NULL;
+        size_t size = 0;
+
+        return file && getdelim(&word, &size, '\0', file) > 0 ? STEAL(word) : NULL;
+}
+
+bool recognize_is_helper(pid_t pid, const struct recognition *recognition)
+{
+        CLEANUP(freep) char *title = recognition->runtime->is_helper ? read_first_word(pid) : NULL;
+
+        return title && !recognition->has_jit_memory && recognition->runtime->is_helper(title);
+}
+
 bool recognize_is_master(pid_t pid, const struct recognition *recognition)
 {
         CLEANUP(tree_deinit) struct tree tree = { 0 };
@@ -212,13 +229,10 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
         const char *run = recognition->runtime->only_call_stacks || recognition->for_call_stacks
                                   ? "jitdumpctl run --call-stacks --"
                                   : "jitdumpctl run --";
-        CLEANUP(fclosep) FILE *file = proc_fopen(pid, "cmdline");
-        CLEANUP(freep) char *word = NULL;
-        CLEANUP(freep) char *command = NULL;
-        size_t size = 0;
+        CLEANUP(freep) char *word = read_first_word(pid);
+        CLEANUP(freep)
+        char *command =
+                word && can_be_repeated(recognition->runtime, word) ? target_command(pid) : NULL;
 
-        if (file && getdelim(&word, &size, '\0', file) > 0 &&
-            can_be_repeated(recognition->runtime, word))
-                command = target_command(pid);
         return allocated(text_format("%s %s", run, command ?: "COMMAND"));
 }

@@ -24,6 +24,9 @@ struct recognition {
  */
 int recognize_process(pid_t pid, struct recognition *ret_recognition);
 
+/* Whether it is a part of its runtime that never makes code. */
+bool recognize_is_helper(pid_t pid, const struct recognition *recognition);
+
 /* Whether it is under `run`, makes no code itself, and has descendants that may. */
 bool recognize_is_master(pid_t pid, const struct recognition *recognition);
 

@@ -24,6 +24,8 @@ struct runtime {
         /* Advice, as clauses. The first tells from its file why nothing can capture it, or is NULL.
          */
         const char *(*find_obstacle)(const char *file);
+        /* Whether the process of this title is one of its helpers, which never compile. */
+        bool (*is_helper)(const char *title);
         const char *proviso;   /* what else the user must see to */
         bool starts_with_code; /* it has something to report as soon as it has JIT memory */
         bool only_call_stacks; /* it is left alone unless those are wanted */

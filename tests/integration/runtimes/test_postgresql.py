@@ -2,6 +2,7 @@
 """A PostgreSQL server, whose backends compile and free code for each query."""
 import contextlib
 import os
+import pathlib
 import re
 import signal
 import subprocess
@@ -121,3 +122,18 @@ def test_the_users_setting_keeps_its_value(site, value):
         names = site.dump(pid).names
         assert names and len(names) == len(set(names))
         assert not list(server.home.glob(".debug/jit/*"))
+
+
+def test_doctor_misses_no_capture_of_an_auxiliary_process(site):
+    def findings(pid, status=0):
+        return {it["id"] for it in site.json("doctor", pid, status=status)["findings"] if it["pid"]}
+
+    with serving(site, "-c cluster_name=15/main", daemon_flags=("--track", "off")) as server:
+        assert server.connect()("show jit") == "on"
+        children = pathlib.Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text()
+        others = set(children.split())
+        (backend,) = [pid for pid in others
+                      if b"postgres [local]" in pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()]
+        others.remove(backend)
+        assert len(others) >= 3 and all(findings(pid) == {"helper"} for pid in others)
+        assert findings(backend, status=1) == {"capture-missing"}
