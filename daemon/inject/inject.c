@@ -140,6 +140,7 @@ static void report_stacks(struct inject_report *report, const struct header *hea
                 for (size_t end = 0; end < UNWOUND_COUNT; end++)
                         sum->ends[end] += counts->ends[end];
                 sum->nameless += counts->nameless;
+                sum->nameable += counts->nameable;
                 sum->deepest = max_u64(sum->deepest, counts->deepest);
         }
 }

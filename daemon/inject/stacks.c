@@ -83,6 +83,7 @@ void stack_counts_add(struct stack_counts *counts, const struct chain *chain)
 {
         counts->ends[chain->end] += chain->count > 0;
         counts->nameless += chain->end == UNWOUND_WHOLE && chain->has_nameless;
+        counts->nameable += chain->end == UNWOUND_WHOLE && chain->has_nameable;
         counts->deepest = max_u64(counts->deepest, chain->count);
 }
 

@@ -8,6 +8,7 @@
 struct stack_counts {
         uint64_t ends[UNWOUND_COUNT];
         uint64_t nameless; /* of the whole ones */
+        uint64_t nameable; /* of those; see struct chain */
         uint64_t deepest;
 };
 

@@ -5,7 +5,7 @@
 #include "unwind/roles.h"
 
 enum unwound frame_step(const struct space *space, const struct site *site, struct cursor *cursor,
-                        bool *is_nameless)
+                        struct shown *shown)
 {
         enum role role = role_of(site, cursor_address(cursor));
 
@@ -20,9 +20,10 @@ enum unwound frame_step(const struct space *space, const struct site *site, stru
                                     ? cfi_step(rules, cursor)
                                     : bare_step_by_rules(space, site, rules, cursor);
 
-        if (role == ROLE_INTERPRETER ||
+        shown->is_mute = role == ROLE_MUTE_INTERPRETER;
+        if (role == ROLE_INTERPRETER || shown->is_mute ||
             (role == ROLE_BEHIND_TRAMPOLINE &&
              space_find(space, cursor_address(cursor)).kind == SITE_FILE))
-                *is_nameless = true;
+                shown->nameless = true;
         return step;
 }

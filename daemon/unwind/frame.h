@@ -4,7 +4,6 @@
 
 #include "unwind/space.h"
 
-/* Sets `*is_nameless` if it is an interpreter's, and lacks the name of the function that it runs.
- */
+/* It is nameless if it is an interpreter's, and lacks the name of the function that it runs. */
 enum unwound frame_step(const struct space *space, const struct site *site, struct cursor *cursor,
-                        bool *is_nameless);
+                        struct shown *shown);

@@ -8,13 +8,6 @@
 #define WORD sizeof(uint64_t)
 #define FRAME_ALIGNMENT 16 /* of compiled frames */
 
-/* What a chain has for a frame. */
-struct shown {
-        uint64_t address;
-        bool nameless;
-        bool omitted; /* it is glue within a call or a return, and would repeat its caller */
-};
-
 /* All zeros for another runtime's code. */
 struct hotspot_frame hotspot_describe(const struct function *function);
 

@@ -24,8 +24,8 @@ static const struct {
         enum role role;
 } symbols[] = {
         { "Builtins_InterpreterEntryTrampoline", ROLE_INTERPRETER },
-        { "execute_ex", ROLE_INTERPRETER },
-        { "vm_exec_core", ROLE_INTERPRETER },
+        { "execute_ex", ROLE_MUTE_INTERPRETER },
+        { "vm_exec_core", ROLE_MUTE_INTERPRETER },
         { "_PyEval_EvalFrameDefault", ROLE_BEHIND_TRAMPOLINE },
 };
 

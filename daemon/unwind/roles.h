@@ -9,6 +9,7 @@ enum role {
         ROLE_OUTERMOST,
         ROLE_INTERPRETER,       /* it stands for a function, whose name it lacks */
         ROLE_BEHIND_TRAMPOLINE, /* the same, unless JIT code has called it and has that name */
+        ROLE_MUTE_INTERPRETER,  /* the same, in a runtime that has no way to tell those names */
         ROLE_CALLERS_OFF_STACK, /* the runtime keeps them in memory that is not copied */
 };
 

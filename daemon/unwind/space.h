@@ -67,3 +67,11 @@ static inline struct bytes site_code_at(const struct site *site, uint64_t addres
 
         return bytes_skip(&code, address - site->start) ? code : (struct bytes){ 0 };
 }
+
+/* What a chain has for a frame. */
+struct shown {
+        uint64_t address;
+        bool nameless;
+        bool is_mute; /* no way of starting its runtime would give it a name */
+        bool omitted; /* it is glue within a call or a return, and would repeat its caller */
+};

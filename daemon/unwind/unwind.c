@@ -57,7 +57,7 @@ static enum unwound step_from(const struct space *space, const struct site *site
         if (hotspot_owns(site))
                 return hotspot_step(space, site, cursor, shown);
 
-        enum unwound step = frame_step(space, site, cursor, &shown->nameless);
+        enum unwound step = frame_step(space, site, cursor, shown);
         if (step != UNWOUND_CALLER || site->kind != SITE_UNNAMED || !cursor->by_frame_pointer)
                 return step;
 
@@ -82,6 +82,7 @@ static enum unwound take_frame(const struct space *space, struct cursor *cursor,
         if (!shown.omitted || step != UNWOUND_CALLER) {
                 chain->addresses[chain->count++] = shown.address;
                 chain->has_nameless |= shown.nameless;
+                chain->has_nameable |= shown.nameless && !shown.is_mute;
         }
         return step;
 }
@@ -93,7 +94,7 @@ void unwind(struct code_cache *cache, const struct process *process, const struc
         struct cursor cursor = first_cursor(sample);
 
         ret_chain->count = 0;
-        ret_chain->has_nameless = false;
+        ret_chain->has_nameless = ret_chain->has_nameable = false;
         ret_chain->end =
                 registers_have(&cursor.registers, X86_RIP) ? UNWOUND_CALLER : UNWOUND_WHOLE;
         if (ret_chain->end == UNWOUND_CALLER && sample->sample.is_32_bit) {

@@ -16,6 +16,7 @@ struct chain {
         size_t count;
         enum unwound end;
         bool has_nameless; /* a frame of JIT code, or of an interpreter, has no function's name */
+        bool has_nameable; /* and its runtime could have been started so as to tell it */
 };
 
 /* Whether the recording's samples have what it takes. Fails with the cause. */

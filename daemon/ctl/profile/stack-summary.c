@@ -78,7 +78,7 @@ void stack_summary_log(const struct inject_report *report, bool whole)
                 log_info("%" PRIu64 " of the whole stacks %s a frame of JIT code or of an "
                          "interpreter that has no function's name%s",
                          counts->nameless, counts->nameless == 1 ? "has" : "have",
-                         counts->nameless > all / 4
+                         counts->nameable > all / 4
                                  ? "; record a JVM with -p and --duration, and start any other "
                                    "runtime under 'run --call-stacks'"
                                  : "");

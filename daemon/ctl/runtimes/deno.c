@@ -7,5 +7,6 @@ const struct runtime runtime_deno = {
         .title = "Deno",
         .files = { "deno" },
         .starts_with_code = true,
+        .has_stack_switch = true,
         .arguments = ARGUMENTS_MAY_BE_A_TITLE,
 };

@@ -194,6 +194,7 @@ const struct runtime runtime_dotnet = {
         .files = { "libcoreclr.so" },
         .launcher = "dotnet",
         .starts_with_code = true,
+        .has_stack_switch = true,
         .adapter = DOTNET_AGENT,
         .switch_on = switch_on,
         .check_attach = check_attach,

@@ -286,6 +286,7 @@ const struct runtime runtime_jvm = {
         .files = { "libjvm.so" },
         .launcher = "java",
         .starts_with_code = true,
+        .has_stack_switch = true,
         .adapter = JVM_AGENT,
         .why_no_adapter = "it could not load " JVM_AGENT " from beside " PRELOAD_ADAPTER
                           ", or is still starting",

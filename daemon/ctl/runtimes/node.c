@@ -42,6 +42,7 @@ const struct runtime runtime_node = {
         .title = "Node",
         .files = { "node", "nodejs", "libnode.so*" },
         .starts_with_code = true,
+        .has_stack_switch = true,
         .arguments = ARGUMENTS_MAY_BE_A_TITLE,
         .find_tier = find_tier,
 };

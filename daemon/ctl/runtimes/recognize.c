@@ -217,6 +217,14 @@ static bool can_be_repeated(const struct runtime *runtime, const char *first_wor
         return runtime != &unknown && runtime->arguments == ARGUMENTS_KEPT;
 }
 
+static bool needs_stack_switch(const struct recognition *recognition)
+{
+        const struct runtime *runtime = recognition->runtime;
+
+        return runtime->only_call_stacks ||
+               (recognition->for_call_stacks && (runtime->has_stack_switch || runtime == &unknown));
+}
+
 char *recognize_remedy(pid_t pid, const struct recognition *recognition)
 {
         if (recognition->obstacle)
@@ -226,9 +234,8 @@ char *recognize_remedy(pid_t pid, const struct recognition *recognition)
         if (recognition->under_run && !recognition->runtime->only_call_stacks)
                 return NULL;
 
-        const char *run = recognition->runtime->only_call_stacks || recognition->for_call_stacks
-                                  ? "jitdumpctl run --call-stacks --"
-                                  : "jitdumpctl run --";
+        const char *run = needs_stack_switch(recognition) ? "jitdumpctl run --call-stacks --"
+                                                          : "jitdumpctl run --";
         CLEANUP(freep) char *word = read_first_word(pid);
         CLEANUP(freep)
         char *command =

@@ -28,6 +28,7 @@ struct runtime {
         bool (*is_helper)(const char *title);
         const char *proviso;   /* what else the user must see to */
         bool starts_with_code; /* it has something to report as soon as it has JIT memory */
+        bool has_stack_switch; /* our stacks of it lack something unless it is started for them */
         bool only_call_stacks; /* it is left alone unless those are wanted */
         bool by_perf_map;      /* so its captures have only what such a map says */
         enum {

@@ -15,6 +15,7 @@ from harness.runtimes import PROGRAMS, assemblies, csharp, new_python
 from harness.site import TIMEOUT, PreloadSite, temporary_site
 from harness.stacks import judge, needs_unwinder, read_stacks, record
 from harness.stock import ROOM_FOR_STACKS, output_of, require, require_perf
+from harness.stock_runtimes import RUNTIMES
 from harness.stock_runtimes.row import command
 from harness.unchanged import check_unchanged
 
@@ -158,6 +159,22 @@ def test_cpython(site, where):
 def test_cpython_without_trampolines_is_said_to_lack_names(site):
     summary = record(site, "--", "env", "JITDUMP_CALL_STACKS=0", *python()).stderr
     assert int(re.search(r"(\d+) of the whole stacks have a frame", summary)[1]) > 100
+    assert "run --call-stacks" in summary
+
+
+def test_no_switch_is_advised_that_would_not_help(site):
+    """PHP's interpreter has no names to give."""
+    summary = record(site, "--", *command("php", STACKS / "chain.php", 2_000_000)).stderr
+    assert int(re.search(r"(\d+) of the whole stacks have a frame", summary)[1]) > 20
+    assert "--call-stacks" not in summary
+
+
+@pytest.mark.parametrize("name, remedy", [("php", "run -- "), ("node", "run --call-stacks -- ")])
+def test_the_remedy_for_a_running_process_has_the_switch_only_if_it_helps(site, name, remedy):
+    process = site.spawn(*RUNTIMES[name].idle())
+    process.stdout.readline()
+    summary = record(site, "-p", process.pid, "--duration", "0.01").stderr
+    assert f"start it again with: jitdumpctl {remedy}" in summary
 
 
 def test_several_runtimes_behind_one_script(site):
