@@ -2,8 +2,8 @@
 # docs/reference/performance.md has the method.
 
 BENCH_OBJECTS := $(BUILD)/obj/tests/bench/programs
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,aging bystander call-cost delivery first-load \
-	population prefork steady)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,aging bystander call-cost delivery empty-hook \
+	first-load population prefork steady)
 
 # LTTng includes its tracepoint's header by a path from here.
 $(BENCH_OBJECTS)/%.o: INCLUDES += -iquote .
@@ -16,10 +16,11 @@ $(BENCH_PROGRAMS): $(BUILD)/bench/%: $(BENCH_OBJECTS)/%.o $(LIBRARY_SHARED) \
 
 $(BUILD)/bench/call-cost: $(BENCH_OBJECTS)/writer-lttng.o
 $(BUILD)/bench/call-cost: LDLIBS += -llttng-ust -llttng-ust-common
+$(BUILD)/bench/empty-hook: LDLIBS += $(shell $(PKG_CONFIG) --libs libbpf)
 
 .PHONY: bench bench-programs
 bench-programs: all $(BUILD)/tests/many-functions $(BENCH_PROGRAMS)
 bench:
-	@tests/packages.sh install build bench
+	@tests/packages.sh install build bench guest
 	$(MAKE) $(SUBMAKE_FLAGS) bench-programs
 	JITDUMP_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/bench/run.py $(BENCH_FLAGS)

@@ -14,7 +14,7 @@ def run(site, options):
         with fresh_daemon(site, "--track", track, records=functions + children):
             figures = figures_of(site, "prefork", "jitdump", functions, children)
             if track != "off":
-                require_tracker(site)
+                require_tracker(site.json("status"))
             paths = [capture["path"] for capture in site.json("list") if capture["loads"] == 1]
             return {**figures, "child_kib": disk_mib(*paths) * 1024 / children}
 

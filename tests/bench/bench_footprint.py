@@ -24,7 +24,7 @@ def usage(pid):
 
 
 def require_regions(site, count):
-    require_tracker(site)
+    require_tracker(site.json("status"))
     (capture,) = site.json("list")
     if (listed := len(site.json("info", capture["id"])["regions"])) < count:
         raise RuntimeError(f"the capture lists {listed} regions of {count}")

@@ -38,10 +38,10 @@ def bystander(site, options, tracked):
     with fresh_daemon(site, "--track", "clients" if tracked else "off", records=0,
                       wrapper=pinned(others or [own])):
         if tracked:
-            require_tracker(site)
+            require_tracker(site.json("status"))
         if not options.quick:
             require_trackers(site, int(tracked))
-        return figures_of(site, "bystander", wrapper=pinned([own]))
+        return figures_of(site, "bystander", 60, wrapper=pinned([own]))
 
 
 def run(site, options):

@@ -52,9 +52,9 @@ def records_stored(site):
     return status["records_stored"]
 
 
-def require_tracker(site):
+def require_tracker(status):
     """That it runs, and has seen everything."""
-    tracker = site.json("status")["tracker"]
+    tracker = status["tracker"]
     if not tracker["active"]:
         raise RuntimeError(f"the tracker is not active: {tracker['reason']}")
     if tracker["events_dropped"]:

@@ -6,7 +6,7 @@ import pathlib
 import sys
 
 HERE = pathlib.Path(__file__).parent
-sys.path.append(str(HERE.parent / "integration"))
+sys.path += [str(HERE.parent / name) for name in ("integration", "guest")]
 
 from harness.site import temporary_site  # noqa: E402
 

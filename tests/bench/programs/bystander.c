@@ -1,22 +1,31 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a process that has nothing to do with JIT code pays, in nanoseconds: the best of many loops.
+ * bystander LOOPS
+ * What a process that has nothing to do with JIT code pays, in nanoseconds: the best of its loops.
  * The kinds of work take turns, so that a busy spell of the machine spoils no kind's every loop.
  */
 #include <err.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "timing.h"
 
-#define LOOPS 60
 #define PAGE 4096UL
 #define PAGES 256
 
 static char *pages;
+
+/* Shows whether the clock counts instructions. */
+static void run_million_instructions(void)
+{
+        unsigned turns = 500000;
+
+        __asm__ volatile("1: dec %0; jnz 1b" : "+r"(turns));
+}
 
 static void call_system(void)
 {
@@ -57,23 +66,27 @@ static void keep_best(double *best, void (*work)(void), int count)
                 *best = time;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
         double call = INFINITY, faults = INFINITY, mapping = INFINITY, process = INFINITY;
+        double million = INFINITY;
 
+        if (argc != 2)
+                errx(2, "usage: bystander LOOPS");
         pages = mmap(NULL, PAGES * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
                      0);
         if (pages == MAP_FAILED)
                 err(1, "mmap");
 
-        for (int loop = 0; loop < LOOPS; loop++) {
+        for (long loops = strtol(argv[1], NULL, 10); loops > 0; loops--) {
+                keep_best(&million, run_million_instructions, 1);
                 keep_best(&call, call_system, 5000);
                 keep_best(&faults, fault_pages, 2);
                 keep_best(&mapping, map_and_unmap, 500);
                 keep_best(&process, fork_and_exec, 4);
         }
         printf("{\"getppid\": %.2f, \"page fault\": %.1f, \"mmap + munmap\": %.1f, "
-               "\"fork + exec\": %.1f}\n",
-               call, faults / PAGES, mapping, process);
+               "\"fork + exec\": %.1f, \"instruction\": %.4f}\n",
+               call, faults / PAGES, mapping, process, million / 1e6);
         return 0;
 }
