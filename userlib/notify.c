@@ -63,26 +63,6 @@ static int refuse(struct jitdump *handle, const void *address, size_t size, int 
                        : error;
 }
 
-PUBLIC int jitdump_load(struct jitdump *handle, const char *name, const void *code, size_t size)
-{
-        struct record record;
-        struct wire_load load;
-
-        int r = measure_load(name, code, size, &load);
-        if (r < 0)
-                return refuse(handle, code, size, r);
-        r = record_begin_inline(
-                &record, handle,
-                make_header(WIRE_RECORD_LOAD, code, sizeof(load) + load.name_size + size), size);
-        if (r < 0)
-                return r;
-
-        record_put(&record, &load, sizeof(load));
-        record_put(&record, name, load.name_size);
-        record_put(&record, code, size);
-        return record_end(&record);
-}
-
 struct table_sizes {
         size_t lines, inlines;
 };
@@ -239,6 +219,69 @@ int record_load(struct jitdump *handle, const struct jitdump_code *code,
 PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *code)
 {
         return record_load(handle, code, &(struct load_extras){ 0 });
+}
+
+static COLD int load_in_full(struct jitdump *handle, const char *name, const void *code,
+                             size_t size)
+{
+        struct jitdump_code whole = {
+                .size = sizeof(whole), .name = name, .address = code, .code_size = size
+        };
+
+        return record_load(handle, &whole, &(struct load_extras){ 0 });
+}
+
+static NOINLINE int load_connected(struct jitdump *handle, const char *name, const void *code,
+                                   size_t size, struct ring *ring)
+{
+        uint8_t clock = load_relaxed(&handle->stamp_clock);
+        uint64_t now = record_stamp(handle, clock), position;
+        struct wire_load load;
+
+        if (measure_load(name, code, size, &load) < 0)
+                return load_in_full(handle, name, code, size);
+
+        struct wire_record header =
+                make_header(WIRE_RECORD_LOAD, code, sizeof(load) + load.name_size + size);
+        uint64_t span = wire_slot_span(header.size);
+        if (!ring_reserve_at_once(ring, span, &position))
+                return load_in_full(handle, name, code, size);
+
+        struct record record = { .cursor = (uint8_t *)(ring_slot(ring, position) + 1) };
+        record_put_header(&record, header, clock, now);
+        record_put(&record, &load, sizeof(load));
+        record_put(&record, name, load.name_size);
+        record_put(&record, code, size);
+        ring_seal(ring, position, header.size, 0);
+        ring_prefetch(ring, position + span, span);
+        if (record_link_is_due(handle, ring, now))
+                record_tend_link(&(struct record){ .handle = handle,
+                                                   .patience.duration = handle->wait,
+                                                   .ring = ring,
+                                                   .now = now,
+                                                   .clock = clock });
+        return 0;
+}
+
+static NOINLINE int load_unconnected(struct jitdump *handle, const char *name, const void *code,
+                                     size_t size)
+{
+        struct wire_load load;
+
+        if (measure_load(name, code, size, &load) == 0 && record_goes_nowhere(handle))
+                return -ENOTCONN;
+        return load_in_full(handle, name, code, size);
+}
+
+/* The call whose speed counts most has short cuts for its two steady states. */
+PUBLIC int jitdump_load(struct jitdump *handle, const char *name, const void *code, size_t size)
+{
+        if (!handle || size > load_relaxed(&handle->largest))
+                return load_in_full(handle, name, code, size);
+
+        struct ring *ring = atomic_load_explicit(&handle->session->accepting, memory_order_acquire);
+        return ring ? load_connected(handle, name, code, size, ring)
+                    : load_unconnected(handle, name, code, size);
 }
 
 static int send_plain(struct jitdump *handle, struct wire_record header, const void *body,

@@ -7,12 +7,6 @@
 #define LONGEST_TICK (10 * NS_PER_MS) /* of the coarse clock */
 #define PAUSE_MAX (50 * NS_PER_MS)
 
-int record_begin(struct record *record, struct jitdump *handle, struct wire_record header,
-                 uint64_t extent)
-{
-        return record_begin_inline(record, handle, header, extent);
-}
-
 int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error)
 {
         if (!handle || !handle->had_ring)
@@ -22,8 +16,7 @@ int record_drop(struct jitdump *handle, struct wire_record header, uint64_t exte
                 header.time = stamp_now(header.clock);
         }
         /* A child inherits the gap with the code. */
-        uint8_t clock = load_relaxed(&handle->stamp_clock);
-        note_largest(&handle->latest[clock], stamp_now(clock));
+        record_stamp(handle, load_relaxed(&handle->stamp_clock));
 
         /* A thread that makes the ring copies these afterwards, so one of us tells the daemon. */
         struct session *session = handle->session;
@@ -39,7 +32,7 @@ static void look_for_daemon(struct record *record)
 {
         struct session *session = record->handle->session;
         uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE), pause = load_relaxed(&session->pause);
-        uint64_t due = load_relaxed(&session->next_look) + pause;
+        uint64_t due = record_look_time(session);
 
         if (now < due)
                 return;
@@ -192,7 +185,7 @@ static int map_spill(struct record *record)
         return 0;
 }
 
-void record_end_spill(struct record *record, bool keep)
+static COLD void end_spill(struct record *record, bool keep)
 {
         UNNOTICED;
         size_t lead = spill_lead(record->ring);
@@ -216,7 +209,7 @@ static int reserve_spill(struct record *record)
         }
         r = reserve_slot(record, wire_slot_span(0));
         if (r < 0)
-                record_end_spill(record, false);
+                end_spill(record, false);
         return r;
 }
 
@@ -243,6 +236,49 @@ int record_find_room(struct record *record, struct wire_record header, uint64_t 
                 record_tend_link(record);
         }
         return r;
+}
+
+int record_begin(struct record *record, struct jitdump *handle, struct wire_record header,
+                 uint64_t extent)
+{
+        if (!handle)
+                return -ENOTCONN;
+        if (header.type == WIRE_RECORD_LOAD && extent > load_relaxed(&handle->largest)) {
+                note_largest(&drops_largest_function, extent);
+                store_relaxed(&handle->largest, (uint32_t)extent);
+        }
+
+        record->handle = handle;
+        record->patience = (struct patience){ .duration = handle->wait };
+        record->ring = atomic_load_explicit(&handle->session->accepting, memory_order_acquire);
+        int r = record->ring ? 0 : record_find_ring(record);
+        if (r < 0)
+                return record_drop(handle, header, extent, r);
+
+        record->clock = load_relaxed(&handle->stamp_clock);
+        record->now = record_stamp(handle, record->clock);
+        record->size = header.size;
+        record->spilled = wire_slot_span(header.size) > wire_slot_span_max(record->ring->size);
+        if (ring_reserve_at_once(record->ring, wire_slot_span(header.size), &record->position))
+                record->start = (uint8_t *)(ring_slot(record->ring, record->position) + 1);
+        else if ((r = record_find_room(record, header, extent)) < 0)
+                return r;
+
+        record->cursor = record->start;
+        record_put_header(record, header, record->clock, record->now);
+        return 0;
+}
+
+int record_end(struct record *record)
+{
+        struct ring *ring = record->ring;
+
+        if (record->spilled)
+                end_spill(record, true);
+        ring_seal(ring, record->position, record->size, record->spilled ? WIRE_SLOT_SPILLED : 0);
+        if (record->spilled || record_link_is_due(record->handle, ring, record->now))
+                record_tend_link(record);
+        return 0;
 }
 
 void record_put_carefully(struct record *record, const void *data, size_t size)

@@ -34,18 +34,17 @@ struct load_extras {
 int record_load(struct jitdump *handle, const struct jitdump_code *code,
                 const struct load_extras *extras);
 
-/* The slow parts of what follows. */
+/* The slow parts of record_begin() and record_end(). */
 int record_find_ring(struct record *record);
-int record_find_room(struct record *record, struct wire_record header, uint64_t extent);
-void record_end_spill(struct record *record, bool keep);
-void record_tend_link(struct record *record);
+COLD int record_find_room(struct record *record, struct wire_record header, uint64_t extent);
+COLD void record_tend_link(struct record *record);
 
 /* For a record that is turned down, so that its addresses keep no stale name. Returns `error`. */
-int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error);
+COLD int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error);
 
 /* Waits for the daemon to get as far as `position`. -ESTALE: the ring was given up. */
-int ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
-                    struct patience *patience);
+COLD int ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
+                         struct patience *patience);
 
 static inline void record_put(struct record *record, const void *data, size_t size)
 {
@@ -73,77 +72,50 @@ static inline void note_largest(_Atomic uint64_t *largest, uint64_t value)
 int record_begin(struct record *record, struct jitdump *handle, struct wire_record header,
                  uint64_t extent);
 
-/* Passing the header itself to a slow path would keep it in memory on the fast one. */
-#define header_copy(header)                                                                        \
-        ((struct wire_record){ .type = (header).type,                                              \
-                               .clock = (header).clock,                                            \
-                               .time = (header).time,                                              \
-                               .address = (header).address })
+int record_end(struct record *record);
 
-/* The same, for the call whose speed counts most. */
-static ALWAYS_INLINE int record_begin_inline(struct record *record, struct jitdump *handle,
-                                             struct wire_record header, uint64_t extent)
+/* The steps of those two that jitdump_load() takes by itself while nothing is in its way. */
+
+static inline uint64_t record_stamp(struct jitdump *handle, uint8_t clock)
 {
-        if (unlikely(!handle))
-                return -ENOTCONN;
-        if (header.type == WIRE_RECORD_LOAD && unlikely(extent > load_relaxed(&handle->largest))) {
-                note_largest(&drops_largest_function, extent);
-                store_relaxed(&handle->largest, (uint32_t)extent);
-        }
+        uint64_t now = stamp_now(clock);
 
-        record->handle = handle;
-        record->patience = (struct patience){ .duration = handle->wait };
-        record->ring = atomic_load_explicit(&handle->session->accepting, memory_order_acquire);
-        if (unlikely(!record->ring)) {
-                int r = record_find_ring(record);
-                if (r < 0)
-                        return handle->had_ring
-                                       ? record_drop(handle, header_copy(header), extent, r)
-                                       : r;
-        }
-
-        struct ring *ring = record->ring;
-        uint64_t span = wire_slot_span(header.size);
-
-        record->clock = load_relaxed(&handle->stamp_clock);
-        record->now = stamp_now(record->clock);
-        record->size = header.size;
-        record->spilled = span > wire_slot_span_max(ring->size);
-        note_largest(&handle->latest[record->clock], record->now);
-
-        if (likely(!record->spilled && load_relaxed(&ring->shared->refusal) == 0 &&
-                   ring_reserve(ring, span,
-                                atomic_load_explicit(&ring->limit, memory_order_acquire),
-                                &record->position))) {
-                record->start = (uint8_t *)(ring_slot(ring, record->position) + 1);
-        } else {
-                int r = record_find_room(record, header_copy(header), extent);
-                if (r < 0)
-                        return r;
-        }
-
-        /* By fields, as reading the header whole would have to wait for the stores that made it. */
-        struct wire_record *placed = (struct wire_record *)record->start;
-        placed->size = header.size;
-        placed->type = header.type;
-        placed->clock = header.clock ?: record->clock;
-        placed->reserved = 0;
-        placed->time = header.clock ? header.time : record->now;
-        placed->address = header.address;
-        record->cursor = (uint8_t *)(placed + 1);
-        return 0;
+        note_largest(&handle->latest[clock], now);
+        return now;
 }
 
-static inline int record_end(struct record *record)
+/* By fields, as reading the header whole would have to wait for the stores that made it. */
+static inline void record_put_header(struct record *record, struct wire_record header,
+                                     uint8_t clock, uint64_t now)
 {
-        struct ring *ring = record->ring;
+        struct wire_record *placed = (struct wire_record *)record->cursor;
 
-        if (unlikely(record->spilled))
-                record_end_spill(record, true);
-        ring_seal(ring, record->position, record->size, record->spilled ? WIRE_SLOT_SPILLED : 0);
+        placed->size = header.size;
+        placed->type = header.type;
+        placed->clock = header.clock ?: clock;
+        placed->reserved = 0;
+        placed->time = header.clock ? header.time : now;
+        placed->address = header.address;
+        record->cursor += sizeof(*placed);
+}
 
-        if (unlikely(record->now >= atomic_load(&ring->shared->wake_time) || record->spilled ||
-                     !load_relaxed(&record->handle->session->welcomed)))
-                record_tend_link(record);
-        return 0;
+static inline bool record_link_is_due(const struct jitdump *handle, const struct ring *ring,
+                                      uint64_t now)
+{
+        return now >= atomic_load(&ring->shared->wake_time) ||
+               !load_relaxed(&handle->session->welcomed);
+}
+
+/* When a notification that finds no ring next looks for a daemon, on the coarse clock. */
+static inline uint64_t record_look_time(const struct session *session)
+{
+        return load_relaxed(&session->next_look) + load_relaxed(&session->pause);
+}
+
+/* Whether record_begin() would do nothing but return -ENOTCONN. */
+static inline bool record_goes_nowhere(const struct jitdump *handle)
+{
+        return clock_ns(CLOCK_MONOTONIC_COARSE) < record_look_time(handle->session) &&
+               !load_relaxed(&handle->session->lock) && !load_relaxed(&handle->had_ring) &&
+               load_relaxed(&handle->must_resend);
 }

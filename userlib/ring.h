@@ -7,6 +7,8 @@
 
 #include "system.h"
 
+#define RING_PREFETCH_MAX 1024
+
 struct ring {
         struct wire_ring *shared;
         uint64_t stream;
@@ -56,6 +58,15 @@ static inline bool ring_reserve(struct ring *ring, uint64_t span, uint64_t limit
         return false;
 }
 
+/* Fails if that would take a look at the tail, more pages or the spill area. */
+static inline bool ring_reserve_at_once(struct ring *ring, uint64_t span, uint64_t *ret_position)
+{
+        return span <= wire_slot_span_max(ring->size) &&
+               load_relaxed(&ring->shared->refusal) == 0 &&
+               ring_reserve(ring, span, atomic_load_explicit(&ring->limit, memory_order_acquire),
+                            ret_position);
+}
+
 static inline struct wire_slot *ring_slot(const struct ring *ring, uint64_t position)
 {
         return (struct wire_slot *)((char *)ring->shared + wire_slot_offset(ring->size, position));
@@ -70,6 +81,18 @@ static inline void ring_seal(struct ring *ring, uint64_t position, uint32_t reco
         slot->flags = flags;
         /* Publishes the record; pairs with the daemon's acquiring load. */
         atomic_store_explicit(&slot->seal, wire_seal(ring->stream, position), memory_order_release);
+}
+
+/*
+ * The daemon has read these lines since we last had them, and they can come back between calls.
+ * Unless it is inlined early, gcc finds that this has no effect and drops it.
+ */
+static ALWAYS_INLINE void ring_prefetch(const struct ring *ring, uint64_t position, uint64_t span)
+{
+        const char *slot = (const char *)ring_slot(ring, position);
+
+        for (uint64_t at = 0; at < span && at < RING_PREFETCH_MAX; at += WIRE_SLOT_ALIGN)
+                __builtin_prefetch(slot + at, 1);
 }
 
 /* Takes the spill area if it is free. Release it with the end of its slot, or 0 without one. */

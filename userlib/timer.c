@@ -196,8 +196,7 @@ static int begin_report(struct record *record, bool optional)
                 return r;
 
         record->clock = load_relaxed(&handle->stamp_clock);
-        record->now = stamp_now(record->clock);
-        note_largest(&handle->latest[record->clock], record->now);
+        record->now = record_stamp(handle, record->clock);
         r = record_find_room(record, (struct wire_record){ .type = WIRE_RECORD_TIMERS }, 0);
         record->cursor = record->start;
         return r;
