@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-/* Else libiberty declares its own. */
-#define HAVE_DECL_BASENAME 1
-#include <libiberty/demangle.h>
+/* From libiberty, whose demangle.h each distribution installs elsewhere, if at all. */
+#define DMGL_AUTO (1 << 8)
+char *cplus_demangle(const char *mangled, int options);
 
 char *demangle(const char *name)
 {
