@@ -53,9 +53,22 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-# Uninstalling removes the directories that installing made, and no others. A staged installation
-# keeps no such list: its directories are the package manager's.
+# This file changes only when the version does, and what states the version is then made again.
+VERSIONED := $(shell grep -rl --include='*.c' PROJECT_VERSION daemon)
+$(VERSIONED:%.c=$(BUILD)/obj/%.o) $(MAN_PAGES): $(BUILD)/obj/version
+ifneq ($(file <$(BUILD)/obj/version),$(VERSION))
+.PHONY: $(BUILD)/obj/version
+endif
+$(BUILD)/obj/version:
+	@mkdir -p $(@D)
+	@echo $(VERSION) >$@
+
+# An installation lists its files, so that the next can remove those that it no longer has, and the
+# directories that it made, which alone uninstalling removes. A staged one is the package manager's.
+FILE_LIST := $(LIBDIR)/jitdump/installed-files
 DIRECTORY_LIST := $(LIBDIR)/jitdump/installed-directories
+# Before 0.7.0 there was no list of files.
+EARLIER_FILES = $(or $(strip $(file <$(FILE_LIST))),$(LIBDIR)/jitdump/php/jitdump.ini)
 parents = $(if $(1),$(1) $(call parents,$(patsubst %/,%,$(dir $(1)))))
 DIRECTORIES := $(sort $(foreach file,$(INSTALLED) $(CONFIGURATION) $(DIRECTORY_LIST), \
 	$(call parents,$(filter-out /,$(abspath $(dir $(file)))))))
@@ -64,12 +77,17 @@ NEW_DIRECTORIES := $(filter-out $(wildcard $(DIRECTORIES)),$(DIRECTORIES))
 install:
 ifeq ($(DESTDIR),)
 	@install -d $(dir $(DIRECTORY_LIST))
+	@rm -f $(filter-out $(INSTALLED),$(EARLIER_FILES))
+	@printf '%s\n' $(INSTALLED) | install -m644 /dev/stdin $(FILE_LIST)
 	@for new in $(NEW_DIRECTORIES); do echo $$new; done >>$(DIRECTORY_LIST)
 	@printf '%s\n' 'To start the service, now and at each boot, run as root:' '    $(START_COMMAND)'
 endif
 
 uninstall:
 	rm -f $(addprefix $(DESTDIR),$(INSTALLED))
+ifeq ($(DESTDIR),)
+	@rm -f $(EARLIER_FILES) $(FILE_LIST)
+endif
 	@list=$(DESTDIR)$(DIRECTORY_LIST); [ ! -e $$list ] || { \
 		made=$$(LC_ALL=C sort -ru $$list) && rm $$list && for directory in $$made; do \
 			[ ! -d $$directory ] || rmdir --ignore-fail-on-non-empty $$directory || exit; \
