@@ -43,7 +43,7 @@ as_user() {
 step_create() {
         echo "127.0.0.1 localhost $(hostname)" >"$root/etc/hosts"
         isolated 'apt-get -qq update
-                DEBIAN_FRONTEND=noninteractive apt-get -qq install make sudo
+                DEBIAN_FRONTEND=noninteractive apt-get -qq install make passwd sudo
                 useradd --create-home user
                 echo "user ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/user'
         git clone --quiet --no-hardlinks "$source" "$root$clone"

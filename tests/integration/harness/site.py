@@ -23,6 +23,8 @@ SANITIZED = bool(os.environ.get("JITDUMP_SANITIZE"))
 PLAIN_BUILD = BUILD.parent if SANITIZED else BUILD
 WHOLE_CTL = "libexec/jitdump/jitdumpctl"
 NOBODY = 65534
+# Options of subprocess.
+ORDINARY_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
 TIMEOUT = 120
 UNKNOWN = PLACEHOLDER
 

@@ -1,17 +1,15 @@
 # SPDX-License-Identifier: MIT
 """`make demo`, for those who may use perf and those who may not."""
-import os
 import re
 import shutil
 
 import pytest
 
-from harness.site import BUILD, NOBODY, PreloadSite, temporary_site
+from harness.site import BUILD, ORDINARY_USER, PreloadSite, temporary_site
 from harness.stock import SOURCE, output_of, require, require_perf
 
 pytestmark = pytest.mark.plain
 
-ORDINARY_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
 LISTED = re.compile(r"^\S+ +\d+ +jvm +exited ", re.MULTILINE)
 
 

@@ -6,10 +6,11 @@ import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 
 import pytest
 
-from harness.site import BUILD, UserSite, temporary_site
+from harness.site import BUILD, ORDINARY_USER, UserSite, temporary_site
 from harness.stock import SOURCE, output_of, require, require_perf
 
 pytestmark = pytest.mark.plain
@@ -54,12 +55,20 @@ def everything_in(directory):
 
 
 @pytest.fixture(scope="module")
-def fresh_install(tmp_path_factory):
+def public():
+    """A directory that, unlike pytest's, other users can read."""
+    with tempfile.TemporaryDirectory(prefix="jitdump-test-") as directory:
+        os.chmod(directory, 0o755)
+        yield pathlib.Path(directory)
+
+
+@pytest.fixture(scope="module")
+def fresh_install(tmp_path_factory, public):
     """The prefix, and a built tree that is no longer where it was installed from."""
     directory = tmp_path_factory.mktemp("install")
     source = copy_of_source(directory)
-    make_in(source, "install", f"PREFIX={directory}/prefix")
-    return directory / "prefix", source.rename(directory / "moved")
+    make_in(source, "install", f"PREFIX={public}/prefix")
+    return public / "prefix", source.rename(directory / "moved")
 
 
 @pytest.fixture
@@ -80,31 +89,31 @@ def packages():
 
 
 @pytest.fixture(scope="module")
-def unpacked(packages, tmp_path_factory):
-    root = tmp_path_factory.mktemp("root")
+def unpacked(packages, public):
+    root = public / "deb"
     for package in packages.values():
         output_of("dpkg", "-x", package, root)
     return root
 
 
 def check_profiles_java(prefix):
+    """As an ordinary user, who has only a home."""
     require("java", "javac")
     require_perf()
+    user = {"env": {"JITDUMP_STATE_DIR": None, "XDG_CACHE_HOME": None}, **ORDINARY_USER}
     with temporary_site(UserSite) as site:
         (site.work / "Hot.java").write_text(HOT)
         output_of("javac", "Hot.java", cwd=site.work)
 
         result = site.run(prefix / "bin/jitdumpctl", "record", "-e", "cpu-clock", "--",
-                          "sh", "-c", "printenv LD_PRELOAD; exec java -cp . Hot")
-        report = output_of("perf", "report", "--stdio", "--quiet", "--sort", "symbol",
-                           cwd=site.work, env=site.env)
+                          "sh", "-c", "printenv LD_PRELOAD; exec java -cp . Hot", **user)
+        ours = site.run(prefix / "bin/jitdumpctl", "report", "--top", "1", **user).stdout
+        perfs = site.run("perf", "report", "-i", "perf.data", "--stdio", "--quiet",
+                         "--sort", "symbol", **user).stdout
 
-        # Root gets a copy, as pytest's directories are closed to other users.
-        adapters = pathlib.Path(result.stdout.splitlines()[0]).parent
-        (installed,) = prefix.glob("lib/**/libjitdump-preload.so")
-        assert adapters == installed.parent or site.root / "cache" in adapters.parents
-        assert (adapters / installed.name).read_bytes() == installed.read_bytes()
-    assert "Hot." in report.splitlines()[0], report
+    assert prefix in pathlib.Path(result.stdout.splitlines()[0]).parents
+    assert "Hot." in ours, ours
+    assert "Hot." in perfs.splitlines()[0], perfs
 
 
 def test_record_from_an_installation(prefix):
@@ -151,6 +160,29 @@ def test_uninstall_restores_what_was_there(tree, tmp_path, existing):
     for target in "install", "install", "uninstall", "uninstall":
         make_in(tree, target, f"PREFIX={tmp_path}/prefix")
     assert everything_in(tmp_path) == before
+
+
+@pytest.mark.parametrize("target", ["install", "uninstall"])
+def test_files_of_an_earlier_version_are_removed(tree, tmp_path, target):
+    page = tree / "docs/retired.md"
+    page.touch()
+    make_in(tree, "install", f"PREFIX={tmp_path}")
+    page.unlink()
+    (retired,) = tmp_path.rglob(page.name)
+    foreign = retired.with_name("notes.md")
+    foreign.touch()
+
+    make_in(tree, target, f"PREFIX={tmp_path}")
+    assert not retired.exists() and foreign.exists()
+
+
+def test_install_over_a_version_that_listed_no_files(tree, tmp_path):
+    retired = tmp_path / "lib/jitdump/php/jitdump.ini"
+    retired.parent.mkdir(parents=True)
+    retired.touch()
+
+    make_in(tree, "install", f"PREFIX={tmp_path}")
+    assert not retired.exists()
 
 
 def test_edited_configuration_is_kept(tree, tmp_path):
@@ -369,3 +401,64 @@ def test_completes_capture_ids(prefix):
         assert complete(prefix, "jitdumpctl lookup --time 1 --json ", env=site.env) == ids
         assert complete(prefix, "jitdumpctl lookup --time ", env=site.env) == set()
         assert complete(prefix, f"jitdumpctl lookup {min(ids)} ", env=site.env) == set()
+
+
+RPM_VERSION = "99.1"
+
+
+@pytest.fixture(scope="module")
+def rpms(fresh_install):
+    """Of the tree's own objects, under another version. Building it anew would take minutes."""
+    require("rpmbuild", "lowdown", "javac")
+    _, tree = fresh_install
+    make_in(tree, "rpm", f"VERSION={RPM_VERSION}",
+            "RPMBUILD_FLAGS=--build-in-place --nodebuginfo --define '_binary_payload w1.gzdio'"
+            f" --define '__make make VERSION={RPM_VERSION}'")
+    return {path.name.rsplit("-", 2)[0]: path for path in tree.glob("build/rpm/*.rpm")}
+
+
+@pytest.fixture(scope="module")
+def unpacked_rpms(rpms, public):
+    root = public / "rpm"
+    root.mkdir()
+    for package in rpms.values():
+        output_of("sh", "-c", 'rpm2archive - <"$0" | tar -xz', package, cwd=root)
+    return root
+
+
+def files_in(root):
+    """Without what packaging adds."""
+    names = (str(path.relative_to(root)).removesuffix(".gz")
+             for path in root.rglob("*") if not path.is_dir())
+    return sorted(name for name in names if not re.search(r"/(\.build-id|licenses)/", name))
+
+
+def test_rpms_hold_what_make_installs(rpms, unpacked_rpms, tree, tmp_path):
+    make_in(tree, "install", f"VERSION={RPM_VERSION}", "PREFIX=/usr", "LIBDIR=/usr/lib64",
+            f"DESTDIR={tmp_path}")
+
+    assert sorted(rpms) == ["jitdumpd", "libjitdump", "libjitdump-devel"]
+    assert files_in(unpacked_rpms) == files_in(tmp_path)
+
+
+def test_rpm_keeps_an_edited_configuration(rpms, tmp_path):
+    flags = output_of("rpm", "--dbpath", tmp_path, "-qp", rpms["jitdumpd"],
+                      "--queryformat", r"[%{FILEFLAGS:fflags} %{FILENAMES}\n]")
+
+    assert re.findall("^c.*", flags, re.M) == ["cn /etc/jitdumpd.conf"]
+
+
+def test_another_version_is_built_in(unpacked_rpms):
+    for name in "jitdumpctl", "jitdumpd":
+        assert output_of(unpacked_rpms / "usr/bin" / name, "--version") == f"{name} {RPM_VERSION}\n"
+    assert f"jitdumpd {RPM_VERSION}" in manual(unpacked_rpms / "usr", "8", "jitdumpd")
+
+
+def test_record_from_the_rpms(unpacked_rpms):
+    check_profiles_java(unpacked_rpms / "usr")
+
+
+def test_rpmlint_finds_nothing(rpms, tree):
+    require("rpmlint")
+    output_of("rpmlint", "--strict", "--config", SOURCE / "systemd/rpm/rpmlint.toml",
+              *rpms.values(), *tree.glob("build/rpm/SRPMS/*.rpm"))
