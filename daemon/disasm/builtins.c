@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/rangemap.h"
 #include "store/v8lines.h"
+#include "store/versions.h"
 
 #define PREFIX "Builtin:"
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "disasm/links.h"
 #include "disasm/name.h"
+#include "store/versions.h"
 
 #define MASK "<address>"
 

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/bisect.h"
+#include "store/versions.h"
 #include "wire.h"
 
 struct sighting {

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "disasm/sweep.h"
+#include "store/versions.h"
 #include "symbolize/symbols.h"
 
 /* Bounds the search from each backward branch, which keeps the whole linear. */

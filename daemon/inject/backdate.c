@@ -2,6 +2,7 @@
 #include "inject/backdate.h"
 
 #include "base/alloc.h"
+#include "store/versions.h"
 
 #define NO_KEY (UINT64_MAX - 1)
 

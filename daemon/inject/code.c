@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "inject/loaded.h"
+#include "store/versions.h"
 
 void code_deinit(struct code *code)
 {

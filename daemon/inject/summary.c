@@ -2,6 +2,7 @@
 #include "inject/summary.h"
 
 #include "base/alloc.h"
+#include "store/versions.h"
 
 /* Sets of times, and of addresses. */
 struct tally {

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "inject/polls.h"
+#include "store/versions.h"
 
 static struct tables *tables_of(const struct range *entry)
 {

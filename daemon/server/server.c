@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
+#include "server/capture/deferred.h"
 #include "server/capture/inherit.h"
 #include "server/capture/pool.h"
 #include "server/capture/recover.h"

@@ -4,6 +4,7 @@
 #include "base/bisect.h"
 #include "base/macro.h"
 #include "store/timers.h"
+#include "store/versions.h"
 
 #define DESCRIPTIONS_MAX 128
 #define FORMER_RANGES_MIN 1024

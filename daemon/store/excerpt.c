@@ -6,6 +6,7 @@
 #include "base/macro.h"
 #include "base/text.h"
 #include "store/dumpwrite.h"
+#include "store/versions.h"
 
 DEFINE_COMPARE(compare_addresses, struct version, address)
 

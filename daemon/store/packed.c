@@ -4,6 +4,7 @@
 #include "base/macro.h"
 #include "base/text.h"
 #include "base/uleb.h"
+#include "store/versions.h"
 
 /* After its origin, in a version's last number. */
 enum {

@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "store/packed.h"
+#include "store/versions.h"
 
 #define OBJECT_PREFIX "jit-"
 

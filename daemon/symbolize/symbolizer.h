@@ -2,6 +2,7 @@
 /* Takes a process, a time and an address of a recording, and tells which JIT code was there. */
 #pragma once
 
+#include "store/versions.h"
 #include "symbolize/sources.h"
 
 /* Where a process's sources differ, the earliest of these holds. */

@@ -2,6 +2,7 @@
 #include "unwind/space.h"
 
 #include "base/alloc.h"
+#include "store/versions.h"
 
 #define CALL_BYTES_MAX 7 /* without prefixes */
 

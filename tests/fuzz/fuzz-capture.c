@@ -8,6 +8,7 @@
 #include "fuzz.h"
 #include "store/condense.h"
 #include "store/statedir.h"
+#include "store/versions.h"
 
 #define CAPTURE STATEDIR_PRIVATE "/1-00000000"
 #define CONDENSED STATEDIR_PRIVATE "/2-00000000"

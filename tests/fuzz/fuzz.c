@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "store/history.h"
 #include "store/timers.h"
+#include "store/versions.h"
 
 static char *directory;
 

@@ -9,6 +9,7 @@
 #include "server/capture/survey.h"
 #include "server/intake/clients.h"
 #include "store/history.h"
+#include "store/versions.h"
 
 struct server *fuzz_server(void)
 {

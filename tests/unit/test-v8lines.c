@@ -5,6 +5,7 @@
 #include "base/macro.h"
 #include "store/dumpwrite.h"
 #include "store/history.h"
+#include "store/versions.h"
 #include "unit.h"
 
 #define SCRIPT "/srv/app/lib/module.js"

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/bisect.h"
+#include "store/versions.h"
 #include "symbolize/symbols.h"
 
 struct claim_key {

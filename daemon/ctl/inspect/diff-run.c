@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "disasm/name.h"
+#include "store/versions.h"
 
 const char *change_name(enum change change)
 {

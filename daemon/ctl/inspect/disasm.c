@@ -14,6 +14,7 @@
 #include "ctl/query/selection.h"
 #include "disasm/name.h"
 #include "disasm/print.h"
+#include "store/versions.h"
 
 static struct {
         const char *time_text; /* NULL without --time */

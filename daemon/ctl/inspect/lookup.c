@@ -9,6 +9,7 @@
 #include "ctl/query/inlined.h"
 #include "ctl/query/instant.h"
 #include "ctl/query/selection.h"
+#include "store/versions.h"
 #include "symbolize/symbols.h"
 
 #define BYTES_SHOWN 16

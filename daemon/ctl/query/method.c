@@ -9,6 +9,7 @@
 #include "ctl/query/instant.h"
 #include "ctl/runtimes/runtimes.h"
 #include "disasm/hotspot.h"
+#include "store/versions.h"
 
 static int read_version(const struct history *history, const struct version *version,
                         struct function *ret_function)

@@ -13,6 +13,7 @@
 #include "ctl/query/instant.h"
 #include "ctl/query/method.h"
 #include "ctl/runtimes/runtimes.h"
+#include "store/versions.h"
 #include "symbolize/symbols.h"
 
 #define CANDIDATES_MAX 10

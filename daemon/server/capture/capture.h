@@ -14,9 +14,6 @@
 
 #define CAPTURES_PID_BUCKETS 1024
 
-/* Most unmaps are of data, and none is in a hurry. */
-#define CAPTURE_DEFERRED_DELAY (20 * NS_PER_MS)
-
 struct captures {
         struct loop *loop;
         struct journals journals;
@@ -201,15 +198,6 @@ void capture_schedule(struct capture *capture, uint64_t delay);
 
 /* What the dump gets from now on is dated no earlier. */
 void capture_advance(struct capture *capture, uint64_t time, enum clock_kind clock);
-
-/* For a fact that has its place among records that may be unread. See struct backlog_item. */
-void capture_defer(struct capture *capture, const struct fact *fact, bool optional);
-
-/* The same for any item, whose reference it takes. */
-void capture_defer_item(struct capture *capture, struct backlog_item item);
-
-/* Stores the first of those. `blind`: earlier records may still be unread. */
-void capture_store_deferred(struct capture *capture, bool blind);
 
 /* Whether any record or deferred fact waits. */
 bool capture_has_unread(const struct capture *capture);

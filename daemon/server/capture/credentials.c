@@ -2,6 +2,7 @@
 #include "server/capture/credentials.h"
 
 #include "base/now.h"
+#include "server/capture/deferred.h"
 #include "server/capture/inherit.h"
 #include "server/capture/marker.h"
 #include "server/capture/sharing.h"

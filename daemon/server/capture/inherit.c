@@ -4,6 +4,7 @@
 #include "base/now.h"
 #include "server/capture/youth.h"
 #include "store/statedir.h"
+#include "store/versions.h"
 
 #define TURN_BYTES (256 * KIB)
 #define RETRY_INTERVAL NS_PER_MS

@@ -3,6 +3,7 @@
 
 #include "base/now.h"
 #include "server/capture/catalog.h"
+#include "server/capture/deferred.h"
 
 #define ROUND_INTERVAL (20 * NS_PER_MS)
 #define POLL_INTERVAL NS_PER_MS

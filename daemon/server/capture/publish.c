@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/publish.h"
 
+#include "server/capture/deferred.h"
 #include "server/capture/pool.h"
 
 /* Where it has no view, a fact only ends names: the others', and its own, which they may end. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/restore.h"
 
+#include "store/versions.h"
+
 static int adopt_gap(struct code *code, uint64_t address, uint64_t size, uint64_t time)
 {
         struct fact gap = fact_gap(address, size, time, time);

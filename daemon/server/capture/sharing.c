@@ -2,6 +2,7 @@
 #include "server/capture/sharing.h"
 
 #include "base/bisect.h"
+#include "server/capture/deferred.h"
 #include "server/capture/pool.h"
 
 /* A daemon that died may not have passed on the facts of so long before a capture's last commit. */

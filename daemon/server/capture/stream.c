@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "server/capture/deferred.h"
 #include "server/capture/publish.h"
 
 /* So many streams with neither a connection nor a source are remembered, in case they come back. */

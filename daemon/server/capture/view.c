@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/view.h"
 
+#include "server/capture/deferred.h"
 #include "server/capture/inherit.h"
 
 struct view *view_next(const struct capture *capture, const struct view *previous, uint64_t start,

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/youth.h"
 
+#include "store/versions.h"
+
 #define YOUTH NS_PER_S
 #define SMALL_COPY (32 * KIB)
 

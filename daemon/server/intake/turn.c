@@ -3,6 +3,7 @@
 
 #include "base/now.h"
 #include "server/capture/credentials.h"
+#include "server/capture/deferred.h"
 #include "server/capture/inherit.h"
 #include "server/capture/marker.h"
 #include "server/capture/pool.h"

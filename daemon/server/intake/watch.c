@@ -2,6 +2,7 @@
 #include "server/intake/watch.h"
 
 #include "server/capture/credentials.h"
+#include "server/capture/deferred.h"
 #include "server/capture/inherit.h"
 #include "server/capture/sharing.h"
 #include "server/capture/stream.h"
