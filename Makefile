@@ -78,7 +78,7 @@ install:
 ifeq ($(DESTDIR),)
 	@install -d $(dir $(DIRECTORY_LIST))
 	@rm -f $(filter-out $(INSTALLED),$(EARLIER_FILES))
-	@printf '%s\n' $(INSTALLED) | install -m644 /dev/stdin $(FILE_LIST)
+	@printf '%s\n' $(INSTALLED:%='%') | install -m644 /dev/stdin $(FILE_LIST)
 	@for new in $(NEW_DIRECTORIES); do echo $$new; done >>$(DIRECTORY_LIST)
 	@printf '%s\n' 'To start the service, now and at each boot, run as root:' '    $(START_COMMAND)'
 endif

@@ -50,6 +50,13 @@ def make_in(tree, *arguments):
     return result.stdout
 
 
+def files_in(root):
+    """Without what packaging adds."""
+    names = (str(path.relative_to(root)).removesuffix(".gz")
+             for path in root.rglob("*") if not path.is_dir())
+    return sorted(name for name in names if not re.search(r"/(\.build-id|licenses)/", name))
+
+
 def everything_in(directory):
     return sorted(str(path.relative_to(directory)) for path in directory.rglob("*"))
 
@@ -171,9 +178,11 @@ def test_files_of_an_earlier_version_are_removed(tree, tmp_path, target):
     (retired,) = tmp_path.rglob(page.name)
     foreign = retired.with_name("notes.md")
     foreign.touch()
+    before = files_in(tmp_path)
 
     make_in(tree, target, f"PREFIX={tmp_path}")
     assert not retired.exists() and foreign.exists()
+    assert len(files_in(tmp_path)) == (len(before) - 1 if target == "install" else 1)
 
 
 def test_install_over_a_version_that_listed_no_files(tree, tmp_path):
@@ -424,13 +433,6 @@ def unpacked_rpms(rpms, public):
     for package in rpms.values():
         output_of("sh", "-c", 'rpm2archive - <"$0" | tar -xz', package, cwd=root)
     return root
-
-
-def files_in(root):
-    """Without what packaging adds."""
-    names = (str(path.relative_to(root)).removesuffix(".gz")
-             for path in root.rglob("*") if not path.is_dir())
-    return sorted(name for name in names if not re.search(r"/(\.build-id|licenses)/", name))
 
 
 def test_rpms_hold_what_make_installs(rpms, unpacked_rpms, tree, tmp_path):
