@@ -11,8 +11,12 @@
 set -euf
 
 list() {
+        table=$(dirname "$0")/packages.txt
+        for group; do
+                grep -q "^$group " "$table" || { echo "$table has no group $group." >&2 && exit 2; }
+        done
         awk -v groups=" $* " 'NF && index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
-                "$(dirname "$0")/packages.txt" | sort -u | xargs
+                "$table" | sort -u | xargs
 }
 
 # Each installed package, and the virtual ones that it provides.
@@ -58,12 +62,13 @@ add() {
 }
 
 install_groups() {
+        wanted=$(list "$@")
         if grep -qsx ID=debian /etc/os-release; then
-                # shellcheck disable=SC2046 # a word for each package
-                add $(list "$@")
+                # shellcheck disable=SC2086 # a word for each package
+                add $wanted
         else
                 echo "This is not Debian, so nothing is installed. You need the equivalents of:"
-                echo "    $(list "$@")"
+                echo "    $wanted"
         fi
 }
 
