@@ -45,7 +45,7 @@ int control_request(const char *request, json_object **ret_reply)
 
 int control_request_within(const char *request, int seconds, json_object **ret_reply)
 {
-        char text[REPLY_SIZE_MAX + 1] = "";
+        char text[REPLY_SIZE_MAX + 1];
         const char *path = paths_control();
         CLEANUP(closep) int fd = -1;
 
@@ -61,6 +61,7 @@ int control_request_within(const char *request, int seconds, json_object **ret_r
                 return log_errno(r, "cannot reach the daemon at %s: %m; check JITDUMP_CONTROL",
                                  path);
 
+        text[r] = '\0';
         CLEANUP(json_object_putp) json_object *reply = json_tokener_parse(text);
         if (!json_object_is_type(reply, json_type_object))
                 return log_errno(-EBADMSG,

@@ -21,19 +21,29 @@ static int expect_answer(int r)
         return r;
 }
 
-int launch_init(struct launch *launch)
+/* Clients are captured even if the daemon will not track them. */
+static int greet(struct launch *launch, bool has_command)
+{
+        int r = has_command ? control_request("track", &launch->status) : 0;
+
+        if ((r < 0 && r != -EREMOTEIO) || json_member(launch->status, "socket"))
+                return r;
+        json_object_put(STEAL(launch->status));
+        return control_request("status", &launch->status);
+}
+
+int launch_init(struct launch *launch, bool has_command)
 {
         const char *problem;
 
-        int r = control_request("status", &launch->status);
+        int r = greet(launch, has_command);
 
         /* A private daemon says these itself. */
         for (size_t i = 0; (problem = json_text_at(json_member(launch->status, "problems"), i));
              i++)
                 log_warning("%s", problem);
         if (r == -ESRCH)
-                r = private_daemon_start()
-                            ?: expect_answer(control_request("status", &launch->status));
+                r = private_daemon_start() ?: expect_answer(greet(launch, has_command));
         return r < 0 ? r : environment_set_paths(launch->status);
 }
 
@@ -52,11 +62,6 @@ int launch_prepare(struct launch *launch, char *const *argv, struct setup setup)
         launch->silence.call_stacks = setup.call_stacks;
         environment_switch_on(&setup);
         setup_deinit(&setup);
-
-        /* Clients are captured even if this fails. */
-        if (json_flag(json_member(launch->status, "tracker"), "active"))
-                (void)expect_answer(control_request("track", NULL));
-
         return child_fork(&launch->command, &(struct child_options){ .argv = argv });
 }
 

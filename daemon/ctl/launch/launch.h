@@ -18,7 +18,7 @@ struct launch {
 };
 
 /* Finds or starts a daemon, and points the environment to it. */
-int launch_init(struct launch *launch);
+int launch_init(struct launch *launch, bool has_command);
 
 /* Returns when the captures are whole. */
 void launch_deinit(struct launch *launch);

@@ -27,7 +27,7 @@ static int run(char *const *command)
         CLEANUP(launch_deinit) struct launch launch = { 0 };
         int status = W_EXITCODE(EXIT_FAILURE, 0);
 
-        int r = launch_init(&launch) ?: launch_prepare(&launch, command, setup);
+        int r = launch_init(&launch, true) ?: launch_prepare(&launch, command, setup);
         if (r == 0 && exact_code)
                 r = launch_observe(&launch, (struct observer_scope){ 0 }, environment_clock());
         if (r == 0 && launch_run(&launch, &status))

@@ -368,7 +368,7 @@ static int record_to(const char *path, bool converts_tsc, int *status, int *ret_
         CLEANUP(perf_deinit) struct perf perf = { .lifeline = -1 };
         CLEANUP(followers_deinit) struct followers maps = { 0 };
 
-        int r = launch_init(&launch);
+        int r = launch_init(&launch, arg.command != NULL);
         if (r < 0)
                 return r;
         *ret_hold = control_hold();

@@ -106,6 +106,7 @@ static int on_remove(struct control *control, struct bytes operands)
                                    on_synced_for_removal, control, &control->sync);
 }
 
+/* The reply is all that a launch needs to know, and waits for nobody's backlog. */
 static int on_track(struct control *control, struct bytes operands)
 {
         struct tracker *tracker = control->controls->clients->captures->tracker;
@@ -113,7 +114,7 @@ static int on_track(struct control *control, struct bytes operands)
 
         int r = tracker && pid > 0 ? tracker_follow(tracker, pid) : 0;
         if (r == 0)
-                answer(control, json_object_new_object());
+                on_synced(control, false);
         return r;
 }
 

@@ -8,13 +8,15 @@
 
 #define TIMEOUT (2 * NS_PER_S)
 #define POLL_US 1000
+#define EAGER_LOOKS 4 /* then it waits for a client or a thread, and more would only spin */
 
 struct sync {
         struct captures *captures;
         const struct peer *asker;
         sync_handler done;
         void *userdata;
-        sd_event_source *source;
+        sd_event_source *idle, *timer;
+        unsigned n_looks;
         uint64_t began;
         uint64_t ticket;
         uint64_t horizon; /* 0 until the tracker has handed everything over */
@@ -54,25 +56,49 @@ static bool is_reached(struct sync *sync)
         return reached;
 }
 
-static int on_poll(sd_event_source *source, uint64_t time, void *userdata)
+static int look(sd_event_source *source, void *userdata)
 {
         struct sync *sync = userdata;
         uint64_t elapsed = now_ns(CLOCK_MONOTONIC) - sync->began;
         bool reached = is_reached(sync);
 
         if (reached || elapsed > TIMEOUT) {
+                sd_event_source_set_enabled(sync->idle, SD_EVENT_OFF);
+                sd_event_source_set_enabled(sync->timer, SD_EVENT_OFF);
                 sync->done(sync->userdata, reached);
                 return 0;
         }
-        sd_event_source_set_time_relative(source, POLL_US + elapsed / NS_PER_US / 8);
-        return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+        if (++sync->n_looks < EAGER_LOOKS)
+                sd_event_source_set_enabled(sync->idle, SD_EVENT_ONESHOT);
+        sd_event_source_set_time_relative(sync->timer, POLL_US + elapsed / NS_PER_US / 8);
+        return sd_event_source_set_enabled(sync->timer, SD_EVENT_ONESHOT);
 }
+
+static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
+{
+        return look(source, userdata);
+}
+
+/* Both come after the exits and hang-ups that already wait. A busy loop is never idle. */
+static int await_loop(struct sync *sync, sd_event *event)
+{
+        int r = sd_event_add_defer(event, &sync->idle, look, sync);
+
+        if (r >= 0)
+                r = sd_event_source_set_priority(sync->idle, SD_EVENT_PRIORITY_IDLE);
+        if (r >= 0)
+                r = sd_event_add_time_relative(event, &sync->timer, CLOCK_MONOTONIC, POLL_US, 1,
+                                               on_timer, sync);
+        return r;
+}
+
+DEFINE_CLEANUP(struct sync *, sync_free)
 
 int sync_new(struct clients *clients, const struct peer *asker, sync_handler done, void *userdata,
              struct sync **ret_sync)
 {
         struct captures *captures = clients->captures;
-        CLEANUP(freep) struct sync *sync = malloc(sizeof(*sync));
+        CLEANUP(sync_freep) struct sync *sync = malloc(sizeof(*sync));
 
         if (!sync)
                 return -ENOMEM;
@@ -87,9 +113,7 @@ int sync_new(struct clients *clients, const struct peer *asker, sync_handler don
                 .ticket = captures->tracker ? tracker_sync(captures->tracker) : 0,
         };
 
-        /* As a timer, it comes after the exits and hang-ups that already wait in the loop. */
-        int r = sd_event_add_time_relative(captures->loop->event, &sync->source, CLOCK_MONOTONIC,
-                                           POLL_US / 4, 1, on_poll, sync);
+        int r = await_loop(sync, captures->loop->event);
         if (r < 0)
                 return r;
         *ret_sync = STEAL(sync);
@@ -98,7 +122,9 @@ int sync_new(struct clients *clients, const struct peer *asker, sync_handler don
 
 void sync_free(struct sync *sync)
 {
-        if (sync)
-                sd_event_source_disable_unref(sync->source);
+        if (!sync)
+                return;
+        sd_event_source_disable_unref(sync->idle);
+        sd_event_source_disable_unref(sync->timer);
         free(sync);
 }
