@@ -2,6 +2,7 @@
 #include "server/loop/listener.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -18,7 +19,8 @@ static void accept_some(struct listener *listener, unsigned limit)
 {
         int listening_fd = sd_event_source_get_io_fd(listener->source);
 
-        while (limit-- > 0) {
+        /* accept4() makes a socket and a file before it finds that nobody waits. */
+        while (limit-- > 0 && poll(&(struct pollfd){ listening_fd, POLLIN, 0 }, 1, 0) != 0) {
                 int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
                 if (fd >= 0) {
