@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The preload adapter's stream, written to in pieces as V8 does. */
 #include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -63,6 +65,63 @@ static void test_a_wrong_size_holds_no_function_back(void **state)
         }
 }
 
+static bool is_followed(const char *name)
+{
+        return strcmp(name, "amid") == 0;
+}
+
+static void write_load(FILE *stream, uint64_t address, const char name[static 5])
+{
+        const struct dump_load load = {
+                .size = sizeof(load) + 5 + 1, .vma = address, .address = address, .code_size = 1
+        };
+
+        fwrite(&load, sizeof(load), 1, stream);
+        fwrite(name, 5, 1, stream);
+        fputc(0xc3, stream);
+}
+
+#define LOAD_SIZE (sizeof(struct dump_load) + 5 + 1)
+
+static void test_only_the_first_list_is_gathered(void **state)
+{
+        int fd = spool_open("");
+        FILE *stream = open_dump(fd);
+
+        records_gather(is_followed);
+        write_load(stream, 0x1000, "amid");
+        write_load(stream, 0x2000, "amid");
+        assert_int_equal(lseek(fd, 0, SEEK_END), DUMP_HEADER_SIZE);
+        write_load(stream, 0x3000, "last");
+        assert_int_equal(lseek(fd, 0, SEEK_END), DUMP_HEADER_SIZE + 3 * LOAD_SIZE);
+        write_load(stream, 0x4000, "amid");
+        assert_int_equal(lseek(fd, 0, SEEK_END), DUMP_HEADER_SIZE + 4 * LOAD_SIZE);
+        fclose(stream);
+}
+
+static void test_gathered_functions_that_do_not_fit_leave_gaps(void **state)
+{
+        struct rlimit limit;
+        struct dump_gap gaps[2];
+
+        getrlimit(RLIMIT_FSIZE, &limit);
+        setrlimit(RLIMIT_FSIZE,
+                  &(struct rlimit){ DUMP_HEADER_SIZE + GAPS_CHANGES_MAX * sizeof(*gaps),
+                                    limit.rlim_max });
+        int fd = spool_open("");
+        setrlimit(RLIMIT_FSIZE, &limit);
+        FILE *stream = open_dump(fd);
+
+        records_gather(is_followed);
+        write_load(stream, 0x1000, "amid");
+        write_load(stream, 0x70000000, "last");
+        assert_int_equal(pread(fd, gaps, sizeof(gaps), DUMP_HEADER_SIZE), sizeof(gaps));
+        assert_int_equal(gaps[0].type, WIRE_DUMP_GAP);
+        assert_int_equal(gaps[0].gap.address, 0x1000);
+        assert_int_equal(gaps[1].gap.address, 0x70000000);
+        fclose(stream);
+}
+
 static void test_scattered_drops_take_a_bounded_number_of_gaps(void **state)
 {
         struct gaps gaps = { 0 };
@@ -86,6 +145,8 @@ int main(void)
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_our_flags_replace_the_writers),
                 cmocka_unit_test(test_a_wrong_size_holds_no_function_back),
+                cmocka_unit_test(test_only_the_first_list_is_gathered),
+                cmocka_unit_test(test_gathered_functions_that_do_not_fit_leave_gaps),
                 cmocka_unit_test(test_scattered_drops_take_a_bounded_number_of_gaps),
         };
 

@@ -177,6 +177,23 @@ def test_the_last_function_survives_a_signal(site, daemon, runtime):
     assert not site.json("info", capture["id"])["lost_unknown"]
 
 
+@pytest.mark.runtime("node")
+def test_a_node_that_compiles_nothing_has_its_builtins_stored(site, daemon):
+    """They are written many at a time, and none may wait for a later function."""
+    require("node")
+    node = ["node", "--no-sparkplug", "--no-maglev", "--no-opt", "--regexp-interpret-all"]
+    site.run(*node, "--perf-prof", "--log", "-e", "")
+    (own,) = site.work.glob("jit-*.dump")
+    site.ctl("run", "--", *node, "-e", "process.kill(process.pid, 'SIGKILL')",
+             status=-signal.SIGKILL)
+
+    (capture,) = dumps_of(site, "node")
+    # Not by Dump, which refuses the line tables of some versions.
+    last = re.findall(rb"BytecodeHandler:[\w.]+", own.read_bytes())[-1].decode()
+    names = site.dump(capture["pid"]).names
+    assert len(names) > 1000 and names[-1] == last
+
+
 def test_node_children_and_workers(site, daemon):
     require("node")
     script = (f"require('child_process').execFileSync('node', ['{STOCK}/hot.js']);"

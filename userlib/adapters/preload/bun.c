@@ -12,6 +12,7 @@
 #include "loaded.h"
 #include "runtime.h"
 #include "segments.h"
+#include "text.h"
 #include "v8-flags.h"
 
 #define SWITCH "JSC_useJITDump"
@@ -32,11 +33,6 @@ static struct {
 static bool is_bun(void)
 {
         return !loaded_symbol(V8_GET_VERSION) && segments_find_text("BUN_");
-}
-
-static bool begins_with(const char *text, const char *prefix)
-{
-        return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 static void show_switch(void)

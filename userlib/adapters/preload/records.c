@@ -8,6 +8,8 @@
 #include "spool.h"
 #include "system.h"
 
+#define GATHERED_MAX (64U << 10)
+
 static struct pending {
         pthread_mutex_t lock;
         uint64_t header_flags;
@@ -17,12 +19,14 @@ static struct pending {
         size_t size;
         size_t capacity;
         size_t record_start; /* of the one that is being written */
+        size_t gathered;     /* the end of the last LOAD that waits */
 } pending = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static FILE *_Atomic open_stream;
 static int stream_fd;
 static void (*load_watcher)(const struct dump_load *load);
 static bool awaits_code;
+static bool (*is_followed)(const char *name);
 
 void records_reset(uint64_t header_flags)
 {
@@ -34,7 +38,7 @@ void records_reset(uint64_t header_flags)
 void records_continue_in_child(void)
 {
         pending.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-        pending.size = pending.record_start = 0;
+        pending.size = pending.record_start = pending.gathered = 0;
 }
 
 void records_watch_loads(void (*watcher)(const struct dump_load *load))
@@ -44,6 +48,7 @@ void records_watch_loads(void (*watcher)(const struct dump_load *load))
 
 static void show_load(const char *record)
 {
+        UNNOTICED;
         struct dump_load load;
 
         memcpy(&load, record, sizeof(load));
@@ -77,6 +82,22 @@ static bool fill_in_code(char *record, size_t size)
         return !is_blank(code, load.code_size);
 }
 
+void records_gather(bool (*predicate)(const char *name))
+{
+        is_followed = predicate;
+}
+
+/* The first LOAD that may be the last for a while ends the gathering, for good. */
+static bool may_wait(const char *load, size_t size)
+{
+        const char *name = load + sizeof(struct dump_load);
+
+        if (is_followed &&
+            !(memchr(name, '\0', size - sizeof(struct dump_load)) && is_followed(name)))
+                is_followed = NULL;
+        return is_followed && pending.record_start < GATHERED_MAX;
+}
+
 /* Of the record at that offset. 0 if its front is yet to come. */
 static size_t record_size(size_t offset)
 {
@@ -91,14 +112,22 @@ static size_t record_size(size_t offset)
         return size < sizeof(front) || size > WIRE_RECORD_MAX ? pending.size - offset : size;
 }
 
-/* The records from `start` to `end`, with the tables before them. */
+static void lose(size_t start, size_t end)
+{
+        for (size_t size; start < end && (size = record_size(start)); start += size)
+                spool_lose(pending.data + start, end - start);
+}
+
+/* The records from `start` to `end`, with those that have waited for them. */
 static void write_out(size_t start, size_t end)
 {
         spool_keep_open();
-        if (!spool_write(&(struct iovec){ pending.data, end }, 1))
-                for (size_t size; start < end && (size = record_size(start)); start += size)
-                        spool_lose(pending.data + start, end - start);
+        if (!spool_write(&(struct iovec){ pending.data, end }, 1)) {
+                lose(0, pending.gathered < start ? pending.gathered : start);
+                lose(start, end);
+        }
 
+        pending.gathered -= pending.gathered < end ? pending.gathered : end;
         pending.size -= end;
         pending.record_start -= end;
         memmove(pending.data, pending.data + end, pending.size);
@@ -125,8 +154,10 @@ static void write_whole_records(void)
                 if (is_load && load_watcher)
                         show_load(record);
                 pending.record_start += size;
-                if ((type != DUMP_DEBUG_INFO && type != DUMP_UNWINDING_INFO) ||
-                    pending.record_start > WIRE_RECORD_MAX)
+                if (is_load && may_wait(record, size))
+                        pending.gathered = pending.record_start;
+                else if ((type != DUMP_DEBUG_INFO && type != DUMP_UNWINDING_INFO) ||
+                         pending.record_start > WIRE_RECORD_MAX)
                         end = pending.record_start;
         }
         if (end > 0)
@@ -147,11 +178,12 @@ static bool is_front_of_load(const char *data, size_t size)
 static void take(const char *data, size_t size)
 {
         if (size > pending.capacity - pending.size) {
+                UNNOTICED;
                 size_t capacity = 2 * (pending.size + size);
                 char *grown = realloc(pending.data, capacity);
 
                 if (!grown) {
-                        pending.size = pending.record_start = 0;
+                        pending.size = pending.record_start = pending.gathered = 0;
                         spool_lose("", 0);
                         return;
                 }
@@ -166,9 +198,9 @@ static void take(const char *data, size_t size)
         pending.size += size;
 }
 
+/* V8 writes a function in many pieces, so only the steps that could be noticed are guarded. */
 ssize_t records_write(const struct iovec *parts, int n_parts)
 {
-        UNNOTICED;
         size_t size = 0;
 
         pthread_mutex_lock(&pending.lock);

@@ -25,6 +25,12 @@ void records_watch_loads(void (*watcher)(const struct dump_load *load));
 void records_await_code(void);
 void records_look_for_code(void);
 
+/*
+ * For a runtime that begins with a long list. Its LOADs share system calls for as long as the
+ * predicate knows by their names that another follows before any of that code can run.
+ */
+void records_gather(bool (*predicate)(const char *name));
+
 /* Takes all, as a runtime may give its dump up or complain after an error. */
 ssize_t records_write(const struct iovec *parts, int n_parts);
 

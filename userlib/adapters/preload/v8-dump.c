@@ -6,12 +6,24 @@
 
 #include "daemon.h"
 #include "dump.h"
+#include "records.h"
 #include "system.h"
+#include "text.h"
 #include "v8-flags.h"
 #include "v8-writer.h"
 
 /* V8 opens a log for each isolate along with the dump. */
 static bool log_is_stray;
+
+/*
+ * A new isolate lists two thousand builtins in one loop, Builtins::EmitCodeCreateEvents(). It ends
+ * with the bytecodes' handlers, and those with the ones for the widest operands.
+ */
+static bool is_amid_builtins(const char *name)
+{
+        return begins_with(name, "Builtin:") ||
+               (begins_with(name, "BytecodeHandler:") && !strstr(name, ".ExtraWide"));
+}
 
 void v8_dump_start(bool call_stacks)
 {
@@ -34,6 +46,8 @@ void v8_dump_start(bool call_stacks)
         v8_flag_set(V8_WASM_WRITE_PROTECT_CODE_MEMORY, false);
         /* Without this, V8 does not tell of the code that it starts with. */
         log_is_stray = v8_flag_set(V8_LOG, true);
+        if (log_is_stray)
+                records_gather(is_amid_builtins);
 }
 
 bool v8_dump_is_stray_log(const char *path)
