@@ -28,7 +28,7 @@
 static const uint8_t precode_start[] = { 0xff, 0x25, 0xfa, 0x3f, 0, 0, 0x4c, 0x8b, 0x15 };
 
 struct precode_data {
-        uint64_t target, method;
+        uint64_t target, method, prestub;
 };
 
 /* A CallCountingStub: mov rax, [count]; dec word [rax]; jz promote; jmp [TargetForMethod]. */
@@ -39,6 +39,7 @@ static const uint8_t counter_start[] = { 0x48, 0x8b, 0x05, 0xf9, 0x3f, 0,    0, 
 /* In the RealCodeHeader, to which the word before compiled code points. */
 #define HEADER_METHOD 24
 
+#define TRIED_MAX 61 /* operands of one method; a prime, as they are aligned */
 #define WAITING_MAX 65536
 
 /* A look costs a system call, so they grow rarer as a program grows larger. */
@@ -59,6 +60,9 @@ static struct {
         size_t count;
         uint64_t n_methods, next_round; /* so far, and at the next round of looks */
 } waiting = { PTHREAD_MUTEX_INITIALIZER, .queue = TAILQ_HEAD_INITIALIZER(waiting.queue) };
+
+/* Under that lock. The same in each precode, and 0 until we have seen one. */
+static uint64_t prestub;
 
 struct finder {
         int memory; /* -1 until it is needed */
@@ -170,15 +174,26 @@ static bool follow(struct finder *finder, uint64_t precode, uint64_t target)
         return true;
 }
 
+/* The first is known by its code, and the others by their data alone. */
+static bool read_precode(struct finder *finder, uint64_t precode, struct precode_data *ret_data)
+{
+        uint8_t start[sizeof(precode_start)];
+
+        if (!may_be_stub(precode) ||
+            !peek(finder, precode + STUB_PAGE_SIZE, ret_data, sizeof(*ret_data)))
+                return false;
+        if (prestub == 0 && peek(finder, precode, start, sizeof(start)) &&
+            memcmp(start, precode_start, sizeof(start)) == 0)
+                prestub = ret_data->prestub;
+        return prestub != 0 && ret_data->prestub == prestub;
+}
+
 /* False if it is none. */
 static bool try_precode(struct finder *finder, uint64_t precode)
 {
-        uint8_t start[sizeof(precode_start)];
         struct precode_data data;
 
-        if (!may_be_stub(precode) || !peek(finder, precode, start, sizeof(start)) ||
-            memcmp(start, precode_start, sizeof(start)) != 0 ||
-            !peek(finder, precode + STUB_PAGE_SIZE, &data, sizeof(data)))
+        if (!read_precode(finder, precode, &data))
                 return false;
         if (!has_link(finder, precode + STUB_PAGE_SIZE) && !follow(finder, precode, data.target))
                 remember(data.method, precode);
@@ -202,16 +217,23 @@ static void try_cell(struct finder *finder, uint64_t cell)
  */
 static void scan(struct finder *finder, uint64_t address, const uint8_t *code, size_t size)
 {
+        uint64_t tried[TRIED_MAX] = { 0 };
         int32_t distance;
 
         for (size_t at = 1; at + sizeof(distance) <= size; at++) {
                 memcpy(&distance, code + at, sizeof(distance));
 
                 uint64_t operand = address + at + sizeof(distance) + (uint64_t)distance;
-                if (code[at - 1] == 0xe8)
+                bool is_direct = code[at - 1] == 0xe8;
+                bool is_indirect = at > 1 && code[at - 2] == 0xff &&
+                                   (code[at - 1] == 0x15 || code[at - 1] == 0x25);
+
+                if (!(is_direct || is_indirect) || tried[operand % TRIED_MAX] == operand)
+                        continue;
+                tried[operand % TRIED_MAX] = operand;
+                if (is_direct)
                         try_precode(finder, operand);
-                else if (at > 1 && code[at - 2] == 0xff &&
-                         (code[at - 1] == 0x15 || code[at - 1] == 0x25))
+                else
                         try_cell(finder, operand);
         }
 }
@@ -264,14 +286,15 @@ static void link_own_cell(struct finder *finder, uint64_t code, uint64_t method)
         forget(waiter);
 }
 
-static uint64_t method_of_compiled(struct finder *finder, uint64_t code)
+static uint64_t method_of_compiled(struct finder *finder, struct dotnet_code code)
 {
         uint64_t header, method;
 
-        return peek(finder, code - sizeof(header), &header, sizeof(header)) &&
-                               peek(finder, header + HEADER_METHOD, &method, sizeof(method))
-                       ? method
-                       : 0;
+        if (code.bytes)
+                memcpy(&header, code.bytes - sizeof(header), sizeof(header));
+        else if (!peek(finder, code.address - sizeof(header), &header, sizeof(header)))
+                return 0;
+        return peek(finder, header + HEADER_METHOD, &method, sizeof(method)) ? method : 0;
 }
 
 struct dotnet_links dotnet_links_find(struct dotnet_code code)
@@ -291,9 +314,8 @@ struct dotnet_links dotnet_links_find(struct dotnet_code code)
                 read_and_scan(&finder, code.address, code.size);
         if (!code.is_dynamic && waiting.count > 0)
                 link_own_cell(&finder, code.address,
-                              code.method || code.size == 0
-                                      ? code.method
-                                      : method_of_compiled(&finder, code.address));
+                              code.method || code.size == 0 ? code.method
+                                                            : method_of_compiled(&finder, code));
         if (finder.memory >= 0)
                 syscall(SYS_close, finder.memory);
         pthread_mutex_unlock(&waiting.lock);

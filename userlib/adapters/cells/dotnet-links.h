@@ -18,7 +18,7 @@ struct dotnet_links {
 struct dotnet_code {
         uint64_t address;
         size_t size;          /* 0 for precompiled code, which uses no such cells */
-        const uint8_t *bytes; /* if they are at hand, and cannot fault; else NULL */
+        const uint8_t *bytes; /* at that address, if they cannot fault; else NULL */
         uint64_t method;      /* its MethodDesc, or 0 if that is not known */
         bool is_dynamic;      /* it is reached through a delegate, so no cell waits for it */
 };
