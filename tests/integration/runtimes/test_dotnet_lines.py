@@ -17,6 +17,7 @@ from harness.stock import require
 
 pytestmark = pytest.mark.runtime("dotnet")
 
+PRECODE = "stub Allocate<FixupPrecode>"
 PLAIN = "/src/plain.cs"
 ODD = "/src/a b/é😀 'x';%s.cs"
 MARKS = {0: (PLAIN, 0), 7: (PLAIN, 7), 10: (PLAIN, 10), 100: (PLAIN, 100), 103: (PLAIN, 103),
@@ -213,6 +214,27 @@ def test_bad_pdb_gives_no_lines_and_nothing_else(site, daemon):
     assert {name: load.lines for name, load in zip(BAD_PDBS, bad)} == dict.fromkeys(BAD_PDBS, [])
     assert marks(from_file) == marks(from_bytes) == OPTIMIZED_MARKS
     program.finish()
+
+
+def test_each_precode_is_in_a_row(site, daemon):
+    """.NET's own map lists them one by one. Each plugin has a heap of its own."""
+    assembly = deploy(site)
+    program = Program(site, assembly, DOTNET_PerfMapEnabled="3",
+                      DOTNET_PerfMapJitDumpPath=str(site.root))
+    program.tell(*[f"plugin {assembly}"] * 3)
+    program.finish()
+
+    lines = (site.root / f"perf-{program.pid}.map").read_text().splitlines()
+    loads = site.dump(program.pid).loads
+    rows = [load for load in loads if load.name == PRECODE]
+    captured = collections.Counter(f"{load.address:#x} {len(load.code):x} {load.name}"
+                                   for load in loads if load.name != PRECODE)
+    captured.update(f"{row.address + offset:#x} 18 {PRECODE}"
+                    for row in rows for offset in range(0, len(row.code), 24))
+    listed = collections.Counter(line for line in lines if "<GenerateResolveStub>" not in line)
+
+    assert listed - captured == {}
+    assert len(rows) <= sum(line.endswith(PRECODE) for line in lines) / 20
 
 
 def test_assembly_that_was_built_again_gets_no_lines_from_the_new_pdb(site, daemon):

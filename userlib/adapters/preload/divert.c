@@ -127,9 +127,9 @@ bool divert_forbids_buffer(const FILE *stream)
         return records_descriptor(stream) >= 0 && never_flushes();
 }
 
-ssize_t divert_write(const struct iovec *parts, int n_parts)
+ssize_t divert_record(int fd, const struct iovec *parts, int n_parts)
 {
-        ssize_t size = writer && writer->write_record ? writer->write_record(parts, n_parts) : 0;
-
-        return size ?: records_write(parts, n_parts);
+        return spool_has_number(fd) && writer && writer->write_record
+                       ? writer->write_record(parts, n_parts)
+                       : 0;
 }

@@ -23,9 +23,15 @@ int divert(const char *path);
 /* The same for a dump of any name. */
 int divert_dump(const char *path);
 
-/* These two are for the spool's descriptor. Without a stream of ours, the first returns NULL. */
+/* For the spool's descriptor. NULL without a stream of ours. */
 FILE *divert_open_stream(int fd);
-ssize_t divert_write(const struct iovec *parts, int n_parts);
+
+/*
+ * Returns the size of a writev() that the runtime's adapter has taken for a record, else 0. No
+ * write of the program's own looks like one, so there is no need to ask the kernel whose descriptor
+ * it is.
+ */
+ssize_t divert_record(int fd, const struct iovec *parts, int n_parts);
 
 /* Whether it is our stream, for a runtime that never flushes. */
 bool divert_forbids_buffer(const FILE *stream);

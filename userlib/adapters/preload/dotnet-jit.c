@@ -6,10 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dotnet.h"
 #include "libraries.h"
 #include "loaded.h"
-
-#define RUNTIME "libcoreclr.so"
 
 /* The virtual methods of ICorJitHost, from which the JIT gets memory and its settings. */
 struct host;
@@ -35,8 +34,8 @@ void dotnet_jit_set(const char *name, const char *value)
 
 void dotnet_jit_watch(void)
 {
-        if (setting_name && !jit_start && loaded_has_library(RUNTIME))
-                libraries_watch_lookups(RUNTIME);
+        if (setting_name && !jit_start && loaded_has_library(DOTNET_RUNTIME))
+                libraries_watch_lookups(DOTNET_RUNTIME);
 }
 
 static bool equals_wide(const uint16_t *wide, const char *text)

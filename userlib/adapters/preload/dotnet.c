@@ -2,11 +2,15 @@
 #include "dotnet.h"
 
 #include <dlfcn.h>
+#include <search.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "adapters/cells/dotnet-links.h"
 #include "adapters/runtimes.h"
 #include "daemon.h"
 #include "dotnet-agent.h"
+#include "dotnet-imports.h"
 #include "dotnet-jit.h"
 #include "dotnet-statistics.h"
 #include "dump.h"
@@ -22,6 +26,12 @@
 #define NO_STUBS 4UL
 
 #define BARRIERS_MAX 4096
+
+/* A page of precodes is filled with copies of one, before the first is handed out. */
+#define PRECODE_NAME "stub Allocate<FixupPrecode>"
+#define PRECODE_SIZE 24
+#define PRECODE_PAGE_SIZE_MIN 0x4000
+#define PRECODE_ROW_SIZE (32 * PRECODE_SIZE)
 
 /* On x86-64. .NET logs a resolve stub with the size of a lookup stub. */
 #define LOOKUP_STUB_SIZE 24
@@ -53,7 +63,7 @@ bool dotnet_holds(const void *code)
                 return false;
         if (built_in && dladdr(built_in, &program))
                 return holder.dli_fbase == program.dli_fbase;
-        return strcmp(basename(holder.dli_fname), "libcoreclr.so") == 0;
+        return strcmp(basename(holder.dli_fname), DOTNET_RUNTIME) == 0;
 }
 
 static const char *setting(const char *name, const char *legacy_name)
@@ -104,17 +114,9 @@ static void write_load(struct iovec lines, struct dump_load head, const char *na
                 spool_lose(&head, sizeof(head));
 }
 
-static bool is_stub(const struct iovec *parts, const char *kind)
+static bool name_has(const struct iovec *parts, const char *text)
 {
-        const char *name = parts[NAME].iov_base;
-
-        return strncmp(name, "stub", strlen("stub")) == 0 && strstr(name, kind);
-}
-
-/* The first is logged before it runs, and after .NET has read its settings. */
-static bool is_programs_method(const struct iovec *parts)
-{
-        return !is_stub(parts, "") && !strstr(parts[NAME].iov_base, "[System.Private.CoreLib] ");
+        return strstr(parts[NAME].iov_base, text);
 }
 
 /* The branch to its last part shows that it has the layout that we know. */
@@ -122,7 +124,8 @@ static bool is_cut_resolve_stub(const struct iovec *parts)
 {
         const uint8_t *code = parts[CODE].iov_base;
 
-        return parts[CODE].iov_len == LOOKUP_STUB_SIZE && is_stub(parts, "<GenerateResolveStub>") &&
+        return parts[CODE].iov_len == LOOKUP_STUB_SIZE &&
+               name_has(parts, "<GenerateResolveStub>") &&
                memcmp(code + RESOLVE_STUB_FIRST_BRANCH, "\x75\x2b", 2) == 0;
 }
 
@@ -160,10 +163,10 @@ static void write_statistics(const struct iovec *parts)
 static void write_links(const struct iovec *parts)
 {
         const struct dump_load *head = parts[HEAD].iov_base;
-        bool precompiled = strstr(parts[NAME].iov_base, "[PreJIT]");
+        bool precompiled = name_has(parts, "[PreJIT]");
         struct dotnet_links links = dotnet_links_find((struct dotnet_code){
                 head->address, precompiled ? 0 : parts[CODE].iov_len, parts[CODE].iov_base,
-                .is_dynamic = strstr(parts[NAME].iov_base, "] dynamicClass::") != NULL });
+                .is_dynamic = name_has(parts, "] dynamicClass::") });
         size_t size = links.count * sizeof(*links.entries);
         struct dump_links record = { WIRE_DUMP_LINKS, (uint32_t)(sizeof(record) + size),
                                      head->time };
@@ -175,34 +178,96 @@ static void write_links(const struct iovec *parts)
         free(links.entries);
 }
 
+static int compare_addresses(const void *a, const void *b)
+{
+        return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
 /*
- * .NET calls writev() once for each record, under a lock. This corrects two kinds of stub, whose
- * bytes there are not those that run, and adds a method's links, statistics and lines.
+ * Most of .NET's records are of precodes, which all have the same name and bytes. So a row of them
+ * is logged at once. Its first comes again if the page has been freed and serves other methods.
+ * Returns false if the page is not as we know it.
  */
-static ssize_t write_record(const struct iovec *parts, int n_parts)
+static bool write_precode_row(struct dump_load head)
+{
+        static void *logged;
+        size_t page_size = (size_t)MAX(getpagesize(), PRECODE_PAGE_SIZE_MIN);
+        size_t in_page = head.address % page_size, in_row = in_page % PRECODE_ROW_SIZE;
+        size_t room = page_size - page_size % PRECODE_SIZE - (in_page - in_row);
+        size_t size = MIN(room, PRECODE_ROW_SIZE);
+        const uint8_t *row = (const uint8_t *)(uintptr_t)head.address - in_row;
+
+        if (in_row % PRECODE_SIZE != 0 || in_row >= size)
+                return false;
+        if (in_row > 0 && tfind(row, &logged, compare_addresses))
+                return true;
+        if (memcmp(row, row + PRECODE_SIZE, size - PRECODE_SIZE) != 0)
+                return false;
+
+        tsearch(row, &logged, compare_addresses);
+        head.vma = head.address = (uintptr_t)row;
+        write_load((struct iovec){ 0 }, head, PRECODE_NAME, row, size);
+        return true;
+}
+
+/* This corrects two kinds, whose bytes in the record are not those that run. */
+static void write_stub(const struct iovec *parts)
+{
+        const struct dump_load *head = parts[HEAD].iov_base;
+
+        if (head->code_size == PRECODE_SIZE && strcmp(parts[NAME].iov_base, PRECODE_NAME) == 0 &&
+            write_precode_row(*head))
+                return;
+        if (name_has(parts, "<JIT_CopiedWriteBarriers>"))
+                barriers_remember(parts);
+        write_load((struct iovec){ 0 }, *head, parts[NAME].iov_base, parts[CODE].iov_base,
+                   is_cut_resolve_stub(parts) ? RESOLVE_STUB_SIZE : parts[CODE].iov_len);
+}
+
+static void write_method(const struct iovec *parts)
+{
+        const struct dump_load *head = parts[HEAD].iov_base;
+
+        /* The program's first is logged before it runs, and after .NET has read its settings. */
+        if (!name_has(parts, "[System.Private.CoreLib] "))
+                command_restore_copies(dotnet_statistics_unread_variable());
+
+        write_links(parts);
+        write_statistics(parts);
+
+        struct iovec lines = dotnet_agent_take_lines(head);
+        write_load(lines, *head, parts[NAME].iov_base, parts[CODE].iov_base, parts[CODE].iov_len);
+        free(lines.iov_base);
+}
+
+static bool is_record(const struct iovec *parts, int n_parts)
 {
         if (n_parts != PART_COUNT || parts[HEAD].iov_len != sizeof(struct dump_load))
+                return false;
+
+        const struct dump_load *head = parts[HEAD].iov_base;
+        return head->type == DUMP_LOAD && head->address == (uintptr_t)parts[CODE].iov_base;
+}
+
+/* .NET calls writev() once for each record, under a lock. */
+static ssize_t write_record(const struct iovec *parts, int n_parts)
+{
+        if (!is_record(parts, n_parts))
                 return 0;
 
         const struct dump_load *head = parts[HEAD].iov_base;
-        struct iovec lines = { 0 };
-
-        if (is_programs_method(parts))
-                command_restore_copies(dotnet_statistics_unread_variable());
-        if (is_stub(parts, "<JIT_CopiedWriteBarriers>"))
-                barriers_remember(parts);
 
         barriers_log_change(*head);
-        /* Stubs may come between a compile and its code. */
-        if (!is_stub(parts, "")) {
-                write_links(parts);
-                write_statistics(parts);
-                lines = dotnet_agent_take_lines(head);
-        }
-        write_load(lines, *head, parts[NAME].iov_base, parts[CODE].iov_base,
-                   is_cut_resolve_stub(parts) ? RESOLVE_STUB_SIZE : parts[CODE].iov_len);
-        free(lines.iov_base);
+        if (strncmp(parts[NAME].iov_base, "stub", strlen("stub")) == 0)
+                write_stub(parts);
+        else
+                write_method(parts);
         return head->size;
+}
+
+static void on_diversion(const char *path)
+{
+        dotnet_imports_replace();
 }
 
 const struct runtime preload_dotnet = {
@@ -212,6 +277,7 @@ const struct runtime preload_dotnet = {
         .switch_on = switch_on,
         .watch_libraries = dotnet_jit_watch,
         .stand_in = dotnet_jit_stand_in,
+        .on_diversion = on_diversion,
         .write_record = write_record,
         .open_log = dotnet_statistics_open_log,
 };

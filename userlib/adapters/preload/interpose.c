@@ -381,7 +381,7 @@ static void look_in_passing(void)
 /* Apart, so that our_write() has no local whose address is taken, and can end in a jump. */
 __attribute__((noinline)) static ssize_t write_dump(const void *data, size_t size)
 {
-        return divert_write(&(struct iovec){ (void *)data, size }, 1);
+        return records_write(&(struct iovec){ (void *)data, size }, 1);
 }
 
 __attribute__((noinline)) static ssize_t write_map(int fd, const void *data, size_t size)
@@ -401,8 +401,12 @@ ssize_t our_write(int fd, const void *data, size_t size)
 
 ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
 {
+        ssize_t size = divert_record(fd, parts, n_parts);
+
+        if (size > 0)
+                return size;
         if (spool_owns(fd))
-                return divert_write(parts, n_parts);
+                return records_write(parts, n_parts);
         if (perf_map_owns(fd))
                 return perf_map_write(fd, parts, n_parts);
         look_in_passing();

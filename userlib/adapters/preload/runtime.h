@@ -41,7 +41,7 @@ struct runtime {
         void (*on_diversion)(const char *path);
         /* For a dlsym() that is watched, as all are once its `library` starts: ours, or NULL. */
         void *(*stand_in)(void *library, const char *name);
-        /* Sees each writev() on its dump. Returns its size if it has dealt with it, else 0. */
+        /* Sees each writev() on its dump's number. Returns its size if it was a record, else 0. */
         ssize_t (*write_record)(const struct iovec *parts, int n_parts);
         /* Whether a file that is being created is only a by-product of the switch. */
         bool (*is_stray_log)(const char *path);

@@ -70,9 +70,14 @@ bool spool_is_open(void)
         return spool.file.open;
 }
 
+bool spool_has_number(int fd)
+{
+        return spool.file.open && fd == spool.file.fd;
+}
+
 bool spool_owns(int fd)
 {
-        if (!spool.file.open || fd != spool.file.fd)
+        if (!spool_has_number(fd))
                 return false;
 
         UNNOTICED;
@@ -96,7 +101,7 @@ static bool append(const struct iovec *parts, int n_parts, uint64_t room_to_leav
                 spool.size += size;
                 return true;
         }
-        if (n > 0 && ftruncate(fd, lseek(fd, -n, SEEK_CUR)) < 0)
+        if (n > 0 && spool_owns(fd) && ftruncate(fd, lseek(fd, -n, SEEK_CUR)) < 0)
                 spool.size += (uint64_t)n;
         return false;
 }
@@ -115,7 +120,7 @@ static void write_gap(uint64_t address, uint64_t size, uint64_t time)
 
         /* The last resort takes no memory: to a daemon, all code is unknown after a cut. */
         if (!append(&(struct iovec){ &gap, sizeof(gap) }, 1, 0) && spool.size_limit > 0 &&
-            ftruncate(spool.file.fd, 0) == 0)
+            spool_owns(spool.file.fd) && ftruncate(spool.file.fd, 0) == 0)
                 spool.size_limit = 0;
 }
 
