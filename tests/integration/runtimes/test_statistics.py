@@ -199,10 +199,10 @@ def test_the_log_is_in_no_variable_that_precompiled_code_could_see(site):
     output_of("sh", "-c", 'echo "$1" | cc -D_GNU_SOURCE -shared -fPIC -xc -o spy.so -', "sh", """
         #include <dlfcn.h>
         #include <stdio.h>
-        int setenv(const char *name, const char *value, int replace) {
-            dprintf(2, "set %s;", name);
-            return ((__typeof__(setenv) *)dlsym(RTLD_NEXT, "setenv"))(name, value, replace);
+        int putenv(char *entry) {
+            dprintf(2, "set %s;", entry);
+            return ((__typeof__(putenv) *)dlsym(RTLD_NEXT, "putenv"))(entry);
         }""", cwd=site.root)
     log = site.ctl("run", "--statistics", "--", "sh", "-c", 'LD_PRELOAD=./spy.so:$LD_PRELOAD "$@"',
                    "sh", *csharp("Measured"), input="\n").stderr
-    assert "set DOTNET_PerfMapEnabled;" in log and "JitTimeLogCsv" not in log
+    assert "set DOTNET_PerfMapEnabled=2;" in log and "JitTimeLogCsv" not in log
