@@ -14,7 +14,7 @@ create() {
         rm -rf --one-file-system "$root" "$root.partial"
         "$(dirname "$0")/../packages.sh" sources |
                 awk -v codename="$codename" '$3 !~ /-/ { $3 = codename; print }' |
-                unshare --mount mmdebstrap --quiet --variant=apt \
+                unshare --mount mmdebstrap --quiet --variant=apt --dpkgopt=force-unsafe-io \
                         --aptopt="$(apt-config dump Acquire)" "$codename" "$root.partial" -
         # No package is to start its service.
         printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$root.partial/usr/sbin/policy-rc.d"
