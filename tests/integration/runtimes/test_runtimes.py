@@ -181,7 +181,9 @@ def test_the_last_function_survives_a_signal(site, daemon, runtime):
 def test_a_node_that_compiles_nothing_has_its_builtins_stored(site, daemon):
     """They are written many at a time, and none may wait for a later function."""
     require("node")
-    node = ["node", "--no-sparkplug", "--no-maglev", "--no-opt", "--regexp-interpret-all"]
+    compilers = re.findall(r"^  --(sparkplug|maglev|opt) ", site.run("node", "--v8-options").stdout,
+                           re.MULTILINE)
+    node = ["node", "--regexp-interpret-all", *(f"--no-{name}" for name in compilers)]
     site.run(*node, "--perf-prof", "--log", "-e", "")
     (own,) = site.work.glob("jit-*.dump")
     site.ctl("run", "--", *node, "-e", "process.kill(process.pid, 'SIGKILL')",
