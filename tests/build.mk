@@ -91,6 +91,11 @@ test-runtimes: all test-programs $(TOOLS)
 	@JITDUMP_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/integration \
 		$(PYTHON) -B tests/matrix/run.py $(MATRIX_FLAGS)
 
+.PHONY: test-libcs
+test-libcs: all
+	JITDUMP_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/matrix \
+		$(PYTHON) -B -m pytest tests/integration/runtimes/other_libcs.py $(PYTEST_FLAGS)
+
 .PHONY: test-debian-12 test-debian-13
 test-debian-12 test-debian-13: test-debian-%:
 	@tests/packages.sh add git mmdebstrap

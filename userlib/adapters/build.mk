@@ -45,14 +45,15 @@ $(foreach name,$(ADAPTERS), \
 	$(eval $(call adapter_files,$(name)-musl): $(call adapter_objects,musl,userlib/adapters/$(name))))
 
 # nodelete: a runtime may unload an adapter that has a thread or a fork handler.
+ADAPTER_LDFLAGS := -shared -Wl,--exclude-libs,ALL -Wl,-z,defs,-z,nodelete
 # Older loaders do not know packed relocations, which some distributions ask for.
-ADAPTER_LDFLAGS := -shared -Wl,--exclude-libs,ALL -Wl,-z,defs,-z,nodelete,-z,nopack-relative-relocs
+$(ADAPTER_DIR)/%.so: override LDFLAGS := $(filter-out %pack-relative-relocs,$(LDFLAGS))
 LINK_NOTHING := -shared -nostdlib -Wl,-z,noexecstack,-z,relro,-z,now -xc /dev/null
 
 # An "undefined reference" to a function of glibc means that it is newer than this. See missing.c.
-OLD_GLIBC := $(BUILD)/obj/glibc-2.28
+OLD_GLIBC := $(BUILD)/obj/glibc-2.17
 $(OLD_GLIBC)/libc.so: userlib/adapters/libc/old-glibc.sh
-	$< 28 $(@D) $(CC)
+	$< 17 $(@D) $(CC)
 
 $(call adapter_files,$(ADAPTERS)): $(BUILD)/obj/adapters.a $(OLD_GLIBC)/libc.so
 	@mkdir -p $(@D)
@@ -90,11 +91,19 @@ $(ADAPTER_LINKS):
 
 # Empty libraries. ld.so complains of a preload of the wrong class, so 32-bit programs get these.
 STUBS_x86_64 := preload-i586 preload-i686
+STUBS_aarch64 := preload-v8l
 STUBS := $(if $(PLATFORMS),preload- $(STUBS_$(ARCHITECTURE)))
 
 $(call adapter_files,$(STUBS_x86_64)):
 	@mkdir -p $(@D)
 	$(CC) -m32 $(LINK_NOTHING) -o $@
+
+# There GCC has no 32-bit mode, though its linker has.
+$(call adapter_files,$(STUBS_aarch64)):
+	@mkdir -p $(@D) $(BUILD)/obj
+	$(CLANG) --target=armv7-linux-gnueabihf -c -o $(BUILD)/obj/armhf.o -xc /dev/null
+	$$($(CC) -print-prog-name=ld) -m armelf_linux_eabi -shared -z noexecstack -z relro -z now \
+		-o $@ $(BUILD)/obj/armhf.o
 
 # A shell expands ${PLATFORM} to nothing. glibc then loads the adapter in this one's place, and
 # musl, which would refuse to start the program with that, goes without.

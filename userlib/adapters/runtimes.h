@@ -36,7 +36,7 @@
 #define PRELOAD_STEM "libjitdump-preload"
 #define JVM_AGENT "libjitdump-jvm" ADAPTER_SUFFIX
 #define JVM_CALL_STACKS_OPTION "call-stacks"
-#define ITT_COLLECTOR "libjitdump-itt.so"
+#define ITT_STEM "libjitdump-itt"
 #define ITT_VARIABLE "INTEL_JIT_PROFILER64"
 #define LLI_PROGRAMS "lli", "lli-[0-9]*"
 #define QEMU_PROGRAMS "qemu-!(system*|kvm|ga|img|io|nbd|storage-daemon|*-helper)"
@@ -55,7 +55,7 @@ static inline bool variable_is_on(const char *name)
 
 static inline bool itt_collector_is_ours(void)
 {
-        return strstr(getenv(ITT_VARIABLE) ?: "", ITT_COLLECTOR);
+        return strstr(getenv(ITT_VARIABLE) ?: "", ITT_STEM);
 }
 
 static inline bool statistics_are_wanted(void)

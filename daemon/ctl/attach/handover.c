@@ -62,9 +62,8 @@ static int become_target(const struct target *target)
 }
 
 static _Noreturn void run_loader(const struct target *target, const struct runtime *runtime,
-                                 const struct staging *staging)
+                                 const char *agent, const char *argument)
 {
-        const char *agent = *staging->library ? staging->library : runtime->adapter;
         sigset_t stop;
 
         if (become_target(target) < 0)
@@ -75,17 +74,17 @@ static _Noreturn void run_loader(const struct target *target, const struct runti
         sigemptyset(&stop);
         sigaddset(&stop, SIGTERM);
         sigprocmask(SIG_UNBLOCK, &stop, NULL);
-        _exit(runtime->load_agent(target, agent, staging->argument) < 0 ? EXIT_FAILURE
-                                                                        : EXIT_SUCCESS);
+        _exit(runtime->load_agent(target, agent, argument) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-static int start_loader(struct exchange *exchange, const struct runtime *runtime,
+static int start_loader(struct exchange *exchange, const struct runtime *runtime, const char *agent,
                         const struct staging *staging)
 {
         pid_t pid = fork();
 
         if (pid == 0)
-                run_loader(exchange->target, runtime, staging);
+                run_loader(exchange->target, runtime, *staging->library ? staging->library : agent,
+                           staging->argument);
         if (pid > 0)
                 exchange->loader = (struct child){ .pid = pid, .gate = -1 };
         if (pid < 0 || (exchange->loader_fd = pidfd_open(pid, 0)) < 0)
@@ -227,11 +226,12 @@ int handover_run(const struct target *target, const struct runtime *runtime,
                 .agent_fd = -1,
                 .deadline = now_ns(CLOCK_MONOTONIC) + TIMEOUT_S * NS_PER_S,
         };
-        bool resident = target_maps(target, runtime->adapter);
+        CLEANUP(freep) char *agent = adapters_for_libc(runtime->adapter, target_has_musl(target));
+        bool resident = target_maps(target, agent);
 
         if (exchange.daemon_fd < 0 || exchange.signal_fd < 0)
                 return -EBADF;
 
-        int r = staging_init(&staging, target, resident ? NULL : runtime->adapter, option);
-        return r ?: start_loader(&exchange, runtime, &staging) ?: converse(&exchange, staging.listener, ret_answer);
+        int r = staging_init(&staging, target, resident ? NULL : agent, option);
+        return r ?: start_loader(&exchange, runtime, agent, &staging) ?: converse(&exchange, staging.listener, ret_answer);
 }

@@ -46,8 +46,6 @@ int environment_set_paths(const json_object *status)
 static void preload(struct setup *setup)
 {
         CLEANUP(freep) char *adapter = setup_find_adapter(PRELOAD_ADAPTER);
-        CLEANUP(freep) char *by_platform = setup_find_adapter(PRELOAD_STEM "-${PLATFORM}.so");
-        CLEANUP(globfree) glob_t platforms = { 0 };
 
         if (eaccess(adapter, R_OK) < 0)
                 return;
@@ -59,13 +57,10 @@ static void preload(struct setup *setup)
                 return;
         }
 
-        /* Where they are built, ld.so picks one that a 32-bit program loads without complaint. */
+        CLEANUP(freep) char *for_any = adapters_for_any_libc(adapter);
         setup_need_file(setup, adapter);
-        adapters_list(adapters_directory(), PRELOAD_STEM "-*.so", &platforms);
-        for (size_t i = 0; i < platforms.gl_pathc; i++)
-                setup_need_file(setup, platforms.gl_pathv[i]);
         if (!setup_has("LD_PRELOAD", PRELOAD_STEM))
-                setup_append("LD_PRELOAD", ":", platforms.gl_pathc > 0 ? by_platform : adapter);
+                setup_append("LD_PRELOAD", ":", for_any);
 
         /* A program with ASan refuses to start if any library comes before ASan's. */
         setup_prepend("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
@@ -170,6 +165,23 @@ static int print_json(const struct setup *setup, const char *names, size_t size)
         return 0;
 }
 
+/* A container's programs may be of any platform and C library. */
+static void need_variants(struct setup *setup)
+{
+        CLEANUP(globfree) glob_t files = { 0 };
+
+        adapters_list(adapters_directory(), "libjitdump-*-*.so", &files);
+        for (size_t i = 0; i < files.gl_pathc; i++) {
+                const char *path = files.gl_pathv[i];
+                CLEANUP(freep)
+                char *adapter =
+                        allocated(text_format("%.*s.so", (int)(strrchr(path, '-') - path), path));
+
+                if (memmem(setup->files, setup->files_size, adapter, strlen(adapter) + 1))
+                        setup_need_file(setup, path);
+        }
+}
+
 int environment_print(struct setup wanted, bool json)
 {
         CLEANUP(setup_deinit) struct setup setup = wanted;
@@ -191,5 +203,6 @@ int environment_print(struct setup wanted, bool json)
         /* A mount of the socket itself goes stale when the daemon makes it anew. */
         setup_need_file(&setup, dirname(strdupa(paths_socket())));
         environment_switch_on(&setup);
+        need_variants(&setup);
         return (json ? print_json : print_lines)(&setup, names, size);
 }

@@ -65,7 +65,7 @@ static const char *find_cause(const struct recognition *found)
 {
         if (found->obstacle)
                 return found->obstacle;
-        if (!found->under_run)
+        if (!found->under_run && !found->failure)
                 return "it has not loaded " PRELOAD_ADAPTER
                        "; a wrapper may have cleared LD_PRELOAD, or it is static or setuid";
         return found->failure

@@ -19,6 +19,26 @@ bool adapters_can_be_named(const char *directory)
         return !strpbrk(directory, " :$");
 }
 
+char *adapters_variant(const char *adapter, const char *ending)
+{
+        int length = (int)(strlen(adapter) - strlen(".so"));
+
+        return allocated(text_format("%.*s%s", length, adapter, ending));
+}
+
+char *adapters_for_libc(const char *adapter, bool is_musl)
+{
+        return adapters_variant(adapter, is_musl ? MUSL_SUFFIX : ".so");
+}
+
+/* The build makes a file for each value of ${PLATFORM}, the empty one too, or for none. */
+char *adapters_for_any_libc(const char *path)
+{
+        CLEANUP(freep) char *sample = adapters_variant(path, "-.so");
+
+        return adapters_variant(path, eaccess(sample, R_OK) == 0 ? "-${PLATFORM}.so" : ".so");
+}
+
 void adapters_list(const char *directory, const char *pattern, glob_t *ret_files)
 {
         CLEANUP(buffer_deinit) struct buffer quoted = { 0 };

@@ -18,5 +18,14 @@ bool adapters_can_be_named(const char *directory);
  */
 const char *adapters_directory(void);
 
+/* `adapter`, a name or a path, with another ending than ".so". Returns a new string, or exits. */
+char *adapters_variant(const char *adapter, const char *ending);
+
+/* The name under which that C library's processes load it. Returns a new string, or exits. */
+char *adapters_for_libc(const char *adapter, bool is_musl);
+
+/* A path that each process's loader reads as its own variant. Returns a new string, or exits. */
+char *adapters_for_any_libc(const char *path);
+
 /* The files in `directory` that match `pattern`. Release them with globfree(). */
 void adapters_list(const char *directory, const char *pattern, glob_t *ret_files);

@@ -127,7 +127,8 @@ static const char *explain(uint32_t result)
 {
         switch (result) {
         case E_MOD_NOT_FOUND:
-                return "the library does not load there; it needs a glibc as new as ours";
+                return "the library does not load there; it needs glibc 2.17 or musl 1.1.20, or "
+                       "later";
         case E_NOINTERFACE:
         case CORPROF_E_PROFILER_NOT_ATTACHABLE:
                 return "the runtime is older than .NET 6";

@@ -250,7 +250,7 @@ static int load_agent(const struct target *target, const char *agent, const char
                 return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
 
         int r = judge_reply(target, reply);
-        if (r < 0 && strcmp(agent, JVM_AGENT) == 0)
+        if (r < 0 && agent[0] != '/')
                 log_info("it has an agent already, perhaps of a release that cannot be handed a "
                          "daemon; that one connects by itself, to the JITDUMP_SOCKET of the "
                          "process");

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "adapters/runtimes.h"
+#include "base/cleanup.h"
 #include "base/paths.h"
 #include "ctl/runtimes/runtime.h"
 
@@ -11,10 +12,12 @@ static void switch_on(struct setup *setup, const char *collector)
         /* The API falls back on the second variable. */
         const char *chosen = paths_choose(ITT_VARIABLE, paths_choose("VS_PROFILER", NULL));
 
-        if ((chosen && !strstr(chosen, ITT_COLLECTOR)) || eaccess(collector, R_OK) < 0)
+        if ((chosen && !strstr(chosen, ITT_STEM)) || eaccess(collector, R_OK) < 0)
                 return;
+
+        CLEANUP(freep) char *for_any = adapters_for_any_libc(collector);
         setup_need_file(setup, collector);
-        setup_set(ITT_VARIABLE, "%s", collector);
+        setup_set(ITT_VARIABLE, "%s", for_any);
 }
 
 const struct runtime runtime_numba = {
@@ -22,7 +25,7 @@ const struct runtime runtime_numba = {
         .title = "numba",
         .files = { NUMBA_LIBRARY },
         .proviso = ITT_VARIABLE " and VS_PROFILER must name no other profiler's collector",
-        .adapter = ITT_COLLECTOR,
+        .adapter = ITT_STEM ".so",
         .switch_on = switch_on,
         .variables = { ITT_VARIABLE },
 };

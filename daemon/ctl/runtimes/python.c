@@ -23,6 +23,7 @@ const struct runtime runtime_python = {
         .title = "CPython",
         .files = { "?(lib)python[23].+([0-9])*([dmt])?(.so*)" },
         .find_obstacle = find_obstacle,
+        .musl_obstacle = "on musl it cannot be given the deep stack that its trampolines need",
         .proviso = "its functions show only in call stacks, which must be asked for at its start, "
                    "by 'record -g' or 'run --call-stacks'",
         .only_call_stacks = true,

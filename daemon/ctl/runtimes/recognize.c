@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/paths.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "ctl/process/target.h"
@@ -90,15 +91,48 @@ static bool is_empty_dump(const char *path)
         return stat(path, &file) == 0 && file.st_size <= (off_t)sizeof(struct dump_header);
 }
 
-static const char *find_failure(pid_t pid, const struct recognition *found)
+static bool has_musl_adapters(void)
+{
+        CLEANUP(freep) char *path = paths_adapter(PRELOAD_STEM MUSL_SUFFIX);
+
+        return path && access(path, F_OK) == 0;
+}
+
+/* musl says nothing of a library in LD_PRELOAD that it cannot find. */
+static void judge_musl(const struct target *target, struct recognition *found)
+{
+        CLEANUP(freep) char *preloads = target_getenv(target, "LD_PRELOAD");
+
+        found->obstacle = found->obstacle ?: found->runtime->musl_obstacle;
+        if (found->under_run || found->obstacle)
+                return;
+        if (!has_musl_adapters())
+                found->obstacle = "it uses musl, and jitdumpd was built without musl-gcc";
+        else if (preloads && strstr(preloads, PRELOAD_STEM))
+                found->failure = "musl has not found " PRELOAD_STEM "-${PLATFORM}.so; LD_PRELOAD "
+                                 "and a container's mounts must have that very name, unexpanded";
+}
+
+static void judge_adapters(pid_t pid, struct recognition *found)
 {
         CLEANUP(target_deinit) struct target target = { 0 };
         const struct runtime *runtime = found->runtime;
 
-        if (!found->under_run || !runtime->why_no_adapter || target_init(&target, pid) < 0 ||
-            target_maps(&target, runtime->adapter))
-                return NULL;
-        return runtime->why_no_adapter;
+        if (runtime == &unknown || target_init(&target, pid) < 0)
+                return;
+
+        bool is_musl = target_has_musl(&target);
+        if (is_musl)
+                judge_musl(&target, found);
+        if (!found->under_run || !runtime->why_no_adapter)
+                return;
+
+        CLEANUP(freep) char *agent = adapters_for_libc(runtime->adapter, is_musl);
+        if (!target_maps(&target, agent))
+                found->failure =
+                        is_musl ? "it could not load its agent for musl from beside " PRELOAD_STEM
+                                          MUSL_SUFFIX ", or is still starting"
+                                : runtime->why_no_adapter;
 }
 
 int recognize_process(pid_t pid, struct recognition *ret_recognition)
@@ -143,7 +177,7 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
         found.has_jit_memory &= !stacks_are_executable;
         if (ferror(maps))
                 return negative_errno();
-        found.failure = find_failure(pid, &found);
+        judge_adapters(pid, &found);
         if (found.locked_in && !found.obstacle)
                 found.obstacle = SECCOMP_OBSTACLE;
         *ret_recognition = found;

@@ -26,8 +26,9 @@ struct runtime {
         const char *(*find_obstacle)(const char *file);
         /* Whether the process of this title is one of its helpers, which never compile. */
         bool (*is_helper)(const char *title);
-        const char *proviso;   /* what else the user must see to */
-        bool starts_with_code; /* it has something to report as soon as it has JIT memory */
+        const char *musl_obstacle; /* why nothing can capture it on musl, or NULL */
+        const char *proviso;       /* what else the user must see to */
+        bool starts_with_code;     /* it has something to report as soon as it has JIT memory */
         bool has_stack_switch; /* our stacks of it lack something unless it is started for them */
         bool only_call_stacks; /* it is left alone unless those are wanted */
         bool by_perf_map;      /* so its captures have only what such a map says */
@@ -37,7 +38,7 @@ struct runtime {
                 ARGUMENTS_GONE,           /* they were a launcher's */
         } arguments;
 
-        /* Its own file among the adapters, which is also the soname. */
+        /* Its own file among the adapters, as it is called for glibc. */
         const char *adapter;
 
         /* Why a process under `run` may lack that file, as a clause. */
@@ -55,7 +56,7 @@ struct runtime {
         /*
          * Has the target load `agent`, its path to the adapter, and pass it `argument`, which is
          * ASCII and under 128 bytes. If the target has it loaded already, the file may be gone, and
-         * `agent` is the soname. Runs in a child with the target's uid and gid, and may block.
+         * `agent` is a bare name. Runs in a child with the target's uid and gid, and may block.
          */
         int (*load_agent)(const struct target *target, const char *agent, const char *argument);
         const char *stays_loaded;

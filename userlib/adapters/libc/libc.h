@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Each adapter is built for glibc 2.28 and later, and again for musl. */
+/* Each adapter is built for glibc 2.17 and later, and again for musl. */
 #pragma once
 
 #include <features.h>

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* What the adapters call, and glibc 2.28 or musl 1.1.20 lacks. No adapter exports these. */
+/* What the adapters call, and glibc 2.17 or musl 1.1.20 lacks. No adapter exports these. */
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <semaphore.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,6 +17,19 @@
 pid_t gettid(void)
 {
         return (pid_t)syscall(SYS_gettid);
+}
+
+int memfd_create(const char *name, unsigned flags)
+{
+        return (int)syscall(SYS_memfd_create, name, flags);
+}
+
+void *reallocarray(void *array, size_t count, size_t size)
+{
+        if (!__builtin_mul_overflow(count, size, &size))
+                return realloc(array, size);
+        errno = ENOMEM;
+        return NULL;
 }
 
 /* If the time of day is set meanwhile, the wait is that much shorter or longer. */
@@ -47,6 +62,19 @@ int stat(const char *path, struct stat *ret_status)
                          : (int)syscall(SYS_newfstatat, AT_FDCWD, path, ret_status, 0);
 }
 
+/* The same for fcntl(), whose large-file name came in 2.28. */
+int libc_fcntl(int, int, ...) __asm__("fcntl");
+
+int fcntl(int fd, int command, ...)
+{
+        va_list rest;
+
+        va_start(rest, command);
+        void *argument = va_arg(rest, void *);
+        va_end(rest);
+        return libc_fcntl(fd, command, argument);
+}
+
 /* Only `arena`, and that only up to 4 GiB. */
 struct mallinfo2 mallinfo2(void)
 {
@@ -59,14 +87,6 @@ struct mallinfo2 mallinfo2(void)
 char *secure_getenv(const char *name)
 {
         return getauxval(AT_SECURE) ? NULL : getenv(name);
-}
-
-void *reallocarray(void *array, size_t count, size_t size)
-{
-        if (!__builtin_mul_overflow(count, size, &size))
-                return realloc(array, size);
-        errno = ENOMEM;
-        return NULL;
 }
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "adapters/libc/libc.h"
 #include "loaded.h"
 #include "runtimes.h"
 #include "system.h"
@@ -59,6 +60,10 @@ void libraries_watch_lookups(const char *library)
 
 void libraries_on_start(void)
 {
+        /* There, only a stray library that was built for glibc calls the hook. */
+        if (LIBC_IS_MUSL)
+                return;
+
         /*
          * A library that needs no libc may start before it. A dlopen() would then start libc with
          * no arguments and no environment, for good. Our own start comes later, and catches up.

@@ -87,7 +87,7 @@ static void switch_on(struct command *command)
 }
 
 const struct runtime preload_qemu = {
-        .program = QEMU_PROGRAMS,
+        .program = LIBC_IS_MUSL ? "qemu-*" : QEMU_PROGRAMS, /* musl has no extended patterns */
         .confirm = is_user_mode,
         .switch_on = switch_on,
         .never_flushes = true,
