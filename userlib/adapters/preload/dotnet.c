@@ -26,6 +26,7 @@
 #define NO_STUBS 4UL
 
 #define BARRIERS_MAX 4096
+#define TABLE_PARTS_MAX 4
 
 /* A page of precodes is filled with copies of one, before the first is handed out. */
 #define PRECODE_NAME "stub Allocate<FixupPrecode>"
@@ -99,18 +100,22 @@ static void switch_on(struct command *command)
                 dotnet_agent_load();
 }
 
-/* In one write, so that no line table outlasts a function that is dropped. */
-static void write_load(struct iovec lines, struct dump_load head, const char *name,
-                       const void *code, size_t size)
+/* In one write with its tables, so that none outlasts a function that is dropped. */
+static void write_load(const struct iovec *tables, int n_tables, struct dump_load head,
+                       const char *name, const void *code, size_t size)
 {
         size_t name_size = strlen(name) + 1;
-        struct iovec parts[] = {
-                lines, { &head, sizeof(head) }, { (void *)name, name_size }, { (void *)code, size }
-        };
+        struct iovec parts[TABLE_PARTS_MAX + PART_COUNT];
+
+        for (int i = 0; i < n_tables; i++)
+                parts[i] = tables[i];
+        parts[n_tables + HEAD] = (struct iovec){ &head, sizeof(head) };
+        parts[n_tables + NAME] = (struct iovec){ (void *)name, name_size };
+        parts[n_tables + CODE] = (struct iovec){ (void *)code, size };
 
         head.code_size = size;
         head.size = (uint32_t)(sizeof(head) + name_size + size);
-        if (!spool_write(parts, N_ELEMENTS(parts)))
+        if (!spool_write(parts, n_tables + PART_COUNT))
                 spool_lose(&head, sizeof(head));
 }
 
@@ -146,36 +151,7 @@ static void barriers_log_change(struct dump_load head)
                 return;
         memcpy(barriers.logged, barriers.code, barriers.size);
         head.vma = head.address = (uintptr_t)barriers.code;
-        write_load((struct iovec){ 0 }, head, barriers.name, barriers.logged, barriers.size);
-}
-
-static void write_statistics(const struct iovec *parts)
-{
-        const struct dump_load *head = parts[HEAD].iov_base;
-        struct dump_statistics record = { .type = WIRE_DUMP_STATISTICS,
-                                          .size = sizeof(record),
-                                          .time = head->time };
-
-        if (dotnet_statistics_take(parts[NAME].iov_base, head->code_size, &record.statistics))
-                spool_write(&(struct iovec){ &record, sizeof(record) }, 1);
-}
-
-static void write_links(const struct iovec *parts)
-{
-        const struct dump_load *head = parts[HEAD].iov_base;
-        bool precompiled = name_has(parts, "[PreJIT]");
-        struct dotnet_links links = dotnet_links_find((struct dotnet_code){
-                head->address, precompiled ? 0 : parts[CODE].iov_len, parts[CODE].iov_base,
-                .is_dynamic = name_has(parts, "] dynamicClass::") });
-        size_t size = links.count * sizeof(*links.entries);
-        struct dump_links record = { WIRE_DUMP_LINKS, (uint32_t)(sizeof(record) + size),
-                                     head->time };
-
-        if (size > 0)
-                spool_write(
-                        (struct iovec[]){ { &record, sizeof(record) }, { links.entries, size } },
-                        2);
-        free(links.entries);
+        write_load(NULL, 0, head, barriers.name, barriers.logged, barriers.size);
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -206,7 +182,7 @@ static bool write_precode_row(struct dump_load head)
 
         tsearch(row, &logged, compare_addresses);
         head.vma = head.address = (uintptr_t)row;
-        write_load((struct iovec){ 0 }, head, PRECODE_NAME, row, size);
+        write_load(NULL, 0, head, PRECODE_NAME, row, size);
         return true;
 }
 
@@ -220,23 +196,44 @@ static void write_stub(const struct iovec *parts)
                 return;
         if (name_has(parts, "<JIT_CopiedWriteBarriers>"))
                 barriers_remember(parts);
-        write_load((struct iovec){ 0 }, *head, parts[NAME].iov_base, parts[CODE].iov_base,
+        write_load(NULL, 0, *head, parts[NAME].iov_base, parts[CODE].iov_base,
                    is_cut_resolve_stub(parts) ? RESOLVE_STUB_SIZE : parts[CODE].iov_len);
+}
+
+static struct dotnet_links find_links(const struct iovec *parts)
+{
+        return dotnet_links_find((struct dotnet_code){
+                (uintptr_t)parts[CODE].iov_base,
+                name_has(parts, "[PreJIT]") ? 0 : parts[CODE].iov_len, parts[CODE].iov_base,
+                .is_dynamic = name_has(parts, "] dynamicClass::") });
 }
 
 static void write_method(const struct iovec *parts)
 {
         const struct dump_load *head = parts[HEAD].iov_base;
+        const char *name = parts[NAME].iov_base;
 
         /* The program's first is logged before it runs, and after .NET has read its settings. */
         if (!name_has(parts, "[System.Private.CoreLib] "))
                 command_restore_copies(dotnet_statistics_unread_variable());
 
-        write_links(parts);
-        write_statistics(parts);
-
+        struct dotnet_links links = find_links(parts);
+        size_t links_size = links.count * sizeof(*links.entries);
+        struct dump_links links_head = { WIRE_DUMP_LINKS,
+                                         (uint32_t)(sizeof(links_head) + links_size), head->time };
+        struct dump_statistics figures = { WIRE_DUMP_STATISTICS, sizeof(figures),
+                                           .time = head->time };
+        bool has_figures = dotnet_statistics_take(name, head->code_size, &figures.statistics);
         struct iovec lines = dotnet_agent_take_lines(head);
-        write_load(lines, *head, parts[NAME].iov_base, parts[CODE].iov_base, parts[CODE].iov_len);
+        struct iovec tables[TABLE_PARTS_MAX] = {
+                { &links_head, links_size > 0 ? sizeof(links_head) : 0 },
+                { links.entries, links_size },
+                { &figures, has_figures ? sizeof(figures) : 0 },
+                lines,
+        };
+
+        write_load(tables, TABLE_PARTS_MAX, *head, name, parts[CODE].iov_base, parts[CODE].iov_len);
+        free(links.entries);
         free(lines.iov_base);
 }
 
