@@ -3,8 +3,11 @@
 #pragma once
 
 #include <linux/errno.h>
+#include <linux/mman.h>
 
 #include "kernel.h"
+
+#define SHM_EXEC 0100000
 
 enum call_type {
         CALL_OTHER,
@@ -21,6 +24,19 @@ struct call {
         enum call_type type;
         __u64 arguments[5];
 };
+
+/* Goes by the call's third argument. */
+static __always_inline bool asks_to_execute(enum call_type type, __u64 argument)
+{
+        if (type == CALL_MMAP || type == CALL_MPROTECT)
+                return argument & PROT_EXEC;
+        return type == CALL_SHMAT && (argument & SHM_EXEC);
+}
+
+/*
+ * call_read() returns whether the task is in a memory call. With `executable_only` it may pass over
+ * those that do not ask to execute, which spares most processes the reading of their arguments.
+ */
 
 #if defined(TARGET_x86_64)
 
@@ -93,7 +109,8 @@ static __always_inline void call_read_i386(struct call *call, const struct pt_re
                 *call = (struct call){ i386_call_type(number), { a[0], a[1], a[2], a[3], a[4] } };
 }
 
-static __always_inline bool call_read(struct call *call, struct task_struct *task)
+static __always_inline bool call_read(struct call *call, struct task_struct *task,
+                                      bool executable_only)
 {
         const struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
 
@@ -107,7 +124,7 @@ static __always_inline bool call_read(struct call *call, struct task_struct *tas
         }
 
         enum call_type type = native_call_type(regs->orig_ax);
-        if (type == CALL_OTHER)
+        if (type == CALL_OTHER || (executable_only && !asks_to_execute(type, regs->dx)))
                 return false;
 
         *call = (struct call){ type, { regs->di, regs->si, regs->dx, regs->r10, regs->r8 } };
@@ -142,10 +159,14 @@ static __always_inline enum call_type native_call_type(int number)
         }
 }
 
-static __always_inline bool call_read(struct call *call, struct task_struct *task)
+static __always_inline bool call_read(struct call *call, struct task_struct *task,
+                                      bool executable_only)
 {
         const struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
         enum call_type type = native_call_type(regs->syscallno);
+
+        if (executable_only && !asks_to_execute(type, regs->regs[2]))
+                return false;
 
         /* A fault has no number. One on the way out of a call finds the result in x0 already. */
         if (type == CALL_OTHER || regs->regs[0] != regs->orig_x0 || (regs->pstate & PSR_MODE32_BIT))

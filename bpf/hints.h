@@ -13,7 +13,6 @@
 #include "memory.h"
 
 #define SHM_REMAP 040000
-#define SHM_EXEC 0100000
 
 const volatile __u64 page_size;
 
@@ -37,17 +36,9 @@ static __always_inline bool may_make_jit_memory(const struct call *call, struct 
 {
         const __u64 *a = call->arguments;
 
-        switch (call->type) {
-        case CALL_MMAP:
-                return (a[2] & PROT_EXEC) &&
-                       ((a[3] & MAP_ANONYMOUS) || descriptor_is_memory(task, a[4]));
-        case CALL_MPROTECT:
-                return a[2] & PROT_EXEC;
-        case CALL_SHMAT:
-                return a[2] & SHM_EXEC;
-        default:
-                return false;
-        }
+        return asks_to_execute(call->type, a[2]) &&
+               (call->type != CALL_MMAP || (a[3] & MAP_ANONYMOUS) ||
+                descriptor_is_memory(task, a[4]));
 }
 
 static __always_inline void hint(struct hints *hints, enum tracker_event_type type, __u64 start,

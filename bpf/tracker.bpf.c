@@ -87,7 +87,7 @@ int on_mmap_unlock(__u64 *arguments)
         bool may_have_watch = *watched_word(task) & watched_bit(task);
         struct call call;
 
-        if ((!may_have_watch && !watch_host) || !call_read(&call, task) ||
+        if ((!may_have_watch && !watch_host) || !call_read(&call, task, !may_have_watch) ||
             arguments[0] != (__u64)task->mm)
                 return 0;
 
