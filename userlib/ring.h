@@ -90,9 +90,10 @@ static inline void ring_seal(struct ring *ring, uint64_t position, uint32_t reco
 static ALWAYS_INLINE void ring_prefetch(const struct ring *ring, uint64_t position, uint64_t span)
 {
         const char *slot = (const char *)ring_slot(ring, position);
+        const char *end = slot + (span < RING_PREFETCH_MAX ? span : RING_PREFETCH_MAX);
 
-        for (uint64_t at = 0; at < span && at < RING_PREFETCH_MAX; at += WIRE_SLOT_ALIGN)
-                __builtin_prefetch(slot + at, 1);
+        for (; slot < end; slot += WIRE_SLOT_ALIGN)
+                __builtin_prefetch(slot, 1);
 }
 
 /* Takes the spill area if it is free. Release it with the end of its slot, or 0 without one. */
