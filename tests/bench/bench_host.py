@@ -12,12 +12,12 @@ from machine import FILES, Machine
 
 IMAGE_SCRIPT = pathlib.Path(__file__).parents[1] / "guest/image.sh"
 KERNELS = "6.1", "6.12"
-PROGRAMS = ("bin/jitdumpd", "bin/jitdumpctl", "lib/libjitdump.so.1", "bench/bystander",
-            "bench/empty-hook")
+PROGRAMS = ("bin/jitdumpd", "libexec/jitdump/jitdumpctl", "lib/libjitdump.so.1",
+            "bench/bystander", "bench/empty-hook")
 # Each instruction then takes one nanosecond of the guest's time.
 COUNTING = "-icount", "shift=0"
-# Enough for one of them to be spared the timer's interrupt.
-LOOPS = 4
+# The count has interrupts and the kernel's deferred work in it, so it too needs a best of several.
+LOOPS = 12
 
 
 @contextlib.contextmanager
@@ -39,13 +39,23 @@ def bystander(guest, wrapper=""):
     return figures
 
 
-def beside_daemon(guest, track):
+@contextlib.contextmanager
+def daemon(guest, track):
     guest.run("systemd-run --unit=daemon -p Type=notify -p RuntimeDirectory=jitdump "
               f"-p StateDirectory=jitdump {FILES}/jitdumpd --track {track}")
-    figures = bystander(guest)
-    if track != "off":
-        require_tracker(guest.json(f"{FILES}/jitdumpctl status --json"))
+    yield
+    require_tracker(guest.json(f"{FILES}/jitdumpctl status --json"))
     guest.run("systemctl stop daemon")
+
+
+def count_cases(guest, rounds):
+    """Counts do not drift, so the cases need not take turns."""
+    alone = functools.partial(bystander, guest)
+    figures = interleave({"no tracker": alone}, rounds)
+    figures |= interleave({"empty hook": functools.partial(alone, FILES / "empty-hook")}, rounds)
+    for track in "clients", "host":
+        with daemon(guest, track):
+            figures |= interleave({track: alone}, rounds)
     return figures
 
 
@@ -53,13 +63,8 @@ def run(site, options):
     for kernel in KERNELS[:1] if options.quick else KERNELS:
         print(f"  Linux {kernel}:")
         with counting_guest(site, kernel) as guest:
-            figures = interleave({
-                "off": functools.partial(beside_daemon, guest, "off"),
-                "empty hook": functools.partial(bystander, guest, FILES / "empty-hook"),
-                "clients": functools.partial(beside_daemon, guest, "clients"),
-                "host": functools.partial(beside_daemon, guest, "host"),
-            }, options.rounds)
+            figures = count_cases(guest, options.rounds)
         for work, limit in LIMITS.items():
             for case, target in ("empty hook", None), ("clients", limit), ("host", limit):
-                yield Result(f"{work}: {case} / off", ratios(figures[case], figures["off"], work),
-                             at_most=target)
+                yield Result(f"{work}: {case} / no tracker",
+                             ratios(figures[case], figures["no tracker"], work), at_most=target)
