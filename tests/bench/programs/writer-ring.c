@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 #define RING_SIZE (2U << 20)
 #define SLOT_MAX (64U << 10)
+#define POPULATE_STEP (256U << 10)
 
 struct slot {
         _Atomic uint64_t end; /* its position, once it is whole */
@@ -80,4 +82,25 @@ static void flush_ring(void)
                 usleep(100);
 }
 
+/* The same for one thread, but it gets its pages during the first lap, as the library's does. */
+static void open_cold_ring(void)
+{
+        open_ring();
+        if (madvise(ring, RING_SIZE, MADV_REMOVE) < 0)
+                err(1, "MADV_REMOVE");
+}
+
+static void load_cold_ring(const char *name, const void *code, size_t size)
+{
+        static size_t populated;
+
+        if (populated < RING_SIZE && atomic_load(&ring->head) + SLOT_MAX > populated) {
+                if (madvise((char *)ring + populated, POPULATE_STEP, MADV_POPULATE_WRITE) < 0)
+                        err(1, "MADV_POPULATE_WRITE");
+                populated += POPULATE_STEP;
+        }
+        load_ring(name, code, size);
+}
+
 const struct writer writer_ring = { "ring", open_ring, load_ring, flush_ring };
+const struct writer writer_cold_ring = { "ring-cold", open_cold_ring, load_cold_ring, flush_ring };

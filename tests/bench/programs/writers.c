@@ -24,12 +24,25 @@ static void load_nothing(const char *name, const void *code, size_t size)
 
 static struct jitdump *handle;
 
+static void open_with_ring(size_t ring_bytes)
+{
+        struct jitdump_options options = { .size = sizeof(options),
+                                           .ring_bytes = ring_bytes,
+                                           .wait_ms = 60000 };
+
+        if (jitdump_open(&options, &handle) < 0)
+                errx(1, "jitdump_open failed");
+}
+
 static void open_library(void)
 {
-        if (jitdump_open(&(struct jitdump_options){ .size = sizeof(struct jitdump_options),
-                                                    .wait_ms = 60000 },
-                         &handle) < 0)
-                errx(1, "jitdump_open failed");
+        open_with_ring(0);
+}
+
+/* With as much as LTTng has on two cores. */
+static void open_library_roomy(void)
+{
+        open_with_ring(16 << 20);
 }
 
 static void load_library(const char *name, const void *code, size_t size)
@@ -59,6 +72,16 @@ static void load_unconnected(const char *name, const void *code, size_t size)
 {
         if (jitdump_load(handle, name, code, size) != -ENOTCONN)
                 errx(1, "there is a daemon");
+}
+
+/* The floor of that: it refuses a long name, and has to know when to look for a daemon. */
+static void load_checks(const char *name, const void *code, size_t size)
+{
+        struct timespec now;
+
+        if (strnlen(name, JITDUMP_NAME_MAX + 1) > JITDUMP_NAME_MAX ||
+            clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
+                errx(1, "a check failed");
 }
 
 /* The runtimes' own writers take a lock and read the monotonic clock, and so do these. */
@@ -143,7 +166,9 @@ const struct writer *writer_find(const char *name)
                 { "nothing", do_nothing, load_nothing, do_nothing },
                 { "jitdump", open_library, load_library, flush_library },
                 { "jitdump-warm", open_library_warm, load_library, flush_library },
+                { "jitdump-16m", open_library_roomy, load_library, flush_library },
                 { "unconnected", open_library, load_unconnected, do_nothing },
+                { "checks", do_nothing, load_checks, do_nothing },
                 { "writev", open_dump, load_writev, do_nothing },
                 { "stdio", open_stream, load_stdio, do_nothing },
         };
@@ -153,6 +178,8 @@ const struct writer *writer_find(const char *name)
                         return &own[i];
         if (strcmp(name, writer_ring.name) == 0)
                 return &writer_ring;
+        if (strcmp(name, writer_cold_ring.name) == 0)
+                return &writer_cold_ring;
         if (&writer_lttng && strcmp(name, writer_lttng.name) == 0)
                 return &writer_lttng;
         errx(2, "no writer is called %s", name);

@@ -18,5 +18,5 @@ struct writer {
 
 const struct writer *writer_find(const char *name);
 
-extern const struct writer writer_ring;
+extern const struct writer writer_ring, writer_cold_ring;
 extern const struct writer writer_lttng __attribute__((weak));
