@@ -11,17 +11,34 @@
 /* A loss that is further than this from all others gets an entry of its own, while one is free. */
 #define LOSS_REACH (1 << 20)
 
+/* With more in the ring, a hint wakes even a daemon that is coming back anyway. */
+#define QUIET_SPACE (TRACKER_RING_SIZE / 8)
+
 __u64 n_dropped;
+__u64 daemon_polls; /* it will read the ring soon without being woken */
 
 struct {
         __uint(type, BPF_MAP_TYPE_RINGBUF);
         __uint(max_entries, TRACKER_RING_SIZE);
 } events SEC(".maps");
 
-static __always_inline bool output(struct tracker_watch *watch, struct tracker_event *event)
+/* A wake-up costs the process an interrupt, and the daemon far more than the event does. */
+static __always_inline bool output(struct tracker_watch *watch, struct tracker_event *event,
+                                   bool can_wait)
 {
+        struct tracker_event *slot = bpf_ringbuf_reserve(&events, sizeof(*slot), 0);
+
+        if (!slot)
+                return false;
         event->image = watch->image;
-        return bpf_ringbuf_output(&events, event, sizeof(*event), 0) == 0;
+        *slot = *event;
+
+        /* The daemon clears the flag and then looks at the ring; we do the reverse. */
+        __u64 flags = 0;
+        if (__sync_fetch_and_or(&daemon_polls, 0))
+                flags = can_wait ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP;
+        bpf_ringbuf_submit(slot, flags);
+        return true;
 }
 
 static __always_inline void count_drop(struct tracker_watch *watch)
@@ -34,7 +51,7 @@ static __always_inline void count_drop(struct tracker_watch *watch)
 static __always_inline void send(struct tracker_watch *watch, struct tracker_event *event)
 {
         event->time = bpf_ktime_get_ns();
-        if (!output(watch, event))
+        if (!output(watch, event, false))
                 count_drop(watch);
 }
 
@@ -74,8 +91,12 @@ __noinline int send_hint(struct tracker_watch *watch, struct tracker_event *even
         if (!watch || !event)
                 return 0;
 
+        __u64 used = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+
+        /* New JIT memory calls for a snapshot, which a short process would not live to see. */
         event->time = event->since = bpf_ktime_get_ns();
-        if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) <= HINT_SPACE && output(watch, event))
+        if (used <= HINT_SPACE &&
+            output(watch, event, used <= QUIET_SPACE && event->type != TRACKER_CHANGED))
                 return 0;
         if (event->type == TRACKER_UNMAPPED || event->type == TRACKER_MAYBE_UNMAPPED)
                 note_loss(watch, event);
@@ -95,7 +116,7 @@ static __always_inline void send_losses(struct tracker_watch *watch, __u32 pid)
                 event.start = loss->start;
                 event.end = loss->end;
                 event.since = loss->first;
-                if (event.time != 0 && output(watch, &event))
+                if (event.time != 0 && output(watch, &event, false))
                         __sync_val_compare_and_swap(&loss->last, event.time, 0);
                 else if (event.time != 0)
                         count_drop(watch);

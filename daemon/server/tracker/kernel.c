@@ -126,6 +126,11 @@ int kernel_events_fd(const struct tracker_bpf *bpf)
         return bpf_map__fd(bpf->maps.events);
 }
 
+void kernel_set_polling(struct tracker_bpf *bpf, bool polling)
+{
+        (void)__atomic_exchange_n(&bpf->bss->daemon_polls, polling, __ATOMIC_SEQ_CST);
+}
+
 uint64_t kernel_events_dropped(const struct tracker_bpf *bpf)
 {
         return __atomic_load_n(&bpf->bss->n_dropped, __ATOMIC_ACQUIRE);

@@ -21,6 +21,10 @@ int kernel_load(bool watch_host, char *reason, size_t reason_size, struct tracke
 void kernel_unload(struct tracker_bpf *bpf);
 
 int kernel_events_fd(const struct tracker_bpf *bpf);
+
+/* While it is set, unmaps and changes of protection go into the ring without waking us. */
+void kernel_set_polling(struct tracker_bpf *bpf, bool polling);
+
 uint64_t kernel_events_dropped(const struct tracker_bpf *bpf);
 struct kernel_iterators kernel_iterators(const struct tracker_bpf *bpf);
 

@@ -8,8 +8,9 @@
 #include "base/now.h"
 #include "base/proc.h"
 
-/* A process that changes its map without pause gets 2% of a CPU spent on it. */
+/* A process that changes its map without pause gets 2% of a CPU at first, and soon 0.5%. */
 #define REST_PER_COST 50
+#define REST_STEPS 4
 #define MIN_REST (20 * NS_PER_MS)
 #define MAX_BACKOFF_SHIFT 10
 
@@ -82,7 +83,9 @@ static void rest_after(struct queue *queue, struct queue_entry *entry, const str
                 queue_request(queue, entry, job->wanted);
         } else {
                 entry->n_failures = 0;
-                entry->rest_until = job->ended + max_u64(MIN_REST, job->cost * REST_PER_COST);
+                entry->n_rests += entry->n_rests < REST_STEPS;
+                entry->rest_until =
+                        job->ended + max_u64(MIN_REST, job->cost * REST_PER_COST * entry->n_rests);
         }
 }
 

@@ -16,6 +16,7 @@ struct queue_entry {
         uint64_t wanted;     /* since when another listing is needed, or 0 */
         uint64_t rest_until; /* a sync cuts this short, unless the last listing failed */
         unsigned n_failures;
+        unsigned n_rests; /* counted only as far as they grow */
         struct queue_job *job;
         TAILQ_ENTRY(queue_entry) link;
 };

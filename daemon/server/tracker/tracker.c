@@ -2,6 +2,7 @@
 #include "server/tracker/tracker.h"
 
 #include <bpf/libbpf.h>
+#include <poll.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -13,6 +14,8 @@
 #define EVENTS_PER_RING (TRACKER_RING_SIZE / sizeof(struct tracker_event))
 
 #define COALESCE_TIME (2 * NS_PER_MS)
+/* Longer than a busy capture's, whose turns read the ring anyway. */
+#define POLL_INTERVAL (25 * NS_PER_MS)
 #define RECOVERY_INTERVAL (100 * NS_PER_MS)
 #define SYNC_PATIENCE (2 * NS_PER_S)
 #define TIMER_ACCURACY_US 500
@@ -26,6 +29,7 @@ struct tracker {
         sd_event_source *work_source;
         sd_event_source *timer_source;
         uint64_t deaf_until; /* while `ring_source` is off, else 0 */
+        uint64_t next_poll;  /* while most hints do not wake us, else 0 */
 
         uint64_t n_recovered;
         uint64_t next_recovery;
@@ -51,19 +55,43 @@ static int on_event(void *userdata, void *data, size_t size)
         return --tracker->budget > 0 ? 0 : -EAGAIN;
 }
 
+static void keep_polling(struct tracker *tracker)
+{
+        kernel_set_polling(tracker->images.bpf, true);
+        tracker->next_poll = queue_now(&tracker->images.queue) + POLL_INTERVAL;
+}
+
 /* Returns whether the ring was emptied. */
 static bool consume(struct tracker *tracker, size_t budget)
 {
         tracker->budget = budget;
         ring_buffer__consume(tracker->ring);
-        if (tracker->budget < budget)
+        if (tracker->budget < budget) {
+                keep_polling(tracker);
                 schedule_work(tracker);
+        }
         return tracker->budget > 0;
 }
 
 void tracker_drain(struct tracker *tracker)
 {
         consume(tracker, EVENTS_PER_RING);
+}
+
+/* Polling ends once it has found nothing. */
+static void poll_ring(struct tracker *tracker, uint64_t now)
+{
+        struct pollfd ring = { .fd = kernel_events_fd(tracker->images.bpf), .events = POLLIN };
+
+        tracker_drain(tracker);
+        if (tracker->next_poll > now)
+                return;
+
+        /* Unlike libbpf, poll() also sees an event that is still being written. */
+        kernel_set_polling(tracker->images.bpf, false);
+        tracker->next_poll = 0;
+        if (poll(&ring, 1, 0) != 0)
+                keep_polling(tracker);
 }
 
 static int on_ring(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -133,6 +161,8 @@ static void set_timer(struct tracker *tracker, uint64_t due)
 {
         if (tracker->deaf_until)
                 due = min_u64(due, tracker->deaf_until);
+        if (tracker->next_poll)
+                due = min_u64(due, tracker->next_poll);
         if (tracker->sync_time)
                 due = min_u64(due, tracker->sync_time + SYNC_PATIENCE);
         if (needs_recovery(tracker))
@@ -156,6 +186,8 @@ static int on_work(sd_event_source *source, void *userdata)
                 tracker->deaf_until = 0;
                 sd_event_source_set_enabled(tracker->ring_source, SD_EVENT_ON);
         }
+        if (tracker->next_poll && tracker->next_poll <= now)
+                poll_ring(tracker, now);
         if (!tracker->sync_time && tracker->served_ticket < tracker->last_ticket)
                 begin_sync(tracker, now);
         if (needs_recovery(tracker) && tracker->next_recovery <= now)
