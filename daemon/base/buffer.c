@@ -14,32 +14,18 @@ void buffer_deinit(struct buffer *buffer)
         *buffer = (struct buffer){ 0 };
 }
 
-void *buffer_extend(struct buffer *buffer, size_t size)
+bool buffer_grow(struct buffer *buffer, size_t size)
 {
-        if (buffer->failed)
-                return NULL;
+        size_t capacity = max_u64(buffer->size + size + 256, 2 * buffer->capacity);
+        uint8_t *data = size < SIZE_MAX / 4 ? realloc(buffer->data, capacity) : NULL;
 
-        if (!buffer->data || size > buffer->capacity - buffer->size) {
-                size_t capacity = max_u64(buffer->size + size + 256, 2 * buffer->capacity);
-                uint8_t *data = size < SIZE_MAX / 4 ? realloc(buffer->data, capacity) : NULL;
-
-                if (!data) {
-                        buffer->failed = true;
-                        return NULL;
-                }
-                buffer->data = data;
-                buffer->capacity = capacity;
+        if (!data) {
+                buffer->failed = true;
+                return false;
         }
-        buffer->size += size;
-        return buffer->data + buffer->size - size;
-}
-
-void buffer_append(struct buffer *buffer, const void *data, size_t size)
-{
-        void *end = size > 0 ? buffer_extend(buffer, size) : NULL;
-
-        if (end)
-                memcpy(end, data, size);
+        buffer->data = data;
+        buffer->capacity = capacity;
+        return true;
 }
 
 void buffer_pad(struct buffer *buffer, size_t alignment)
@@ -49,12 +35,6 @@ void buffer_pad(struct buffer *buffer, size_t alignment)
 
         if (end)
                 memset(end, 0, size);
-}
-
-void buffer_set(struct buffer *buffer, size_t offset, const void *data, size_t size)
-{
-        if (!buffer->failed)
-                memcpy(buffer->data + offset, data, size);
 }
 
 int array_grow(void *array_pointer, size_t count, size_t element_size)

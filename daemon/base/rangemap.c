@@ -34,13 +34,9 @@ void rangemap_deinit(struct rangemap *map)
         *map = (struct rangemap){ 0 };
 }
 
-/* The index of the first item that ends above `address`, or the count. */
-static uint32_t node_search(const struct rangemap_node *node, uint64_t address)
+static uint32_t node_scan(const struct rangemap_node *node, uint64_t address)
 {
         uint32_t group = 0;
-
-        if (node->end <= address)
-                return node->count;
 
         /* Unlike the loads of a binary search, those of each loop can wait for memory together. */
         for (uint32_t i = STRIDE - 1; i < node->count; i += STRIDE)
@@ -50,6 +46,23 @@ static uint32_t node_search(const struct rangemap_node *node, uint64_t address)
         for (uint32_t i = group; i < min_u64(group + STRIDE, node->count) - 1; i++)
                 index += node->items[i].range.end <= address;
         return index;
+}
+
+/* The index of the first item that ends above `address`, or the count. */
+static inline uint32_t node_search(const struct rangemap_node *node, uint64_t address)
+{
+        if (node->end <= address)
+                return node->count;
+
+        /* A JIT's next function mostly lies where its last one does, or just after. */
+        const union rangemap_item *items = node->items;
+        uint32_t guess = node->latest < node->count ? node->latest : 0;
+
+        guess += items[guess].range.end <= address;
+        if (items[guess].range.end > address &&
+            (guess == 0 || items[guess - 1].range.end <= address))
+                return guess;
+        return node_scan(node, address);
 }
 
 const struct range *rangemap_next(const struct rangemap *map, uint64_t address)
@@ -70,7 +83,7 @@ static int node_resize(struct rangemap_node *node, uint32_t capacity)
         if (!items)
                 return -ENOMEM;
         node->items = items;
-        node->capacity = capacity;
+        node->capacity = (uint16_t)capacity;
         return 0;
 }
 
@@ -118,6 +131,7 @@ static int node_insert(struct rangemap_node *node, unsigned height, const struct
 {
         uint32_t index = node_search(node, range->start);
 
+        node->latest = (uint16_t)(index - (height > 0 && index == node->count));
         if (height == 0 && node->items && index < node->count &&
             node->items[index].range.end == range->end) {
                 node->items[index].range = *range;
@@ -126,7 +140,7 @@ static int node_insert(struct rangemap_node *node, unsigned height, const struct
         if (height == 0)
                 return node_add(node, index, (union rangemap_item){ .range = *range });
 
-        index -= index == node->count;
+        index = node->latest;
         if (node->items[index].node.count == CAPACITY_MAX) {
                 if (node_split_child(node, index, range->start) < 0)
                         return -ENOMEM;

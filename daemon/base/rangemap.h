@@ -19,7 +19,8 @@ struct rangemap_node {
         union rangemap_item *items;
         uint64_t end; /* of its last range */
         uint32_t count;
-        uint32_t capacity;
+        uint16_t capacity;
+        uint16_t latest; /* the item that an insertion last went to; only a guess for a search */
 };
 
 struct rangemap {

@@ -54,16 +54,26 @@ static bool is_plain_word(const uint8_t *text)
         return ((word | (word + ones) | (word - 0x20 * ones)) & 0x80 * ones) == 0;
 }
 
+static bool is_plain(const uint8_t *text, size_t size)
+{
+        if (size < sizeof(uint64_t))
+                return false;
+
+        size_t last = size - sizeof(uint64_t);
+        for (size_t i = 0; i < last; i += sizeof(uint64_t))
+                if (!is_plain_word(text + i))
+                        return false;
+        return is_plain_word(text + last);
+}
+
 void text_append_escaped(struct buffer *buffer, const char *text, size_t size)
 {
         static const char digits[] = "0123456789abcdef";
         const uint8_t *bytes = (const uint8_t *)text;
         size_t copied = 0;
 
-        for (size_t i = 0; i < size;) {
-                size_t length = size - i >= sizeof(uint64_t) && is_plain_word(bytes + i)
-                                        ? sizeof(uint64_t)
-                                        : safe_length(bytes + i, size - i);
+        for (size_t i = is_plain(bytes, size) ? size : 0; i < size;) {
+                size_t length = safe_length(bytes + i, size - i);
 
                 if (length > 0) {
                         i += length;

@@ -40,16 +40,22 @@ static int compare_lines(const void *left, const void *right)
 int function_sort_lines(const struct function *function, struct line **ret_lines, size_t *ret_count)
 {
         struct bytes rest = function->lines;
+        uint64_t previous = 0;
+        bool sorted = true;
 
         *ret_lines = NULL;
         *ret_count = 0;
         for (struct line line = { 0 }; function_next_line(function, &rest, &line);) {
+                if (line.offset >= function->code.size)
+                        continue;
                 line.position = *ret_count;
-                if (line.offset < function->code.size &&
-                    ARRAY_APPEND(*ret_lines, *ret_count, line) < 0)
+                if (ARRAY_APPEND(*ret_lines, *ret_count, line) < 0)
                         return -ENOMEM;
+                sorted &= previous <= line.offset;
+                previous = line.offset;
         }
-        ARRAY_SORT(*ret_lines, *ret_count, compare_lines);
+        if (!sorted)
+                ARRAY_SORT(*ret_lines, *ret_count, compare_lines);
         return 0;
 }
 

@@ -230,11 +230,12 @@ static void keep_sure_lines(const struct foreign_item *item, bool files_count,
 
 void v8_mend_lines(struct foreign_item *item, struct buffer *storage)
 {
-        enum v8_tier tier = v8_find_tier(item->function.name);
+        enum v8_tier tier =
+                item->v8_lines.size > 0 ? v8_find_tier(item->function.name) : V8_NO_TIER;
         struct bytes *lines = &item->function.lines;
 
         /* WebAssembly's lines come from a source map, by other code. */
-        if (item->v8_lines.size == 0 || tier == V8_NO_TIER)
+        if (tier == V8_NO_TIER)
                 return;
 
         storage->size = 0;

@@ -8,6 +8,7 @@
 #define STALE_GRAIN UINT64_C(256)
 
 #define DIGESTED_BYTES 16
+#define DIGEST_FACTOR UINT64_C(0x9e3779b97f4a7c15) /* 2^64 over the golden ratio */
 
 #define PLACEHOLDER_MAX MIB
 #define PLACEHOLDER_MAX_AT_CAP (4 * KIB)
@@ -117,13 +118,18 @@ static bool is_tail_free(const struct code *code, const struct function *functio
         return end > start;
 }
 
+/* A word at a time, since every load pays for it. */
 static uint8_t digest(const struct function *function)
 {
-        struct bytes name = function->name, code = function->code;
+        struct bytes name = function->name;
+        uint64_t words[2][DIGESTED_BYTES / sizeof(uint64_t)], hash = 0;
 
         bytes_skip(&name, excess_u64(name.size, DIGESTED_BYTES));
-        code.size = min_u64(code.size, DIGESTED_BYTES);
-        return (uint8_t)(bytes_hash_more(bytes_hash(name), code) % STORED_DIGEST_MAX + 1);
+        bytes_read_padded(name, words[0], DIGESTED_BYTES);
+        bytes_read_padded(function->code, words[1], DIGESTED_BYTES);
+        for (size_t i = 0; i < N_ELEMENTS(words[0]); i++)
+                hash = ((hash ^ words[0][i]) * DIGEST_FACTOR ^ words[1][i]) * DIGEST_FACTOR;
+        return (uint8_t)(hash % STORED_DIGEST_MAX + 1);
 }
 
 static void add_records(struct code *code, enum sidecar_type type, const struct fact *fact,

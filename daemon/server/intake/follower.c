@@ -12,7 +12,10 @@
 #include "server/loop/closer.h"
 #include "store/v8lines.h"
 
-#define WINDOW (256 * KIB)
+/* Small, since what a turn leaves of it is read again. */
+#define WINDOW (64 * KIB)
+/* A torn record shows only in what follows it. This holds the fixed part of any record. */
+#define LOOKAHEAD 128U
 #define PUNCH_AT (256 * KIB)
 #define HEADER_PAGE 4096U /* is never punched out, so that a new header can be told from it */
 #define DAMAGE_MAX (64 * MIB)
@@ -359,8 +362,9 @@ static uint64_t read_window(struct stream *stream)
         uint64_t position = stream->cursor.position;
         uint64_t end = min_u64(follower->goal, max_u64(position, follower->wanted) + WINDOW);
 
-        buffer_deinit(window);
+        window->size = 0;
         if (!buffer_extend(window, end - position)) {
+                buffer_deinit(window);
                 stream_discard(stream, LOSS_CAP, 1, -ENOMEM);
                 stream_lose_track(stream, 0);
                 stream->cursor.position = end;
@@ -393,13 +397,20 @@ static void take_item(struct stream *stream)
 {
         struct follower *follower = follower_of(stream);
         uint64_t size = follower->unread.size;
-        bool final = capture_is_ending(stream->capture) &&
-                     stream->cursor.position + size == follower->goal;
+        uint64_t window_end = stream->cursor.position + size;
+        bool final = capture_is_ending(stream->capture) && window_end == follower->goal;
         struct foreign_item item;
 
         enum foreign_kind kind = foreign_take(&follower->header, &follower->unread, final, &item);
         if (kind == FOREIGN_PARTIAL) {
                 follower->wanted = stream->cursor.position + item.wanted;
+                follower->unread.size = 0;
+                return;
+        }
+
+        if (kind != FOREIGN_DAMAGE && follower->unread.size < LOOKAHEAD &&
+            window_end < follower->goal) {
+                follower->wanted = window_end;
                 follower->unread.size = 0;
                 return;
         }
