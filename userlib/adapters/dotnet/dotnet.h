@@ -7,6 +7,7 @@
 
 #include "adapters/libc/libc.h"
 
+#define DOTNET_RUNTIME "libcoreclr.so"
 #define DOTNET_AGENT "libjitdump-dotnet" ADAPTER_SUFFIX
 
 /*

@@ -7,8 +7,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "adapters/dotnet/dotnet.h"
 #include "adapters/libc/libc.h"
-#include "dotnet.h"
 #include "loaded.h"
 #include "system.h"
 

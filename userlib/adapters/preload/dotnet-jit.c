@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dotnet.h"
+#include "adapters/dotnet/dotnet.h"
 #include "libraries.h"
 #include "loaded.h"
 

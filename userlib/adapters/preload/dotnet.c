@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "adapters/cells/dotnet-links.h"
+#include "adapters/dotnet/dotnet.h"
 #include "adapters/runtimes.h"
 #include "daemon.h"
 #include "dotnet-agent.h"

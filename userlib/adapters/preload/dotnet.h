@@ -3,7 +3,5 @@
 
 #include <stdbool.h>
 
-#define DOTNET_RUNTIME "libcoreclr.so"
-
 /* Whether this is native code of .NET's runtime. */
 bool dotnet_holds(const void *code);
