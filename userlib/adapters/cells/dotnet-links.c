@@ -79,7 +79,7 @@ static bool peek(struct finder *finder, uint64_t address, void *ret_data, size_t
                         (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC);
         finder->refused = finder->memory < 0;
         return !finder->refused &&
-               pread64(finder->memory, ret_data, size, (off64_t)address) == (ssize_t)size;
+               pread(finder->memory, ret_data, size, (off_t)address) == (ssize_t)size;
 }
 
 static int compare_waiters(const void *left, const void *right)

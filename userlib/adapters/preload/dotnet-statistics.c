@@ -87,7 +87,7 @@ static ssize_t on_write(void *cookie, const char *data, size_t size)
 }
 
 /* The JIT seeks only to learn whether the header is still to be written. */
-static int on_seek(void *cookie, off64_t *offset, int whence)
+static int on_seek(void *cookie, off_t *offset, int whence)
 {
         *offset = jit_log.has_header;
         return 0;
