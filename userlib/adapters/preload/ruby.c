@@ -146,7 +146,9 @@ static void switch_on(struct command *command)
             fnmatch("*" USERS_OPTION, command_variable("RUBYOPT") ?: "", 0) == 0)
                 return;
 
-        loaded_redirect_imports(library, "open64", on_open64);
+        /* On musl the JITs call open() like the rest of Ruby, and their map would stay behind. */
+        if (!loaded_redirect_imports(library, "open64", on_open64))
+                return;
         loaded_redirect_imports(library, "write", on_write);
         /* "map" names methods in 3.3, and bytecodes from 3.4 on. */
         if (!give_option("rb_yjit_parse_option", "perf=iseq"))
