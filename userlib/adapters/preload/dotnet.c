@@ -31,7 +31,7 @@
 
 /* A page of precodes is filled with copies of one, before the first is handed out. */
 #define PRECODE_NAME "stub Allocate<FixupPrecode>"
-#define PRECODE_SIZE 24
+#define PRECODE_SIZE 24UL
 #define PRECODE_PAGE_SIZE_MIN 0x4000
 #define PRECODE_ROW_SIZE (32 * PRECODE_SIZE)
 
