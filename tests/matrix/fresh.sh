@@ -26,7 +26,7 @@ enter() {
                 mount --rbind /dev dev
                 mount --rbind /sys sys
                 mount --move . /
-                exec chroot . env -i HOME=/root PATH=/usr/sbin:/usr/bin LC_ALL=C.UTF-8 sh -euxc "$2"
+                exec chroot . env -i HOME=/root PATH=/usr/sbin:/usr/bin LC_ALL=C.UTF-8 bash -euxc "$2"
         ' sh "$root" "$1"
 }
 
