@@ -193,27 +193,32 @@ static int send_code(struct jitdump *handle, const struct jitdump_code *code,
         return record_end(&record);
 }
 
+static int load_code(struct jitdump *handle, const struct jitdump_code *code,
+                     const struct load_extras *extras)
+{
+        struct wire_statistics statistics;
+        struct wire_load load;
+        struct table_sizes sizes;
+
+        int r = measure_load(code->name, code->address, code->code_size, &load);
+        if (r == 0)
+                r = measure_tables(code, extras, &sizes);
+        if (r == 0 && code->statistics)
+                r = translate_statistics(code->statistics, &statistics);
+        if (r < 0)
+                return refuse(handle, code->address, code->code_size, r);
+        return send_code(handle, code, extras, &load, sizes, code->statistics ? &statistics : NULL);
+}
+
 int record_load(struct jitdump *handle, const struct jitdump_code *code,
                 const struct load_extras *extras)
 {
-        struct wire_statistics statistics;
         struct jitdump_code whole;
-        struct wire_load load;
-        struct table_sizes sizes;
 
         if (!code || sized_read(&whole, sizeof(whole), code) < 0 ||
             (whole.flags & ~JITDUMP_CODE_MAY_FAULT) || check_time(whole.clock, whole.timestamp) < 0)
                 return -EINVAL;
-
-        int r = measure_load(whole.name, whole.address, whole.code_size, &load);
-        if (r == 0)
-                r = measure_tables(&whole, extras, &sizes);
-        if (r == 0 && whole.statistics)
-                r = translate_statistics(whole.statistics, &statistics);
-        if (r < 0)
-                return refuse(handle, whole.address, whole.code_size, r);
-        return send_code(handle, &whole, extras, &load, sizes,
-                         whole.statistics ? &statistics : NULL);
+        return load_code(handle, &whole, extras);
 }
 
 PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *code)
@@ -224,11 +229,9 @@ PUBLIC int jitdump_load_code(struct jitdump *handle, const struct jitdump_code *
 static COLD int load_in_full(struct jitdump *handle, const char *name, const void *code,
                              size_t size)
 {
-        struct jitdump_code whole = {
-                .size = sizeof(whole), .name = name, .address = code, .code_size = size
-        };
+        struct jitdump_code whole = { .name = name, .address = code, .code_size = size };
 
-        return record_load(handle, &whole, &(struct load_extras){ 0 });
+        return load_code(handle, &whole, &(struct load_extras){ 0 });
 }
 
 static NOINLINE int load_connected(struct jitdump *handle, const char *name, const void *code,

@@ -95,7 +95,8 @@ def first_load(site, options):
 def run(site, options):
     many_rounds = options.rounds * (1 if options.quick else 5)
     timed = measure_shape(site, options, SHAPES[0],
-                          [*WRITERS, *FLOORS, "jitdump-warm", "unconnected", "nothing"], many_rounds)
+                          [*WRITERS, *FLOORS, "jitdump-warm", "unconnected", "nothing"],
+                          many_rounds)
     timing = statistics.median(row["median"] for row in timed["nothing"])
     figures = without_overhead(timed, timing)
 
