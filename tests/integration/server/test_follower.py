@@ -257,6 +257,13 @@ def test_a_torn_record_hides_nothing_behind_it(daemon, runtime):
     assert runtime.losses == (0, True) and "damaged" in daemon.log
 
 
+def test_a_torn_record_that_seems_to_end_where_the_daemons_read_does(daemon, runtime):
+    torn = load("torn", 0x800000, bytes(64 * 1024 - len(load("torn", 0, b""))))
+    with daemon.paused():
+        runtime.write(header(), torn[:300], *loads("later", 300))
+    assert runtime.names == [f"later{number}" for number in range(300)]
+
+
 def test_records_that_cannot_be_true_are_counted(runtime):
     runtime.write(header(), load("future", 0x1000, stamp=2**63), load("n" * 70_000, 0x2000),
                   load("empty", 0x3000, b""), record(3, b""), record(77, b"later"),

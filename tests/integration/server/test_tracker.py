@@ -101,6 +101,19 @@ def test_calls_on_data_between_those_on_code(site, daemon):
     assert check(site, jit.pid) == 4 * PAGE
 
 
+def test_an_unmap_that_wakes_nobody_is_stored_unasked(site, daemon):
+    jit = Mapper(site)
+    data, code = jit.map(1, RW), jit.map(1)
+    assert check(site, jit.pid) == PAGE
+    [sidecar] = site.state.glob(f"*/{jit.pid}-*/sidecar")
+    size = sidecar.stat().st_size
+
+    for _ in range(100):
+        jit.call("mprotect", data, PAGE, RW)
+    jit.call("munmap", code, PAGE)
+    wait_until(lambda: sidecar.stat().st_size > size)
+
+
 def test_code_in_the_heap_ends_when_that_shrinks(site, daemon):
     jit = Mapper(site)
     code = -(-jit.call("brk", 0) // PAGE) * PAGE + PAGE
