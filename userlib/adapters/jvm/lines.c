@@ -153,6 +153,22 @@ static bool is_leaf_call(const uint8_t *code)
 #endif
 }
 
+static size_t count_leaf_calls(const uint8_t *code, size_t size)
+{
+        size_t count = 0;
+
+        /* Its second byte is far rarer in code than its first. */
+        for (size_t at = 0; at + LEAF_CALL_SIZE <= size; at++) {
+                const uint8_t *second = memchr(code + at + 1, 0xba, size - LEAF_CALL_SIZE - at + 1);
+
+                if (!second)
+                        break;
+                at = (size_t)(second - code) - 1;
+                count += is_leaf_call(code + at);
+        }
+        return count;
+}
+
 /* A method that is an intrinsic, or a remainder of floats. */
 static bool may_make_leaf_call(jvmtiEnv *jvmti, jmethodID method, jint index)
 {
@@ -199,7 +215,8 @@ static void add_records(struct builder *builder,
                         const jvmtiCompiledMethodLoadInlineRecord *inlining, const void *code,
                         size_t code_size)
 {
-        bool all = describes_all(inlining, code, code_size), doubts = all && inlines_any(inlining);
+        bool all = describes_all(inlining, code, code_size),
+             doubts = all && builder->n_leaf_calls > 0;
         size_t start = 0;
 
         /* Each pc is the end of the code that it describes. */
@@ -248,15 +265,16 @@ void lines_init(struct lines *lines, jvmtiEnv *jvmti, jmethodID method, const vo
                 return;
         lines->sources = sources_take(jvmti);
 
-        for (size_t at = 0; at + LEAF_CALL_SIZE <= code_size; at++)
-                builder.n_leaf_calls += is_leaf_call((const uint8_t *)code + at);
+        builder.n_leaf_calls = inlines_any(inlining) ? count_leaf_calls(code, code_size) : 0;
         lines->entries =
                 reallocarray(NULL, 2 * ((size_t)inlining->numpcs + builder.n_leaf_calls) + 1,
                              sizeof(*lines->entries));
 
-        const struct source *source = lines->sources ? sources_get(lines->sources, method) : NULL;
+        const struct source *source =
+                lines->sources ? sources_get_anew(lines->sources, method) : NULL;
         if (source && lines->entries && make_room(&builder)) {
                 builder.scopes[0] = (struct scope){ .source = source };
+                lines->name = source->name;
                 add_records(&builder, inlining, code, code_size);
         }
         if (!builder.has_line && lines->n_inlines == 0)

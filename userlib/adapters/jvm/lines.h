@@ -11,6 +11,7 @@ struct lines {
         size_t n_entries;
         struct jitdump_inline *inlines;
         size_t n_inlines;
+        const char *name;        /* of the method itself, or NULL */
         struct sources *sources; /* which own the names */
 };
 

@@ -24,11 +24,11 @@ static const char *put_next(FILE *out, const char *string)
 
         if (first)
                 return string + (name_put_utf16(out, first, surrogate_at(string + 3)) ? 6 : 3);
-        if (strncmp(string, "\xc0\x80", 2) == 0) {
+        if (string[0] == '\xc0' && string[1] == '\x80') {
                 name_put_utf16(out, REPLACEMENT_CHARACTER, 0);
                 return string + 2;
         }
-        fputc(*string, out);
+        putc_unlocked(*string, out);
         return string + 1;
 }
 
@@ -43,7 +43,7 @@ static const char *put_class(FILE *out, const char *name)
 {
         while (*name && *name != ';') {
                 if (*name == '/' || *name == '.')
-                        fputc(*name++ == '/' ? '.' : '/', out);
+                        putc_unlocked(*name++ == '/' ? '.' : '/', out);
                 else
                         name = put_next(out, name);
         }
@@ -78,15 +78,15 @@ static char *format_method(const char *class_signature, const char *name, const 
                 return NULL;
 
         put_type(text.out, class_signature);
-        fputc('.', text.out);
+        putc_unlocked('.', text.out);
         put_range(text.out, name, strchr(name, '\0'));
-        fputc('(', text.out);
+        putc_unlocked('(', text.out);
         for (const char *rest = descriptor + 1; *rest && *rest != ')';) {
                 if (rest != descriptor + 1)
                         fputs(", ", text.out);
                 rest = put_type(text.out, rest);
         }
-        fputc(')', text.out);
+        putc_unlocked(')', text.out);
         return name_end(&text);
 }
 

@@ -102,8 +102,8 @@ static void JNICALL on_method_load(jvmtiEnv *jvmti, jmethodID method, jint size,
         }
 
         struct hotspot_frame frame = layout_compiled(code, &size);
-        char *name = names_method(jvmti, method);
         lines_init(&lines, jvmti, method, code, (size_t)size, compile_info);
+        char *name = lines.name ? NULL : names_method(jvmti, method);
 
         struct jitdump_statistics statistics = {
                 .size = sizeof(statistics),
@@ -112,7 +112,7 @@ static void JNICALL on_method_load(jvmtiEnv *jvmti, jmethodID method, jint size,
         };
         struct jitdump_code load = {
                 .size = sizeof(load),
-                .name = name ?: UNKNOWN_METHOD,
+                .name = lines.name ?: name ?: UNKNOWN_METHOD,
                 .address = code,
                 .code_size = (size_t)size,
                 .lines = lines.entries,

@@ -10,36 +10,31 @@
 
 /* With more, all are forgotten. A method takes about 300, but its name alone may take 128 KiB. */
 #define KEPT_BYTES_MAX (1 << 20)
+#define BUCKET_BITS 12
 
 struct sources {
         jvmtiEnv *jvmti;
-        void *methods, *files; /* tsearch() trees */
+        struct source *methods[1 << BUCKET_BITS];
+        void *files; /* a tsearch() tree */
         size_t bytes;
         uint64_t turn;
 };
 
 static struct sources *_Atomic spare;
 
-static int compare_methods(const void *a, const void *b)
-{
-        uintptr_t left = (uintptr_t)((const struct source *)a)->method;
-        uintptr_t right = (uintptr_t)((const struct source *)b)->method;
-
-        return (left > right) - (left < right);
-}
-
 static int compare_files(const void *a, const void *b)
 {
         return strcmp(a, b);
 }
 
-static void source_free(void *pointer)
+static void free_chain(struct source *source)
 {
-        struct source *source = pointer;
-
-        free(source->name);
-        free(source->table);
-        free(source);
+        for (struct source *next; source; source = next) {
+                next = source->next;
+                free(source->name);
+                free(source->table);
+                free(source);
+        }
 }
 
 struct sources *sources_take(jvmtiEnv *jvmti)
@@ -59,7 +54,8 @@ void sources_give_back(struct sources *sources)
                 sources = atomic_exchange(&spare, sources);
         if (!sources)
                 return;
-        tdestroy(sources->methods, source_free);
+        for (size_t i = 0; i < 1 << BUCKET_BITS; i++)
+                free_chain(sources->methods[i]);
         tdestroy(sources->files, free);
         free(sources);
 }
@@ -109,23 +105,43 @@ static void refresh(struct sources *sources, struct source *source)
         (*jvmti)->Deallocate(jvmti, (unsigned char *)table);
 }
 
-const struct source *sources_get(struct sources *sources, jmethodID method)
+static struct source *find_source(struct sources *sources, jmethodID method)
 {
-        struct source key = { .method = method };
-        struct source **known = tfind(&key, &sources->methods, compare_methods);
-        struct source *source = known ? *known : malloc(sizeof(*source));
+        /* Fibonacci hashing, as an id may be a pointer or a count. */
+        uint64_t hash = (uintptr_t)method * UINT64_C(0x9e3779b97f4a7c15);
+        struct source **bucket = &sources->methods[hash >> (64 - BUCKET_BITS)], *source = *bucket;
 
-        if (!source)
-                return NULL;
-        if (!known) {
-                *source = key;
-                if (!tsearch(source, &sources->methods, compare_methods)) {
-                        free(source);
+        while (source && source->method != method)
+                source = source->next;
+        if (!source) {
+                if (!(source = malloc(sizeof(*source))))
                         return NULL;
-                }
+                *source = (struct source){ .method = method, .next = *bucket };
+                *bucket = source;
                 sources->bytes += sizeof(*source);
         }
-        if (source->turn != sources->turn)
+        return source;
+}
+
+const struct source *sources_get(struct sources *sources, jmethodID method)
+{
+        struct source *source = find_source(sources, method);
+
+        if (source && source->turn != sources->turn)
+                refresh(sources, source);
+        return source;
+}
+
+const struct source *sources_get_anew(struct sources *sources, jmethodID method)
+{
+        struct source *source = find_source(sources, method);
+
+        if (source && source->name) {
+                sources->bytes -= strlen(source->name);
+                free(source->name);
+                source->name = NULL;
+        }
+        if (source)
                 refresh(sources, source);
         return source;
 }
