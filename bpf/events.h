@@ -14,6 +14,9 @@
 /* With more in the ring, a hint wakes even a daemon that is coming back anyway. */
 #define QUIET_SPACE (TRACKER_RING_SIZE / 8)
 
+/* A short process must not wait for its first snapshots. Later ones follow a rest in any case. */
+#define URGENT_CHANGES 4
+
 __u64 n_dropped;
 __u64 daemon_polls; /* it will read the ring soon without being woken */
 
@@ -92,11 +95,10 @@ __noinline int send_hint(struct tracker_watch *watch, struct tracker_event *even
                 return 0;
 
         __u64 used = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+        bool urgent = event->type == TRACKER_CHANGED && watch->n_changes++ < URGENT_CHANGES;
 
-        /* New JIT memory calls for a snapshot, which a short process would not live to see. */
         event->time = event->since = bpf_ktime_get_ns();
-        if (used <= HINT_SPACE &&
-            output(watch, event, used <= QUIET_SPACE && event->type != TRACKER_CHANGED))
+        if (used <= HINT_SPACE && output(watch, event, used <= QUIET_SPACE && !urgent))
                 return 0;
         if (event->type == TRACKER_UNMAPPED || event->type == TRACKER_MAYBE_UNMAPPED)
                 note_loss(watch, event);

@@ -61,7 +61,8 @@ struct tracker_watch {
         struct tracker_image image;
         __u32 interest;
         __u32 n_dropped;
-        __u64 total_vm; /* after its previous call */
+        __u64 n_changes; /* how often this image may have got JIT memory */
+        __u64 total_vm;  /* after its previous call */
         struct tracker_loss losses[TRACKER_LOSSES_MAX];
 };
 

@@ -161,6 +161,7 @@ int on_exec(__u64 *arguments)
         struct tracker_watch ended = *watch;
 
         __builtin_memset(watch->losses, 0, sizeof(watch->losses));
+        watch->n_changes = 0;
         watch->interest = TRACKER_FOLLOW;
         watch->image = task_image(task);
         if (ended.interest == TRACKER_HOLD)

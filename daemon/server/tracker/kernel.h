@@ -22,7 +22,7 @@ void kernel_unload(struct tracker_bpf *bpf);
 
 int kernel_events_fd(const struct tracker_bpf *bpf);
 
-/* While it is set, unmaps and changes of protection go into the ring without waking us. */
+/* While it is set, most hints go into the ring without waking us. */
 void kernel_set_polling(struct tracker_bpf *bpf, bool polling);
 
 uint64_t kernel_events_dropped(const struct tracker_bpf *bpf);
