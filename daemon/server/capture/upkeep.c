@@ -63,9 +63,14 @@ static bool is_checkpoint_due(struct capture *capture, const struct plan *plan)
             excess_u64(plan->size, upkeep->size_at_checkpoint) >=
                     max_u64(max_u64(plan->past_kept / 2, plan->past_max / 8), bytes))
                 return true;
+
+        /* Entries with inlined calls are far larger than the guess, and it would only copy them. */
+        uint64_t since = writer->sidecar_size - writer->checkpoint;
+        if (since < READ_BYTES + 3 * bytes ||
+            excess_u64(plan->size, capture->code.live_bytes) < since / 2)
+                return false;
         /* An observer's next facts would be from before it, and send readers to an earlier one. */
-        if (!writer_can_publish(writer) || capture_is_observed(capture) ||
-            writer->sidecar_size - writer->checkpoint < READ_BYTES + 3 * bytes)
+        if (!writer_can_publish(writer) || capture_is_observed(capture))
                 return false;
 
         uint64_t wait =
