@@ -11,6 +11,7 @@
 #include "elf/layout.h"
 
 #include "base/alloc.h"
+#include "base/bisect.h"
 #include "base/cleanup.h"
 #include "store/ehframe.h"
 
@@ -188,17 +189,7 @@ static void add_mirrors(struct layout *layout, const struct layout_space *space,
 /* The position of the first function that starts at `address` or above. */
 static size_t first_from(struct placement *const *sorted, size_t n_sorted, uint64_t address)
 {
-        size_t low = 0;
-
-        for (size_t high = n_sorted; low < high;) {
-                size_t middle = low + (high - low) / 2;
-
-                if (start_of(sorted[middle]) < address)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low;
+        return BISECT(i, n_sorted, start_of(sorted[i]) < address);
 }
 
 /* The largest gap that a run is to go across. */

@@ -6,6 +6,7 @@
  */
 #include "model/index.h"
 
+#include "base/bisect.h"
 #include "base/cleanup.h"
 #include "base/macro.h"
 
@@ -172,19 +173,11 @@ void index_deinit(struct index *index)
 static size_t upper_bound(const struct index *index, const struct index_table *table,
                           uint64_t pivot, uint64_t time)
 {
-        size_t low = 0, high = table->n_entries;
+        const struct index_entry *all = table->entries;
 
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-                const struct index_entry *entry = &table->entries[middle];
-
-                if (entry->pivot < pivot ||
-                    (entry->pivot == pivot && extent_of(index, entry).begin <= time))
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low;
+        return BISECT(i, table->n_entries,
+                      all[i].pivot < pivot ||
+                              (all[i].pivot == pivot && extent_of(index, &all[i]).begin <= time));
 }
 
 static bool is_in_bounds(const struct index_table *table, uint64_t address)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/clock.h"
 
+#include "base/bisect.h"
 #include "base/macro.h"
 
 const char *clock_kind_name(enum clock_kind kind)
@@ -54,21 +55,13 @@ static uint64_t extrapolate(const struct clock_map *map, const struct anchor *an
 
 static size_t count_anchors_until(const struct clock_map *map, uint64_t time, enum clock_kind kind)
 {
-        size_t low = 0, high = map->n_anchors;
+        size_t count = map->n_anchors, skipped = 0;
 
         /* The daemon's times nearly always lie between its two newest anchors. */
-        if (high > 2 && anchor_get(&map->anchors[high - 2], kind) <= time)
-                low = high - 1;
-
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (anchor_get(&map->anchors[middle], kind) <= time)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low;
+        if (count > 2 && anchor_get(&map->anchors[count - 2], kind) <= time)
+                skipped = count - 1;
+        return skipped +
+               BISECT(i, count - skipped, anchor_get(&map->anchors[skipped + i], kind) <= time);
 }
 
 uint64_t clock_map_convert(const struct clock_map *map, uint64_t time, enum clock_kind from,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/extents.h"
 
+#include "base/bisect.h"
 #include "base/macro.h"
 #include "store/dumpfile.h"
 
@@ -68,17 +69,9 @@ void extents_deinit(struct extents *extents)
 /* The last that begins by the offset. */
 static const struct extent *find(const struct extents *extents, uint64_t offset)
 {
-        size_t low = 0, high = extents->count;
+        size_t n = BISECT(i, extents->count, extents->all[i].start <= offset);
 
-        while (high - low > 1) {
-                size_t middle = low + (high - low) / 2;
-
-                if (extents->all[middle].start <= offset)
-                        low = middle;
-                else
-                        high = middle;
-        }
-        return &extents->all[low];
+        return &extents->all[excess_u64(n, 1)];
 }
 
 bool extents_map(const struct extents *extents, uint64_t offset, uint64_t size,

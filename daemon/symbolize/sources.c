@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/bisect.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "store/statedir.h"
@@ -261,14 +262,10 @@ static bool is_known(const struct process *process, const struct history *histor
 /* The latest time on the history's timeline that is not after `time` in the recording. */
 static uint64_t convert_back(const struct candidate *candidate, uint64_t time)
 {
-        uint64_t low = 0, high = candidate->history->meta.since;
+        uint64_t n = BISECT(it, candidate->history->meta.since,
+                            timebase_convert(&candidate->timebase, it) <= time);
 
-        while (high - low > 1) {
-                uint64_t middle = low + (high - low) / 2;
-
-                *(timebase_convert(&candidate->timebase, middle) <= time ? &low : &high) = middle;
-        }
-        return low;
+        return excess_u64(n, 1);
 }
 
 /* It was opened for the present alone, and is read again from where the recording begins. */

@@ -2,6 +2,7 @@
 #include "ctl/samples/threads.h"
 
 #include "base/alloc.h"
+#include "base/bisect.h"
 #include "ctl/samples/describe.h"
 
 struct thread_id {
@@ -94,17 +95,10 @@ static size_t find_lives(struct threads *threads, struct life *lives)
 
 static uint32_t name_at(const struct life *lives, size_t count, uint32_t tid, uint64_t time)
 {
-        size_t low = 0;
+        const struct life key = { time, .tid = tid };
+        size_t n = BISECT(i, count, compare_lives(&lives[i], &key) <= 0);
 
-        for (size_t high = count; low < high;) {
-                size_t middle = low + (high - low) / 2;
-
-                if (compare_lives(&lives[middle], &(struct life){ time, .tid = tid }) <= 0)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low > 0 && lives[low - 1].tid == tid ? lives[low - 1].name : 0;
+        return n > 0 && lives[n - 1].tid == tid ? lives[n - 1].name : 0;
 }
 
 void threads_finish(struct threads *threads, struct profile *profile)
