@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/macro.h"
+#include "base/text.h"
 
 /* START-END rwxp OFFSET DEVICE INODE, and then any name. */
 struct maps_line maps_parse_line(char *line)
@@ -31,14 +32,27 @@ struct maps_line maps_parse_line(char *line)
         return parsed;
 }
 
+enum memory_kind maps_memory_kind(const char *name)
+{
+        /* The first that fits counts. */
+        static const struct {
+                const char *prefix;
+                enum memory_kind kind;
+        } kinds[] = {
+                { "//anon", MEMORY_ANONYMOUS },         { "[anon_shmem:", MEMORY_SHAREABLE },
+                { "[anon", MEMORY_ANONYMOUS },          { "/dev/zero", MEMORY_SHAREABLE },
+                { "/anon_hugepage", MEMORY_SHAREABLE }, { "/memfd:", MEMORY_MEMFD },
+                { "/SYSV", MEMORY_SYSTEM_V },           { "[heap]", MEMORY_HEAP_OR_STACK },
+                { "[stack", MEMORY_HEAP_OR_STACK },
+        };
+
+        for (size_t i = 0; i < N_ELEMENTS(kinds); i++)
+                if (text_has_prefix(name, kinds[i].prefix))
+                        return kinds[i].kind;
+        return MEMORY_NONE;
+}
+
 uint64_t maps_backing(const char *path)
 {
-        static const char *const jit_prefixes[] = { "//anon",  "[anon",     "/anon_hugepage",
-                                                    "/memfd:", "/dev/zero", "/SYSV",
-                                                    "[heap]",  "[stack" };
-
-        for (size_t i = 0; i < N_ELEMENTS(jit_prefixes); i++)
-                if (strncmp(path, jit_prefixes[i], strlen(jit_prefixes[i])) == 0)
-                        return 0;
-        return bytes_hash((struct bytes){ (const uint8_t *)path, strlen(path) }) | 1;
+        return maps_memory_kind(path) == MEMORY_NONE ? bytes_hash(bytes_of_string(path)) | 1 : 0;
 }

@@ -15,5 +15,17 @@ struct maps_line {
 /* The line is the kernel's. It loses its newline, and the name points into it. */
 struct maps_line maps_parse_line(char *line);
 
+/* Memory that can hold JIT code, by the name that the kernel or perf gives it. */
+enum memory_kind {
+        MEMORY_NONE, /* a file, or the kernel's own, such as the vdso */
+        MEMORY_ANONYMOUS,
+        MEMORY_SHAREABLE, /* anonymous too, but with an inode if it is shared */
+        MEMORY_MEMFD,
+        MEMORY_SYSTEM_V,
+        MEMORY_HEAP_OR_STACK,
+};
+
+enum memory_kind maps_memory_kind(const char *name);
+
 /* A hash of the file's name, or 0 for memory that can hold JIT code. */
 uint64_t maps_backing(const char *path);

@@ -215,7 +215,7 @@ static void add_mapping(struct process *process, const struct event *event)
         struct text text = { event->number, event->time, start, end,
                              .offset = event->mapping.offset };
 
-        if (strncmp(path, "/memfd:", strlen("/memfd:")) == 0) {
+        if (maps_memory_kind(path) == MEMORY_MEMFD) {
                 xrangemap_cover(&process->memfds, start, end);
                 add_jit_memory(process, event->time, start, end);
         } else if (maps_backing(path) == 0) {

@@ -2,12 +2,12 @@
 #include "ctl/files/symfs.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/maps.h"
 #include "base/text.h"
 #include "ctl/files/vdso.h"
 #include "native/elfreader.h"
@@ -134,13 +134,8 @@ static int pack_vdso(struct tar *tar, const struct binary *binary)
 
 static bool names_a_file(const char *path)
 {
-        static const char *const memory[] = { "//*", "/memfd:*", "/dev/zero*", "/SYSV*",
-                                              "/anon_hugepage*" };
-
-        for (size_t i = 0; i < N_ELEMENTS(memory); i++)
-                if (fnmatch(memory[i], path, 0) == 0)
-                        return false;
-        return *path == '/';
+        /* perf begins the names that it makes up with two slashes. */
+        return path[0] == '/' && path[1] != '/' && maps_memory_kind(path) == MEMORY_NONE;
 }
 
 int symfs_pack(struct tar *tar, const struct binaries *binaries, bool *ret_has_kallsyms)

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/maps.h"
 #include "base/paths.h"
 #include "base/proc.h"
 #include "base/text.h"
@@ -32,13 +33,10 @@ static int find_code_label(const char *line)
 /* Of the kinds that the tracker knows. The memfd of a diverted dump is mapped only as a marker. */
 static bool is_jit_memory(const char *label)
 {
-        static const char *const kinds[] = { "[anon", "/dev/zero", "/anon_hugepage", "/SYSV",
-                                             "/memfd:" };
+        enum memory_kind kind = *label ? maps_memory_kind(label) : MEMORY_ANONYMOUS;
 
-        for (size_t i = 0; i < N_ELEMENTS(kinds); i++)
-                if (strncmp(label, kinds[i], strlen(kinds[i])) == 0)
-                        return !strstr(label, "/memfd:jitdump-");
-        return !*label;
+        return kind != MEMORY_NONE && kind != MEMORY_HEAP_OR_STACK &&
+               !text_has_prefix(label, "/memfd:jitdump-");
 }
 
 static bool is_seccomp_mark(const char *line)

@@ -5,7 +5,6 @@
 
 #include "base/maps.h"
 #include "base/now.h"
-#include "base/text.h"
 #include "server/capture/sharing.h"
 
 #define SURVEYS_PER_USER 4
@@ -26,15 +25,11 @@ struct survey {
 /* A System V segment has its id for an inode, which says nothing outside its IPC namespace. */
 static enum region_kind shared_kind(const struct maps_line *line)
 {
-        if (!line->shared)
-                return REGION_NONE;
-        if (text_has_prefix(line->name, "/memfd:"))
-                return REGION_MEMFD;
-        return text_has_prefix(line->name, "/dev/zero") ||
-                               text_has_prefix(line->name, "/anon_hugepage") ||
-                               text_has_prefix(line->name, "[anon_shmem:")
-                       ? REGION_SHARED
-                       : REGION_NONE;
+        enum memory_kind kind = line->shared ? maps_memory_kind(line->name) : MEMORY_NONE;
+
+        return kind == MEMORY_MEMFD       ? REGION_MEMFD
+               : kind == MEMORY_SHAREABLE ? REGION_SHARED
+                                          : REGION_NONE;
 }
 
 static struct mapping to_mapping(const struct maps_line *line)
