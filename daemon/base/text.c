@@ -8,6 +8,8 @@
 
 #include "base/cleanup.h"
 
+#define SECONDS_MAX 1e10
+
 static bool is_control(uint32_t code_point)
 {
         return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
@@ -166,4 +168,16 @@ int text_parse_count(const char *text, uint64_t *ret_count)
                 return -ERANGE;
         *ret_count = count;
         return 0;
+}
+
+bool text_take_seconds(const char **text, uint64_t *ret_ns)
+{
+        char *end;
+        double seconds = strtod(*text, &end);
+
+        *text = end + strspn(end, " ");
+        if (!(seconds >= 0 && seconds < SECONDS_MAX))
+                return false;
+        *ret_ns = (uint64_t)((long double)seconds * NS_PER_S + 0.5L);
+        return true;
 }

@@ -32,3 +32,6 @@ bool text_has_prefix(const char *text, const char *prefix);
 
 /* Decimal digits, and after them at most spaces. Fails with -EINVAL or -ERANGE. */
 int text_parse_count(const char *text, uint64_t *ret_count);
+
+/* Takes a number from the front, with any spaces after it. Nothing at all is 0. */
+bool text_take_seconds(const char **text, uint64_t *ret_ns);

@@ -18,8 +18,7 @@
 #include "ctl/profile/perf.h"
 #include "ctl/profile/workspace.h"
 
-#define DURATION_MIN_S 0.001
-#define DURATION_MAX_S 1e6
+#define DURATION_MAX_S 1000000
 
 static struct {
         const char *output;
@@ -40,14 +39,12 @@ static struct {
 
 static int parse_duration(const struct verb_option *option, const char *text)
 {
-        char *end;
-        double seconds = strtod(text, &end);
+        const char *rest = text;
 
-        if ((*end && strcmp(end, "s") != 0) ||
-            !(seconds >= DURATION_MIN_S && seconds <= DURATION_MAX_S))
-                return verb_usage_error("--duration takes seconds from %g to %.0f, not '%s'",
-                                        DURATION_MIN_S, DURATION_MAX_S, text);
-        arg.duration = (uint64_t)(seconds * NS_PER_S);
+        if (!text_take_seconds(&rest, &arg.duration) || (*rest && strcmp(rest, "s") != 0) ||
+            arg.duration < NS_PER_MS || arg.duration > DURATION_MAX_S * NS_PER_S)
+                return verb_usage_error("--duration takes seconds from 0.001 to %d, not '%s'",
+                                        DURATION_MAX_S, text);
         return 0;
 }
 

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: MIT */
-#include <math.h>
 
 #include "base/alloc.h"
 #include "base/newfile.h"
@@ -11,7 +10,6 @@
 
 #define TOP_DEFAULT 20
 #define TOP_UNSET UINT64_MAX
-#define SECONDS_MAX 1e10
 
 static const struct format {
         const char *name, *suffix;
@@ -66,26 +64,13 @@ static int parse_tids(const struct verb_option *option, const char *text)
         return parse_ids(option, text, &arg.filter.tids, &arg.filter.n_tids);
 }
 
-/* Nothing at all is 0. */
-static bool take_seconds(const char **text, uint64_t *ret_ns)
-{
-        char *end;
-        double seconds = strtod(*text, &end);
-
-        *text = end + strspn(end, " ");
-        if (!(seconds >= 0 && seconds < SECONDS_MAX))
-                return false;
-        *ret_ns = (uint64_t)round(seconds * NS_PER_S);
-        return true;
-}
-
 static int parse_time(const struct verb_option *option, const char *text)
 {
         struct profile_filter *filter = &arg.filter;
         const char *rest = text, *comma = strchr(text, ',');
 
-        if (!take_seconds(&rest, &filter->from) || *rest++ != ',' ||
-            !take_seconds(&rest, &filter->until) || *rest ||
+        if (!text_take_seconds(&rest, &filter->from) || *rest++ != ',' ||
+            !text_take_seconds(&rest, &filter->until) || *rest ||
             (comma && strpbrk(comma, "0123456789") && filter->until <= filter->from))
                 return verb_bad_value(
                         option, text,
