@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "inject/code.h"
 
-#include <sys/stat.h>
-
 #include "base/alloc.h"
 #include "inject/loaded.h"
 #include "store/versions.h"
@@ -145,28 +143,28 @@ static int write_process(struct code *code, const struct process *process,
         return r;
 }
 
+static bool any_is_truncated(const struct processes *processes, const struct hits *hits)
+{
+        for (size_t i = 0; i < processes->count; i++)
+                if (stack_counts_truncated(&hits[i].counts.stacks) > 0)
+                        return true;
+        return false;
+}
+
+int code_place(struct code *code, const struct processes *processes, const struct hits *hits,
+               const struct stacks *stacks, struct error *error)
+{
+        return place_all(code, processes, hits, stacks, error) ?: any_is_truncated(processes, hits);
+}
+
 int code_write(struct code *code, const struct symbolizer *symbolizer, const struct hits *hits,
                struct stacks *stacks, struct objects_request request, struct error *error)
 {
         CLEANUP(rangemap_deinit) struct rangemap occupied = { 0 }, named = { 0 }, none = { 0 };
         CLEANUP(loaded_deinit) struct loaded libraries = { 0 };
-        const char *path = request.directory;
         const struct range *span;
-        char absolute[PATH_MAX];
+        int r = 0;
 
-        int r = place_all(code, &symbolizer->processes, hits, stacks, error);
-        bool truncated = false;
-        for (size_t i = 0; i < symbolizer->processes.count; i++)
-                truncated |= stack_counts_truncated(&hits[i].counts.stacks) > 0;
-        if (r < 0 || (r == 0 && !truncated))
-                return r;
-
-        /* Like the recording, the code is for its owner alone. */
-        if ((mkdir(path, 0700) == 0 ? lchown(path, request.owner, request.group) < 0
-                                    : errno != EEXIST) ||
-            !realpath(path, absolute))
-                return error_set(error, negative_errno(), "cannot create %s: %m", path);
-        request.directory = absolute;
         request.space = (struct layout_space){ &occupied, &named, &libraries.texts, &none };
 
         loaded_init(&libraries, &symbolizer->processes, hits);
@@ -186,8 +184,8 @@ int code_write(struct code *code, const struct symbolizer *symbolizer, const str
         request.in_one_piece = true;
         if (r >= 0 && stacks)
                 r = inlined_write(&stacks->inlined, &request, error);
-        if (r >= 0 && truncated)
+        if (r >= 0 && any_is_truncated(&symbolizer->processes, hits))
                 r = objects_init(&stacks->objects, &request, stacks->markers,
                                  N_ELEMENTS(stacks->markers), error);
-        return r < 0 ? r : 1;
+        return r;
 }

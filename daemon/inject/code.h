@@ -14,10 +14,13 @@ struct code {
 };
 
 /*
- * Fills an array by source number from one by process number. `request` gives the owner, and the
- * directory, which is made if any code is written. `stacks`, which may be NULL, gets its markers'
- * file. Returns whether any is.
+ * Fills an array by source number from one by process number. `stacks` may be NULL. Returns whether
+ * there is any file to write.
  */
+int code_place(struct code *code, const struct processes *processes, const struct hits *hits,
+               const struct stacks *stacks, struct error *error);
+
+/* `request` gives the owner and the directory. `stacks` gets its markers' file. */
 int code_write(struct code *code, const struct symbolizer *symbolizer, const struct hits *hits,
                struct stacks *stacks, struct objects_request request, struct error *error);
 void code_deinit(struct code *code);

@@ -69,18 +69,42 @@ static bool copies_stacks(const struct header *header)
         return false;
 }
 
+/* Fills the folder beside the output, and makes it only if there is anything to put there. */
+static int write_folder(const struct inject_options *options, const struct header *header,
+                        struct results *results, char **ret_histories, struct error *error)
+{
+        CLEANUP(freep) char *path = allocated(text_format("%s.jit", options->output));
+        const struct symbolizer *symbolizer = &results->symbolizer;
+        char absolute[PATH_MAX];
+        struct objects_request request = { absolute, .owner = options->owner,
+                                           .group = options->group,
+                                           .in_one_piece =
+                                                   !results->stacks && copies_stacks(header) };
+
+        int r = code_place(results->code, &symbolizer->processes, results->hits, results->stacks,
+                           error);
+        if (r <= 0)
+                return r;
+
+        /* Like the recording, the code is for its owner alone. */
+        if ((mkdir(path, 0700) == 0 ? lchown(path, options->owner, options->group) < 0
+                                    : errno != EEXIST) ||
+            !realpath(path, absolute))
+                return error_set(error, negative_errno(), "cannot create %s: %m", path);
+
+        r = code_write(results->code, symbolizer, results->hits, results->stacks, request, error);
+        if (r < 0)
+                return r;
+        return keep_histories(symbolizer, results->hits, results->code, results->stacks != NULL,
+                              &request, ret_histories, error);
+}
+
 static int write_output(const struct inject_options *options, struct recording *recording,
                         struct results *results, struct error *error)
 {
         CLEANUP(new_file_deinit) struct new_file file = { .fd = -1 };
         ON_OUT_OF_MEMORY(new_file_abandon, &file);
-        CLEANUP(freep) char *directory = allocated(text_format("%s.jit", options->output));
-        struct objects_request request = { directory, .owner = options->owner,
-                                           .group = options->group,
-                                           .in_one_piece = !results->stacks &&
-                                                           copies_stacks(&recording->header) };
         CLEANUP(freep) char *histories = NULL;
-        char absolute[PATH_MAX];
 
         int r = new_file_init(&file, options->output, 0600);
         if (r == 0 && fchown(file.fd, options->owner, options->group) < 0)
@@ -88,13 +112,7 @@ static int write_output(const struct inject_options *options, struct recording *
         if (r < 0)
                 return error_set(error, r, "cannot write %s: %m", options->output);
 
-        r = code_write(results->code, &results->symbolizer, results->hits, results->stacks, request,
-                       error);
-        if (r > 0)
-                r = (request.directory = realpath(directory, absolute))
-                            ? keep_histories(&results->symbolizer, results->hits, results->code,
-                                             results->stacks != NULL, &request, &histories, error)
-                            : negative_errno();
+        r = write_folder(options, &recording->header, results, &histories, error);
         if (r == 0)
                 r = plan_write(recording, &results->symbolizer.processes, results->hits,
                                results->code, results->stacks, histories, file.fd);
