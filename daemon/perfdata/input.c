@@ -70,6 +70,20 @@ int input_load(const struct input *input, struct file_section section, const cha
         return input_read(input, buffer->data, section.size, section.offset);
 }
 
+static bool has_magic(const void *start)
+{
+        return memcmp(start, &(uint64_t){ FORMAT_MAGIC }, sizeof(FORMAT_MAGIC)) == 0;
+}
+
+bool input_is_recording(int dir_fd, const char *path)
+{
+        char start[sizeof(FORMAT_MAGIC) + 1] = "";
+        struct stat file;
+
+        return fstatat(dir_fd, path, &file, 0) == 0 && S_ISREG(file.st_mode) &&
+               io_read_text(dir_fd, path, start, sizeof(start)) >= 0 && has_magic(start);
+}
+
 /* Puts a file that can be read again in the place of a pipe. */
 static int spool(struct input *input, const char *scratch_dir)
 {
@@ -95,7 +109,8 @@ static int spool(struct input *input, const char *scratch_dir)
                                          scratch_dir);
 
                 /* What is no recording may have no end either. */
-                bool foreign = offset == 0 && n >= 8 && memcmp(chunk, "PERFILE2", 8) != 0;
+                bool foreign =
+                        offset == 0 && (size_t)n >= sizeof(FORMAT_MAGIC) && !has_magic(chunk);
                 if (n == 0 || foreign)
                         break;
                 offset += (uint64_t)n;

@@ -16,6 +16,9 @@ struct input {
         struct error *error;
 };
 
+/* Whether it is a regular file that begins as one does. */
+bool input_is_recording(int dir_fd, const char *path);
+
 /* `path` may be "-" or a pipe, which is then copied to an unnamed file in `scratch_dir`. */
 int input_init(struct input *input, const char *path, const char *scratch_dir, struct error *error);
 

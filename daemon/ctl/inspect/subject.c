@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/inspect/subject.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -9,6 +10,7 @@
 #include "ctl/query/captures.h"
 #include "ctl/samples/load.h"
 #include "disasm/listing.h"
+#include "perfdata/input.h"
 
 #define OTHERS_NAMED 5
 
@@ -164,7 +166,7 @@ int subject_init(struct subject *subject, const char *operand, struct subject_ch
                  struct history_scope scope)
 {
         *subject = (struct subject){ 0 };
-        if (profile_recognize(operand))
+        if (input_is_recording(AT_FDCWD, operand))
                 return open_recording(subject, operand, choice);
         if (choice.pid != 0 || choice.event)
                 return verb_usage_error("%s is for a recording, which %s is not",

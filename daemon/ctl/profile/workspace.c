@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "ctl/process/child.h"
+#include "perfdata/input.h"
 #include "perfdata/preamble.h"
 
 /* perf prints this name, and its --quiet would hide its warnings too. */
@@ -25,13 +26,11 @@ static bool is_left_behind(const char *directory)
 {
         CLEANUP(closep) int fd = open(directory, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         struct stat status;
-        char magic[sizeof("PERFILE2")];
 
         return fd >= 0 && fstatat(fd, RECORDING_NAME, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
                S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
-               io_read_text(fd, RECORDING_NAME, magic, sizeof(magic)) >= 0 &&
-               strcmp(magic, "PERFILE2") == 0 && faccessat(fd, FINISHED_NAME, F_OK, 0) < 0 &&
-               flock(fd, LOCK_SH | LOCK_NB) == 0;
+               input_is_recording(fd, RECORDING_NAME) &&
+               faccessat(fd, FINISHED_NAME, F_OK, 0) < 0 && flock(fd, LOCK_SH | LOCK_NB) == 0;
 }
 
 static void tell_how_to_finish(const char *directory)

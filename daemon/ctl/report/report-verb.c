@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include <fcntl.h>
 
 #include "base/alloc.h"
 #include "base/newfile.h"
@@ -7,6 +8,7 @@
 #include "ctl/report/report.h"
 #include "ctl/report/roots.h"
 #include "ctl/samples/load.h"
+#include "perfdata/input.h"
 
 #define TOP_DEFAULT 20
 #define TOP_UNSET UINT64_MAX
@@ -115,8 +117,8 @@ static int check_arguments(char **operands, bool json)
         if (!arg.format->for_reading && is_standard_output() && isatty(STDOUT_FILENO))
                 return verb_usage_error("name a file with -o, such as profile%s",
                                         arg.format->suffix);
-        if (!is_standard_output() &&
-            (new_file_would_replace(arg.output, arg.input) || profile_recognize(arg.output)))
+        if (!is_standard_output() && (new_file_would_replace(arg.output, arg.input) ||
+                                      input_is_recording(AT_FDCWD, arg.output)))
                 return log_errno(-EINVAL, "will not replace %s, which is a recording", arg.output);
         return 0;
 }

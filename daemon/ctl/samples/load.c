@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/samples/load.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "ctl/cli/progress.h"
 #include "ctl/query/captures.h"
 #include "ctl/samples/choose.h"
@@ -48,16 +45,6 @@ static void loader_deinit(struct loader *loader)
         free(loader->reader.chain);
         locator_deinit(&loader->locator);
         recording_freep(&loader->recording);
-}
-
-bool profile_recognize(const char *path)
-{
-        char magic[sizeof("PERFILE2")];
-        struct stat file;
-
-        return stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
-               io_read_text(AT_FDCWD, path, magic, sizeof(magic)) >= 0 &&
-               strcmp(magic, "PERFILE2") == 0;
 }
 
 static bool is_among(uint32_t id, const uint32_t *ids, size_t count)

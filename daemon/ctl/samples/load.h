@@ -14,9 +14,6 @@ struct profile_filter {
                                  them */
 };
 
-/* Whether an operand that could also name a capture is the path of a recording. */
-bool profile_recognize(const char *path);
-
 /*
  * Logs warnings and its failure, and shows progress on a terminal. It fails if no sample passes.
  * The profile needs profile_deinit() even then.
