@@ -49,7 +49,7 @@ bool elf_reader_open(struct elf_reader *reader, const char *path)
                                is_regular ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1);
 }
 
-const char *elf_section_name(Elf *elf, const GElf_Shdr *header)
+static const char *section_name(Elf *elf, const GElf_Shdr *header)
 {
         size_t names;
 
@@ -62,7 +62,7 @@ Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *ret_header)
 {
         for (Elf_Scn *it = NULL; (it = elf_nextscn(elf, it));)
                 if (gelf_getshdr(it, ret_header) && ret_header->sh_type != SHT_NOBITS &&
-                    strcmp(elf_section_name(elf, ret_header), name) == 0)
+                    strcmp(section_name(elf, ret_header), name) == 0)
                         return it;
         return NULL;
 }

@@ -35,4 +35,3 @@ bool elf_reader_open_debug(struct elf_reader *reader, const char *root, const ch
 
 /* The first of that name, or NULL. `elf` may be NULL. */
 Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *ret_header);
-const char *elf_section_name(Elf *elf, const GElf_Shdr *header);

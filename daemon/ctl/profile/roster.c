@@ -15,12 +15,6 @@ void roster_init(struct roster *roster, const pid_t *named, size_t n_named, bool
         roster_add_new(roster);
 }
 
-void roster_deinit(struct roster *roster)
-{
-        tree_deinit(&roster->members);
-        tree_deinit(&roster->refused);
-}
-
 static bool is_alive(pid_t pid)
 {
         uint64_t start;

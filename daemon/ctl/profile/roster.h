@@ -16,7 +16,6 @@ struct roster {
 };
 
 void roster_init(struct roster *roster, const pid_t *named, size_t n_named, bool descends);
-void roster_deinit(struct roster *roster);
 
 /* Drops the descendants that have ended, and returns whether there were any. */
 bool roster_drop_ended(struct roster *roster);
