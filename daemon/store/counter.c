@@ -141,7 +141,7 @@ struct counter_measurement counter_measure(uint64_t ns)
         struct anchor first = { 0 }, last = { 0 };
         uint64_t widths = take_narrowest_anchor(MEASURING_ATTEMPTS, &first);
 
-        nanosleep(&(struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) }, NULL);
+        sleep_ns(ns);
         widths += take_narrowest_anchor(MEASURING_ATTEMPTS, &last);
 
         uint64_t ticks =

@@ -176,8 +176,7 @@ static void *poll_all(void *userdata)
                         max_u64(work * (has_spare_cpu() ? REST_PER_WORK_SPARE : REST_PER_WORK_BUSY),
                                 REST_MIN);
                 worked += work;
-                nanosleep(&(struct timespec){ (time_t)(rest / NS_PER_S), (long)(rest % NS_PER_S) },
-                          NULL);
+                sleep_ns(rest);
                 pthread_mutex_lock(&observer->lock);
         }
 
@@ -248,8 +247,7 @@ static void *report_all(void *userdata)
                         serve(observer, next);
                 else
                         pthread_cond_clockwait(&observer->news, &observer->lock, CLOCK_MONOTONIC,
-                                               &(struct timespec){ (time_t)(next->due / NS_PER_S),
-                                                                   (long)(next->due % NS_PER_S) });
+                                               (struct timespec[]){ timespec_of_ns(next->due) });
         }
         pthread_mutex_unlock(&observer->lock);
         return NULL;

@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/maps.h"
+#include "base/now.h"
 #include "base/text.h"
 #include "ctl/files/vdso.h"
 #include "native/elfreader.h"
@@ -60,8 +61,7 @@ static bool is_newer(const char *path, uint64_t time)
 {
         struct stat file;
 
-        return stat(path, &file) == 0 &&
-               (uint64_t)file.st_mtim.tv_sec * NS_PER_S + (uint64_t)file.st_mtim.tv_nsec > time;
+        return stat(path, &file) == 0 && timespec_ns(file.st_mtim) > time;
 }
 
 /* Loads the file as it was recorded, or returns why that is not possible. */

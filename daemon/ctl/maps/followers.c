@@ -202,8 +202,7 @@ static void *follow(void *userdata)
                 look_at_all(followers, false);
 
                 /* With nothing to look at, this thread is to add little to the profile. */
-                uint64_t rest = followers->count > 0 ? LOOK_INTERVAL : 5 * LOOK_INTERVAL;
-                nanosleep(&(struct timespec){ .tv_nsec = (long)rest }, NULL);
+                sleep_ns(followers->count > 0 ? LOOK_INTERVAL : 5 * LOOK_INTERVAL);
         }
         return NULL;
 }

@@ -406,7 +406,7 @@ int perf_await(const struct perf *perf, uint64_t duration)
                 return interrupts;
         for (;;) {
                 uint64_t left = excess_u64(end, now_ns(CLOCK_MONOTONIC));
-                struct timespec timeout = { (time_t)(left / NS_PER_S), (long)(left % NS_PER_S) };
+                struct timespec timeout = timespec_of_ns(left);
 
                 if (ppoll(events, N_ELEMENTS(events), &timeout, NULL) <= 0 || !events[0].revents ||
                     read(snapshots, &request, sizeof(request)) < 0)

@@ -23,7 +23,7 @@ static uint64_t modification_time(const struct stat *status)
 {
         if (status->st_mtim.tv_sec <= 0)
                 return ITEM_END_REMOVED + 1;
-        return (uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec;
+        return timespec_ns(status->st_mtim);
 }
 
 static int measure(struct scan_entry *found)
