@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 #include <sys/un.h>
 
@@ -19,6 +20,11 @@ int io_copy(int from_fd, uint64_t offset, uint64_t size, int to_fd, uint64_t to_
 
 /* Reads the start of a small file, as a string without its final newline. */
 int io_read_text(int dir_fd, const char *path, char *text, size_t size);
+
+static inline bool io_is_same_file(const struct stat *a, const struct stat *b)
+{
+        return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 /* Whether it is a file in ordinary memory, not in huge pages. This waits for no file system. */
 bool io_is_plain_memfd(int fd);

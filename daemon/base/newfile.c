@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -107,6 +108,5 @@ bool new_file_would_replace(const char *path, const char *input)
 {
         struct stat a, b;
 
-        return lstat(path, &a) == 0 && stat(input, &b) == 0 && a.st_dev == b.st_dev &&
-               a.st_ino == b.st_ino;
+        return lstat(path, &a) == 0 && stat(input, &b) == 0 && io_is_same_file(&a, &b);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/newfile.h"
 #include "base/text.h"
 #include "inject/backdate.h"
@@ -53,8 +54,7 @@ static int check_output(const struct inject_options *options, struct error *erro
         if (!S_ISREG(output.st_mode))
                 return error_set(error, -EINVAL, "%s is not a regular file; choose another output",
                                  options->output);
-        if (stat(options->input, &input) == 0 && input.st_dev == output.st_dev &&
-            input.st_ino == output.st_ino)
+        if (stat(options->input, &input) == 0 && io_is_same_file(&input, &output))
                 return error_set(error, -EINVAL,
                                  "%s is the input, which is never changed; choose another output",
                                  options->output);

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/bisect.h"
+#include "base/io.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "store/statedir.h"
@@ -406,8 +407,7 @@ static char *find_in_own_mounts(const struct process *process, const char *path)
         struct stat theirs, ours;
 
         if (!proc_may_have_own_mounts((pid_t)process->pid) || stat(inside, &theirs) < 0 ||
-            (stat(path, &ours) == 0 && ours.st_dev == theirs.st_dev &&
-             ours.st_ino == theirs.st_ino))
+            (stat(path, &ours) == 0 && io_is_same_file(&ours, &theirs)))
                 return NULL;
         return STEAL(inside);
 }

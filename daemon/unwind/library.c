@@ -14,6 +14,7 @@
 #include <sys/sysinfo.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/now.h"
 #include "base/text.h"
 #include "symbolize/binaries.h"
@@ -128,7 +129,7 @@ int library_reopen(const struct library *library)
                 return -1;
 
         CLEANUP(closep) int fd = open_beneath(library->found_root, library->found_path, &now);
-        if (fd < 0 || now.st_dev != then->st_dev || now.st_ino != then->st_ino ||
+        if (fd < 0 || !io_is_same_file(&now, then) ||
             timespec_ns(now.st_mtim) != timespec_ns(then->st_mtim))
                 return -1;
         return steal_fd(&fd);

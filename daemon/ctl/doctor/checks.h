@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "ctl/cli/json.h"
 #include "ctl/doctor/findings.h"
 #include "store/history.h"
@@ -36,6 +37,5 @@ static inline bool is_file_at(const struct stat *file, const char *path)
 {
         struct stat other;
 
-        return stat(path, &other) == 0 && other.st_dev == file->st_dev &&
-               other.st_ino == file->st_ino;
+        return stat(path, &other) == 0 && io_is_same_file(&other, file);
 }

@@ -14,8 +14,8 @@ static bool is_ours(const struct live_map *map, const struct stat *found)
 {
         const struct stat *ours = &map->status;
 
-        return map->fd >= 0 && found->st_dev == ours->st_dev && found->st_ino == ours->st_ino &&
-               found->st_size == ours->st_size && found->st_mtim.tv_sec == ours->st_mtim.tv_sec &&
+        return map->fd >= 0 && io_is_same_file(found, ours) && found->st_size == ours->st_size &&
+               found->st_mtim.tv_sec == ours->st_mtim.tv_sec &&
                found->st_mtim.tv_nsec == ours->st_mtim.tv_nsec;
 }
 

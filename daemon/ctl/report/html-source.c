@@ -96,7 +96,7 @@ static int read_file(const char *name, const struct rights *rights, struct buffe
         CLEANUP(closep) int fd = proof < 0 ? proof : open_as(rights->process, path, ret_status);
         if (fd < 0)
                 return fd;
-        if (seen.st_dev != ret_status->st_dev || seen.st_ino != ret_status->st_ino)
+        if (!io_is_same_file(&seen, ret_status))
                 return -ESTALE;
 
         /* The files of /proc, which would tell of us, claim to be empty. */
