@@ -55,6 +55,11 @@ static inline int compare_u64(uint64_t a, uint64_t b)
         return (a > b) - (a < b);
 }
 
+static inline int compare_u64_at(const void *a, const void *b)
+{
+        return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 /* Defines a comparison for qsort() and its kin, of two of `type` by one unsigned member. */
 #define DEFINE_COMPARE(name, type, member)                                                         \
         static int name(const void *a, const void *b)                                              \

@@ -10,7 +10,7 @@
 
 bool paths_is_private(const char *socket)
 {
-        return socket && strncmp(socket, PATHS_PRIVATE_PREFIX, strlen(PATHS_PRIVATE_PREFIX)) == 0;
+        return text_has_prefix(socket, PATHS_PRIVATE_PREFIX);
 }
 
 static const char *self;

@@ -2,6 +2,7 @@
 #include "base/proc.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -139,6 +140,11 @@ int proc_read_pidfd(int fd, pid_t *ret_pid)
         const char *line = strstr(text, "\nPid:");
         *ret_pid = line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : 0;
         return *ret_pid > 0 ? 0 : -ESRCH;
+}
+
+bool proc_has_exited(int pidfd)
+{
+        return poll(&(struct pollfd){ pidfd, POLLIN, 0 }, 1, 0) > 0;
 }
 
 int proc_read_command(pid_t pid, char *command, size_t size)

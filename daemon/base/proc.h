@@ -39,6 +39,8 @@ int proc_is_mere_fork(pid_t pid);
 /* Whose pidfd this is. Fails with -EBADF for any other descriptor. */
 int proc_read_pidfd(int fd, pid_t *ret_pid);
 
+bool proc_has_exited(int pidfd);
+
 int proc_read_command(pid_t pid, char *command, size_t size);
 int proc_read_cgroup(pid_t pid, char *cgroup, size_t size);
 

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/rangemap.h"
+#include "base/text.h"
 #include "store/v8lines.h"
 #include "store/versions.h"
 
@@ -36,16 +37,11 @@ static void addresses_deinit(struct addresses *addresses)
         free(addresses->at);
 }
 
-static int compare_addresses(const void *left, const void *right)
-{
-        return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static void addresses_settle(struct addresses *it)
 {
         size_t kept = 0;
 
-        ARRAY_SORT(it->at, it->count, compare_addresses);
+        ARRAY_SORT(it->at, it->count, compare_u64_at);
         for (size_t i = 0; i < it->count; i++)
                 if (kept == 0 || it->at[i] != it->at[kept - 1])
                         it->at[kept++] = it->at[i];
@@ -54,7 +50,7 @@ static void addresses_settle(struct addresses *it)
 
 static bool is_builtin(const struct function *function)
 {
-        return strncmp((const char *)function->name.data, PREFIX, strlen(PREFIX)) == 0;
+        return text_has_prefix((const char *)function->name.data, PREFIX);
 }
 
 static bool is_direct_call(const struct instruction *instruction)
@@ -117,7 +113,7 @@ static bool explains(const struct addresses *builtins, struct addresses targets,
 {
         for (size_t i = 0; i < targets.count; i++)
                 if (!bsearch(&(uint64_t){ targets.at[i] - distance }, builtins->at, builtins->count,
-                             sizeof(uint64_t), compare_addresses))
+                             sizeof(uint64_t), compare_u64_at))
                         return false;
         return true;
 }

@@ -251,7 +251,7 @@ void formatter_walk_diffable(const struct listing *listing, const struct symbols
                 const struct block *block = &listing->blocks[i];
                 const char *label = TEXT_PRINT(24, "L%zu:\n", i);
 
-                take((struct bytes){ (const uint8_t *)label, strlen(label) }, userdata);
+                take(bytes_of_string(label), userdata);
                 for (size_t j = 0; j < block->count; j++) {
                         const struct instruction *instruction =
                                 &listing->instructions[block->first + j];

@@ -43,7 +43,7 @@ int stacks_new(const struct header *header, struct stacks **ret_stacks)
 
                 stacks->markers[i].function =
                         (struct function){ MARKERS_ADDRESS + i * sizeof(traps),
-                                           { (const uint8_t *)name, strlen(name) },
+                                           bytes_of_string(name),
                                            .code = { traps, sizeof(traps) } };
         }
         return 0;

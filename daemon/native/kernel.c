@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/now.h"
+#include "base/text.h"
 #include "perfdata/buildids.h"
 #include "symbolize/binaries.h"
 
@@ -45,8 +46,7 @@ static bool read_line(FILE *file, char **text, size_t *size, struct line *ret_li
 
 static bool is_image(const struct kernel_range *range)
 {
-        return !range->is_function &&
-               strncmp(range->name, BINARY_KERNEL, strlen(BINARY_KERNEL)) == 0;
+        return !range->is_function && text_has_prefix(range->name, BINARY_KERNEL);
 }
 
 static const struct kernel_range *range_at(const struct kernel *kernel, uint64_t address)

@@ -458,16 +458,11 @@ void header_deinit(struct header *header)
         free(header->traces);
 }
 
-static int compare_offsets(const void *a, const void *b)
-{
-        return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 const uint64_t *header_find_trace(const struct header *header, uint64_t offset)
 {
         if (header->n_traces == 0)
                 return NULL;
-        return bsearch(&offset, header->traces, header->n_traces, sizeof(offset), compare_offsets);
+        return bsearch(&offset, header->traces, header->n_traces, sizeof(offset), compare_u64_at);
 }
 
 int header_check(const struct header *header)

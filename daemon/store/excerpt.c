@@ -141,7 +141,7 @@ static int write_gap(struct excerpt *excerpt, const struct gap *gap)
                 CLEANUP(freep) uint8_t *zeros = calloc(stale->end - stale->start, 1);
                 struct function unknown = {
                         .address = stale->start,
-                        .name = { (const uint8_t *)DUMP_PLACEHOLDER, strlen(DUMP_PLACEHOLDER) },
+                        .name = bytes_of_string(DUMP_PLACEHOLDER),
                         .code = { zeros, stale->end - stale->start },
                 };
 

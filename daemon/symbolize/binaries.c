@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/rangemap.h"
+#include "base/text.h"
 #include "perfdata/buildids.h"
 #include "symbolize/injected.h"
 
@@ -74,7 +75,7 @@ static struct binary *find_or_add(struct binaries *binaries, const char *path)
 static void add_build_id(struct binaries *binaries, const struct recorded_build_id *entry)
 {
         /* The kernel's mapping has the name of a symbol appended. */
-        bool kernel = strncmp(entry->path, BINARY_KERNEL, strlen(BINARY_KERNEL)) == 0;
+        bool kernel = text_has_prefix(entry->path, BINARY_KERNEL);
 
         find_or_add(binaries, kernel ? BINARY_KERNEL : entry->path)->id = entry->id;
 }

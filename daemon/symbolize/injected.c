@@ -27,7 +27,7 @@ bool injected_is_ours(const char *path)
 {
         const char *name = last_part(path);
 
-        if (strncmp(name, OBJECT_PREFIX, strlen(OBJECT_PREFIX)) != 0)
+        if (!text_has_prefix(name, OBJECT_PREFIX))
                 return false;
 
         const char *id = name + strlen(OBJECT_PREFIX);

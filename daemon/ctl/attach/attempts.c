@@ -68,7 +68,7 @@ static void attempt(const struct crew *crew, struct report *report)
         } else if (attach_target(&target, &found, crew->daemon_socket, crew->call_stacks,
                                  &it->result) == 0) {
                 it->outcome = it->result.stays ? ATTEMPT_ATTACHED : ATTEMPT_CAPTURED;
-        } else if (poll(&(struct pollfd){ target.pidfd, POLLIN, 0 }, 1, 0) > 0) {
+        } else if (proc_has_exited(target.pidfd)) {
                 it->outcome = ATTEMPT_SKIPPED;
         }
 }
@@ -150,7 +150,7 @@ static void read_message(int log_fd, char *message, size_t size)
         if (pread(log_fd, log, sizeof(log) - 1, 0) < 0)
                 return;
         for (const char *line; length < size && (line = strsep(&rest, "\n")) && *line;) {
-                line += strncmp(line, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
+                line += text_has_prefix(line, prefix) ? strlen(prefix) : 0;
                 length += (size_t)snprintf(message + length, size - length, "%s%s",
                                            length > 0 ? "; " : "", line);
         }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/exact/family.h"
 
-#include <poll.h>
 #include <sys/pidfd.h>
 
 #include "base/alloc.h"
@@ -59,7 +58,7 @@ void family_update(struct family *family, struct anchor now)
         for (size_t i = 0; i < family->n_members; i++) {
                 struct member member = family->members[i];
 
-                if (!member.subject && poll(&(struct pollfd){ member.pidfd, POLLIN, 0 }, 1, 0) > 0)
+                if (!member.subject && proc_has_exited(member.pidfd))
                         close(member.pidfd);
                 else
                         family->members[n_left++] = member;

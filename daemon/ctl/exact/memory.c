@@ -310,18 +310,13 @@ static int check_page(struct memory *memory, uint64_t address, const uint8_t *by
         return 0;
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-        return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* Of pages that follow each other. Those that have been unmapped meanwhile are passed over. */
 static int check_run(struct memory *memory, uint64_t address, size_t count)
 {
         uint8_t bytes[RUN_PAGES * PAGE_BYTES + WIRE_OVERHANG_MAX];
         size_t size = count * PAGE_BYTES;
         bool overhangs = bsearch(&(uint64_t){ address + size }, memory->present.all,
-                                 memory->present.count, sizeof(uint64_t), compare_addresses);
+                                 memory->present.count, sizeof(uint64_t), compare_u64_at);
         struct anchor before = memory_now();
         int r = 0;
 

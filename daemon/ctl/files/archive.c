@@ -133,7 +133,7 @@ static int pack_recording(struct packing *packing, const char *path,
         const char *readme =
                 TEXT_PRINT(sizeof(README_FORMAT) + 64, README_FORMAT, r > 0 ? README_MAPS : "",
                            has_kallsyms ? " --kallsyms " SYMFS_KALLSYMS : "");
-        return tar_add(tar, "", "README", (struct bytes){ (uint8_t *)readme, strlen(readme) });
+        return tar_add(tar, "", "README", bytes_of_string(readme));
 }
 
 static struct binary *find_vdso_without_id(const struct binaries *binaries)

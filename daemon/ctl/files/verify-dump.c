@@ -138,7 +138,7 @@ static void check_unwinding_info(struct check *check, struct bytes body)
 static void remember(struct rangemap *map, const struct range *range)
 {
         if (range->start < range->end)
-                exit_unless_allocated(rangemap_insert(map, range) == 0);
+                xrangemap_insert(map, range);
 }
 
 static void check_index(struct check *check, const struct dump_load *load)

@@ -3,12 +3,12 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 #include "adapters/perf-map.h"
 #include "base/alloc.h"
 #include "base/now.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "ctl/exact/memory.h"
 #include "ctl/runtimes/recognize.h"
@@ -182,7 +182,7 @@ int follower_look(struct follower *follower, struct error *error)
         bool changed = has_changed_credentials(follower);
 
         /* The capture ends with the process, but only BPF sees an exec. */
-        bool exited = poll(&(struct pollfd){ follower->pidfd, POLLIN, 0 }, 1, 0) > 0;
+        bool exited = proc_has_exited(follower->pidfd);
         if (!exited && ledger_is_orphaned(&follower->ledger)) {
                 /* The old image may have written more since we looked. */
                 (void)fstat(follower->map, &file);

@@ -207,8 +207,7 @@ int ledger_send(const struct ledger *ledger, uint64_t end, struct feed *feed, st
 
                 if (!it->name || it->begin >= end)
                         continue;
-                feed_add_function(feed, it->begin, it->address,
-                                  (struct bytes){ (uint8_t *)it->name, strlen(it->name) },
+                feed_add_function(feed, it->begin, it->address, bytes_of_string(it->name),
                                   (struct bytes){ it->code, it->size });
                 r = feed_send(feed, error);
         }

@@ -20,6 +20,7 @@
 #include "base/log.h"
 #include "base/now.h"
 #include "base/perfevent.h"
+#include "base/text.h"
 #include "perfdata/preamble.h"
 #include "store/counter.h"
 
@@ -48,7 +49,7 @@ void perf_note_events(struct perf_options *options, const char *text)
         /* The terms lie between two slashes. perf starts from tsc=1. */
         for (term = term ? strchr(term, '/') : ""; *term;) {
                 term += 1 + strspn(term + 1, " ");
-                if (strncmp(term, "tsc=", strlen("tsc=")) == 0)
+                if (text_has_prefix(term, "tsc="))
                         options->timeless = strtoul(term + strlen("tsc="), NULL, 0) == 0;
                 term += strcspn(term, ",/");
                 if (*term == '/')

@@ -62,9 +62,7 @@ static int add_chained(struct method_list *list, struct rangemap *ends,
 
         key = chain_key(function.name, version, version->end);
         if (version->end != TIME_NEVER)
-                exit_unless_allocated(
-                        rangemap_insert(ends, &(struct range){ key, key + 1, .value = index }) ==
-                        0);
+                xrangemap_insert(ends, &(struct range){ key, key + 1, .value = index });
         return 0;
 }
 

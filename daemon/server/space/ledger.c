@@ -228,11 +228,6 @@ int ledger_set_parent(struct ledger *ledger, struct item *item, const char *pare
         return 0;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-        return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 int ledger_list_forks(const struct ledger *ledger, const struct item *item, uint64_t **ret_times,
                       size_t *ret_count)
 {
@@ -244,7 +239,7 @@ int ledger_list_forks(const struct ledger *ledger, const struct item *item, uint
              child = TAILQ_PREV(child, item_list, link))
                 if (child->parent == item && is_held(child))
                         r = ARRAY_APPEND(*ret_times, *ret_count, child->fork_time);
-        ARRAY_SORT(*ret_times, *ret_count, compare_times);
+        ARRAY_SORT(*ret_times, *ret_count, compare_u64_at);
         return r;
 }
 
