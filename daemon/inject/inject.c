@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "inject/backdate.h"
 #include "inject/keep.h"
-#include "inject/plan.h"
+#include "inject/write.h"
 
 /* For the processes, for the hits, and to write the output. */
 #define N_PASSES 3
@@ -114,8 +114,8 @@ static int write_output(const struct inject_options *options, struct recording *
 
         r = write_folder(options, &recording->header, results, &histories, error);
         if (r == 0)
-                r = plan_write(recording, &results->symbolizer.processes, results->hits,
-                               results->code, results->stacks, histories, file.fd);
+                r = write_recording(recording, &results->symbolizer.processes, results->hits,
+                                    results->code, results->stacks, histories, file.fd);
         if (r < 0)
                 return r;
 

@@ -9,18 +9,6 @@
 #include "base/proc.h"
 #include "inject/heads.h"
 #include "inject/loaded.h"
-#include "perfdata/rewriter.h"
-#include "symbolize/injected.h"
-
-struct plan {
-        struct changes changes; /* of the process at hand */
-        struct changes additions;
-        size_t n_written;
-        struct loaded libraries;
-        struct rangemap contained; /* the pids of those that may have mounts of their own */
-        uint64_t earliest;         /* no addition is written with a time before this */
-        struct rangemap omissions; /* the numbers of events */
-};
 
 /* At one instant, in this order. */
 enum step_kind {
@@ -53,7 +41,7 @@ struct replay {
         struct rangemap mapped; /* by the recording, with the backings as values */
 };
 
-static void plan_deinit(struct plan *plan)
+void plan_deinit(struct plan *plan)
 {
         free(plan->changes.all);
         free(plan->additions.all);
@@ -428,109 +416,28 @@ static void finish_process(struct plan *plan, const struct process *process)
         plan->changes = (struct changes){ 0 };
 }
 
-static int write_addition(const struct plan *plan, struct rewriter *rewriter,
-                          const struct change *addition)
+void plan_init(struct plan *plan, const struct recording_info *info,
+               const struct processes *processes, const struct hits *hits, const struct code *code,
+               const struct stacks *stacks)
 {
-        const char *nameless = addition->kind == CHANGE_UNKNOWN ? "[unknown]" : "//anon";
-        struct added_mapping mapping = {
-                .pid = addition->pid,
-                .time = max_u64(addition->time, plan->earliest),
-                .address = addition->mapping.address,
-                .size = addition->mapping.size,
-                .offset = addition->mapping.offset,
-                .path = addition->object ? addition->object->path : nameless,
-                .build_id = addition->object ? addition->object->build_id : NULL,
-                .hidden = addition->hidden,
-        };
+        bool traced = info->has_trace;
 
-        int r = rewriter_add_mapping(rewriter, &mapping);
-        if (r < 0 || !addition->object || !rangemap_at(&plan->contained, addition->pid))
-                return r;
-
-        /*
-         * perf opens a file in the mount namespace of the process that mapped it last, if that
-         * still lives. A container lacks our files, so a pid that no process can have maps them
-         * once more.
-         */
-        mapping.pid = IMPOSSIBLE_PID;
-        mapping.hidden = false;
-        return rewriter_add_mapping(rewriter, &mapping);
-}
-
-/* perf sorts records only within rounds, so ours go just before the first that is as late. */
-static int write_additions(struct plan *plan, struct rewriter *rewriter, uint64_t until)
-{
-        int r = 0;
-
-        while (r == 0 && plan->n_written < plan->additions.count &&
-               plan->additions.all[plan->n_written].time <= until)
-                r = write_addition(plan, rewriter, &plan->additions.all[plan->n_written++]);
-        return r;
-}
-
-/* Text that was moved to huge pages is its file's again, so that perf finds its symbols. */
-static int write_event(const struct plan *plan, const struct processes *processes,
-                       struct stacks *stacks, struct rewriter *rewriter, const struct event *event)
-{
-        const struct process *process = processes_find(processes, event->pid);
-        const struct chain *chain =
-                process && stacks ? stacks_unwind(stacks, process, event) : NULL;
-
-        if (chain)
-                return rewriter_copy_unwound(rewriter, event, stacks->ip, chain->addresses,
-                                             chain->count);
-        if (event->kind != EVENT_MAPPING)
-                return rewriter_copy(rewriter, event);
-        if (rangemap_at(&plan->omissions, event->number))
-                return 0;
-
-        const struct text *text = process ? process_moved_text(process, event->number) : NULL;
-        if (!text)
-                return rewriter_copy(rewriter, event);
-        return rewriter_add_mapping(rewriter,
-                                    &(struct added_mapping){ event->pid, event->time, text->start,
-                                                             text->end - text->start, text->offset,
-                                                             .path = text->path });
-}
-
-int plan_write(struct recording *recording, const struct processes *processes,
-               const struct hits *hits, const struct code *code, struct stacks *stacks,
-               const char *histories, int fd)
-{
-        CLEANUP(plan_deinit) struct plan plan = { 0 };
-        CLEANUP(rewriter_freep) struct rewriter *rewriter = NULL;
-        bool traced = recording->header.info.has_trace;
-        struct event event;
+        *plan = (struct plan){ 0 };
 
         /* A trace's decoder turns times into ticks, and takes one before the first for the last. */
-        if (traced && (int64_t)recording->header.info.conversion.zero > 0)
-                plan.earliest = recording->header.info.conversion.zero;
-        loaded_init(&plan.libraries, processes, hits);
+        if (traced && (int64_t)info->conversion.zero > 0)
+                plan->earliest = info->conversion.zero;
+        loaded_init(&plan->libraries, processes, hits);
         for (struct process *process = NULL; (process = processes_next(processes, process));) {
                 if (hits_need_plan(&hits[process->number], process))
-                        plan_process(&plan, process, &hits[process->number], code,
+                        plan_process(plan, process, &hits[process->number], code,
                                      traced ? TIME_NEVER : process->last);
                 if (stack_counts_truncated(&hits[process->number].counts.stacks) > 0)
-                        plan_markers(&plan, process, stacks);
+                        plan_markers(plan, process, stacks);
                 if (stacks && stacks->inlined.n_callees > 0 && process->n_images > 0)
-                        plan_for_life(&plan, process, stacks->inlined.objects.files,
+                        plan_for_life(plan, process, stacks->inlined.objects.files,
                                       stacks->inlined.mapping);
-                finish_process(&plan, process);
+                finish_process(plan, process);
         }
-        changes_sort(&plan.additions);
-
-        int r = rewriter_new(recording, fd, stacks != NULL, &rewriter);
-        recording_rewind(recording);
-        while (r == 0 && (r = recording_next(recording, &event)) > 0) {
-                r = write_additions(&plan, rewriter, event.time)
-                            ?: write_event(&plan, processes, stacks, rewriter, &event);
-        }
-        if (r == 0 && traced)
-                r = write_additions(&plan, rewriter, TIME_NEVER);
-        if (r == 0 && histories)
-                r = rewriter_add_mapping(rewriter,
-                                         &(struct added_mapping){ IMPOSSIBLE_PID, processes->last,
-                                                                  .size = 1, .path = histories,
-                                                                  .is_data = true });
-        return r ?: rewriter_finish(rewriter);
+        changes_sort(&plan->additions);
 }
