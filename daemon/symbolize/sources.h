@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which captures and dumps belong to a recording's processes. See docs/reference/inject.md. */
+/* The captures and dumps of a recording's processes. */
 #pragma once
 
 #include "symbolize/process.h"
@@ -28,13 +28,6 @@ struct source {
         const struct source *original; /* or NULL: the same capture, from an earlier injection */
 };
 
-struct source_paths {
-        char *const *state_dirs;
-        size_t n_state_dirs;
-        char *const *captures; /* used whether or not they can be shown to belong */
-        size_t n_captures;
-};
-
 /* A zeroed set is empty. */
 struct sources {
         struct source **all;
@@ -43,15 +36,14 @@ struct sources {
         size_t n_notes;
 };
 
-/* Adds them, and gives each process the images of its own. */
-int sources_find(struct sources *sources, const struct source_paths *paths,
-                 const struct processes *processes, const struct recording_info *info,
-                 struct error *error);
 void sources_deinit(struct sources *sources);
 
 /* Takes the history over, which is on the recording's clock. */
 struct source *sources_append(struct sources *sources, struct history *history, uint32_t pid);
 void sources_note(struct sources *sources, const char *format, ...) PRINTF(2, 3);
+
+/* Puts its versions in the two runs, and makes their symbols and its span. */
+void source_index(struct source *source);
 
 /* A new array, with the place that each version has when the two runs are merged by time. */
 uint32_t *source_rank_versions(const struct source *source);

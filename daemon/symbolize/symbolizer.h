@@ -3,7 +3,7 @@
 #pragma once
 
 #include "store/versions.h"
-#include "symbolize/sources.h"
+#include "symbolize/search.h"
 
 /* Where a process's sources differ, the earliest of these holds. */
 enum outcome {
