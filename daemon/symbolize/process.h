@@ -87,8 +87,6 @@ struct processes {
         uint64_t first, last; /* the recording's times */
 };
 
-/* Reads the recording once. The processes have no images yet. */
-int processes_init(struct processes *processes, struct recording *recording, bool keep_mappings);
 void processes_deinit(struct processes *processes);
 
 struct process *processes_find(const struct processes *processes, uint32_t pid);

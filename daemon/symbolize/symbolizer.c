@@ -2,6 +2,7 @@
 #include "symbolize/symbolizer.h"
 
 #include "base/alloc.h"
+#include "symbolize/census.h"
 
 /* When the child's own capture takes the parent's code in. */
 static uint64_t takeover_time(const struct process *child, struct image life)
@@ -41,7 +42,7 @@ int symbolizer_init(struct symbolizer *symbolizer, struct recording *recording, 
 {
         const struct input *input = &recording->input;
 
-        int r = processes_init(&symbolizer->processes, recording, keep_mappings);
+        int r = census_take(&symbolizer->processes, recording, keep_mappings);
         if (r < 0 || recording->header.info.timed)
                 return r;
         return error_set(input->error, -EINVAL,
