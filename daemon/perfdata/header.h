@@ -70,9 +70,16 @@ struct header {
         size_t n_traces;
 };
 
-/* It needs header_deinit() even after a failure. */
-int header_init(struct header *header, const struct input *input);
 void header_deinit(struct header *header);
+
+/* For these two, `offset` is where in the file a damaged one is said to be. */
+int header_add_attribute(struct header *header, uint64_t offset, struct bytes description,
+                         struct bytes ids);
+int header_learn_feature(struct header *header, uint64_t feature, uint64_t offset,
+                         struct bytes content);
+
+/* For a message. NULL if there is nothing to learn from it. */
+const char *header_describe_feature(uint64_t feature);
 
 /* Takes in what a record says about the recording. */
 int header_learn(struct header *header, const struct record *record);

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "perfdata/preamble.h"
+#include "perfdata/sections.h"
 
 #define EVENTS_PER_PROGRESS 16384
 
@@ -13,7 +14,7 @@ int recording_open(const char *path, const char *scratch_dir, struct error *erro
         struct input *input = &recording->input;
         struct header *header = &recording->header;
 
-        int r = input_init(input, path, scratch_dir, error) ?: header_init(header, input) ?: preamble_load(path, header, &recording->preamble);
+        int r = input_init(input, path, scratch_dir, error) ?: sections_read(header, input) ?: preamble_load(path, header, &recording->preamble);
         if (r < 0)
                 return r;
         records_init(&recording->records, input, header->file.data, header->is_pipe);
