@@ -10,12 +10,7 @@
 #include "base/rangemap.h"
 #include "model/fact.h"
 #include "store/dumpfile.h"
-
-/* The largest function and name that a capture takes, and room for headers. */
-#define FOREIGN_RECORD_MAX (64 * MIB + 128 * KIB)
-
-/* A higher type is taken for garbage, not for a record that is yet to be specified. */
-#define FOREIGN_UNKNOWN_TYPE_MAX 255
+#include "store/framing.h"
 
 enum foreign_kind {
         FOREIGN_FUNCTION, /* a LOAD, with the tables before it */
@@ -89,15 +84,6 @@ struct foreign_bookmark {
 /* Fails with -ENOENT if there is none. `size` is the file's. */
 int foreign_read_bookmark(int fd, const struct dump_header *header, uint64_t size,
                           struct foreign_bookmark *ret_bookmark);
-
-/* How far into `bytes` the first believable record begins; their size if none can. */
-size_t foreign_find_record(struct bytes bytes);
-
-/*
- * `bytes` begin with a record of `size` bytes. If that broke off, returns where another began in
- * it; otherwise `size`.
- */
-size_t foreign_find_tear(struct bytes bytes, size_t size, bool final);
 
 /* What the writer has added to the addresses of these lines. */
 uint64_t foreign_line_shift(const struct dump_header *header, const struct dump_load *load,

@@ -9,7 +9,7 @@
 #include "store/foreign.h"
 #include "store/perfmap.h"
 
-/* More than foreign_find_record() needs to see of a record. */
+/* More than framing_find_record() needs to see of a record. */
 #define GLIMPSE_SIZE 64
 #define EH_FRAME_HDR_VERSION 1
 
@@ -274,7 +274,7 @@ static void check_record(struct check *check, const struct dump_record *record, 
 
 static bool begins_with_record(struct bytes bytes)
 {
-        return foreign_find_record(
+        return framing_find_record(
                        (struct bytes){ bytes.data, min_u64(bytes.size, GLIMPSE_SIZE) }) == 0;
 }
 
@@ -287,7 +287,7 @@ static void skip_damage(struct bytes *rest, size_t least)
         bytes_skip(rest, least - 1);
         do {
                 bytes_skip(rest, 1);
-                bytes_skip(rest, foreign_find_record(*rest));
+                bytes_skip(rest, framing_find_record(*rest));
                 after = *rest;
         } while (rest->size > 0 && !dump_take_record(&after, &record, &body));
 }
@@ -336,7 +336,7 @@ static void check_records(struct check *check, struct bytes rest)
                         continue;
                 }
 
-                size_t tear = foreign_find_tear(rest, record.size, true);
+                size_t tear = framing_find_tear(rest, record.size, true);
                 if (tear < record.size) {
                         check_damage(check, &rest, tear);
                         continue;
