@@ -73,6 +73,15 @@ def read_stacks(site, path="perf.data", inline=False, lines=False):
     return [parse_stack(text) for text in script.split("\n\n") if text.strip()]
 
 
+def assert_truncated_in(site, command, prefix):
+    """For JIT code whose callers are not on the machine's stack, so that none may look whole."""
+    record(site, "--", *command, frequency=999)
+    compiled = [stack for stack in read_stacks(site)
+                if any(name.startswith(prefix) for name in stack.names)]
+    assert len(compiled) > 20
+    assert all(stack.marker and stack.names[0].startswith(prefix) for stack in compiled)
+
+
 @dataclasses.dataclass
 class Verdict:
     right: list = dataclasses.field(default_factory=list)

@@ -10,8 +10,9 @@ import pytest
 
 from harness.echo import Echoing
 from harness.site import PLAIN_BUILD, wait_until
+from harness.stacks import assert_truncated_in, needs_unwinder
 from harness.stock_runtimes.mono import mono
-from harness.stock_runtimes.row import command
+from harness.stock_runtimes.row import STOCK, command
 from harness.unchanged import check_unchanged
 
 ADAPTER = PLAIN_BUILD / "lib/jitdump/libjitdump-preload.so"
@@ -319,3 +320,9 @@ def test_only_the_latest_loops_places_are_kept(site, daemon):
         }""")
     site.ctl("run", "--", site.root / "program")
     assert names_of(site, "pypy") == ["[bridge]", "place 1 [loop 1, bridge 1]"]
+
+
+@luajit
+@needs_unwinder
+def test_a_traces_stacks_are_marked_as_truncated(site):
+    assert_truncated_in(site, command("luajit", STOCK / "hot.lua"), "TRACE_")

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.runtimes import jit_samples
+from harness.stacks import assert_truncated_in, needs_unwinder
 from harness.stock import require_perf
 from harness.stock_runtimes.qemu import guest, qemu
 
@@ -55,3 +56,8 @@ def test_no_name_outlasts_a_flush(site):
     live = {int(line.split()[0], 16) for line in perf_map.splitlines()}
     live.remove(prologue.address)
     assert flush > len(live) > 0 and live <= {load.address for load in loads[flush:]}
+
+
+@needs_unwinder
+def test_a_translated_blocks_stacks_are_marked_as_truncated(site):
+    assert_truncated_in(site, qemu(guest(), "hot"), "guest-0x")

@@ -243,17 +243,6 @@ def test_php_is_marked_as_truncated(site, jit):
     assert any(len(stack.names) > 1 for stack in compiled)
 
 
-@pytest.mark.parametrize("name, prefix", [
-    pytest.param(name, prefix, marks=pytest.mark.runtime(name), id=name)
-    for name, prefix in [("luajit", "TRACE_"), ("qemu", "guest-0x")]])
-def test_a_trace_or_a_translated_block_is_marked_as_truncated(site, name, prefix):
-    """Its Lua or guest callers are not on the machine's stack."""
-    compiled = [stack for stack in stacks_of(site, *RUNTIMES[name].hot())
-                if any(it.startswith(prefix) for it in stack.names)]
-    assert len(compiled) > 20
-    assert all(stack.marker and stack.names[0].startswith(prefix) for stack in compiled)
-
-
 # Parts of a library client's functions: what comes before the body, and what after.
 FRAMES = {
     "frame pointer": ("55 4889e5 4883ec20", "c9 c3"),
