@@ -87,8 +87,7 @@ int control_hold(void)
 
 bool control_is_behind(const json_object *status)
 {
-        /* A daemon of version 0.1 does not say. */
-        return json_member(status, "caught_up") && !json_flag(status, "caught_up");
+        return status && !json_flag(status, "caught_up");
 }
 
 void control_warn_if_behind(const json_object *status)
