@@ -63,7 +63,8 @@ int workspace_init(struct workspace *workspace, const char *output)
 {
         struct stat status;
 
-        *workspace = (struct workspace){ allocated(text_format("%s.XXXXXX", output)), .lock = -1 };
+        *workspace = (struct workspace){ output, allocated(text_format("%s.XXXXXX", output)),
+                                         .lock = -1 };
         if (stat(output, &status) == 0 && !S_ISREG(status.st_mode))
                 return log_errno(-EINVAL, "%s is not a regular file; choose another with -o",
                                  output);
@@ -117,7 +118,8 @@ static int move_with_preamble(const char *from, const char *to)
         return move(PATH("%s" PREAMBLE_SUFFIX, from), preamble);
 }
 
-int workspace_move_out(const struct workspace *workspace, const char *path)
+/* If that fails, all stays. */
+static int move_out(const struct workspace *workspace, const char *path)
 {
         int r = access(path, F_OK) == 0 ? move_with_preamble(path, PATH("%s.old", path)) : 0;
 
@@ -126,4 +128,16 @@ int workspace_move_out(const struct workspace *workspace, const char *path)
         if (r == 0)
                 workspace_remove(workspace);
         return r;
+}
+
+void workspace_keep_raw(void *userdata)
+{
+        const struct workspace *workspace = userdata;
+        const char *raw = PATH("%s.raw", workspace->output);
+
+        if (access(workspace->recording, F_OK) < 0)
+                workspace_remove(workspace);
+        else
+                log_info("the recording is kept, without names for JIT code, as %s",
+                         move_out(workspace, raw) == 0 ? raw : workspace->recording);
 }

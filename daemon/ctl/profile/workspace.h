@@ -6,6 +6,7 @@
 #pragma once
 
 struct workspace {
+        const char *output;
         char *directory;
         char *recording; /* perf's own file */
         int lock;
@@ -17,9 +18,11 @@ void workspace_deinit(struct workspace *workspace);
 
 void workspace_remove(const struct workspace *workspace);
 
-/* Moves the recording to `path` and removes the rest. If that fails, all stays. Allocates nothing.
+/*
+ * Moves any recording to OUTPUT.raw, and removes the rest. It allocates nothing, and so serves
+ * ON_OUT_OF_MEMORY().
  */
-int workspace_move_out(const struct workspace *workspace, const char *path);
+void workspace_keep_raw(void *workspace);
 
 /* Like perf, keeps the previous recording as NAME.old. */
 int workspace_set_aside(const char *name);
