@@ -249,12 +249,7 @@ static int load_agent(const struct target *target, const char *agent, const char
         if (recv(fd, reply, sizeof(reply) - 1, MSG_WAITALL) < 0)
                 return log_errno(negative_errno(), "process %d hung up: %m", target->pid);
 
-        int r = judge_reply(target, reply);
-        if (r < 0 && agent[0] != '/')
-                log_info("it has an agent already, perhaps of a release that cannot be handed a "
-                         "daemon; that one connects by itself, to the JITDUMP_SOCKET of the "
-                         "process");
-        return r;
+        return judge_reply(target, reply);
 }
 
 static const char *stack_warning(const struct target *target, bool unwound)
