@@ -57,12 +57,13 @@ test-unit: $(UNIT_TESTS)
 # Most tests wait more than they compute. A file stays with one worker, which makes its fixtures once.
 TEST_JOBS ?= $(shell echo $$((3 * $$(nproc))))
 TESTS ?= tests/integration
+MARKS ?= $(if $(SANITIZE),not plain)
 
 # Under a sanitizer, the tests take the adapters from the plain build, one directory up.
 test-integration: $(if $(SANITIZE),$(PROGRAMS),all) $(EXAMPLE) $(TEST_PROGRAMS)
 	JITDUMP_BUILD=$(abspath $(BUILD)) $(if $(SANITIZE),JITDUMP_SANITIZE=$(SANITIZE)) \
 		$(PYTHON) -m pytest -n $(TEST_JOBS) --maxprocesses 16 --dist loadfile \
-		$(if $(SANITIZE),-m 'not plain') $(TESTS) $(PYTEST_FLAGS)
+		-m '$(MARKS)' $(TESTS) $(PYTEST_FLAGS)
 
 .PHONY: trace-table
 trace-table: all $(BUILD)/tests/stepper
@@ -103,19 +104,14 @@ test-debian-12 test-debian-13: test-debian-%:
 
 SANITIZED_BUILD := BUILD=$(BUILD)/sanitize SANITIZE=address,undefined
 
-# These spend their time in stock runtimes, their adapters and viewers, which no sanitizer watches.
-SANITIZED_TESTS ?= $(TESTS) $(addprefix --ignore=tests/integration/,runtimes project \
-	stacks/test_java_stacks.py stacks/test_runtime_stacks.py trace/test_decode_runtimes.py \
-	profile/test_live_map.py profile/test_hotspot.py profile/test_samply.py)
-
 # These call make again, which then sees what was installed a line earlier.
 test:
 	@tests/packages.sh install build deb test
 	-@$(MAKE) $(SUBMAKE_FLAGS) $(TOOLS)
 	$(MAKE) $(SUBMAKE_FLAGS) test-unit
-	$(MAKE) $(SUBMAKE_FLAGS) test-integration
+	$(MAKE) $(SUBMAKE_FLAGS) test-integration MARKS='plain or twice'
 	$(MAKE) $(SUBMAKE_FLAGS) $(SANITIZED_BUILD) test-unit
-	$(MAKE) $(SUBMAKE_FLAGS) $(SANITIZED_BUILD) test-integration TESTS='$(SANITIZED_TESTS)'
+	$(MAKE) $(SUBMAKE_FLAGS) $(SANITIZED_BUILD) test-integration
 
 # The way of a record from the library to perf, every verb, and the test files that have changed.
 CHECK_TESTS := $(addprefix tests/integration/,library server verbs profile/test_record.py \
@@ -127,7 +123,7 @@ check:
 	$(MAKE) $(SUBMAKE_FLAGS) -sj$$(nproc) WERROR=1 all test-programs
 	$(MAKE) $(SUBMAKE_FLAGS) -sj$$(nproc) lint-changed test-unit
 	$(MAKE) $(SUBMAKE_FLAGS) -s test-integration TESTS='$(CHECK_TESTS) $(CHECK_CHANGED)' \
-		PYTEST_FLAGS='-q -m "not slow"'
+		MARKS='not slow' PYTEST_FLAGS=-q
 
 demo:
 	@tests/packages.sh install build demo

@@ -1,12 +1,29 @@
 # SPDX-License-Identifier: MIT
+import pathlib
+
 import pytest
 
 from harness.site import temporary_site
 from harness.stock_runtimes import RUNTIMES
 
+MARKS_BY_PATH = {
+    # These spend their time in stock runtimes, adapters and viewers, which no sanitizer watches.
+    "plain": ("runtimes/", "stacks/test_java_stacks.py", "stacks/test_runtime_stacks.py",
+              "profile/test_live_map.py", "profile/test_hotspot.py", "profile/test_samply.py"),
+    # A sanitizer changes how threads race, and how much memory a process takes.
+    "twice": ("library/", "server/test_bad_clients.py"),
+}
+
 
 def pytest_addoption(parser):
     parser.addoption("--runtime", choices=list(RUNTIMES), help="run only the tests of this one")
+
+
+def pytest_itemcollected(item):
+    path = str(item.path.relative_to(pathlib.Path(__file__).parent))
+    for mark, paths in MARKS_BY_PATH.items():
+        if path.startswith(paths):
+            item.add_marker(mark)
 
 
 def pytest_collection_modifyitems(config, items):

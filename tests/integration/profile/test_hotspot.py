@@ -93,7 +93,7 @@ def record_workload(site, workload, work):
     site.ctl("inject", "-i", path, "-o", "out")
 
 
-@pytest.mark.parametrize("tables", [0.5, pytest.param(1, marks=pytest.mark.plain)])
+@pytest.mark.parametrize("tables", [0.5, 1])
 def test_changing_code_in_a_family_of_processes(site, daemon, tables):
     workload = Workload(site, tables, seed=17)
     record_workload(site, workload, lambda: workload.steps(20, forks=2))
@@ -101,7 +101,6 @@ def test_changing_code_in_a_family_of_processes(site, daemon, tables):
     assert UNKNOWN in names and len(names) > 25
 
 
-@pytest.mark.plain
 def test_an_address_with_more_functions_than_hotspot_may_open_files(site, daemon):
     workload = Workload(site, tables=0, seed=0)
 
@@ -115,7 +114,6 @@ def test_an_address_with_more_functions_than_hotspot_may_open_files(site, daemon
     assert len(agreed_names(site, "out")) > 300
 
 
-@pytest.mark.plain
 def test_hotspot_unwinds_through_the_tables(site, daemon):
     jit = InjectedJit(site)
     # Below all libraries, as libdw confuses a file with one that lies between its tables and code.
@@ -152,7 +150,6 @@ def jit_names(pairs):
     return {name for name, _ in pairs}
 
 
-@pytest.mark.plain
 def test_java(site):
     require("java")
     pairs = record_runtime(site, "--", "java", PROGRAMS / "Inlined.java")
@@ -166,13 +163,11 @@ def test_java(site):
             assert sampled[-1] in (names[-1] for names in chain)
 
 
-@pytest.mark.plain
 def test_dotnet(site):
     names = jit_names(record_runtime(site, "--", *csharp("Tiers")))
     assert any("Tiers" in name for name in names)
 
 
-@pytest.mark.plain
 def test_node(site):
     require("node")
     pairs = record_runtime(site, "--", "node", PROGRAMS / "stacks/chain.js", 500)

@@ -189,7 +189,6 @@ def test_nor_for_a_recording_from_before_the_capture(site, daemon):
 
 @needs_root
 @pytest.mark.slow
-@pytest.mark.plain
 def test_bpftrace_names_the_current_code(site, client, real_path):
     address = client.loop("former")
     follow(site, client, real_path)

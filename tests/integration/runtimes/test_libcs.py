@@ -122,6 +122,5 @@ def test_doctor_promises_no_cpython_on_musl(site, daemon, probes):
     assert "cannot be captured: on musl" in advice(site, probes["musl"], "python3.14")
 
 
-@pytest.mark.plain
 def test_make_says_that_musl_is_missing(tmp_path):
     assert "no musl-gcc" in make("musl-adapters", BUILD=tmp_path, MUSL_CC="no-such-program")

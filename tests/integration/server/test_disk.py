@@ -357,6 +357,7 @@ def test_a_failed_write_makes_room(site):
 
 
 @pytest.mark.slow
+@pytest.mark.twice
 def test_many_short_processes_leave_nothing_behind(site):
     daemon = site.start_daemon("--max-use", "2M")
     proc = pathlib.Path(f"/proc/{daemon.pid}")
