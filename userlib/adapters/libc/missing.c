@@ -14,6 +14,8 @@
 
 #include "system.h"
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+
 pid_t gettid(void)
 {
         return (pid_t)syscall(SYS_gettid);
@@ -90,3 +92,5 @@ char *secure_getenv(const char *name)
 }
 
 #endif
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
