@@ -14,18 +14,32 @@ void buffer_deinit(struct buffer *buffer)
         *buffer = (struct buffer){ 0 };
 }
 
-bool buffer_grow(struct buffer *buffer, size_t size)
+void *buffer_extend(struct buffer *buffer, size_t size)
 {
-        size_t capacity = max_u64(buffer->size + size + 256, 2 * buffer->capacity);
-        uint8_t *data = size < SIZE_MAX / 4 ? realloc(buffer->data, capacity) : NULL;
+        if (buffer->failed)
+                return NULL;
 
-        if (!data) {
-                buffer->failed = true;
-                return false;
+        if (!buffer->data || size > buffer->capacity - buffer->size) {
+                size_t capacity = max_u64(buffer->size + size + 256, 2 * buffer->capacity);
+                uint8_t *data = size < SIZE_MAX / 4 ? realloc(buffer->data, capacity) : NULL;
+
+                if (!data) {
+                        buffer->failed = true;
+                        return NULL;
+                }
+                buffer->data = data;
+                buffer->capacity = capacity;
         }
-        buffer->data = data;
-        buffer->capacity = capacity;
-        return true;
+        buffer->size += size;
+        return buffer->data + buffer->size - size;
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t size)
+{
+        void *end = size > 0 ? buffer_extend(buffer, size) : NULL;
+
+        if (end)
+                memcpy(end, data, size);
 }
 
 void buffer_pad(struct buffer *buffer, size_t alignment)
@@ -35,6 +49,12 @@ void buffer_pad(struct buffer *buffer, size_t alignment)
 
         if (end)
                 memset(end, 0, size);
+}
+
+void buffer_set(struct buffer *buffer, size_t offset, const void *data, size_t size)
+{
+        if (!buffer->failed)
+                memcpy(buffer->data + offset, data, size);
 }
 
 int array_grow(void *array_pointer, size_t count, size_t element_size)

@@ -21,27 +21,9 @@ static inline struct bytes buffer_bytes(const struct buffer *buffer)
         return (struct bytes){ buffer->data, buffer->size };
 }
 
-/* Makes room for `size` more bytes, where there is too little. */
-bool buffer_grow(struct buffer *buffer, size_t size);
-
 /* Returns the `size` new bytes, uninitialised, or NULL. */
-static inline void *buffer_extend(struct buffer *buffer, size_t size)
-{
-        bool fits = buffer->data && size <= buffer->capacity - buffer->size;
-
-        if (buffer->failed || (!fits && !buffer_grow(buffer, size)))
-                return NULL;
-        buffer->size += size;
-        return buffer->data + buffer->size - size;
-}
-
-static inline void buffer_append(struct buffer *buffer, const void *data, size_t size)
-{
-        void *end = size > 0 ? buffer_extend(buffer, size) : NULL;
-
-        if (end)
-                memcpy(end, data, size);
-}
+void *buffer_extend(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *data, size_t size);
 
 /* The low 32 bits, in this machine's byte order. */
 static inline void buffer_append_u32(struct buffer *buffer, uint64_t value)
@@ -53,11 +35,7 @@ static inline void buffer_append_u32(struct buffer *buffer, uint64_t value)
 void buffer_pad(struct buffer *buffer, size_t alignment);
 
 /* Overwrites bytes that were appended before. */
-static inline void buffer_set(struct buffer *buffer, size_t offset, const void *data, size_t size)
-{
-        if (!buffer->failed)
-                memcpy(buffer->data + offset, data, size);
-}
+void buffer_set(struct buffer *buffer, size_t offset, const void *data, size_t size);
 
 /* Makes room for one more element in an array that only this function has grown. */
 int array_grow(void *array_pointer, size_t count, size_t element_size);
