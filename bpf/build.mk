@@ -4,8 +4,11 @@
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool || echo bpftool)
 
 BPF_ARCH = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+# The kernel's headers are those that CC sees, which may be another machine's.
+BPF_INCLUDES = $(shell LC_ALL=C $(CC) $(CPPFLAGS) $(CFLAGS) -E -v -xc /dev/null 2>&1 | \
+	sed -n '/<...> search starts/,/^End of search/s/^ /-idirafter /p')
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -DTARGET_$(BPF_ARCH) \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) $(shell $(PKG_CONFIG) --cflags libbpf)
+	-nostdlibinc $(BPF_INCLUDES) $(shell $(PKG_CONFIG) --cflags libbpf)
 
 $(BUILD)/obj/bpf/tracker.bpf.o: bpf/tracker.bpf.c $(wildcard bpf/*.h)
 	@mkdir -p $(@D)
