@@ -176,7 +176,8 @@ static __always_inline bool call_read(struct call *call, struct task_struct *tas
                 type,
                 { regs->orig_x0, regs->regs[1], regs->regs[2], regs->regs[3], regs->regs[4] },
         };
-        if (type == CALL_MUNMAP || type == CALL_MREMAP)
+        /* The kernel takes a tagged address in these, and in no other. */
+        if (type == CALL_MUNMAP || type == CALL_MREMAP || type == CALL_MPROTECT)
                 call->arguments[0] &= ~ADDRESS_TAG;
         return true;
 }
