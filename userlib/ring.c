@@ -93,7 +93,9 @@ uint64_t ring_populate(struct ring *ring, uint64_t span, uint64_t limit)
                 uint64_t end = needed + (done < POPULATE_MAX ? done : POPULATE_MAX);
 
                 end = end < ring->size ? end & -(uint64_t)SMALLEST_PAGE : ring->size;
-                madvise(ring_slot(ring, done), end - done, POPULATE_WRITE);
+                /* The kernel takes only the start of a page, and this machine's may be larger. */
+                size_t lead = (uintptr_t)ring_slot(ring, done) % (size_t)sysconf(_SC_PAGESIZE);
+                madvise((char *)ring_slot(ring, done) - lead, lead + end - done, POPULATE_WRITE);
                 done = (uint32_t)end;
                 store_relaxed(&ring->populated, done);
         }
