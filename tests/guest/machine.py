@@ -12,17 +12,18 @@ import time
 
 # Emulation is slow by a factor that nobody can promise.
 TIMEOUT = 300
-# The guest's TSC is the host's, but under emulation its watchdog would find it unstable.
 # With random addresses, QEMU translates each program anew at each start, which doubles the time.
-KERNEL_ARGUMENTS = "root=/dev/vda rw console=ttyS0 quiet tsc=reliable mitigations=off norandmaps"
-# Copying byte by byte and a fifth level of page tables are both slow to emulate.
-CPU = "max,-erms,-la57"
+KERNEL_ARGUMENTS = "root=/dev/vda rw quiet mitigations=off norandmaps"
 FILES = pathlib.PurePosixPath("/opt/test")
 SPARE_DISK_SIZE = 1 << 30
 
 
 class Machine:
     """The image stays as it is: what the guest writes lasts until close()."""
+    # Copying byte by byte and a fifth level of page tables are both slow to emulate.
+    QEMU = "qemu-system-x86_64", "-cpu", "max,-erms,-la57"
+    # The guest's TSC is the host's, but under emulation its watchdog would find it unstable.
+    OWN_KERNEL_ARGUMENTS = "console=ttyS0 tsc=reliable"
 
     def __init__(self, image, kernel, files, directory, qemu_flags=()):
         """`files` appear in the guest under FILES."""
@@ -39,11 +40,11 @@ class Machine:
         self.port.settimeout(TIMEOUT)
         with guest_end:
             self.qemu = subprocess.Popen([
-                "qemu-system-x86_64", "-accel", "tcg", "-cpu", CPU, "-smp", "1", "-m", "1024",
+                *self.QEMU, "-accel", "tcg", "-smp", "1", "-m", "1024",
                 "-nodefaults", "-nic", "none", "-display", "none", *qemu_flags,
                 "-serial", f"file:{self.console}",
                 "-kernel", image / f"vmlinuz-{kernel}", "-initrd", image / f"initrd-{kernel}",
-                "-append", KERNEL_ARGUMENTS,
+                "-append", f"{KERNEL_ARGUMENTS} {self.OWN_KERNEL_ARGUMENTS}",
                 "-drive", f"file={image}/root.img,format=raw,if=virtio,snapshot=on",
                 "-drive", f"file={directory}/files.tar,format=raw,if=virtio,readonly=on",
                 "-drive", f"file={self.spare_disk},format=raw,if=virtio,readonly=on",
@@ -73,7 +74,7 @@ class Machine:
         self.run("systemctl is-system-running --wait")
 
     def unpack_files(self):
-        self.run(f"mkdir {FILES} && tar -xf /dev/vdb -C {FILES} --no-same-owner && "
+        self.run(f"mkdir -p {FILES} && tar -xf /dev/vdb -C {FILES} --no-same-owner && "
                  f"chmod -R a+rX {FILES}")
 
     def mount(self, tree, place):
@@ -123,3 +124,13 @@ class Machine:
             assert time.monotonic() < deadline, "the condition never came true"
             time.sleep(0.5)
         return value
+
+
+class Arm64Machine(Machine):
+    """Of image-arm64.sh, which has no systemd."""
+    # This one has pages of every size, and no pointer authentication, which is slow to emulate.
+    QEMU = "qemu-system-aarch64", "-machine", "virt", "-cpu", "neoverse-n1"
+    OWN_KERNEL_ARGUMENTS = "console=ttyAMA0 cryptomgr.notests"
+
+    def await_boot(self):
+        self.receive_until(b"ready\n")

@@ -17,10 +17,10 @@
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "forbid.h"
 #include "jitdump.h"
+#include "system.h"
 
 #define WORDS_MAX 13
 #define ERRNO_CANARY EDOM
@@ -232,11 +232,17 @@ static int64_t reuse_descriptors(const char *path)
         return 0;
 }
 
+#ifdef __aarch64__
+/* 1: subs x0, x0, #1; b.ne 1b; ret */
+static const uint32_t loop[] = { 0xf1000400, 0x54ffffe1, 0xd65f03c0 };
+#else
 /* 1: dec %rdi; jnz 1b; ret */
 static const uint8_t loop[] = { 0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3 };
+#endif
 
 static void run_loop(void *address, int64_t ms)
 {
+        __builtin___clear_cache(address, (char *)address + sizeof(loop));
         for (clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000); clock() < end;)
                 ((void (*)(unsigned long))address)(1000000);
 }
@@ -318,7 +324,7 @@ static void obey(void)
                 return;
         }
 
-        uint64_t ns_before = monotonic(), ticks_before = __rdtsc();
+        uint64_t ns_before = monotonic(), ticks_before = counter_read();
         int64_t result = 0;
 
         errno = ERRNO_CANARY;
@@ -327,7 +333,7 @@ static void obey(void)
         else if (errno != ERRNO_CANARY)
                 abort();
 
-        uint64_t ticks_after = __rdtsc();
+        uint64_t ticks_after = counter_read();
         printf("%" PRId64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", result,
                ticks_before, ticks_after, ns_before, monotonic());
 }
