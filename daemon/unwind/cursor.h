@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* One frame of a sampled x86-64 stack: its registers, and the copy of the stack that perf took. */
+/* One frame of a sampled stack: its registers, and the copy of the stack that perf took. */
 #pragma once
 
 #include "base/bytes.h"
 
-/* As DWARF numbers them. */
+/* As DWARF numbers those of x86-64. */
 enum reg {
         X86_RAX,
         X86_RDX,
@@ -24,6 +24,12 @@ enum reg {
         X86_R15,
         X86_RIP,
         X86_COUNT,
+
+        /* Of arm64 only these are followed, in the places of their counterparts. */
+        ARM64_PC = X86_RIP,
+        ARM64_SP = X86_RSP,
+        ARM64_FP = X86_RBP,
+        ARM64_LR = X86_RAX,
 };
 
 #define CALLEE_SAVED                                                                               \

@@ -1,8 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 #include "unwind/frame.h"
 
+#include "unwind/arm64.h"
 #include "unwind/bare.h"
 #include "unwind/roles.h"
+
+static enum unwound x86_step(const struct space *space, const struct site *site,
+                             struct cursor *cursor)
+{
+        Dwarf_Frame *rules = space_find_rules(space, site, cursor_address(cursor));
+
+        if (!rules)
+                return bare_step(space, site, cursor);
+        return site->kind == SITE_FILE ? cfi_step(rules, cursor)
+                                       : bare_step_by_rules(space, site, rules, cursor);
+}
 
 enum unwound frame_step(const struct space *space, const struct site *site, struct cursor *cursor,
                         struct shown *shown)
@@ -14,11 +26,8 @@ enum unwound frame_step(const struct space *space, const struct site *site, stru
         if (role == ROLE_CALLERS_OFF_STACK)
                 return UNWOUND_LOST;
 
-        Dwarf_Frame *rules = space_find_rules(space, site, cursor_address(cursor));
-        enum unwound step = !rules ? bare_step(space, site, cursor)
-                            : site->kind == SITE_FILE
-                                    ? cfi_step(rules, cursor)
-                                    : bare_step_by_rules(space, site, rules, cursor);
+        enum unwound step = space->cache->is_arm64 ? arm64_step(space, site, cursor)
+                                                   : x86_step(space, site, cursor);
 
         shown->is_mute = role == ROLE_MUTE_INTERPRETER;
         if (role == ROLE_INTERPRETER || shown->is_mute ||

@@ -7,6 +7,7 @@
 
 /* What lasts from one sample to the next. */
 struct code_cache {
+        bool is_arm64;           /* else x86-64 */
         struct rangemap layouts; /* by the address of an instruction's bytes: its struct layouts */
 
         struct libraries libraries;

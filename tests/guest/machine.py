@@ -129,8 +129,10 @@ class Machine:
 class Arm64Machine(Machine):
     """Of image-arm64.sh, which has no systemd."""
     # This one has pages of every size, and no pointer authentication, which is slow to emulate.
-    QEMU = "qemu-system-aarch64", "-machine", "virt", "-cpu", "neoverse-n1"
+    # With -icount its time goes by instructions, and a sample can fall on any of them.
+    QEMU = "qemu-system-aarch64", "-machine", "virt", "-cpu", "neoverse-n1", "-icount", "shift=3"
     OWN_KERNEL_ARGUMENTS = "console=ttyAMA0 cryptomgr.notests"
 
     def await_boot(self):
+        self.port.settimeout(4 * TIMEOUT)  # one command may start a JVM
         self.receive_until(b"ready\n")

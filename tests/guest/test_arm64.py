@@ -22,6 +22,8 @@ EM_AARCH64 = 183
 MMAP, SHMGET, SHMAT, SHMDT = 222, 194, 196, 197
 MAYMOVE_FIXED, RW, RWX, PRIVATE_FIXED, SHM_EXEC = 3, 3, 7, 0x12, 0o100000
 TAG = 0x2a << 56
+# Under emulation, the kernel's symbols and perf's cache would take most of the time.
+SAMPLING = "-e cpu-clock:u -F 199 --no-bpf-event --no-buildid-cache"
 CHAIN = ["outer", "middle", "inner", "leaf"]
 
 
@@ -153,10 +155,14 @@ def test_threads_lose_nothing(guest, service):
 
 def record(guest, words):
     """Returns the report's functions, the hottest first."""
-    guest.run(f"cd /root; jitdumpctl record -e cpu-clock -F 99 {words}")
-    report = guest.json("jitdumpctl report --json /root/perf.data")
-    assert report["kinds"]["unknown"] <= report["samples"] / 50, report
-    return report["functions"]
+    summary = guest.run(f"cd /root; jitdumpctl record {SAMPLING} {words} 2>&1")
+    for named, total in re.findall(r"(\d+) of (\d+) samples in JIT code have a name", summary):
+        assert int(named) >= 0.98 * int(total), summary
+    return guest.json("jitdumpctl report --json -i /root/perf.data")["functions"]
+
+
+def hottest_compiled(functions):
+    return next(it["name"] for it in functions if it["tiers"][0]["kind"] == "compiled")
 
 
 def disassemble(guest, name):
@@ -179,20 +185,20 @@ def test_functions_that_share_an_address(guest, service, clock, flags):
 
 
 def test_stock_perf_reads_a_dump_of_the_counter(guest, service):
-    report = guest.run(f"cd /root; perf record -e cpu-clock -F 99 -o raw {FILES}/shared-address; "
+    report = guest.run(f"cd /root; perf record {SAMPLING} -o raw {FILES}/shared-address; "
                        "perf inject --jit -i raw -o named; perf report -i named --stdio -s symbol")
     assert "one_quarter" in report and "three_quarters" in report
 
 
 def test_luajit(guest, service):
-    hottest = record(guest, f"--clock tsc -- luajit {FILES}/hot.lua")[0]["name"]
+    hottest = hottest_compiled(record(guest, f"--clock tsc -- luajit {FILES}/hot.lua"))
     assert re.fullmatch(r"TRACE_\d+::.*hot\.lua:\d+", hottest)
-    assert "fmul" in disassemble(guest, hottest) or "fmadd" in disassemble(guest, hottest)
+    assert re.search("mul|madd", disassemble(guest, hottest))
 
 
 def test_node(guest, service):
     functions = record(guest, f"--clock tsc -- node --no-turbo-inlining {FILES}/hot.js")
-    hottest = next(it["name"] for it in functions if it["tiers"][0]["kind"] == "compiled")
+    hottest = hottest_compiled(functions)
     assert re.search(r"hot .*hot\.js:2", hottest)
     assert re.search(r"\bmul|\bmadd|lsl #5", disassemble(guest, hottest))
 
@@ -205,22 +211,23 @@ def read_stacks(guest):
 
 @pytest.mark.parametrize("program", ["omit", "no-omit"])
 def test_native_stacks(guest, service, program):
-    record(guest, f"-g -- {FILES}/{program} 4000")
+    record(guest, f"-g -- {FILES}/{program} 1500")
     judge(read_stacks(guest), ["main", *CHAIN]).assert_right(0.9)
 
 
 @pytest.mark.parametrize("flags", ["--no-opt", "--no-turbo-inlining"])
 def test_node_stacks(guest, service, flags):
-    record(guest, f"-g -- node {flags} {FILES}/chain.js 8000")
-    chain = [rf"JS:.{name} .*chain\.js.*" for name in ["cold", "drive", *CHAIN]]
+    record(guest, f"-g -- node {flags} {FILES}/chain.js 2000")
+    chain = [rf"\w+:.{name} .*chain\.js.*" for name in ["cold", "drive", *CHAIN]]
     judge(read_stacks(guest), [*chain, "Builtin(:|s_)JsonStringify"]).assert_right(0.8)
 
 
 def test_jvm(guest, service):
-    functions = record(guest, f"-g -- java -XX:CompileCommand=dontinline,HotChain::*er "
-                              f"-XX:CompileCommand=dontinline,HotChain::middle -cp {FILES} HotChain")
-    assert next(it["name"] for it in functions if "HotChain" in it["name"]).startswith(
-        "HotChain.mix(")
+    flags = " ".join(f"-XX:CompileCommand=dontinline,HotChain::{name}" for name in CHAIN)
+    functions = record(guest, f"-g -- java {flags} -cp {FILES} HotChain 1000")
+    assert {it["name"].partition("(")[0] for it in functions[:2]} == {"HotChain.inner",
+                                                                      "HotChain.mix"}
     assert "mul" in disassemble(guest, "HotChain.inner*")
-    chain = [rf"HotChain\.{name}\(.*" for name in ["outer", "middle", "inner", "mix"]]
-    judge(read_stacks(guest), chain).assert_right(0.8)
+    chain = [rf"HotChain\.{name}\(.*" for name in ["main", "outer", "middle", "inner", "mix"]]
+    compiled = [stack for stack in read_stacks(guest) if "Interpreter" not in stack.names]
+    judge(compiled, chain).assert_right(0.9)

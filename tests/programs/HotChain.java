@@ -21,12 +21,13 @@ public class HotChain {
     }
 
     public static void main(String[] arguments) {
+        int rounds = arguments.length > 0 ? Integer.parseInt(arguments[0]) : 20_000;
         long x = 1;
 
         for (int i = 0; i < 200_000; i++)
             x = outer(x, 100);
         for (int i = 0; i < 20_000; i++)
-            x = outer(x, 20_000);
+            x = outer(x, rounds);
         System.out.println(x);
     }
 }

@@ -295,11 +295,7 @@ static bool may_profile_kernel(void)
 
 bool perf_copies_stacks(const struct perf_options *options)
 {
-#ifdef __x86_64__
         return options->call_graphs && !options->own_call_graph && !options->intel_pt;
-#else
-        return false;
-#endif
 }
 
 /* perf's own 512 KiB for each CPU hold seven copies. Larger buffers count as locked memory. */
