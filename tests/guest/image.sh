@@ -1,16 +1,22 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 # Prints the directory that has the guest's root image, kernels and initrds, and builds it if this
-# recipe was not built before. Needs root. Nothing of the product is in the image.
+# recipe was not built before. Needs root. Nothing of the product is in the image. The root is of
+# this machine's release, for which the packages are built, and the kernels are Debian 12's.
 set -euo pipefail
 
+packages_sh=$(dirname "$0")/../packages.sh
+codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+
 packages=(
-        linux-image-cloud-amd64 linux-image-6.12-cloud-amd64 initramfs-tools zstd
+        linux-image-cloud-amd64/bookworm linux-image-6.12-cloud-amd64 initramfs-tools zstd
         systemd-sysv udev dbus procps linux-perf luajit
-        # What the product's packages depend on: the guest cannot fetch anything.
-        libacl1 libarchive13 libbpf1 libdw1 libelf1 libinih1 libjson-c5 libnettle8 libsmartcols1
-        libcapstone4 libprotobuf-c1 libzydis4.0
 )
+# What the product's packages depend on: the guest cannot fetch anything.
+headers=$("$packages_sh" list build | grep -o '[^ ]*-dev\b' | paste -sd'|')
+mapfile -t -O ${#packages[@]} packages < <(
+        apt-cache show "?section(libs) ?reverse-depends(?name(\"^($headers)\$\"))" |
+                sed -n 's/^Package: //p' | sort -u)
 
 # Runs a root shell on the virtio port, for machine.py.
 shell_unit() {
@@ -28,7 +34,8 @@ build() {
         local root=$1/root
 
         shell_unit >"$1/test-shell.service"
-        "$(dirname "$0")/../packages.sh" sources | unshare --mount mmdebstrap --variant=apt \
+        "$packages_sh" sources | sed "p; s/ $codename/ bookworm/" | awk '!seen[$0]++' |
+                unshare --mount mmdebstrap --variant=apt \
                 --include="${packages[*]}" \
                 --aptopt="$(apt-config dump Acquire)" \
                 --essential-hook="mkdir -p '$root/etc/initramfs-tools/conf.d'" \
@@ -36,7 +43,7 @@ build() {
                 --essential-hook="mkdir -p '$root/usr/share/initramfs-tools/modules.d'" \
                 --essential-hook="printf '%s\n' virtio_pci virtio_blk virtio_console \
                         >'$root/usr/share/initramfs-tools/modules.d/virtio'" \
-                bookworm "$root" -
+                "$codename" "$root" -
 
         cp "$1/test-shell.service" "$root/etc/systemd/system"
         chroot "$root" systemctl enable test-shell.service
@@ -55,7 +62,7 @@ build() {
 }
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd
-image=$cache/guest-$(sha256sum <"$0" | cut -c-16)
+image=$cache/guest-$(cat "$0" - <<<"${packages[*]}" | sha256sum | cut -c-16)
 
 mkdir -p "$cache"
 exec 9>"$cache/lock"
