@@ -63,7 +63,8 @@ step_demo() {
 
 step_deb() {
         as_user "cp tests/demo/Logs.java ~
-                make deb && sudo apt-get -qq install ./build/deb/*.deb
+                make deb
+                sudo apt-get -qq install ./build/deb/*.deb
                 $(profile jitdumpctl)
                 sudo apt-get -qq purge jitdumpd libjitdump1 libjitdump-dev"
 }
@@ -71,7 +72,10 @@ step_deb() {
 # From a copy of the clone, which is gone before anything runs.
 step_install() {
         as_user "cp tests/demo/Logs.java ~
-                cp -a . ~/copy && make -C ~/copy install PREFIX=~/prefix && rm -rf ~/copy
+                rm -rf ~/copy ~/prefix
+                cp -a . ~/copy
+                make -C ~/copy install PREFIX=~/prefix
+                rm -rf ~/copy
                 $(profile /home/user/prefix/bin/jitdumpctl)"
 }
 
