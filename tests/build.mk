@@ -41,8 +41,6 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/server
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(SERVER_LIBS) $(CTL_LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -lm
 
-$(BUILD)/tests/test-dotnet-imports: $(patsubst %,$(BUILD)/obj/userlib/adapters/preload/%.o,\
-	dotnet-imports loaded segments)
 $(BUILD)/tests/test-dotnet-row: $(BUILD)/obj/userlib/adapters/preload/dotnet-row.o
 $(BUILD)/tests/test-records: $(patsubst %,$(BUILD)/obj/userlib/%.o,handshake seccomp system \
 	$(addprefix adapters/preload/,daemon gaps records spool))

@@ -11,7 +11,6 @@
 #include "adapters/runtimes.h"
 #include "daemon.h"
 #include "dotnet-agent.h"
-#include "dotnet-imports.h"
 #include "dotnet-jit.h"
 #include "dotnet-statistics.h"
 #include "dump.h"
@@ -31,7 +30,7 @@
 
 /* A page of precodes is filled with copies of one, before the first is handed out. */
 #define PRECODE_NAME "stub Allocate<FixupPrecode>"
-#define PRECODE_SIZE 24UL
+#define PRECODE_SIZE ((size_t)24)
 #define PRECODE_PAGE_SIZE_MIN 0x4000
 #define PRECODE_ROW_SIZE (32 * PRECODE_SIZE)
 
@@ -263,11 +262,6 @@ static ssize_t write_record(const struct iovec *parts, int n_parts)
         return head->size;
 }
 
-static void on_diversion(const char *path)
-{
-        dotnet_imports_replace();
-}
-
 const struct runtime preload_dotnet = {
         .symbol = SINGLE_FILE_SYMBOL,
         .library = "libhostfxr.so",
@@ -275,7 +269,6 @@ const struct runtime preload_dotnet = {
         .switch_on = switch_on,
         .watch_libraries = dotnet_jit_watch,
         .stand_in = dotnet_jit_stand_in,
-        .on_diversion = on_diversion,
         .write_record = write_record,
         .open_log = dotnet_statistics_open_log,
 };
