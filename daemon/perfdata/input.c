@@ -72,12 +72,12 @@ int input_load(const struct input *input, struct file_section section, const cha
 
 static bool has_magic(const void *start)
 {
-        return memcmp(start, &(uint64_t){ FORMAT_MAGIC }, sizeof(FORMAT_MAGIC)) == 0;
+        return memcmp(start, &(uint64_t){ FORMAT_MAGIC }, sizeof(uint64_t)) == 0;
 }
 
 bool input_is_recording(int dir_fd, const char *path)
 {
-        char start[sizeof(FORMAT_MAGIC) + 1] = "";
+        char start[sizeof(uint64_t) + 1] = "";
         struct stat file;
 
         return fstatat(dir_fd, path, &file, 0) == 0 && S_ISREG(file.st_mode) &&
@@ -109,8 +109,7 @@ static int spool(struct input *input, const char *scratch_dir)
                                          scratch_dir);
 
                 /* What is no recording may have no end either. */
-                bool foreign =
-                        offset == 0 && (size_t)n >= sizeof(FORMAT_MAGIC) && !has_magic(chunk);
+                bool foreign = offset == 0 && (size_t)n >= sizeof(uint64_t) && !has_magic(chunk);
                 if (n == 0 || foreign)
                         break;
                 offset += (uint64_t)n;
