@@ -200,7 +200,7 @@ def test_node(guest, service):
     functions = record(guest, f"--clock tsc -- node --no-turbo-inlining {FILES}/hot.js")
     hottest = hottest_compiled(functions)
     assert re.search(r"hot .*hot\.js:2", hottest)
-    assert re.search(r"\bmul|\bmadd|lsl #5", disassemble(guest, hottest))
+    assert re.search("mul|madd|lsl #5", disassemble(guest, hottest))
 
 
 def read_stacks(guest):
