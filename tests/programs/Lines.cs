@@ -4,6 +4,7 @@ using System;
 using System.IO;
 using System.Reflection;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 using System.Runtime.Loader;
 using System.Threading;
 
@@ -88,6 +89,9 @@ public static class Lines
         return new WeakReference(context);
     }
 
+    [DllImport("libc")]
+    static extern int dup2(int from, int to);
+
     static void Obey(string[] words)
     {
         switch (words[0])
@@ -113,6 +117,10 @@ public static class Lines
         case "calls":
             for (int i = int.Parse(words[1]); i > 0; i--)
                 Outer();
+            break;
+        case "take":
+            using (var file = File.OpenHandle("mine", FileMode.Create, FileAccess.Write))
+                dup2((int)file.DangerousGetHandle(), int.Parse(words[1]));
             break;
         case "spin":
             new Thread(() => { for (;;) Outer(); }) { IsBackground = true }.Start();

@@ -237,6 +237,17 @@ def test_each_precode_is_in_a_row(site, daemon):
     assert len(rows) <= sum(line.endswith(PRECODE) for line in lines) / 20
 
 
+def test_a_file_that_takes_the_dumps_descriptor_stays_clean(site, daemon):
+    program = Program(site, deploy(site), DOTNET_TieredCompilation="0")
+    (number,) = [fd.name for fd in pathlib.Path(f"/proc/{program.pid}/fd").iterdir()
+                 if "jitdump-followed" in os.path.realpath(fd)]
+    program.tell(f"take {number}", "late")
+
+    assert os.stat(f"/proc/{program.pid}/fd/{number}").st_size == 0
+    program.await_loads("Late")
+    program.finish()
+
+
 def test_assembly_that_was_built_again_gets_no_lines_from_the_new_pdb(site, daemon):
     assembly = deploy(site)
     program = Program(site, assembly, launched=False)

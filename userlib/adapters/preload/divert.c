@@ -15,6 +15,9 @@
 /* Runtimes open one dump at a time, under a lock of their own. NULL for one that we do not know. */
 static const struct runtime *writer;
 
+/* The number that it writes to, even after the program has closed that. */
+static _Atomic int writers_fd = -1;
+
 static bool is_own_dump(const char *path)
 {
         const char *name = path ? basename(path) : "";
@@ -59,6 +62,7 @@ static int create_dump(const char *path)
                 return -ENOTCONN;
 
         int fd = spool_open(name);
+        writers_fd = fd < 0 ? -1 : fd;
         if (fd != -ENOTCONN && writer && writer->on_diversion)
                 writer->on_diversion(path);
         if (fd >= 0) {
@@ -129,7 +133,7 @@ bool divert_forbids_buffer(const FILE *stream)
 
 ssize_t divert_record(int fd, const struct iovec *parts, int n_parts)
 {
-        return spool_has_number(fd) && writer && writer->write_record
+        return fd >= 0 && fd == writers_fd && writer && writer->write_record
                        ? writer->write_record(parts, n_parts)
                        : 0;
 }

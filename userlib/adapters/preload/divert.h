@@ -28,8 +28,7 @@ FILE *divert_open_stream(int fd);
 
 /*
  * Returns the size of a writev() that the runtime's adapter has taken for a record, else 0. No
- * write of the program's own looks like one, so there is no need to ask the kernel whose descriptor
- * it is.
+ * write of the program's own looks like one, so it is taken whichever file has the number by now.
  */
 ssize_t divert_record(int fd, const struct iovec *parts, int n_parts);
 

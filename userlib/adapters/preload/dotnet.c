@@ -115,6 +115,7 @@ static void write_load(const struct iovec *tables, int n_tables, struct dump_loa
 
         head.code_size = size;
         head.size = (uint32_t)(sizeof(head) + name_size + size);
+        spool_keep_open();
         if (!spool_write(parts, n_tables + PART_COUNT))
                 spool_lose(&head, sizeof(head));
 }

@@ -70,14 +70,9 @@ bool spool_is_open(void)
         return spool.file.open;
 }
 
-bool spool_has_number(int fd)
-{
-        return spool.file.open && fd == spool.file.fd;
-}
-
 bool spool_owns(int fd)
 {
-        if (!spool_has_number(fd))
+        if (!spool.file.open || fd != spool.file.fd)
                 return false;
 
         UNNOTICED;

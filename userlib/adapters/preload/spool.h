@@ -15,9 +15,8 @@
 int spool_open(const char *runtime);
 void spool_close(void);
 
-/* Any thread may ask these three. The last asks the kernel whether the number is still ours. */
+/* Any thread may ask these two. The second asks the kernel whether the number is still ours. */
 bool spool_is_open(void);
-bool spool_has_number(int fd);
 bool spool_owns(int fd);
 
 /* Begins another if the program has closed the descriptor behind our back, as a daemon does. */
