@@ -2,13 +2,13 @@
 #include "dotnet.h"
 
 #include <dlfcn.h>
-#include <search.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "adapters/cells/dotnet-links.h"
 #include "adapters/dotnet/dotnet.h"
 #include "adapters/runtimes.h"
+#include "address-map.h"
 #include "daemon.h"
 #include "dotnet-agent.h"
 #include "dotnet-jit.h"
@@ -101,7 +101,7 @@ static void switch_on(struct command *command)
 }
 
 /* In one write with its tables, so that none outlasts a function that is dropped. */
-static void write_load(const struct iovec *tables, int n_tables, struct dump_load head,
+static bool write_load(const struct iovec *tables, int n_tables, struct dump_load head,
                        const char *name, const void *code, size_t size)
 {
         size_t name_size = strlen(name) + 1;
@@ -116,8 +116,10 @@ static void write_load(const struct iovec *tables, int n_tables, struct dump_loa
         head.code_size = size;
         head.size = (uint32_t)(sizeof(head) + name_size + size);
         spool_keep_open();
-        if (!spool_write(parts, n_tables + PART_COUNT))
-                spool_lose(&head, sizeof(head));
+        if (spool_write(parts, n_tables + PART_COUNT))
+                return true;
+        spool_lose(&head, sizeof(head));
+        return false;
 }
 
 static bool name_has(const struct iovec *parts, const char *text)
@@ -155,11 +157,6 @@ static void barriers_log_change(struct dump_load head)
         write_load(NULL, 0, head, barriers.name, barriers.logged, barriers.size);
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-        return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
-}
-
 /*
  * Most of .NET's records are of precodes, which all have the same name and bytes. So a row of them
  * is logged at once. Its first comes again if the page has been freed and serves other methods.
@@ -167,7 +164,7 @@ static int compare_addresses(const void *a, const void *b)
  */
 static bool write_precode_row(struct dump_load head)
 {
-        static void *logged;
+        static struct address_map is_stored; /* by row */
         size_t page_size = (size_t)MAX(getpagesize(), PRECODE_PAGE_SIZE_MIN);
         size_t in_page = head.address % page_size, in_row = in_page % PRECODE_ROW_SIZE;
         size_t room = page_size - page_size % PRECODE_SIZE - (in_page - in_row);
@@ -176,14 +173,16 @@ static bool write_precode_row(struct dump_load head)
 
         if (in_row % PRECODE_SIZE != 0 || in_row >= size)
                 return false;
-        if (in_row > 0 && tfind(row, &logged, compare_addresses))
+
+        const bool *known = address_map_find(&is_stored, row);
+        if (in_row > 0 && known && *known)
                 return true;
         if (memcmp(row, row + PRECODE_SIZE, size - PRECODE_SIZE) != 0)
                 return false;
 
-        tsearch(row, &logged, compare_addresses);
         head.vma = head.address = (uintptr_t)row;
-        write_load(NULL, 0, head, PRECODE_NAME, row, size);
+        bool stored = write_load(NULL, 0, head, PRECODE_NAME, row, size);
+        address_map_put(&is_stored, row, &stored, sizeof(stored));
         return true;
 }
 
