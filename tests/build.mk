@@ -42,6 +42,7 @@ $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/server
 	$(LINK) -o $@ $^ $(SERVER_LIBS) $(CTL_LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -lm
 
 $(BUILD)/tests/test-dotnet-row: $(BUILD)/obj/userlib/adapters/preload/dotnet-row.o
+$(BUILD)/tests/test-segments: $(BUILD)/obj/userlib/adapters/preload/segments.o
 $(BUILD)/tests/test-records: $(patsubst %,$(BUILD)/obj/userlib/%.o,handshake seccomp system \
 	$(addprefix adapters/preload/,daemon gaps records spool))
 

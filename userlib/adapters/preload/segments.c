@@ -20,6 +20,7 @@ static uintptr_t page_size(void)
         return (uintptr_t)sysconf(_SC_PAGESIZE);
 }
 
+/* The last place is kept for the sealed part, without which we would write there and crash. */
 struct segments segments_of(const struct dl_phdr_info *object)
 {
         struct segments segments = { 0 };
@@ -36,7 +37,7 @@ struct segments segments_of(const struct dl_phdr_info *object)
                 if (header->p_type == PT_GNU_RELRO) {
                         end &= -page_size();
                         protection = PROT_READ;
-                } else if (header->p_type != PT_LOAD) {
+                } else if (header->p_type != PT_LOAD || segments.count == SEGMENTS_MAX - 1) {
                         continue;
                 }
                 if (end > start)
