@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The build puts this before each source file of an adapter, to even out the C libraries' headers.
- */
+/* Comes before each source file of an adapter, to even out the C libraries' headers. */
 #pragma once
 
 #include <features.h>
@@ -52,7 +51,7 @@ static inline struct mallinfo2 mallinfo2(void)
         return (struct mallinfo2){ 0 };
 }
 
-/* musl declares these but lacks them, so they may be called only unless LIBC_IS_MUSL. */
+/* musl declares these but lacks them, so no path that runs there may call them. */
 #pragma weak getcontext
 #pragma weak makecontext
 #pragma weak setcontext

@@ -11,6 +11,7 @@
 #include "perf-map.h"
 #include "records.h"
 #include "spool.h"
+#include "text.h"
 
 /* Runtimes open one dump at a time, under a lock of their own. NULL for one that we do not know. */
 static const struct runtime *writer;
@@ -23,7 +24,7 @@ static bool is_own_dump(const char *path)
         const char *name = path ? basename(path) : "";
         char own[32];
 
-        if (strncmp(name, "jit-", strlen("jit-")) != 0)
+        if (!begins_with(name, "jit-"))
                 return false;
         snprintf(own, sizeof(own), "jit-%d.dump", getpid());
         return strcmp(name, own) == 0;

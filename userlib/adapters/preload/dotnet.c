@@ -17,6 +17,7 @@
 #include "loaded.h"
 #include "runtime.h"
 #include "spool.h"
+#include "text.h"
 
 /* Of a program that has the runtime built in. */
 #define SINGLE_FILE_SYMBOL "DotNetRuntimeInfo"
@@ -255,7 +256,7 @@ static ssize_t write_record(const struct iovec *parts, int n_parts)
         const struct dump_load *head = parts[HEAD].iov_base;
 
         barriers_log_change(*head);
-        if (strncmp(parts[NAME].iov_base, "stub", strlen("stub")) == 0)
+        if (begins_with(parts[NAME].iov_base, "stub"))
                 write_stub(parts);
         else
                 write_method(parts);

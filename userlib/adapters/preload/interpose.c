@@ -379,12 +379,12 @@ static void look_in_passing(void)
 }
 
 /* Apart, so that our_write() has no local whose address is taken, and can end in a jump. */
-__attribute__((noinline)) static ssize_t write_dump(const void *data, size_t size)
+static NOINLINE ssize_t write_dump(const void *data, size_t size)
 {
         return records_write(&(struct iovec){ (void *)data, size }, 1);
 }
 
-__attribute__((noinline)) static ssize_t write_map(int fd, const void *data, size_t size)
+static NOINLINE ssize_t write_map(int fd, const void *data, size_t size)
 {
         return perf_map_write(fd, &(struct iovec){ (void *)data, size }, 1);
 }

@@ -25,7 +25,7 @@ static atomic_bool hook_works;
 static void *find_symbol(void *library, const char *name);
 
 /* Without the hook, a library shows only when something is looked up in it. */
-__attribute__((noinline)) static void follow(void *library)
+static NOINLINE void follow(void *library)
 {
         UNNOTICED;
         static void *_Atomic latest;

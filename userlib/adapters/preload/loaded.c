@@ -6,9 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "segments.h"
-
 #include "adapters/libc/libc.h"
+#include "segments.h"
 
 struct redirection {
         const char *name;

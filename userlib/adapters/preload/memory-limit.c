@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "text.h"
+
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 /* No limit is "max" in version 2, and a huge number in version 1. */
@@ -54,7 +56,7 @@ uint64_t memory_limit_of_cgroup(void)
         while (limit == UINT64_MAX && getline(&line, &size, file) > 0) {
                 char *cgroup = strchr(line, '/');
 
-                if (cgroup && strncmp(line, "0::", strlen("0::")) == 0)
+                if (cgroup && begins_with(line, "0::"))
                         limit = lowest_limit(CGROUP_ROOT, cgroup, "memory.max");
                 else if (cgroup && strstr(line, ":memory:"))
                         limit = lowest_limit(CGROUP_ROOT "/memory", cgroup,

@@ -14,6 +14,7 @@
 #include "report.h"
 #include "runtimes.h"
 #include "spool.h"
+#include "text.h"
 
 #define PATH_PREFIX "/tmp/perf-"
 #define PHANTOM INT_MAX /* past the kernel's bound on fs.nr_open */
@@ -34,7 +35,7 @@ bool perf_map_is_own(const char *path)
 {
         char own[32];
 
-        if (!path || strncmp(path, PATH_PREFIX, strlen(PATH_PREFIX)) != 0)
+        if (!path || !begins_with(path, PATH_PREFIX))
                 return false;
         snprintf(own, sizeof(own), PATH_PREFIX "%d.map", getpid());
         return strcmp(path, own) == 0;

@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 
 #include "report.h"
+#include "text.h"
 
 #define STUB_PREFIX "JIT$$"
 #define CODE_ALIGNMENT 16
@@ -62,8 +63,7 @@ static void take_function(const char *name, const char *begin, const char *end)
                         buffer->stubs_end = begin;
                 buffer->end = buffer->stubs_end;
                 buffer->restarts++;
-        } else if (buffer->end == buffer->stubs_end &&
-                   strncmp(name, STUB_PREFIX, strlen(STUB_PREFIX)) == 0) {
+        } else if (buffer->end == buffer->stubs_end && begins_with(name, STUB_PREFIX)) {
                 buffer->stubs_end = end;
         }
         if (end > buffer->highest_end)

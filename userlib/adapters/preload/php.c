@@ -12,6 +12,7 @@
 #include "php-map.h"
 #include "report.h"
 #include "runtime.h"
+#include "text.h"
 
 #define SETTING "opcache.jit_debug"
 #define WRITE_MAP 16
@@ -110,8 +111,7 @@ static void change_definition(const struct loaded_object *object)
 /* Before PHP starts opcache. */
 static void notice_object(const struct loaded_object *object)
 {
-        if (strcmp(object->name, "opcache.so") == 0 ||
-            strncmp(object->name, "libphp", strlen("libphp")) == 0)
+        if (strcmp(object->name, "opcache.so") == 0 || begins_with(object->name, "libphp"))
                 change_definition(object);
 }
 

@@ -11,6 +11,7 @@
 #include "loaded.h"
 #include "report.h"
 #include "runtime.h"
+#include "text.h"
 
 #define VARIABLE "PYPYLOG"
 #define NUMBERS_SECTION "jit-mem-looptoken-alloc"
@@ -88,7 +89,7 @@ static const char *read_address(const char *text, const char *label)
 
 static char *skip_prefix(char *text, const char *prefix)
 {
-        return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+        return begins_with(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
 /*

@@ -10,6 +10,7 @@
 #include "dump.h"
 #include "loaded.h"
 #include "system.h"
+#include "text.h"
 #include "v8-flags.h"
 #include "vtable.h"
 
@@ -156,7 +157,7 @@ static const struct layout *find_layout(void)
         if (!IS_X86_64 || !get_version || !get_header_size)
                 return NULL;
         for (const struct layout *it = layouts; it < layouts + N_ELEMENTS(layouts); it++)
-                if (strncmp(get_version(), it->version, strlen(it->version)) == 0 &&
+                if (begins_with(get_version(), it->version) &&
                     get_header_size(JS_OBJECT_TYPE, false) == JS_OBJECT_HEADER_SIZE)
                         return it;
         return NULL;
