@@ -85,6 +85,9 @@ def test_checkpoints_do_not_copy_it_for_nothing(site):
     site.start_daemon("--track", "off")
     with wire.Connection(site.socket) as client:
         client.greet()
+        # Without code that has ended, there would be no checkpoint in any case.
+        for i in range(64):
+            client.send_record(wire.load(b"A.f()", CODE, bytes([i]) * 64 * K))
         for i in range(4 * K):
             client.send_record(wire.bytecode(b"A.live()", METHOD + i * K, bytes(K)))
         assert client.flush().error == 0

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Bytes are stored once, and a question about the present reads no history."""
+import os
 import pathlib
 import struct
 
 import pytest
 
+from harness import wire
 from harness.dump import Dump
 from harness.site import wait_until
 
@@ -96,6 +98,11 @@ def test_a_repeat_still_replaces_a_load_that_is_reported_late(site):
     assert site.lookup(client.pid, address) == site.dump(client.pid).name_at(address) == "same"
 
 
+def checkpoint_of(sidecar):
+    with sidecar.open("rb") as file:
+        return struct.unpack("<16xQ", file.read(24))[0]
+
+
 class Aged:
     """A capture with far more history than live code."""
 
@@ -111,8 +118,7 @@ class Aged:
         wait_until(lambda: self.sidecar.stat().st_size - self.checkpoint() < 256 * K)
 
     def checkpoint(self):
-        with self.sidecar.open("rb") as file:
-            return struct.unpack("<16xQ", file.read(24))[0]
+        return checkpoint_of(self.sidecar)
 
     def overwrite(self, offset, data):
         with self.sidecar.open("r+b") as file:
@@ -132,6 +138,26 @@ def test_the_present_is_read_without_the_history(site):
     assert (capture["functions"], capture["loads"], capture["lost"]) == (101, 50_002, 0)
     assert [site.lookup(capture["id"], at) for at in (aged.address, aged.heap, aged.heap + 16)] == \
         ["first", "last", "g500_1"]
+
+
+def test_large_entries_get_a_checkpoint_only_once_they_have_ended(site):
+    site.start_daemon("--track", "off")
+
+    def load_all(name):
+        frame = wire.section(5, (b"frame of " + name).ljust(4 * K))
+        for i in range(256):
+            client.send_record(wire.load(name, M + 16 * i, b"\xc3", frame))
+        assert client.flush().error == 0
+
+    with wire.Connection(site.socket) as client:
+        client.greet()
+        load_all(b"first")
+        sidecar = pathlib.Path(site.capture(os.getpid())["path"]) / "sidecar"
+        load_all(b"second")
+        load_all(b"third")
+        wait_until(lambda: checkpoint_of(sidecar) > 0)
+    assert sidecar.read_bytes().find(b"frame of second") == \
+        pytest.approx(256 * 4 * K, abs=64 * K)
 
 
 def test_a_checkpoint_hides_no_history(site):
