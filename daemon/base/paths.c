@@ -25,7 +25,9 @@ const char *paths_self(void)
 
 void paths_stand_in_for(const char *program)
 {
-        self = program;
+        /* A bare name would have us run and preload files from the working directory. */
+        if (program && program[0] == '/')
+                self = program;
 }
 
 static char *beside_executable(const char *directory, const char *name)
