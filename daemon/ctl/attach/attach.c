@@ -109,9 +109,10 @@ static int check_running(const struct target *target)
         return 0;
 }
 
-static int load_agent(const struct target *target, const struct runtime *runtime,
+static int load_agent(const struct target *target, const struct recognition *found,
                       const char *daemon_socket, const char *option, struct attach_result *result)
 {
+        const struct runtime *runtime = found->runtime;
         struct handover_answer answer = { 0 };
 
         int r = check_running(target) ?: runtime->check_attach(target);
@@ -123,7 +124,7 @@ static int load_agent(const struct target *target, const struct runtime *runtime
                                  "jitdumpctl record -p %d --duration 10",
                                  target->pid);
 
-        r = handover_run(target, runtime, daemon_socket, option, &answer);
+        r = handover_run(target, found, daemon_socket, option, &answer);
         if (r < 0)
                 return r;
         if (!answer.capturing)
@@ -140,14 +141,15 @@ static int load_agent(const struct target *target, const struct runtime *runtime
 }
 
 /* For a process that is captured from its launch, so a failure leaves it worth a profile. */
-static void ask_for_call_stacks(const struct target *target, const struct runtime *runtime,
+static void ask_for_call_stacks(const struct target *target, const struct recognition *found,
                                 const char *daemon_socket, struct attach_result *result)
 {
         CLEANUP(freep) char *launched = target_getenv(target, CALL_STACKS_VARIABLE);
 
         if (launched && *launched && strcmp(launched, "0") != 0)
                 return;
-        if (load_agent(target, runtime, daemon_socket, runtime->call_stacks_option, result) < 0)
+        if (load_agent(target, found, daemon_socket, found->runtime->call_stacks_option, result) <
+            0)
                 log_warning("the interpreted frames of process %d will have no names; start it "
                             "with 'jitdumpctl run --call-stacks'",
                             target->pid);
@@ -169,9 +171,9 @@ int attach_target(const struct target *target, const struct recognition *found,
         CLEANUP(freep) char *attached = target_find_mapping(target, "*/" STAGING_PREFIX "*/*.so");
         const char *option = call_stacks ? runtime->call_stacks_option : NULL;
         if (attached || !ret_result->capture[0])
-                r = load_agent(target, runtime, daemon_socket, option, ret_result);
+                r = load_agent(target, found, daemon_socket, option, ret_result);
         else if (option)
-                ask_for_call_stacks(target, runtime, daemon_socket, ret_result);
+                ask_for_call_stacks(target, found, daemon_socket, ret_result);
         if (r == 0 && runtime->stack_warning)
                 ret_result->stack_warning = runtime->stack_warning(target, call_stacks);
         return r;

@@ -212,7 +212,7 @@ static int open_daemon_socket(const char *path)
         return read_only >= 0 ? read_only : steal_fd(&fd);
 }
 
-int handover_run(const struct target *target, const struct runtime *runtime,
+int handover_run(const struct target *target, const struct recognition *found,
                  const char *daemon_socket, const char *option, struct handover_answer *ret_answer)
 {
         CLEANUP(staging_deinit) struct staging staging = { 0 };
@@ -226,7 +226,8 @@ int handover_run(const struct target *target, const struct runtime *runtime,
                 .agent_fd = -1,
                 .deadline = now_ns(CLOCK_MONOTONIC) + TIMEOUT_S * NS_PER_S,
         };
-        CLEANUP(freep) char *agent = adapters_for_libc(runtime->adapter, target_has_musl(target));
+        const struct runtime *runtime = found->runtime;
+        CLEANUP(freep) char *agent = adapters_for_libc(runtime->adapter, found->has_musl);
         bool resident = target_maps(target, agent);
 
         if (exchange.daemon_fd < 0 || exchange.signal_fd < 0)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "adapters/agent/handover-wire.h"
-#include "ctl/runtimes/runtime.h"
+#include "ctl/runtimes/recognize.h"
 
 /* The answer's strings are terminated, but are the target's words. Logs its failure. */
-int handover_run(const struct target *target, const struct runtime *runtime,
+int handover_run(const struct target *target, const struct recognition *found,
                  const char *daemon_socket, const char *option, struct handover_answer *ret_answer);

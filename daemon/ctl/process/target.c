@@ -278,9 +278,3 @@ char *target_command(pid_t pid)
         exit_unless_allocated(!command.failed);
         return command.size > 0 ? allocated(strndup((char *)command.data, command.size)) : NULL;
 }
-
-/* Alpine calls the file by the loader's name. Of glibc, libc.so is only a script for the linker. */
-bool target_has_musl(const struct target *target)
-{
-        return target_maps(target, "ld-musl-*") || target_maps(target, "libc.so");
-}

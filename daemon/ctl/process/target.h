@@ -50,9 +50,6 @@ int target_connect(const struct target *target, const char *path);
 /* Whether it maps a file whose base name fits this pattern, deleted or not. */
 bool target_maps(const struct target *target, const char *name);
 
-/* Whether its C library is musl. */
-bool target_has_musl(const struct target *target);
-
 /* The first mapped path that an fnmatch() pattern fits, as a new string; or NULL. */
 char *target_find_mapping(const struct target *target, const char *pattern);
 

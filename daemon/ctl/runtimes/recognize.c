@@ -89,6 +89,12 @@ static bool is_empty_dump(const char *path)
         return stat(path, &file) == 0 && file.st_size <= (off_t)sizeof(struct dump_header);
 }
 
+/* Alpine calls the file by the loader's name. Of glibc, libc.so is only a script for the linker. */
+static bool is_musl(const char *name)
+{
+        return text_has_prefix(name, "ld-musl-") || strcmp(name, "libc.so") == 0;
+}
+
 static bool has_musl_adapters(void)
 {
         CLEANUP(freep) char *path = paths_adapter(PRELOAD_STEM MUSL_SUFFIX);
@@ -118,17 +124,16 @@ static void judge_adapters(pid_t pid, struct recognition *found)
 
         if (runtime == &unknown || target_init(&target, pid) < 0)
                 return;
-
-        bool is_musl = target_has_musl(&target);
-        if (is_musl)
+        if (found->has_musl)
                 judge_musl(&target, found);
         if (!found->under_run || !runtime->why_no_adapter)
                 return;
 
-        CLEANUP(freep) char *agent = adapters_for_libc(runtime->adapter, is_musl);
+        CLEANUP(freep) char *agent = adapters_for_libc(runtime->adapter, found->has_musl);
         if (!target_maps(&target, agent))
                 found->failure =
-                        is_musl ? "it could not load its agent for musl from beside " PRELOAD_STEM
+                        found->has_musl
+                                ? "it could not load its agent for musl from beside " PRELOAD_STEM
                                           MUSL_SUFFIX ", or is still starting"
                                 : runtime->why_no_adapter;
 }
@@ -165,6 +170,7 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
 
                 const char *name = basename(path);
                 consider_file(name, &found);
+                found.has_musl |= is_musl(name);
                 found.under_run |= fnmatch(PRELOAD_STEM "*.so", name, 0) == 0;
                 if (is_dump_of(name, pid) || is_dump_of(name, status.inner_pid)) {
                         found.maps_own_dump |= !is_in_capture_of(path, pid);

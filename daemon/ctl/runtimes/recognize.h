@@ -16,6 +16,7 @@ struct recognition {
         bool maps_own_dump;   /* it has mapped a jitdump of its pid that is in no capture */
         bool has_reported;    /* it has mapped any jitdump of its pid, and no empty one */
         bool has_jit_memory;
+        bool has_musl;
 };
 
 /*
