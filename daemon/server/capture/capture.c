@@ -9,6 +9,7 @@
 
 #include "base/now.h"
 #include "server/capture/restore.h"
+#include "server/loop/timer.h"
 #include "store/statedir.h"
 
 #define TIMER_ACCURACY_US 500
@@ -234,15 +235,8 @@ void capture_hold(struct capture *capture)
 
 void capture_schedule(struct capture *capture, uint64_t delay)
 {
-        uint64_t time = delay == 0 ? 0 : (now_ns(CLOCK_MONOTONIC) + delay) / NS_PER_US, planned;
-        sd_event_source *timer = capture->schedule.timer;
-
-        if (delay == TIME_NEVER ||
-            (sd_event_source_get_enabled(timer, NULL) > 0 &&
-             sd_event_source_get_time(timer, &planned) >= 0 && planned <= time))
-                return;
-        sd_event_source_set_time(timer, time);
-        sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+        if (delay != TIME_NEVER)
+                timer_hasten(capture->schedule.timer, delay);
 }
 
 void capture_advance(struct capture *capture, uint64_t time, enum clock_kind clock)

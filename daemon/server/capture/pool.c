@@ -4,6 +4,7 @@
 #include "base/now.h"
 #include "server/capture/catalog.h"
 #include "server/capture/deferred.h"
+#include "server/loop/timer.h"
 
 #define ROUND_INTERVAL (20 * NS_PER_MS)
 #define POLL_INTERVAL NS_PER_MS
@@ -44,14 +45,8 @@ bool pool_is_active(const struct pool *pool)
 
 static void schedule(struct pool *pool, uint64_t delay)
 {
-        uint64_t time = delay == 0 ? 0 : (now_ns(CLOCK_MONOTONIC) + delay) / NS_PER_US, planned;
-
-        if (!pool->timer ||
-            (sd_event_source_get_enabled(pool->timer, NULL) > 0 &&
-             sd_event_source_get_time(pool->timer, &planned) >= 0 && planned <= time))
-                return;
-        sd_event_source_set_time(pool->timer, time);
-        sd_event_source_set_enabled(pool->timer, SD_EVENT_ONESHOT);
+        if (pool->timer)
+                timer_hasten(pool->timer, delay);
 }
 
 static void note_change(struct view *view)
