@@ -166,6 +166,15 @@ uint64_t timekeeper_convert(struct timekeeper *keeper, uint64_t time, enum clock
         return clock_map_convert(&keeper->map, time, from, to);
 }
 
+uint64_t timekeeper_admit_or_now(struct timekeeper *keeper, uint64_t time, unsigned clock,
+                                 int64_t monotonic_offset, enum clock_kind to)
+{
+        if (time == 0 || (clock != CLOCK_KIND_MONOTONIC && clock != CLOCK_KIND_COUNTER) ||
+            !timekeeper_admit(keeper, &time, clock, monotonic_offset))
+                return timekeeper_now(keeper, to);
+        return timekeeper_convert(keeper, time, clock, to);
+}
+
 uint64_t timekeeper_duration(const struct timekeeper *keeper, uint64_t ns, enum clock_kind clock)
 {
         return clock == CLOCK_KIND_COUNTER ? ns / NS_PER_US * (keeper->counter.hz / 1000) / 1000

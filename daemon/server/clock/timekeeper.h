@@ -55,5 +55,9 @@ bool timekeeper_admit(struct timekeeper *keeper, uint64_t *time, enum clock_kind
 uint64_t timekeeper_convert(struct timekeeper *keeper, uint64_t time, enum clock_kind from,
                             enum clock_kind to);
 
+/* A time that a client gave, on the clock `to`; now, if it gave none that can be true. */
+uint64_t timekeeper_admit_or_now(struct timekeeper *keeper, uint64_t time, unsigned clock,
+                                 int64_t monotonic_offset, enum clock_kind to);
+
 /* A duration in the clock's units. */
 uint64_t timekeeper_duration(const struct timekeeper *keeper, uint64_t ns, enum clock_kind clock);

@@ -80,17 +80,6 @@ static int create_capture(struct client *client, struct process *process, uint64
         return r;
 }
 
-static uint64_t hello_time(struct timekeeper *keeper, const struct wire_hello *hello)
-{
-        enum clock_kind clock = hello->time_clock;
-        uint64_t time = hello->time;
-
-        if (time == 0 || (clock != CLOCK_KIND_MONOTONIC && clock != CLOCK_KIND_COUNTER) ||
-            !timekeeper_admit(keeper, &time, clock, 0))
-                return timekeeper_now(keeper, CLOCK_KIND_MONOTONIC);
-        return timekeeper_convert(keeper, time, clock, CLOCK_KIND_MONOTONIC);
-}
-
 static int find_stream(struct capture *capture, uint64_t id, struct admission *ret_admission)
 {
         struct stream *stream = stream_find(capture, id);
@@ -110,7 +99,8 @@ int admit_observer(struct client *client, const struct wire_hello *hello,
 {
         CLEANUP(process_deinit) struct process process = { .pidfd = -1 };
         struct captures *captures = client->clients->captures;
-        uint64_t time = hello_time(captures->journals.timekeeper, hello);
+        uint64_t time = timekeeper_admit_or_now(captures->journals.timekeeper, hello->time,
+                                                hello->time_clock, 0, CLOCK_KIND_MONOTONIC);
         bool proxy = hello->flags & WIRE_HELLO_PROXY;
 
         /* The fork or exec that led to this process comes first. */

@@ -14,16 +14,11 @@ struct applicant {
         uint64_t time; /* of the hello, as CLOCK_MONOTONIC */
 };
 
-/* A time that the client gave, on another clock; now, if it gave none that can be true. */
 static uint64_t client_time(const struct applicant *applicant, uint64_t time, uint8_t clock,
                             enum clock_kind to)
 {
-        struct timekeeper *keeper = applicant->captures->journals.timekeeper;
-
-        if (time == 0 || (clock != CLOCK_KIND_MONOTONIC && clock != CLOCK_KIND_COUNTER) ||
-            !timekeeper_admit(keeper, &time, clock, applicant->process.monotonic_offset))
-                return timekeeper_now(keeper, to);
-        return timekeeper_convert(keeper, time, clock, to);
+        return timekeeper_admit_or_now(applicant->captures->journals.timekeeper, time, clock,
+                                       applicant->process.monotonic_offset, to);
 }
 
 /*
