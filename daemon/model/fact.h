@@ -62,6 +62,19 @@ static inline struct fact fact_gap(uint64_t address, uint64_t size, uint64_t tim
         };
 }
 
+/* A move or an unload names its function by the first byte alone. */
+static inline uint64_t fact_span(const struct fact *fact)
+{
+        return fact->type == FACT_MOVE || fact->type == FACT_UNLOAD ? 1 : fact->size;
+}
+
+/* What is unknown at its address if it is lost. A move leaves another gap at its target. */
+static inline struct fact fact_gap_for(const struct fact *fact)
+{
+        return fact_gap(fact->address, fact_span(fact), fact->time,
+                        fact->type == FACT_GAP ? fact->until : fact->time);
+}
+
 /* For one that has a range. */
 static inline void fact_make_gap(struct fact *fact)
 {

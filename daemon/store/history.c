@@ -87,8 +87,7 @@ static int compare_windows(const void *left, const void *right)
 static int doubt_revised(struct timeline *timeline, struct rangemap *revised,
                          const struct fact *fact)
 {
-        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
-        uint64_t start = fact->address, end = sum_u64(start, has_range ? fact->size : 1);
+        uint64_t start = fact->address, end = sum_u64(start, fact_span(fact));
         int r = 0;
 
         for (const struct range *it; r == 0 && (it = rangemap_first_in(revised, start, end));) {

@@ -17,8 +17,7 @@ void catalog_deinit(struct catalog *catalog)
 
 static struct range range_of(const struct fact *fact)
 {
-        return (struct range){ fact->address,
-                               fact->address + (fact->type == FACT_UNLOAD ? 1 : fact->size),
+        return (struct range){ fact->address, fact->address + fact_span(fact),
                                .time = fact->type == FACT_GAP ? max_u64(fact->time, fact->until)
                                                               : fact->time };
 }

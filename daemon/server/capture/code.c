@@ -360,8 +360,7 @@ static int apply(struct code *code, const struct fact *fact)
 static uint64_t superseded(const struct code *code, const struct fact *fact)
 {
         const struct rangemap *functions = &code->model.layers[LAYER_FUNCTIONS];
-        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
-        uint64_t start = fact->address, end = sum_u64(start, has_range ? fact->size : 1), bytes = 0;
+        uint64_t start = fact->address, end = sum_u64(start, fact_span(fact)), bytes = 0;
 
         for (const struct range *it; (it = rangemap_first_in(functions, start, end));
              start = it->end)
@@ -408,11 +407,9 @@ int code_inherit_past(struct code *code, uint64_t time, const struct function *f
 static size_t find_gaps(const struct code *code, const struct fact *fact, uint64_t move_size,
                         struct fact gaps[2])
 {
-        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
         uint64_t largest = code->partial ? FUNCTION_SIZE_MAX : code->largest;
 
-        gaps[0] = fact_gap(fact->address, has_range ? fact->size : 1, fact->time,
-                           fact->type == FACT_GAP ? fact->until : fact->time);
+        gaps[0] = fact_gap_for(fact);
         gaps[1] = fact_gap(fact->target, move_size ?: largest ?: 1, fact->time, fact->time);
         return fact->type == FACT_MOVE ? 2 : gaps[0].size > 0;
 }

@@ -458,9 +458,7 @@ void pools_leave(struct capture *capture)
 
 void pool_add(struct pool *pool, struct backlog_item item)
 {
-        const struct fact *fact = &item.fact;
-        struct fact gap = fact_gap(fact->address, fact->size, fact->time,
-                                   fact->type == FACT_GAP ? fact->until : fact->time);
+        struct fact gap = fact_gap_for(&item.fact);
         const struct fact *old = pool->overflow.size > 0 ? &pool->overflow : &gap;
         uint64_t start = min_u64(old->address, gap.address);
 

@@ -61,14 +61,9 @@ static uint64_t largest_move(const struct code *code, const struct fact *move)
 
 void publish_loss(struct capture *capture, const struct fact *fact)
 {
-        bool has_range = fact->type != FACT_MOVE && fact->type != FACT_UNLOAD;
-
         if (!has_fellows(capture))
                 return;
-        publish(capture,
-                fact_gap(fact->address, has_range ? fact->size : 1, fact->time,
-                         fact->type == FACT_GAP ? fact->until : fact->time),
-                NULL);
+        publish(capture, fact_gap_for(fact), NULL);
         if (fact->type == FACT_MOVE)
                 publish(capture,
                         fact_gap(fact->target, largest_move(&capture->code, fact), fact->time,
