@@ -20,7 +20,7 @@ void intern_deinit(struct intern *table)
 
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
-        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = (hash ^ word) * HASH_FACTOR;
         return hash ^ hash >> 32;
 }
 

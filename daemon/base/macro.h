@@ -9,6 +9,9 @@
 
 #define EXIT_USAGE 2
 
+/* 2^64 over the golden ratio: a product with it spreads each bit over all higher ones. */
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)

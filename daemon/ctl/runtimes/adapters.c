@@ -19,7 +19,7 @@ bool adapters_can_be_named(const char *directory)
         return !strpbrk(directory, " :$");
 }
 
-char *adapters_variant(const char *adapter, const char *ending)
+static char *with_ending(const char *adapter, const char *ending)
 {
         int length = (int)(strlen(adapter) - strlen(".so"));
 
@@ -28,15 +28,15 @@ char *adapters_variant(const char *adapter, const char *ending)
 
 char *adapters_for_libc(const char *adapter, bool is_musl)
 {
-        return adapters_variant(adapter, is_musl ? MUSL_SUFFIX : ".so");
+        return with_ending(adapter, is_musl ? MUSL_SUFFIX : ".so");
 }
 
 /* The build makes a file for each value of ${PLATFORM}, the empty one too, or for none. */
 char *adapters_for_any_libc(const char *path)
 {
-        CLEANUP(freep) char *sample = adapters_variant(path, "-.so");
+        CLEANUP(freep) char *sample = with_ending(path, "-.so");
 
-        return adapters_variant(path, eaccess(sample, R_OK) == 0 ? "-${PLATFORM}.so" : ".so");
+        return with_ending(path, eaccess(sample, R_OK) == 0 ? "-${PLATFORM}.so" : ".so");
 }
 
 void adapters_list(const char *directory, const char *pattern, glob_t *ret_files)
@@ -105,7 +105,7 @@ static int update_copy(const char *source, const char *directory)
 /* One directory for each installation. NULL if `cache` will not do. */
 static char *copy_into(const char *base, const char *cache, const char *installed)
 {
-        uint64_t key = bytes_hash((struct bytes){ (const uint8_t *)installed, strlen(installed) });
+        uint64_t key = bytes_hash(bytes_of_string(installed));
         CLEANUP(freep)
         char *path = allocated(text_format("%s%s/jitdump/adapters-%016" PRIx64, base, cache, key));
         CLEANUP(globfree) glob_t files = { 0 };

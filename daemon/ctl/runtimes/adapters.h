@@ -18,9 +18,6 @@ bool adapters_can_be_named(const char *directory);
  */
 const char *adapters_directory(void);
 
-/* `adapter`, a name or a path, with another ending than ".so". Returns a new string, or exits. */
-char *adapters_variant(const char *adapter, const char *ending);
-
 /* The name under which that C library's processes load it. Returns a new string, or exits. */
 char *adapters_for_libc(const char *adapter, bool is_musl);
 

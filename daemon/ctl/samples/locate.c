@@ -233,7 +233,7 @@ uint32_t locate(struct locator *locator, const struct process *process, uint64_t
 {
         struct question question = { spot.address,
                                      (process ? 2 * (process->number + 1) : 0) + spot.is_caller };
-        uint64_t hash = (question.address + (question.asker << 48)) * UINT64_C(0x9e3779b97f4a7c15);
+        uint64_t hash = (question.address + (question.asker << 48)) * HASH_FACTOR;
         struct recent *it = &locator->recent[hash >> (64 - RECENT_BITS)];
 
         if (it->question.address != question.address || it->question.asker != question.asker ||

@@ -8,7 +8,6 @@
 #define STALE_GRAIN UINT64_C(256)
 
 #define DIGESTED_BYTES 16
-#define DIGEST_FACTOR UINT64_C(0x9e3779b97f4a7c15) /* 2^64 over the golden ratio */
 
 #define PLACEHOLDER_MAX MIB
 #define PLACEHOLDER_MAX_AT_CAP (4 * KIB)
@@ -128,7 +127,7 @@ static uint8_t digest(const struct function *function)
         bytes_read_padded(name, words[0], DIGESTED_BYTES);
         bytes_read_padded(function->code, words[1], DIGESTED_BYTES);
         for (size_t i = 0; i < N_ELEMENTS(words[0]); i++)
-                hash = ((hash ^ words[0][i]) * DIGEST_FACTOR ^ words[1][i]) * DIGEST_FACTOR;
+                hash = ((hash ^ words[0][i]) * HASH_FACTOR ^ words[1][i]) * HASH_FACTOR;
         return (uint8_t)(hash % STORED_DIGEST_MAX + 1);
 }
 

@@ -325,7 +325,7 @@ static uint64_t key_of(const struct capture *capture, uint64_t object)
         /* Times from either side of a suspend cannot be compared. */
         uint64_t clock = capture->era << 8 | capture->identity.timeline;
 
-        return (object + clock * UINT64_C(0x9e3779b97f4a7c15)) % UINT64_MAX;
+        return (object + clock * HASH_FACTOR) % UINT64_MAX;
 }
 
 static struct pool *find(const struct capture *capture, uint64_t object)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/process.h"
 
-#include <poll.h>
 #include <sys/pidfd.h>
 
 #include "base/cleanup.h"
@@ -9,8 +8,7 @@
 
 bool process_has_exited(const struct process *process)
 {
-        return process->pidfd < 0 ||
-               poll(&(struct pollfd){ .fd = process->pidfd, .events = POLLIN }, 1, 0) != 0;
+        return process->pidfd < 0 || proc_has_exited(process->pidfd);
 }
 
 /* The status comes second: a process that had memory then also had it before. */
