@@ -18,9 +18,9 @@ static const struct {
                                 "where the copy of the stack does, as they are deeper or go on in "
                                 "another stack" },
         [UNWOUND_UNKNOWN_CODE] = { "unknown_code", "  in unknown code",
-                                   "in JIT code that was never reported, or whose records were "
-                                   "lost; 'jitdumpctl doctor PID' has the remedy for a running "
-                                   "process" },
+                                   "in JIT code that no capture has, as it is only in a perf map's "
+                                   "file, was never reported, or its records were lost; "
+                                   "'jitdumpctl doctor PID' has the remedy for a running process" },
         [UNWOUND_MISSING_FILE] = { "missing_file", "  in a missing file",
                                    "in a program or library that has been removed or replaced, or "
                                    "lies in a container that has gone" },

@@ -55,6 +55,26 @@ char *elf_memory(char *image, size_t size) {
 }
 """
 
+# Spins in JIT memory that it names in its perf map.
+MAPPED = r"""
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <unistd.h>
+int main(void) {
+    char path[32], *code = mmap(0, 2, PROT_READ | PROT_WRITE | PROT_EXEC,
+                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    sprintf(path, "/tmp/perf-%d.map", getpid());
+    FILE *map = fopen(path, "w");
+    fprintf(map, "%lx 2 spin\n", (long)memcpy(code, "\xeb\xfe", 2));
+    fclose(map);
+    dprintf(1, "%s", path);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 100000 }, 0);
+    ((void (*)(void))code)();
+}
+"""
+
 # Spins in JIT memory, at the address where a mapping of its own file had _start.
 REUSED = r"""
 #include <fcntl.h>
@@ -180,6 +200,13 @@ def test_a_program_that_is_cut_short_during_inject_is_still_unwound(site):
 
     assert (site.work / "deep").stat().st_size == 0
     assert sum(not it.marker and len(it.frames) >= 8 for it in stacks.read_stacks(site)) > 50
+
+
+def test_a_stack_that_ends_in_a_perf_map_is_not_called_unreported(site):
+    site.run("cc", "-static", "-o", "mapped", "-xc", "-", input=MAPPED)
+    result = stacks.record(site, "--", "sh", "-c", "./mapped > path; true")
+    site.run("rm", (site.work / "path").read_text())
+    assert re.search(r"\d+ stacks end in JIT code .* only in a perf map's file", result.stderr)
 
 
 def test_jit_memory_is_not_unwound_by_a_file_that_had_its_place(site):
