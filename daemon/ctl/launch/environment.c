@@ -2,6 +2,7 @@
 #include "ctl/launch/environment.h"
 
 #include <argz.h>
+#include <fnmatch.h>
 #include <libgen.h>
 
 #include "adapters/runtimes.h"
@@ -11,6 +12,7 @@
 #include "base/text.h"
 #include "ctl/cli/control.h"
 #include "ctl/runtimes/adapters.h"
+#include "ctl/runtimes/recognize.h"
 #include "ctl/runtimes/runtimes.h"
 
 #define CLOCK_VARIABLE "JITDUMP_USE_ARCH_TIMESTAMP"
@@ -42,13 +44,49 @@ int environment_set_paths(const json_object *status)
                        ?: set_absolute("JITDUMP_STATE_DIR", json_text(status, "state_dir") ?: paths_state_dir());
 }
 
+/* <libgen.h> hides the basename() that leaves its argument alone. */
+static const char *last_component(const char *path)
+{
+        const char *slash = strrchr(path, '/');
+
+        return slash ? slash + 1 : path;
+}
+
+/* An inherited adapter may be for one C library alone, and keep the other's programs from starting.
+ */
+static void replace_preload(const char *adapter)
+{
+        CLEANUP(freep) char *inherited = allocated(strdup(paths_choose("LD_PRELOAD", "")));
+        char *rest = inherited;
+
+        unsetenv("LD_PRELOAD");
+        for (char *entry; (entry = strsep(&rest, " :"));)
+                if (*entry && fnmatch(PRELOAD_STEM "*.so", last_component(entry), 0) != 0)
+                        setup_set("LD_PRELOAD", "%s%s:", paths_choose("LD_PRELOAD", ""), entry);
+        setup_set("LD_PRELOAD", "%s%s", paths_choose("LD_PRELOAD", ""), adapter);
+}
+
+/* A user of libjitdump needs none. A runtime behind a wrapper is told of when it stays silent. */
+static bool needs_adapters(const struct setup *setup)
+{
+        struct recognition found;
+
+        if (!setup->command)
+                return true;
+        recognize_command(last_component(setup->command), &found);
+        return found.runtime->name && (!found.runtime->only_call_stacks || setup->call_stacks);
+}
+
 /* It switches on, from inside the process, the JVM and the runtimes that write their own dump. */
 static void preload(struct setup *setup)
 {
         CLEANUP(freep) char *adapter = setup_find_adapter(PRELOAD_ADAPTER);
 
-        if (eaccess(adapter, R_OK) < 0)
+        if (eaccess(adapter, R_OK) < 0) {
+                if (needs_adapters(setup))
+                        adapters_warn_if_missing();
                 return;
+        }
         if (!adapters_can_be_named(adapter)) {
                 log_warning("no stock runtime will be captured: ld.so misreads the space, : or $ "
                             "in %s, and there is no place for a copy; set XDG_CACHE_HOME to a "
@@ -59,8 +97,7 @@ static void preload(struct setup *setup)
 
         CLEANUP(freep) char *for_any = adapters_for_any_libc(adapter);
         setup_need_file(setup, adapter);
-        if (!setup_has("LD_PRELOAD", PRELOAD_STEM))
-                setup_append("LD_PRELOAD", ":", for_any);
+        replace_preload(for_any);
 
         /* A program with ASan refuses to start if any library comes before ASan's. */
         setup_prepend("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
@@ -121,6 +158,8 @@ static int print_lines(const struct setup *setup, const char *names, size_t size
                                          "a space at an end; use --json",
                                          name);
 
+        puts("# For systemd's EnvironmentFile= and Docker's --env-file. Do not source it: a shell\n"
+             "# expands ${PLATFORM}, which can keep programs from starting. Use 'jitdumpctl run'.");
         puts("# A container needs these mounted at the same paths; read-only will do:");
         for (const char *file = NULL; (file = argz_next(setup->files, setup->files_size, file));) {
                 CLEANUP(freep) char *path = allocated(text_escape(file));

@@ -54,17 +54,21 @@ static bool should_report(const struct silence *silence, pid_t pid, const struct
         const struct runtime *runtime = found->runtime;
 
         /* Of a seccomp filter, the user is told at once. */
-        if (!runtime->name || !found->has_jit_memory || found->locked_in ||
+        if ((!runtime->name && !found->lacks_musl_adapter) || !found->has_jit_memory ||
+            found->locked_in ||
             (runtime->only_call_stacks && (!silence->call_stacks || found->obstacle)) ||
             is_told(silence, runtime) || has_inherited_code(pid))
                 return false;
-        return runtime->starts_with_code || recognize_resident_code(pid) >= GLUE_MAX;
+        return !runtime->name || runtime->starts_with_code ||
+               recognize_resident_code(pid) >= GLUE_MAX;
 }
 
 static const char *find_cause(const struct recognition *found)
 {
         if (found->obstacle)
                 return found->obstacle;
+        if (found->lacks_musl_adapter)
+                return NO_MUSL_ADAPTERS;
         if (!found->under_run && !found->failure)
                 return "it has not loaded " PRELOAD_ADAPTER
                        "; a wrapper may have cleared LD_PRELOAD, or it is static or setuid";
@@ -93,12 +97,14 @@ static void judge(struct silence *silence, const struct suspect *suspect)
             captures_walk(&captures, (uint32_t)suspect->pid, note_reports, &has_reported) < 0 ||
             has_reported)
                 return;
+        if (!suspect->found.under_run && adapters_warn_if_missing())
+                return;
 
         const char *proviso =
                 suspect->found.obstacle || runtime->only_call_stacks ? NULL : runtime->proviso;
         log_warning("process %d is %s, and has reported none of its JIT code: %s%s%s", suspect->pid,
-                    runtime->title, find_cause(&suspect->found), proviso ? "; also, " : "",
-                    proviso ?: "");
+                    runtime->title ?: "a program", find_cause(&suspect->found),
+                    proviso ? "; also, " : "", proviso ?: "");
         XAPPEND(silence->told, silence->n_told, runtime);
 }
 

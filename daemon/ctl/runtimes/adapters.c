@@ -19,6 +19,16 @@ bool adapters_can_be_named(const char *directory)
         return !strpbrk(directory, " :$");
 }
 
+bool adapters_can_be_listed(const char *directory)
+{
+        return !strpbrk(directory, ";=");
+}
+
+static bool suits_all(const char *directory)
+{
+        return adapters_can_be_named(directory) && adapters_can_be_listed(directory);
+}
+
 static char *with_ending(const char *adapter, const char *ending)
 {
         int length = (int)(strlen(adapter) - strlen(".so"));
@@ -111,13 +121,13 @@ static char *copy_into(const char *base, const char *cache, const char *installe
         CLEANUP(globfree) glob_t files = { 0 };
         struct statvfs mount;
 
-        if (base[0] != '/' || !adapters_can_be_named(path) || !holds_along(path, can_hold_copies) ||
+        if (base[0] != '/' || !suits_all(path) || !holds_along(path, can_hold_copies) ||
             io_make_directories(path) < 0)
                 return NULL;
 
         /* Again, as a link may lead elsewhere, and another user may have been quicker in /tmp. */
         CLEANUP(freep) char *real = realpath(path, NULL);
-        if (!real || !adapters_can_be_named(real) || !holds_along(real, can_hold_copies) ||
+        if (!real || !suits_all(real) || !holds_along(real, can_hold_copies) ||
             statvfs(real, &mount) < 0 || (mount.f_flag & ST_NOEXEC))
                 return NULL;
 
@@ -156,9 +166,25 @@ const char *adapters_directory(void)
 
         const char *installed = dirname(strdupa(preload));
         if (eaccess(preload, R_OK) == 0 &&
-            !(adapters_can_be_named(installed) && holds_along(preload, is_open_to_children)))
+            !(suits_all(installed) && holds_along(preload, is_open_to_children)))
                 directory = make_copy(installed);
         if (!directory)
                 directory = allocated(strdup(installed));
         return directory;
+}
+
+bool adapters_warn_if_missing(void)
+{
+        static bool has_warned;
+        CLEANUP(freep)
+        char *preload = allocated(text_format("%s/" PRELOAD_ADAPTER, adapters_directory()));
+
+        if (eaccess(preload, R_OK) == 0)
+                return false;
+        if (!has_warned)
+                log_warning("no stock runtime is captured without the adapters: cannot read %s: "
+                            "%m; install jitdumpd, or copy its whole lib/jitdump there",
+                            preload);
+        has_warned = true;
+        return true;
 }

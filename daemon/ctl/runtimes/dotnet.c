@@ -25,8 +25,15 @@
 /* For statistics and source lines, the preload adapter loads the agent too. */
 static void switch_on(struct setup *setup, const char *agent)
 {
-        if ((statistics_are_wanted() || setup->call_stacks) && eaccess(agent, R_OK) == 0)
-                setup_need_file(setup, agent);
+        if (!(statistics_are_wanted() || setup->call_stacks) || eaccess(agent, R_OK) < 0)
+                return;
+
+        setup_need_file(setup, agent);
+        if (!adapters_can_be_listed(agent) && setup_may_run(setup, "dotnet"))
+                log_warning(".NET will have no source lines or statistics: it misreads the ; or = "
+                            "in %s, and there is no place for a copy; set XDG_CACHE_HOME to a "
+                            "directory without those, which only you can write to",
+                            agent);
 }
 
 static int find_socket(const struct target *target, char path[PATH_MAX])

@@ -36,7 +36,7 @@ static void switch_on(struct setup *setup, const char *agent)
 {
         if (eaccess(agent, R_OK) == 0)
                 setup_need_file(setup, agent);
-        else if (setup_may_run(setup, "java"))
+        else if (setup_may_run(setup, "java") && !adapters_warn_if_missing())
                 log_warning("Java methods will have no names: %s cannot be read; install a JDK, "
                             "then build and install jitdumpd again",
                             agent);

@@ -110,8 +110,8 @@ static void judge_musl(const struct target *target, struct recognition *found)
         found->obstacle = found->obstacle ?: found->runtime->musl_obstacle;
         if (found->under_run || found->obstacle)
                 return;
-        if (!has_musl_adapters())
-                found->obstacle = "it uses musl, and jitdumpd was built without musl-gcc";
+        if (found->lacks_musl_adapter)
+                found->obstacle = NO_MUSL_ADAPTERS;
         else if (preloads && strstr(preloads, PRELOAD_STEM))
                 found->failure = "musl has not found " PRELOAD_STEM "-${PLATFORM}.so; LD_PRELOAD "
                                  "and a container's mounts must have that very name, unexpanded";
@@ -122,6 +122,7 @@ static void judge_adapters(pid_t pid, struct recognition *found)
         CLEANUP(target_deinit) struct target target = { 0 };
         const struct runtime *runtime = found->runtime;
 
+        found->lacks_musl_adapter = found->has_musl && !found->under_run && !has_musl_adapters();
         if (runtime == &unknown || target_init(&target, pid) < 0)
                 return;
         if (found->has_musl)

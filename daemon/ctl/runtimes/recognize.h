@@ -5,6 +5,8 @@
 #include "ctl/runtimes/runtime.h"
 
 #define SECCOMP_OBSTACLE "its seccomp filter might kill it for connecting to the daemon"
+#define NO_MUSL_ADAPTERS                                                                           \
+        "it uses musl, and the adapters for that are missing, as in a build without musl-gcc"
 
 struct recognition {
         const struct runtime *runtime; /* for an unknown one, all its members are zero */
@@ -17,6 +19,7 @@ struct recognition {
         bool has_reported;    /* it has mapped any jitdump of its pid, and no empty one */
         bool has_jit_memory;
         bool has_musl;
+        bool lacks_musl_adapter; /* none is installed; told of an unknown runtime too */
 };
 
 /*

@@ -53,11 +53,3 @@ void setup_prepend(const char *variable, const char *separator, const char *item
         if (!setup_has(variable, item))
                 setup_set(variable, "%s%s%s", item, *others ? separator : "", others);
 }
-
-void setup_append(const char *variable, const char *separator, const char *item)
-{
-        const char *others = paths_choose(variable, "");
-
-        if (!setup_has(variable, item))
-                setup_set(variable, "%s%s%s", others, *others ? separator : "", item);
-}

@@ -33,6 +33,5 @@ bool setup_has(const char *variable, const char *text);
 
 void setup_set(const char *variable, const char *format, ...) PRINTF(2, 3);
 
-/* These keep the user's part of a list, and add nothing twice. */
+/* Keeps the user's part of a list, and adds nothing twice. */
 void setup_prepend(const char *variable, const char *separator, const char *item);
-void setup_append(const char *variable, const char *separator, const char *item);

@@ -200,6 +200,16 @@ BAD_PDBS = {
 }
 
 
+@pytest.mark.parametrize("prefix", ["a;b", "a=b"])
+def test_a_prefix_that_the_list_of_profilers_cannot_hold(site, daemon, prefix):
+    site.prefix = site.root / prefix
+    site.install_adapters()
+    program = Program(site, deploy_with_pdb(site))
+    program.tell("marks 1")
+    assert marks(program.await_loads("Marks")[0]) == MARKS
+    program.finish()
+
+
 def test_bad_pdb_gives_no_lines_and_nothing_else(site, daemon):
     """Each is a plugin, unloaded before the next, which may take its place in the runtime."""
     program = Program(site, deploy(site))

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Each process gets the adapters for its own C library. `make test-libcs` adds real runtimes."""
+import platform
 import re
 import shutil
 
@@ -83,6 +84,33 @@ def test_the_printed_setup_serves_musl(site, daemon, probes):
 
 def test_musl_survives_a_shell_that_expands_the_variable(site, daemon, probes):
     check_unchanged(site, ["sh", "-c", f'eval "LD_PRELOAD=$LD_PRELOAD {probes["musl"]} ordinary"'])
+
+
+@pytest.mark.parametrize("ending", ["", "-", f"-{platform.machine()}", "-${PLATFORM}"])
+def test_an_inherited_adapter_is_replaced(site, daemon, probes, ending):
+    directory = site.root / "lib/jitdump"
+    own = site.root / "own.so"
+    site.run("gcc", "-shared", "-nostdlib", "-o", own, "-xc", "/dev/null")
+    env = {"LD_PRELOAD": f"{own} {directory}/libjitdump-preload{ending}.so:{own}"}
+
+    site.ctl("run", "--", probes["musl"], "map", "on-musl", env=env)
+    assert names(site) == {"on-musl"}
+    assert site.ctl("run", "--", "printenv", "LD_PRELOAD", env=env).stdout \
+        == f"{own}:{own}:{directory / LITERAL_NAME}\n"
+
+
+def test_the_printed_file_is_not_for_a_shell(site, daemon):
+    text = site.ctl("run", "--print-env").stdout
+    assert "Do not source it" in text
+    assert re.findall(r"^#   (.*)", text, re.M) == printed_setup(site)["mounts"]
+
+
+@pytest.mark.parametrize("libc", ["glibc", "musl"])
+def test_run_misses_the_adapters_for_musl(site, daemon, probes, libc):
+    for name in LITERAL_NAME, "libjitdump-preload-musl.so":
+        (site.root / "lib/jitdump" / name).unlink()
+    result = site.ctl("run", "--", "sh", "-c", f"sleep 2 | {probes[libc]} map f wait")
+    assert result.stderr.count("without musl-gcc") == (libc == "musl")
 
 
 @pytest.mark.parametrize("agent", ["libjitdump-jvm-musl.so", "libjitdump-dotnet-musl.so"])

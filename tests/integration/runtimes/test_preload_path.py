@@ -35,6 +35,19 @@ def test_a_path_that_the_loader_would_misread(site, daemon, name):
     assert captured(site) == {"jvm", "php", "node"}
 
 
+@pytest.mark.parametrize("words", [
+    ["--print-env"], ["--", "luajit", "-e", ""], ["--", "java", "-version"],
+    ["--", "node", "-e", "setTimeout(() => {}, 1000)"],
+    ["--", "env", "node", "-e", "setTimeout(() => {}, 2000)"]], ids=lambda it: "".join(it[:2]))
+def test_missing_adapters_are_told_of_once(site, daemon, words):
+    (warning,) = [it for it in site.ctl("run", *words).stderr.splitlines() if "warning" in it]
+    assert "lib/jitdump/libjitdump-preload.so: No such file" in warning
+
+
+def test_other_programs_need_no_adapters(site, daemon):
+    assert site.ctl("run", "--", "true").stderr == ""
+
+
 def test_the_copy_follows_an_upgrade(site, daemon):
     install(site, "my prefix")
     copy = preloaded(site)

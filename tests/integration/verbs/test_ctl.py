@@ -280,6 +280,8 @@ def test_jvm_options(site):
 
     assert options("run") == "-Xmx64m\n"
     (site.work / "java").symlink_to(shutil.which("true"))
+    site.install_adapters()
+    site.agent.unlink()
     assert f"{site.agent.name} cannot be read" in site.ctl("run", "./java").stderr
 
     site.install_adapters()
