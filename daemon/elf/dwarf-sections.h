@@ -4,7 +4,7 @@
 
 #include "elf/unit.h"
 
-/* Adds a compilation unit for the function, if it has lines or inlined calls. */
+/* Adds a compilation unit for the function, even if it has no lines. */
 void dwarf_append_function(const struct dwarf_sections *sections,
                            const struct placement *placement);
 

@@ -369,8 +369,7 @@ static char *resolve(const char *path)
         struct stat given, found;
 
         if (stat(path, &given) < 0 ||
-            (real && stat(real, &found) == 0 && found.st_dev == given.st_dev &&
-             found.st_ino == given.st_ino))
+            (real && stat(real, &found) == 0 && io_is_same_file(&found, &given)))
                 return real;
         free(real);
         return strdup(path);

@@ -72,11 +72,6 @@ static bool is_repeat_mark(struct bytes file)
         return file.size == 1 && file.data[0] == 0xff;
 }
 
-static bool is_same_file(struct bytes a, struct bytes b)
-{
-        return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
-}
-
 /* A pointer has a zero byte, but a shorter name may end before that. */
 static bool is_surely_unspoiled(struct bytes file)
 {
@@ -92,7 +87,7 @@ bool v8_names_inlined_scripts(const struct foreign_item *item)
             !take_entry(&rest, &item->function, &first) || !is_surely_unspoiled(first.file))
                 return false;
         while (take_entry(&rest, &item->function, &entry))
-                if (is_surely_unspoiled(entry.file) && !is_same_file(entry.file, first.file))
+                if (is_surely_unspoiled(entry.file) && !bytes_equal(entry.file, first.file))
                         return true;
         return false;
 }
@@ -213,7 +208,7 @@ static void keep_sure_lines(const struct foreign_item *item, bool files_count,
 
                 bool sure = in_own_script ||
                             (files_count && more && !is_repeat_mark(entry.file) &&
-                             is_same_file(entry.file, next.file) && !is_transpiled(entry.file));
+                             bytes_equal(entry.file, next.file) && !is_transpiled(entry.file));
                 if (sure)
                         append_entry(storage, &entry, &item->function);
                 else if (kept)

@@ -9,8 +9,6 @@
 
 #include "unwind/arm64-code.h"
 
-#define WORD sizeof(uint64_t)
-
 /* Above these a return address may have its authentication code. */
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 

@@ -4,8 +4,6 @@
 #include "unwind/layout.h"
 #include "unwind/roles.h"
 
-#define WORD sizeof(uint64_t)
-
 /* What one kind of evidence says of the caller. */
 struct clue {
         enum unwound step;

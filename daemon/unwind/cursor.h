@@ -3,6 +3,9 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/macro.h"
+
+#define WORD sizeof(uint64_t)
 
 /* As DWARF numbers those of x86-64. */
 enum reg {
@@ -67,6 +70,17 @@ enum unwound {
         UNWOUND_LOST,           /* nothing tells for sure where it is */
         UNWOUND_COUNT,
 };
+
+/* By the number that instructions have for a general one; X86_COUNT for any other number. */
+static inline enum reg x86_register(unsigned encoding)
+{
+        static const enum reg low[] = { X86_RAX, X86_RCX, X86_RDX, X86_RBX,
+                                        X86_RSP, X86_RBP, X86_RSI, X86_RDI };
+
+        if (encoding < N_ELEMENTS(low))
+                return low[encoding];
+        return encoding < X86_RIP ? (enum reg)encoding : X86_COUNT;
+}
 
 static inline bool registers_have(const struct registers *registers, enum reg reg)
 {

@@ -10,8 +10,6 @@
 #define WAYS_MAX 32
 #define PROLOGUE_INSTRUCTIONS_MAX 48
 
-#define WORD sizeof(uint64_t)
-
 struct instruction {
         ZydisDecodedInstruction is;
         ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -47,12 +45,9 @@ static bool decode(struct bytes code, struct instruction *ret_instruction)
 /* X86_COUNT for any but the general ones. */
 static enum reg number_of(ZydisRegister reg)
 {
-        static const enum reg low[] = { X86_RAX, X86_RCX, X86_RDX, X86_RBX,
-                                        X86_RSP, X86_RBP, X86_RSI, X86_RDI };
         ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-        unsigned index = (unsigned)whole - ZYDIS_REGISTER_RAX;
 
-        return index < N_ELEMENTS(low) ? low[index] : index < X86_RIP ? (enum reg)index : X86_COUNT;
+        return x86_register((unsigned)whole - ZYDIS_REGISTER_RAX);
 }
 
 static struct value get(const struct emulation *way, enum reg reg)

@@ -3,17 +3,15 @@
 
 struct hotspot_frame hotspot_describe(const struct function *function)
 {
-        struct hotspot_frame frame = { 0 };
+        struct hotspot_frame frame;
 
-        if (function->frame.size > 0)
-                memcpy(&frame, function->frame.data, min_u64(function->frame.size, sizeof(frame)));
+        bytes_read_padded(function->frame, &frame, sizeof(frame));
         return frame;
 }
 
 bool hotspot_is_named(const struct site *site, const char *name)
 {
-        return site->function.name.size == strlen(name) &&
-               memcmp(site->function.name.data, name, strlen(name)) == 0;
+        return bytes_equal(site->function.name, bytes_of_string(name));
 }
 
 bool hotspot_code_is(const struct site *site, uint64_t address, const char *bytes)
@@ -43,14 +41,12 @@ bool hotspot_uses_last_sp(const struct site *site, uint64_t address)
 
 enum reg hotspot_jump_register(const struct site *site, uint64_t address)
 {
-        static const enum reg low[] = { X86_RAX, X86_RCX, X86_RDX, X86_RBX,
-                                        X86_RSP, X86_RBP, X86_RSI, X86_RDI };
         bool is_high = hotspot_code_is(site, address, "\x41");
         struct bytes code = site_code_at(site, address + is_high);
 
         if (code.size < 2 || code.data[0] != 0xff || (code.data[1] & 0xf8) != 0xe0)
                 return X86_COUNT;
-        return is_high ? (enum reg)(X86_R8 + (code.data[1] & 7)) : low[code.data[1] & 7];
+        return x86_register((is_high ? 8 : 0) + (code.data[1] & 7U));
 }
 
 /* An instruction's bytes, past the prefix that selects one of r8 to r15. */

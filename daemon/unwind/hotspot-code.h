@@ -5,7 +5,6 @@
 #include "adapters/jvm/frame.h"
 #include "unwind/emulate.h"
 
-#define WORD sizeof(uint64_t)
 #define FRAME_ALIGNMENT 16 /* of compiled frames */
 
 /* All zeros for another runtime's code. */

@@ -21,7 +21,7 @@ static int compare_methods(const void *left, const void *right)
 {
         const struct method *a = left, *b = right;
 
-        return (a->pointer > b->pointer) - (a->pointer < b->pointer);
+        return compare_u64(a->pointer, b->pointer);
 }
 
 static struct methods *list_methods(const struct source *source)

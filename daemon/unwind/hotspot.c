@@ -3,7 +3,6 @@
 
 #include "unwind/hotspot-interpreter.h"
 
-#define CALL_BYTES 5
 #define MOVABS_BYTES 10
 #define CALLS_MAX 4
 
@@ -42,18 +41,6 @@ static enum unwound take_return(const struct space *space, const struct emulatio
         return step;
 }
 
-/* Of a `call` or a `jmp` with that opcode and a 32-bit offset; else 0. */
-static uint64_t branch_target(const struct site *site, uint64_t address, uint8_t opcode)
-{
-        struct bytes code = site_code_at(site, address);
-        int32_t offset;
-
-        if (code.size < CALL_BYTES || code.data[0] != opcode)
-                return 0;
-        memcpy(&offset, code.data + 1, sizeof(offset));
-        return address + CALL_BYTES + (uint64_t)(int64_t)offset;
-}
-
 /*
  * HotSpot itself may walk the stack from a method, or from a stub that has a frame. Around a call
  * to C or to another stub, the caller may have pushed something.
@@ -61,7 +48,8 @@ static uint64_t branch_target(const struct site *site, uint64_t address, uint8_t
 static bool is_at_walkable_call(const struct space *space, const struct site *site,
                                 const struct cursor *cursor)
 {
-        uint64_t target = branch_target(site, cursor_get(cursor, X86_RIP) - CALL_BYTES, 0xe8);
+        uint64_t target =
+                site_branch_target(site, cursor_get(cursor, X86_RIP) - X86_BRANCH_BYTES, 0xe8);
 
         if (cursor->interrupted || target == 0)
                 return false;
@@ -74,7 +62,7 @@ static bool is_at_walkable_call(const struct space *space, const struct site *si
 /* `mov rbx, METHOD; jmp ADAPTER` at a method's end, which it calls for an interpreted callee. */
 static bool is_call_stub(const struct site *site, uint64_t start)
 {
-        uint64_t jump = start + MOVABS_BYTES, target = branch_target(site, jump, 0xe9);
+        uint64_t jump = start + MOVABS_BYTES, target = site_branch_target(site, jump, 0xe9);
 
         return hotspot_code_is(site, start, "\x48\xbb") && target != 0 &&
                (target == jump || target - site->start >= site->code.size);
@@ -86,7 +74,7 @@ static enum unwound step_at_exit(const struct space *space, const struct site *s
                                  struct cursor *cursor)
 {
         uint64_t ip = cursor_get(&state->cursor, X86_RIP);
-        struct site target = space_find(space, branch_target(site, ip, 0xe9));
+        struct site target = space_find(space, site_branch_target(site, ip, 0xe9));
 
         if (hotspot_is_named(&target, "ExceptionBlob"))
                 return leave_frame(space, state, sp_of(state) + frame_bytes, cursor);

@@ -3,8 +3,6 @@
 
 #include "base/alloc.h"
 
-#define WORD sizeof(uint64_t)
-
 static void begin_at(struct emulation *state, uint64_t ip)
 {
         state->cursor = (struct cursor){ .stack_address = SYMBOL_SP };

@@ -109,15 +109,20 @@ bool space_may_return_to(const struct space *space, uint64_t word)
         return false;
 }
 
+uint64_t site_branch_target(const struct site *site, uint64_t address, uint8_t opcode)
+{
+        struct bytes code = site_code_at(site, address);
+        int32_t distance;
+
+        if (code.size < X86_BRANCH_BYTES || code.data[0] != opcode)
+                return 0;
+        memcpy(&distance, code.data + 1, sizeof(distance));
+        return address + X86_BRANCH_BYTES + (uint64_t)distance;
+}
+
 uint64_t space_call_target(const struct space *space, uint64_t ip)
 {
         struct site site = space_find(space, ip - 1);
-        int32_t distance;
-        uint8_t opcode;
-        struct bytes call = site_code_at(&site, ip - sizeof(distance) - sizeof(opcode));
 
-        return bytes_read(&call, &opcode, sizeof(opcode)) && opcode == 0xe8 &&
-                               bytes_read(&call, &distance, sizeof(distance))
-                       ? ip + (uint64_t)distance
-                       : 0;
+        return site_branch_target(&site, ip - X86_BRANCH_BYTES, 0xe8);
 }

@@ -48,9 +48,13 @@ struct site space_find(const struct space *space, uint64_t address);
 /* The unwind rules at an address of the site, or NULL. */
 Dwarf_Frame *space_find_rules(const struct space *space, const struct site *site, uint64_t address);
 
-/* Whether a call may have pushed this: one ends just before it, or the JIT code there is unknown.
- */
+/* Whether an x86 call may have pushed this: one ends just before it, or the code is unknown. */
 bool space_may_return_to(const struct space *space, uint64_t word);
+
+#define X86_BRANCH_BYTES 5
+
+/* Of a `call` or a `jmp` with that opcode and a 32-bit offset; else 0. */
+uint64_t site_branch_target(const struct site *site, uint64_t address, uint8_t opcode);
 
 /* Where the direct call that ends just before `ip` goes, or 0. */
 uint64_t space_call_target(const struct space *space, uint64_t ip);
