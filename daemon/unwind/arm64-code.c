@@ -5,7 +5,8 @@
 #define LR 30U
 #define STEPS_MAX 256
 #define WAYS_MAX 16
-#define RECORD_SETUP_MAX 4 /* instructions from storing a record to pointing x29 at it */
+#define COPY_DISTANCE_MAX 64 /* only short stubs keep their return address in a register */
+#define RECORD_SETUP_MAX 4   /* instructions from storing a record to pointing x29 at it */
 
 /* Where there is no code this gives 0, which is `udf`. */
 static uint32_t fetch(const struct site *site, uint64_t address)
@@ -70,6 +71,17 @@ static bool stores_record(uint32_t word)
         return moved_registers(word, false) == (1U << FP | 1U << LR);
 }
 
+/* `mov xN, x30` */
+static bool copies_link(uint32_t word)
+{
+        return (word & ~31U) == 0xaa1e03e0;
+}
+
+static bool stores_link(uint32_t word)
+{
+        return moved_registers(word, false) >> LR & 1;
+}
+
 static bool writes_link(uint32_t word)
 {
         bool computes = (word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000;
@@ -89,28 +101,35 @@ static bool points_at_record(const struct site *site, uint64_t address)
         return false;
 }
 
+struct way {
+        uint64_t address;
+        bool has_kept_link; /* so x30 may have been the only place of the return address */
+};
+
 enum link_use arm64_find_link_use(const struct site *site, uint64_t address)
 {
-        uint64_t ways[WAYS_MAX] = { address };
+        struct way ways[WAYS_MAX] = { { .address = address } };
         enum link_use use = LINK_UNCLEAR;
         size_t n_ways = 1;
 
         /* The ways take turns, so that a loop on one does not hide the others. */
         for (size_t step = 0; step < STEPS_MAX && n_ways > 0; step++) {
-                uint64_t *way = &ways[step % n_ways];
-                uint32_t word = fetch(site, *way);
+                struct way *way = &ways[step % n_ways];
+                uint32_t word = fetch(site, way->address);
 
-                if (is_return(word) || stores_record(word) || points_at_record(site, *way))
+                if (is_return(word) || stores_record(word) || points_at_record(site, way->address))
                         return LINK_LIVE;
-                if (writes_link(word))
+                way->has_kept_link |= stores_link(word) || copies_link(word);
+                if (writes_link(word) && !way->has_kept_link)
                         use = LINK_DEAD;
                 if (writes_link(word) || ends_way(word)) {
                         *way = ways[--n_ways];
                         continue;
                 }
                 if (branch_distance(word) != 0 && n_ways < WAYS_MAX)
-                        ways[n_ways++] = *way + branch_distance(word);
-                *way += is_jump(word) ? distance(word, 0, 26) : ARM64_INSTRUCTION_BYTES;
+                        ways[n_ways++] = (struct way){ way->address + branch_distance(word),
+                                                       way->has_kept_link };
+                way->address += is_jump(word) ? distance(word, 0, 26) : ARM64_INSTRUCTION_BYTES;
         }
         return use;
 }
@@ -121,8 +140,19 @@ bool arm64_has_made_record(const struct site *site, uint64_t address)
                 address -= ARM64_INSTRUCTION_BYTES;
                 if (points_at_record(site, address))
                         return true;
-                if (moved_registers(fetch(site, address), false) >> LR & 1)
+                if (stores_link(fetch(site, address)))
                         break;
+        }
+        return false;
+}
+
+bool arm64_has_copied_link(const struct site *site, uint64_t address)
+{
+        for (uint64_t back = 1; site->kind == SITE_FUNCTION && back <= COPY_DISTANCE_MAX; back++) {
+                uint32_t word = fetch(site, address - back * ARM64_INSTRUCTION_BYTES);
+
+                if (copies_link(word) || stores_link(word))
+                        return copies_link(word);
         }
         return false;
 }

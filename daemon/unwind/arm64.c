@@ -65,6 +65,7 @@ static enum unwound by_record(const struct space *space, const struct site *site
         uint64_t fp = cursor_get(cursor, ARM64_FP), caller_fp, pc;
 
         if (fp < cursor_get(cursor, ARM64_SP) || fp % WORD != 0 ||
+            arm64_has_copied_link(site, cursor_get(cursor, ARM64_PC)) ||
             !(is_nearest_record(space, cursor) ||
               arm64_has_made_record(site, cursor_get(cursor, ARM64_PC))))
                 return UNWOUND_LOST;
@@ -135,6 +136,8 @@ static enum unwound by_rules(const struct space *space, Dwarf_Frame *rules, stru
         uint64_t caller_fp = fp.kind == PLACE_SAME ? cursor_get(cursor, ARM64_FP) : 0;
         uint64_t pc = link.kind == PLACE_SAME ? cursor_get(cursor, ARM64_LR) : 0;
 
+        if (dwarf_frame_info(rules, NULL, NULL, NULL) != DWARF_LR)
+                return UNWOUND_LOST;
         if (link.kind == PLACE_NOWHERE)
                 return UNWOUND_WHOLE;
 
