@@ -15,15 +15,6 @@ int history_read(const struct history *history, const struct version *version,
 int history_read_without_lines(const struct history *history, const struct version *version,
                                struct function *ret_function);
 
-/*
- * Whether it is a stub: memory that an observer found, and nobody reported. It stays one when it is
- * patched or inherited, though its origin then says that.
- */
-static inline bool history_is_observed(const struct history *history, const struct version *version)
-{
-        return version->observed;
-}
-
 /* The window in which the version began, or NULL. Of several, it is the one that ends last. */
 const struct window *history_find_window(const struct history *history,
                                          const struct version *version);

@@ -82,7 +82,7 @@ static struct claim read_claim(const struct history *history, uint64_t page,
         struct function function;
 
         claim.version = version;
-        claim.is_stub = history_is_observed(history, version);
+        claim.is_stub = version->observed;
         if (history_read(history, version, &function) < 0 || function.code.size != version->size ||
             code_address(history, version->address) != version->address)
                 return claim;
