@@ -69,16 +69,6 @@ build() {
         pack "$1"
 }
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd
-image=$cache/arm64-$({ cat "$0" && echo "${packages[*]}"; } | sha256sum | cut -c-16)
-
-mkdir -p "$cache"
-exec 9>"$cache/arm64.lock"
-flock 9
-if [ ! -d "$image" ]; then
-        work=$(mktemp -d "$cache/partial-XXXXXX")
-        trap 'rm -rf --one-file-system "$work"' EXIT
-        build "$work" >&2
-        mv "$work" "$image"
-fi
-echo "$image"
+# shellcheck source=tests/guest/cache.bash
+. "$(dirname "$0")/cache.bash"
+print_cached arm64 "${packages[@]}"

@@ -61,16 +61,6 @@ build() {
         rm -rf --one-file-system "$root" "$1/test-shell.service"
 }
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd
-image=$cache/guest-$(cat "$0" - <<<"${packages[*]}" | sha256sum | cut -c-16)
-
-mkdir -p "$cache"
-exec 9>"$cache/lock"
-flock 9
-if [ ! -d "$image" ]; then
-        work=$(mktemp -d "$cache/partial-XXXXXX")
-        trap 'rm -rf --one-file-system "$work"' EXIT
-        build "$work" >&2
-        mv "$work" "$image"
-fi
-echo "$image"
+# shellcheck source=tests/guest/cache.bash
+. "$(dirname "$0")/cache.bash"
+print_cached guest "${packages[@]}"
