@@ -12,7 +12,7 @@ VARIABLE = [
     (r"^ *[\d.]+%(?= +0x)", ""),  # an instruction may have no samples
     (r"; (crosses|ends on|[\d.]+% (under|with its)) .*", ""),
     (rf"{TIER}(, {TIER})*", "TIERS"),
-    (r"(cpu-clock|cycles)\S*", "EVENT"),
+    (r"(cpu-clock|task-clock|cycles)\S*", "EVENT"),
     (r"\b(r\d+d?|[re]([a-d]x|[sd]i|bp))\b", "REGISTER"),
     (rf"{DECIMAL} (ns|us|µs|ms|s)\b", "NUMBER"),  # or a count of cycles
     (rf"\((noise|{DECIMAL}%)\)", "CHANGE"),

@@ -62,6 +62,6 @@ def report(site, path="perf.data", **options):
     return names, result.stderr
 
 
-def perf_names(site, path="perf.data"):
-    lines = site.run("perf", "script", "-i", path, "-F", "ip,sym").stdout.splitlines()
+def perf_names(site, path="perf.data", *options):
+    lines = site.run("perf", "script", "-i", path, "-F", "ip,sym", *options).stdout.splitlines()
     return collections.Counter(line.split(maxsplit=1)[1] for line in lines)

@@ -13,7 +13,7 @@ from .stock import ROOM_FOR_STACKS, require_perf
 
 MARKER = "[truncated: "
 MAX_STACK = 5000
-FRAME = re.compile(r"\t *([0-9a-f]+) (.*?)(?: \((/.*|\[.*\]|inlined)\))?")
+FRAME = re.compile(r"\t *([0-9a-f]+) (.*?)(?:\+0x([0-9a-f]+))?(?: \((/.*|\[.*\]|inlined)\))?")
 PLACE = re.compile(r"  (.*?)(?::(\d+))?( \(inlined\))?")
 
 needs_unwinder = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
@@ -21,7 +21,8 @@ needs_unwinder = pytest.mark.skipif(platform.machine() != "x86_64", reason="need
 
 class Frame(NamedTuple):
     name: str
-    address: int
+    address: int  # in the file or in memory, by perf's version
+    offset: int  # in the function
     object: Optional[str] = None
     inlined: bool = False
     file: Optional[str] = None
@@ -53,9 +54,9 @@ def parse_stack(text):
     frames = []
     for row in rows:
         if match := FRAME.fullmatch(row):
-            inlined = match[3] == "inlined"
-            frames.append(Frame(match[2], int(match[1], 16), None if inlined else match[3],
-                                inlined))
+            inlined = match[4] == "inlined"
+            frames.append(Frame(match[2], int(match[1], 16), int(match[3] or "0", 16),
+                                None if inlined else match[4], inlined))
         else:
             file, line, inlined = PLACE.fullmatch(row).groups()
             frames[-1] = frames[-1]._replace(inlined=frames[-1].inlined or bool(inlined),
@@ -68,7 +69,7 @@ def parse_stack(text):
 def read_stacks(site, path="perf.data", inline=False, lines=False):
     """In time order. Inlined frames and lines are slow, as perf asks addr2line for them."""
     script = site.run("perf", "script", "-f", "-i", path, "--max-stack", MAX_STACK,
-                      "-F", "tid,ip,sym,dso" + ",srcline" * lines,
+                      "-F", "tid,ip,sym,symoff,dso" + ",srcline" * lines,
                       "--inline" if inline else "--no-inline").stdout
     return [parse_stack(text) for text in script.split("\n\n") if text.strip()]
 

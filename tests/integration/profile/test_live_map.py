@@ -2,6 +2,7 @@
 """`jitdumpctl export --follow`, and the tools that read its map."""
 import os
 import pathlib
+import re
 import shutil
 import signal
 import subprocess
@@ -69,7 +70,7 @@ def test_sleeps_while_nothing_changes(site, client, path):
     process = follow(site, client, path)
     # Its poll() is of three descriptors, and has no timeout.
     syscall = pathlib.Path(f"/proc/{process.pid}/syscall")
-    wait_until(lambda: syscall.read_text().split()[2:4] == ["0x3", "0xffffffff"])
+    wait_until(lambda: re.match(r"\S+ \S+ 0x3 0x(f{8})+ ", syscall.read_text()))
     before = pathlib.Path(f"/proc/{process.pid}/schedstat").read_text()
     site.ctl("export", client.pid, "--format", "perf-map")
     assert process_state(process.pid) == "S"

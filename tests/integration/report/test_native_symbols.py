@@ -60,10 +60,21 @@ def test_every_function_has_the_name_that_perf_gives_it(site, file):
     else:
         image = "app" if file == "app" else site.run("cc", f"-print-file-name={file}").stdout[:-1]
     found = natives.functions(site, image, *([] if file == "app" else ["-D"]))
-    natives.sample_at(path, file, {it.start + at for it in found for at in (0, it.size - 1)})
+    ends = {it.start + at for it in found for at in (0, it.size - 1)}
+    natives.sample_at(path, file, ends)
+    expected = natives.perf_names(site)
+
+    # A perf with C++'s own demangler shows parameters, and chooses among aliases by them.
+    if any(name.endswith(")") for name in expected):
+        aliases = collections.Counter(it.start for it in found)
+        natives.sample_at(path, file, ends - {it.start + at for it in found if aliases[it.start] > 1
+                                              for at in (0, it.size - 1)})
+        mangled = "\n".join(natives.perf_names(site, "perf.data", "--no-demangle").elements())
+        expected = collections.Counter(
+            site.run("c++filt", "--no-params", "--no-verbose", input=mangled).stdout.splitlines())
 
     names, warnings = natives.report(site)
-    assert names == natives.perf_names(site) and len(names) >= 4 and not warnings
+    assert names == expected and len(names) >= 4 and not warnings
     assert file != "app" or "shop::total<long>" in names
 
 

@@ -186,7 +186,9 @@ KEPT, REUSED, FLOODED = 0x100000, 0x200000, 0x300000
 
 class Writer(Program):
     def __init__(self, site, *wrapper):
-        super().__init__(site, *wrapper, sys.executable, "-c", WRITER)
+        # From 3.13 on, CPython would write a dump too.
+        super().__init__(site, *wrapper, "env", "PYTHON_PERF_JIT_SUPPORT=0", sys.executable, "-c",
+                         WRITER)
         self.load("kept", KEPT)
         self.load("old", REUSED)
 

@@ -144,11 +144,18 @@ def test_the_dump_is_on_the_clock_that_was_asked_for(site, daemon):
     jit_samples(site, site.root / "perf.data").assert_named()
 
 
+def hot_js_after(site, calls):
+    """They are made by an addon, since a Node on the system's libuv refuses process.setuid()."""
+    site.run("cc", "-shared", "-fPIC", "-o", "calls.node", "-xc", "-", input=(
+        f"#include <unistd.h>\nvoid *napi_register_module_v1() {{ {calls} return 0; }}"))
+    return 'require("./calls.node");' + (STOCK / "hot.js").read_text()
+
+
 def test_a_runtime_that_drops_its_privileges_is_followed(site, daemon):
     require("node")
     if os.geteuid() != 0:
         pytest.skip("needs root")
-    site.ctl("run", "--", "node", "-e", "process.setuid(1234);" + (STOCK / "hot.js").read_text())
+    site.ctl("run", "--", "node", "-e", hot_js_after(site, "setuid(1234);"))
 
     latest = Dump(site.json("list")[-1]["dump"])
     assert len(site.captures(latest.pid)) == 2
@@ -160,7 +167,7 @@ def test_stock_perf_finds_the_capture_after_a_change_of_credentials(site):
     require("node")
     require_perf()
     site.start_daemon("--clock", "monotonic")
-    script = "process.setgid(1234); process.setuid(1234);" + (STOCK / "hot.js").read_text()
+    script = hot_js_after(site, "setgid(1234); setuid(1234);")
     site.run("perf", "record", "-e", "cpu-clock", "-k", "mono", "-B", "-N", "-o", "perf.data", "--",
              site.program("jitdumpctl"), "run", "--", "node", "-e", script)
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`run` and `record` tell of a runtime that has JIT code and reports none, and of no other."""
 import re
+import shutil
 import shlex
 import subprocess
 
@@ -45,11 +46,13 @@ def test_a_wrapper_that_clears_the_preload_is_told_of_once(site, verb):
 
 
 def test_a_version_that_cannot_report_is_told_of(site, daemon):
-    """Debian 12 has QEMU 7."""
+    """Debian 12 has QEMU 7, and Debian 13 a static one."""
     qemu = RUNTIMES["qemu"]
     major = int(re.search(r"\d+", site.run(*qemu.version()).stdout)[0])
+    is_static = "INTERP" not in site.run("readelf", "-l", shutil.which(qemu.idle()[0])).stdout
     warnings = WARNING.findall(site.ctl("run", "--", *lingering(qemu.idle())).stderr)
-    assert ["version 8 or later" in cause for _, _, cause in warnings] == [True] * (major < 8)
+    assert ["version 8 or later" in cause for _, _, cause in warnings] == \
+        [True] * (major < 8 or is_static)
 
 
 def test_of_many_only_the_silent_one_is_told_of(site, daemon):

@@ -207,7 +207,9 @@ def test_interpreted_frames_have_their_lines(site, jdk):
     assert len(calls) == 7
     # perf would take a minute to find the lines of the JVM's own frames too.
     for caller, name in calls:
-        place = output_of("addr2line", "-e", caller.object, hex(caller.address))
+        (start,) = re.findall(rf"(?m)^(\w+) . {re.escape(caller.name)}$",
+                              output_of("nm", caller.object))
+        place = output_of("addr2line", "-e", caller.object, hex(int(start, 16) + caller.offset))
         line = int(re.search(r"Chains\.java:(\d+)", place)[1])
         assert re.match(r"Chains\.(\w+\()", name)[1] in SOURCE.read_text().splitlines()[line - 1]
 
