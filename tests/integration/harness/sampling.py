@@ -42,7 +42,9 @@ def stock_inject(site, path):
 
 def samples(site, path):
     """The pid, address and symbol of each, in time order."""
-    lines = site.run("perf", "script", "-f", "-i", path, "-F", "pid,ip,sym").stdout.splitlines()
+    # Debian 13's perf would take a name such as "f" for a C++ type, and show "float".
+    lines = site.run("perf", "script", "-f", "-i", path, "-F", "pid,ip,sym",
+                     "--no-demangle").stdout.splitlines()
     return [(int(pid), int(ip, 16), symbol)
             for pid, ip, symbol in (line.split(maxsplit=2) for line in lines)]
 

@@ -42,8 +42,11 @@ def await_reading(shell):
 
 
 def table(text):
-    heading, *rows = (line.split() for line in text.splitlines())
-    return [dict(zip(heading, row, strict=True)) for row in rows]
+    """Only the last column may have spaces."""
+    first, *rows = text.splitlines()
+    heading = first.split()
+    return [dict(zip(heading, row.rstrip().split(maxsplit=len(heading) - 1), strict=True))
+            for row in rows]
 
 
 def test_help_and_version(site):

@@ -20,7 +20,7 @@ def test_run_loads_only_what_it_needs():
 def test_a_link_to_it_finds_the_rest(site):
     (site.root / "link").symlink_to(site.program("jitdumpctl"))
 
-    assert site.run(site.root / "link", "list", "--json").stdout.split() == ["[", "]"]
+    assert json.loads(site.run(site.root / "link", "list", "--json").stdout) == []
 
 
 def test_a_missing_part_is_named(site):
