@@ -19,10 +19,10 @@ void workspace_deinit(struct workspace *workspace);
 void workspace_remove(const struct workspace *workspace);
 
 /*
- * Moves any recording to OUTPUT.raw, and removes the rest. It allocates nothing, and so serves
- * ON_OUT_OF_MEMORY().
+ * Moves a workspace's recording to OUTPUT.raw, and removes the rest. It allocates nothing, and so
+ * serves ON_OUT_OF_MEMORY().
  */
-void workspace_keep_raw(void *workspace);
+void workspace_keep_raw(void *userdata);
 
 /* Like perf, keeps the previous recording as NAME.old. */
 int workspace_set_aside(const char *name);

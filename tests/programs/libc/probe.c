@@ -42,9 +42,9 @@ static void be_ordinary(void)
 
         printf("%d\n", dlsym(RTLD_DEFAULT, "puts") == (void *)puts);
         printf("%s\n", dlsym(RTLD_NEXT, "no_such_function") ? "found" : dlerror());
-        if (pthread_create(&thread, NULL, echo, &thread) == 0)
+        if (pthread_create(&thread, NULL, echo, &fd) == 0)
                 pthread_join(thread, &result);
-        printf("%d\n", result == &thread);
+        printf("%d\n", result == &fd);
 }
 
 static void *make_code(void)
