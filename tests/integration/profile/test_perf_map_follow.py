@@ -431,6 +431,8 @@ sys.stdin.read()
 """
 
 
+# At exit, LeakSanitizer would wait for ever to stop the thread that hangs.
+@pytest.mark.plain
 @needs_root
 def test_a_process_that_holds_up_a_look_is_left_behind(site, jit):
     hung = site.spawn("unshare", "--mount", sys.executable, "-c", HANG_TMP)
