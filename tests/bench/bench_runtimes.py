@@ -54,7 +54,7 @@ def workloads(site, scale):
                                              "DOTNET_PerfMapStubGranularity": "2",
                                              "DOTNET_PerfMapJitDumpPath": "."}),
         "node": lambda: Workload(["node", PROGRAMS / "compile-heavy.js", hot], 1.03, hot,
-                                 own_dump={"NODE_OPTIONS": "--perf-prof"}, countable=True),
+                                 own_dump={"NODE_OPTIONS": "--perf-prof"}),
     }
 
 
