@@ -23,6 +23,8 @@ static bool is_return_address(const struct space *space, uint64_t word)
                 return true;
 
         struct site site = space_find(space, word - 1);
+        if (site.kind == SITE_FILE)
+                return cfi_is_signal_frame(space_find_rules(space, &site, word - 1));
         return site.kind == SITE_FUNCTION && role_of(&site, word - 1) == ROLE_OUTERMOST;
 }
 

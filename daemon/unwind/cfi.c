@@ -199,6 +199,13 @@ static enum unwound restore(Dwarf_Frame *rules, const struct cursor *cursor, uin
         return step;
 }
 
+bool cfi_is_signal_frame(Dwarf_Frame *rules)
+{
+        bool is_signal = false;
+
+        return rules && dwarf_frame_info(rules, NULL, NULL, &is_signal) >= 0 && is_signal;
+}
+
 enum unwound cfi_step(Dwarf_Frame *rules, struct cursor *cursor)
 {
         struct registers caller = cursor->registers;

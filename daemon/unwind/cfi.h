@@ -26,4 +26,7 @@ void cfi_deinit(struct cfi *cfi);
 /* The rules at an address of the file's or the function's, or NULL. */
 Dwarf_Frame *cfi_find(struct cfi *cfi, uint64_t address);
 
+/* Whether they are those of the code that a signal's handler returns to. NULL is not. */
+bool cfi_is_signal_frame(Dwarf_Frame *rules);
+
 enum unwound cfi_step(Dwarf_Frame *rules, struct cursor *cursor);

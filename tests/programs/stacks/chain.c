@@ -36,17 +36,24 @@ static KEPT void outer(clock_t end)
                         sink = middle(i);
 }
 
+static void arm_timer(void)
+{
+        setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 8000 }, NULL);
+}
+
+/* It starts at a tick, as samples may too, so it outlasts their period in order to meet one. */
 static void handler(int number)
 {
-        for (int i = 0; i < 500000; i++)
+        for (int i = 0; i < 8000000; i++)
                 sink += (unsigned)number;
+        arm_timer();
 }
 
 int main(int argc, char **argv)
 {
         if (argc > 2 && strcmp(argv[2], "signals") == 0) {
                 signal(SIGVTALRM, handler);
-                setitimer(ITIMER_VIRTUAL, &(struct itimerval){ { 0, 4000 }, { 0, 4000 } }, NULL);
+                arm_timer();
         }
         outer(clock() + strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000));
         signal(SIGVTALRM, SIG_IGN);
