@@ -135,6 +135,15 @@ def test_a_second_attach_finds_the_first_agent(site, image, runtime):
 
 
 @on_each_glibc
+def test_a_program_without_libdl_and_threads_starts(site, daemon, image):
+    program = site.root / "plain"
+    sysroot = conda(f"sysroot_linux-64={image.name}", "x86_64-conda-linux-gnu/sysroot")
+    site.run("gcc", f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64",
+             "-o", program, "-xc", "-", input='int puts(); int main(void) { puts("ran"); }')
+    assert check_unchanged(site, [*image.enter, program]).stdout == "ran\n"
+
+
+@on_each_glibc
 def test_cpython_has_its_trampolines(site, daemon, image):
     check_unchanged(site, [*image.enter, new_python(), "-c", "print(1)"], "--call-stacks")
     assert [it for it in site.json("list") if it["runtime"] == "python" and it["functions"]]
