@@ -148,7 +148,7 @@ bool arm64_has_made_record(const struct site *site, uint64_t address)
 
 bool arm64_has_copied_link(const struct site *site, uint64_t address)
 {
-        for (uint64_t back = 1; site->kind == SITE_FUNCTION && back <= COPY_DISTANCE_MAX; back++) {
+        for (uint64_t back = 1; back <= COPY_DISTANCE_MAX; back++) {
                 uint32_t word = fetch(site, address - back * ARM64_INSTRUCTION_BYTES);
 
                 if (copies_link(word) || stores_link(word))

@@ -261,6 +261,16 @@ static void test_a_table_with_the_return_address_elsewhere_is_not_followed(void 
         assert_true(ends_as(f, sampled(AT(2), SLOT(0), AT(2), NO_FRAME), UNWOUND_LOST));
 }
 
+static void test_native_code_without_a_table_skips_no_caller(void **state)
+{
+        struct site stub = FUNCTION(LINK_TO_X15, CALL, RET_X15);
+
+        stub.kind = SITE_FILE;
+        stub.library = &(struct library){ 0 };
+        assert_true(ends_as(stub, sampled(AT(1), SLOT(0), CALLER, NO_FRAME), UNWOUND_LOST));
+        assert_true(ends_as(stub, waiting(AT(2), SLOT(0), NO_FRAME), UNWOUND_LOST));
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
@@ -274,6 +284,7 @@ int main(void)
                 cmocka_unit_test(test_a_table_is_followed_but_for_an_epilogue_that_it_omits),
                 cmocka_unit_test(test_a_table_may_end_the_stack),
                 cmocka_unit_test(test_a_table_with_the_return_address_elsewhere_is_not_followed),
+                cmocka_unit_test(test_native_code_without_a_table_skips_no_caller),
         };
 
         return cmocka_run_group_tests(tests, set_up, tear_down);
