@@ -253,6 +253,16 @@ static void write_hex(char *to, const char *hex)
                 *to++ = (char)strtol((char[]){ hex[0], hex[1], 0 }, NULL, 16);
 }
 
+/* ADDRESS SIZE COUNT: takes all access from every other piece of that size. */
+static int split(void)
+{
+        for (int64_t i = 0; i < number(3); i++)
+                if (mprotect((char *)pointer(1) + 2 * i * number(2), (size_t)number(2), PROT_NONE) <
+                    0)
+                        return -1;
+        return 0;
+}
+
 static int64_t call_system(void)
 {
         if (is("map"))
@@ -266,6 +276,8 @@ static int64_t call_system(void)
                                         (int)number(4), pointer(5));
         if (is("protect"))
                 return mprotect(pointer(1), (size_t)number(2), (int)number(3));
+        if (is("split"))
+                return split();
         if (is("fill"))
                 return memset(pointer(1), (int)number(3), (size_t)number(2)), 0;
         if (is("write"))

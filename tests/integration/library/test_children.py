@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from harness import wire
 from harness.dump import Dump
 from harness.puppet import NO_WAIT, PAGE
 from harness.runtimes import new_python
@@ -36,7 +37,10 @@ def disk(capture):
 
 
 def briefly(parent, act):
-    """Returns a child that has acted and exited within a second, however busy the machine is."""
+    """Returns a child that has acted and exited within a second.
+
+    A busy machine is ten times slower for minutes on end, so `act` may work for about 30 ms.
+    """
     def attempt():
         began = time.monotonic()
         child = parent.fork()
@@ -175,10 +179,14 @@ def test_thousands_of_regions(site, listed):
     base = parent("map", 6000 * PAGE)
 
     def split(process):
-        for page in range(0, 6000, 2):
-            process.send("protect", base + page * PAGE, PAGE, 0)
-            if page % 200 == 198:
-                assert not any([process.receive() for _ in range(100)])
+        assert process("split", base, PAGE, 3000) == 0
+
+    def split_and_await_daemon(child):
+        if not listed:
+            split(child)
+        with wire.Connection(site.control) as control:
+            control.send(b"status")
+            assert b"caught_up" in control.receive()[0]
 
     def is_listed(process):
         return site.capture(process.pid)["mapped_bytes"] == 3001 * PAGE
@@ -186,7 +194,7 @@ def test_thousands_of_regions(site, listed):
     if listed:
         split(parent)
         wait_until(lambda: is_listed(parent))
-    brief = briefly(parent, lambda child: (listed or split(child), site.ctl("status")))
+    brief = briefly(parent, split_and_await_daemon)
     assert disk(site.capture(brief.pid)) <= DISK_MAX
 
     lasting = parent.fork()
@@ -207,18 +215,18 @@ def test_perf_names_a_short_lived_childs_code(site, parent):
     target = parent("map", PAGE)
 
     def act(child):
-        child("run_loop", child.loop("own"), 30)
+        child.loop("own")
         child("protect", kept, PAGE, os.R_OK | os.X_OK)
-        child("run_loop", kept, 50)
+        child("run_loop", kept, 5)
         child("make_loop", target)
         child("move", moved, target)
         child.flush()
-        child("run_loop", target, 50)
+        child("run_loop", target, 5)
         assert child("load", "n" * 70_000, lost, child("make_loop", lost)) < 0
         child.flush()
-        child("run_loop", lost, 50)
+        child("run_loop", lost, 5)
 
-    with recording(site, [parent], "-k", "mono") as path:
+    with recording(site, [parent], "-k", "mono", "-c", 250_000) as path:
         child = briefly(parent, act)
     assert disk(site.capture(child.pid)) <= DISK_MAX
 

@@ -28,7 +28,7 @@ def test_killed_client_loses_no_accepted_load(site, daemon, paused):
                 flood.process.wait()
         flood.process.kill()
         flood.process.wait()
-
+        wait_until(lambda: site.json("status")["caught_up"])
         flood.check(site.dump(flood.pid), in_flight=8)
         assert not site.capture(flood.pid)["lost_unknown"]
 
@@ -193,6 +193,8 @@ def test_copy_of_inherited_code_resumes_after_a_crash(site, daemon):
 
     site.start_daemon()
     child.flush()
+    # The rest of the copy may take longer than a report waits.
+    wait_until(lambda: site.json("status")["caught_up"])
     assert [name for name in site.dump(child.pid).names if name != "own"] == \
         [f"f{number}" for number in range(20_000)]
     assert site.dump(child.pid).names.count("own") == 1

@@ -14,8 +14,6 @@ from harness.stock import ROOM_FOR_STACKS, require, require_perf
 from test_inject_objects import InjectedJit
 from test_unwind import CHAIN, SIZE, SPIN, Jit, assert_unwound, eh_frame, frame
 
-ROUNDS = 1_500_000
-
 
 def paired_frames(site, path):
     """Counts each frame's name and file in perf, with the names that Hotspot has for it."""
@@ -56,7 +54,7 @@ class Workload:
         self.live.add(address)
 
     def run(self, address):
-        self.jit.puppet("call", address, ROUNDS)
+        self.jit.puppet("run_loop", address, 1)
 
     def step(self):
         address, choice = self.random.choice(self.slots), self.random.random()
@@ -129,7 +127,7 @@ def test_hotspot_unwinds_through_the_tables(site, daemon):
 def test_a_truncated_stack_says_so(site, daemon):
     jit = InjectedJit(site)
     jit.put("moves_its_stack", jit.base, bytes.fromhex("4889e0 4831e4") + SPIN + b"\x48\x89\xc4")
-    jit.puppet("call", jit.base, 30 * ROUNDS)
+    jit.puppet("run_loop", jit.base, 20)
     jit.puppet.flush()
     jit.puppet.exit()
     jit.inject("perf.data", "--unwind")

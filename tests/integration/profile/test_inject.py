@@ -410,7 +410,8 @@ def test_missing_capture_costs_only_its_own_names(site, daemon):
     report = inject(site, path)
     assert [names(site, *loop) for loop in loops] == [[UNKNOWN], ["loop"]]
     assert "No such file" in report["notes"][0]
-    assert [process["uncaptured"] > 0 for process in report["processes"]] == [True, False]
+    assert {process["pid"]: process["uncaptured"] > 0 for process in report["processes"]} == \
+        {clients[0].pid: True, clients[1].pid: False}
 
     assert "name it with --capture" in report["notes"][0]
     assert inject(site, path, "--capture", "./moved")["notes"] == []

@@ -53,19 +53,25 @@ exec 3<&0
 while kill -0 $! 2>/dev/null; do wait $!; done
 exit 0
 """
-# Hundreds of threads end each second, while the main one runs JIT code.
+# Hundreds of threads end each second. On cue, the main one runs JIT code and then its own.
 CHURN = r"""
 #include <jitdump.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 #ifdef __aarch64__
 static const unsigned code[] = { 0xf1000400, 0x54ffffe1, 0xd65f03c0 };
 #else
 static const unsigned char code[] = { 0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3 };
 #endif
+static long cpu_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
 static void *nap(void *unused) { usleep(50000); return unused; }
 static void *respawn(void *unused) {
     for (pthread_t thread; pthread_create(&thread, NULL, nap, NULL) == 0;)
@@ -84,10 +90,14 @@ int main(void) {
         pthread_create(&thread, NULL, respawn, NULL);
     puts("ready");
     fflush(stdout);
-    for (;; usleep(1000)) {
+    getchar();
+    for (long end = cpu_ms() + 60; cpu_ms() < end;)
         ((void (*)(long))page)(2000000);
+    for (long end = cpu_ms() + 60; cpu_ms() < end;)
         for (volatile int i = 0; i < 500000; i++);
-    }
+    puts("done");
+    fflush(stdout);
+    pause();
 }
 """
 # Moves the huge page around a function to anonymous memory, as Node does with its text.
@@ -225,7 +235,13 @@ def test_process_whose_threads_come_and_go(site):
     with site.private_daemon() as env:
         process = site.spawn(site.root / "churn", env=env)
         assert process.stdout.readline() == "ready\n"
-        site.ctl("record", "-g", "-p", process.pid, "--duration", "0.5", env=env)
+        record = site.start_ctl("record", "-g", "-p", process.pid, "--", "sh", "-c", "echo; cat",
+                                env=env)
+        record.stdout.readline()
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "done\n"
+        record.communicate(timeout=TIMEOUT)
+        assert record.returncode == 0
         process.kill()
     samples = perf(site, "script", "-i", "perf.data", "-G", "-F", "comm,ip,sym").splitlines()
     assert {("churn", "hot"), ("churn", "main")} <= {

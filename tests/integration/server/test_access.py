@@ -126,7 +126,7 @@ def test_control_socket_names_only_what_the_caller_may_read(site):
         reply = site.run(*USERS[user], sys.executable, "-c", ask, site.control).stdout
         return {pid for pid in (public.pid, private.pid) if f'"{pid}-' in reply}
 
-    wait_until(lambda: unwritten("root") == {public.pid, private.pid}, timeout=20)
+    wait_until(lambda: unwritten("root") == {public.pid, private.pid})
     for user in USERS.keys() - {"root"}:
         assert unwritten(user) == ({public.pid} if user in READERS else set()), user
 

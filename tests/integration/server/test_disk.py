@@ -47,9 +47,9 @@ def finished(site, size=SMALLEST, seconds_ago=0, state=None, **options):
     client = site.client(**options)
     client.function("f", size - SMALLEST + 16)
     client.flush()
+    path = directory(state or site.state, client.pid)
     client.exit()
     site.ctl("status")
-    path = directory(state or site.state, client.pid)
     if seconds_ago:
         age(path, seconds_ago)
     return path

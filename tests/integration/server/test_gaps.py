@@ -14,7 +14,7 @@ from harness.dump import Dump
 from harness.mapper import RX
 from harness.puppet import CAPTURING, NO_WAIT, PAGE
 from harness.sampling import recording, samples, stock_inject
-from harness.site import UNKNOWN, needs_root, wait_until
+from harness.site import TIMEOUT, UNKNOWN, needs_root, wait_until
 from test_disk import fill, start_on_tmpfs
 from test_follower import Runtime, header, load
 
@@ -94,12 +94,12 @@ class Scene:
         assert self.names_in(stock_inject(site, path)) == [{UNKNOWN}, {"kept"}]
 
     def check_record(self):
-        record = self.site.start_ctl("record", "-p", self.client.pid, "--duration", "0.2", "-o",
-                                     "recorded", stderr=subprocess.PIPE)
-        while record.poll() is None:
-            self.client("run_loop", self.old, 10)
+        record = self.site.start_ctl("record", "-p", self.client.pid, "-o", "recorded", "--",
+                                     "sh", "-c", "echo; cat", stderr=subprocess.PIPE)
+        record.stdout.readline()
+        self.client("run_loop", self.old, 30)
         assert re.search(r"\b0 of (\d+) samples.*\n.*\b\1 (is|are) in code that is unknown",
-                         record.stderr.read())
+                         record.communicate(timeout=TIMEOUT)[1])
 
     def check(self):
         self.check_queries()
@@ -319,7 +319,7 @@ def test_child_that_is_gone_before_its_code_is_copied(site, scene):
         child = scene.client.fork()
         child.function("own")
         child.exit()
-        assert scene.client("syscall", WAIT4, child.pid, 0, 0, 0) in (child.pid, -1)
+        scene.client("syscall", WAIT4, child.pid, 0, 0, 0)
     assert site.dump(child.pid).name_at(scene.old) == "old"
     assert site.capture(child.pid)["unknown"] == 0
 

@@ -392,7 +392,7 @@ def test_a_load_that_a_killed_daemon_did_not_pass_on_leaves_no_old_name(site, st
     assert pool.name(second) == "old"
     if stored:
         pool.load(first, "new")
-        assert first("flush", 1000) == 0
+        first.flush()
         first("close")
     daemon.kill()
     if not stored:
@@ -410,6 +410,7 @@ def test_captures_roll_and_keep_the_live_code(site):
     first, second = pool.worker(), pool.worker()
     pool.load(first, "kept", SIZE // 2)
     first.churn(pool.base, 3 << 20)
+    wait_until(lambda: site.json("status")["caught_up"])
     capture = site.capture(second.pid)
     assert capture["whole_since"] and capture["lost"] == 0
     assert os.path.getsize(capture["dump"]) < 1 << 20

@@ -197,7 +197,7 @@ class Program:
         for process in self.processes:
             process.flush()
             process.drops = DropList(LIBRARY_DROPS)
-        assert self.site.json("status")["caught_up"]
+        wait_until(lambda: self.site.json("status")["caught_up"])
 
     def await_copy(self, process):
         """Whether its dump has the inherited code, for which a parent at its cap leaves no room."""

@@ -34,7 +34,8 @@ class Watched:
     def await_looks(self, looks=40):
         """The poller sleeps after each look, and takes a few to find a process and its pages."""
         def count():
-            poller = sorted(map(int, os.listdir(f"/proc/{self.run.pid}/task")))[1]
+            # Threads are listed by age. Their ids may have wrapped around.
+            poller = os.listdir(f"/proc/{self.run.pid}/task")[1]
             return int(pathlib.Path(f"/proc/{self.run.pid}/task/{poller}/status").read_text()
                        .partition("\nvoluntary_ctxt_switches:")[2].split()[0])
 

@@ -138,7 +138,7 @@ def stock_dump(site, runtime):
     require(runtime)
     if runtime == "node":
         (site.root / "hot.js").write_text(HOT)
-        site.run("node", "--perf-prof", "hot.js")
+        site.run("node", "--perf-prof", "--no-concurrent-recompilation", "hot.js")
         return next(site.root.glob("jit-*.dump")), "hot "
     if runtime == "lli":
         (site.root / "square.c").write_text(SQUARE)
