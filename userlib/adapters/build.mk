@@ -45,7 +45,7 @@ $(foreach name,$(ADAPTERS), \
 	$(eval $(call adapter_files,$(name)-musl): $(call adapter_objects,musl,userlib/adapters/$(name))))
 
 # nodelete: a runtime may unload an adapter that has a thread or a fork handler.
-ADAPTER_LDFLAGS := -shared -Wl,--exclude-libs,ALL -Wl,-z,defs,-z,nodelete
+ADAPTER_LDFLAGS := -shared -Wl,--exclude-libs,ALL,--build-id -Wl,-z,defs,-z,nodelete
 # Older loaders do not know packed relocations, which some distributions ask for.
 $(ADAPTER_DIR)/%.so: override LDFLAGS := $(filter-out %pack-relative-relocs,$(LDFLAGS))
 LINK_NOTHING := -shared -nostdlib -Wl,-z,noexecstack,-z,relro,-z,now,-z,noseparate-code -xc /dev/null

@@ -50,6 +50,14 @@ def test_an_adapter_needs_nothing_past_glibc_2_17(name):
     assert needed == ["libc.so.6"]
 
 
+@pytest.mark.parametrize("name", ADAPTERS)
+def test_an_adapter_for_musl_has_a_build_id(name):
+    """perf finds a file by that, and rpm asks for one."""
+    require("musl-gcc")
+    path = PLAIN_BUILD / f"lib/jitdump/libjitdump-{name}-musl.so"
+    assert "Build ID: " in output_of("readelf", "--notes", path)
+
+
 def test_an_image_needs_no_more_than_its_program_does(site, daemon, probes):
     require("unshare")
     empty = site.root / "empty"
