@@ -9,13 +9,18 @@ test-guest-6.1 test-guest-6.12: GUEST_FILES := test_service.py
 # The remedies change the guest's mounts and packages, so no other test follows them.
 test-guest-remedies: GUEST_KERNEL := 6.1
 test-guest-remedies: GUEST_FILES := test_whole_machine.py test_service_remedies.py
+# Not among those, as it builds everything again.
+test-guest-rpm: GUEST_KERNEL := 6.12
+test-guest-rpm: GUEST_FILES := test_rpm.py
+test-guest-rpm: rpm
 
-.PHONY: test-guest $(GUEST_TESTS)
+.PHONY: test-guest $(GUEST_TESTS) test-guest-rpm
 test-guest:
 	@tests/packages.sh install build deb guest
 	$(MAKE) $(SUBMAKE_FLAGS) -j$(words $(GUEST_TESTS)) --keep-going --output-sync $(GUEST_TESTS)
 
-$(GUEST_TESTS): test-guest-%: $(DEB_STAMP) $(addprefix $(BUILD)/tests/,flood puppet shared-address)
+$(GUEST_TESTS): $(DEB_STAMP)
+$(GUEST_TESTS) test-guest-rpm: test-guest-%: $(addprefix $(BUILD)/tests/,flood puppet shared-address)
 	@tests/packages.sh install guest
 	JITDUMP_BUILD=$(abspath $(BUILD)) JITDUMP_GUEST_KERNEL=$(GUEST_KERNEL) \
 		JITDUMP_GUEST_DOTNET=$(GUEST_DOTNET) PYTHONPATH=tests/integration \
