@@ -111,3 +111,36 @@ def test_julias_own_switch_wins(site, value):
     names = [name for it in site.json("list") if it["dump"] for name in site.dump(it["pid"]).names]
     assert any(re.match(r"julia_once_", name) for name in names) == (value == "1")
     assert not list(site.root.glob(".debug/jit/*"))
+
+
+def lli_version(site):
+    return int(re.search(r"version (\d+)", site.run("lli", "--version").stdout)[1])
+
+
+@pytest.mark.runtime("llvm")
+@pytest.mark.parametrize("debug", ["-g", "-g0"])
+def test_jitlink_still_drops_what_names_a_missing_symbol(site, debug):
+    require("clang", "lli")
+    (site.root / "dead.c").write_text("""
+        extern int missing;
+        __attribute__((used)) static int *unused = &missing;
+        int main(void) { return 7; }""")
+    site.run("clang", debug, "-emit-llvm", "-c", "dead.c")
+    check_unchanged(site, ["lli", "--jit-linker=jitlink", "dead.bc"], status=7)
+    if lli_version(site) >= 19:
+        assert [load.lines for load in the_dump(site).loads if load.name == "main"] == [[]]
+
+
+@pytest.mark.runtime("llvm")
+def test_a_static_function_has_its_name_and_lines_beside_a_handler(site):
+    require("clang", "lli")
+    # Only the unwind table leads to the type that is caught.
+    (site.root / "catch.cpp").write_text("""
+        extern "C" int puts(const char *);
+        static int inner() { try { return puts(""); } catch (int) { return 0; } }
+        int main() { return inner() < 0; }""")
+    site.run("clang", "-g", "-emit-llvm", "-c", "catch.cpp")
+    site.ctl("run", "--", "lli", "catch.bc")
+
+    (inner,) = [load for load in the_dump(site).loads if "inner" in load.name]
+    assert inner.lines[0][::2] == (inner.address, 3)

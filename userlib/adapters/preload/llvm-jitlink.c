@@ -9,9 +9,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "llvm-object.h"
 #include "llvm-writer.h"
 #include "loaded.h"
 #include "system.h"
+#include "vtable.h"
 
 #define FIRST_VERSION 19
 #define LAST_VERSION 22
@@ -20,7 +22,15 @@
 #define ADD_PASSES(class)                                                                          \
         "_ZN4llvm3orc" class "16modifyPassConfigERNS0_29MaterializationResponsibilityERNS_"        \
                              "7jitlink9LinkGraphERNS4_17PassConfigurationE"
-#define LOCAL_EXECUTOR_TABLE "_ZTVN4llvm3orc26SelfExecutorProcessControlE"
+/* CLASS::notifyMaterializing(MaterializationResponsibility &, LinkGraph &, JITLinkContext &,
+ *                            MemoryBufferRef) */
+#define SEE_OBJECT(class)                                                                          \
+        "_ZN4llvm3orc" class "19notifyMaterializingERNS0_29MaterializationResponsibilityERNS_"     \
+                             "7jitlink9LinkGraphERNS4_14JITLinkContextENS_15MemoryBufferRefE"
+#define TABLE(class) "_ZTVN4llvm3orc" class "E"
+#define LOCAL_EXECUTOR "26SelfExecutorProcessControl"
+#define DEBUGGER_PLUGIN "24DebugObjectManagerPlugin"
+#define DEBUGGER_PLUGIN_FROM_22 "20ELFDebugObjectPlugin"
 #define UNWIND_PLUGIN "25EHFrameRegistrationPlugin"
 #define WRITER_PLUGIN "17PerfSupportPlugin"
 #define CONSTRUCT_WRITER                                                                           \
@@ -44,6 +54,14 @@ struct session {
 /* An llvm::Error is returned in memory, as a structure of this size is on every machine. */
 struct error {
         void *payload, *padding[2];
+};
+
+/* A MemoryBufferRef. */
+struct buffer {
+        const char *data;
+        size_t size;
+        const char *name;
+        size_t name_length;
 };
 
 typedef void add_passes_function(void *plugin, void *responsibility, void *graph, void *passes);
@@ -83,10 +101,21 @@ static void add_passes(void *plugin, void *responsibility, void *graph, void *pa
         void *writer = get_writer(llvm.get_session(responsibility));
 
         llvm.add_unwind_passes(plugin, responsibility, graph, passes);
-
-        /* The linker would drop the name of a static function that only its neighbours call. */
-        if (writer && !llvm.keep_names(graph).payload && !llvm.keep_lines(graph).payload)
+        if (writer)
                 llvm.add_writer_passes(writer, responsibility, graph, passes);
+}
+
+/*
+ * The linker would drop the lines, and the name of a static function that only its neighbours call.
+ * To keep those is to keep all that is unused, whose imports would then have to exist.
+ */
+static void see_object(void *plugin, void *responsibility, void *graph, void *context,
+                       struct buffer object)
+{
+        if (get_writer(llvm.get_session(responsibility)) &&
+            llvm_object_can_be_kept_whole(object.data, object.size) &&
+            !llvm.keep_names(graph).payload)
+                llvm.keep_lines(graph);
 }
 
 static bool is_known_version(void)
@@ -111,7 +140,7 @@ static bool find_symbols(void)
         llvm.keep_names = loaded_symbol(KEEP_NAMES);
         llvm.keep_lines = loaded_symbol(KEEP_LINES);
         llvm.get_session = loaded_symbol("LLVMOrcMaterializationResponsibilityGetExecutionSession");
-        llvm.local_executor_table = loaded_symbol(LOCAL_EXECUTOR_TABLE);
+        llvm.local_executor_table = loaded_symbol(TABLE(LOCAL_EXECUTOR));
         return llvm.add_unwind_passes && llvm.add_writer_passes && llvm.construct_writer &&
                llvm.start && llvm.end && llvm.write && llvm.keep_names && llvm.keep_lines &&
                llvm.get_session && llvm.local_executor_table;
@@ -119,6 +148,14 @@ static bool find_symbols(void)
 
 void jitlink_add_writer(void)
 {
-        if (is_known_version() && find_symbols())
-                loaded_redirect_pointers(llvm.add_unwind_passes, add_passes);
+        if (!is_known_version() || !find_symbols())
+                return;
+
+        /* The unwind plugin inherits an empty method there. */
+        int slot = vtable_find_slot(TABLE(DEBUGGER_PLUGIN), SEE_OBJECT(DEBUGGER_PLUGIN));
+        if (slot < 0)
+                slot = vtable_find_slot(TABLE(DEBUGGER_PLUGIN_FROM_22),
+                                        SEE_OBJECT(DEBUGGER_PLUGIN_FROM_22));
+        vtable_override(TABLE(UNWIND_PLUGIN), slot, see_object);
+        loaded_redirect_pointers(llvm.add_unwind_passes, add_passes);
 }
