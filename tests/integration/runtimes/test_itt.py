@@ -149,3 +149,15 @@ def test_a_filter_that_forbids_sockets_ends_the_looks(site, daemon, collector):
         }""")
     site.run(site.root / "program", status=7,
              env={"LD_PRELOAD": collector.with_name("libjitdump-preload.so")})
+
+
+def test_the_program_finds_no_error_of_ours_in_dlerror(site, daemon, collector):
+    (site.root / "start.c").write_text("""
+        #include <dlfcn.h>
+        #include <stdio.h>
+        int main(int argc, char **argv) {
+            int mode = ((int (*)(void))dlsym(dlopen(argv[1], RTLD_NOW), "Initialize"))();
+            printf("%d %s", mode, dlerror() ?: "none");
+        }""")
+    site.run("cc", "-o", "start", "start.c", "-ldl")
+    assert site.run(site.root / "start", collector).stdout == "1 none"

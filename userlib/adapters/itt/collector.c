@@ -96,6 +96,8 @@ static void start(void)
         typeof(&jitdump_preload_on_write) subscribe = dlsym(RTLD_DEFAULT, ON_WRITE_SYMBOL);
         if (subscribe)
                 subscribe(on_write);
+        else
+                dlerror(); /* The program is not to find our failure there. */
 }
 
 /* Each copy of the API's stub in a process calls it. */
