@@ -390,3 +390,48 @@ def test_php_sends_its_code_again_after_a_loss(site, daemon):
         program.tell("emit", "dropped")
     program.await_names("JIT$dropped", "JIT$filler99x")
     assert site.capture(program.pid)["lost"] > 0
+
+
+# Passes for .NET. For the line "INDEX COUNT" it logs that precode, after so many large stubs.
+PRECODE_WRITER = r"""
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+char DotNetRuntimeInfo, large[64 << 10], page[64 << 10] __attribute__((aligned(64 << 10)));
+static int dump;
+static void log_stub(char *name, char *code, uint64_t size) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    uint64_t head[7] = { (56 + strlen(name) + 1 + size) << 32, now.tv_sec * 1000000000 + now.tv_nsec,
+                         0, (uintptr_t)code, (uintptr_t)code, size };
+    writev(dump, (struct iovec[]){ { head, 56 }, { name, strlen(name) + 1 }, { code, size } }, 3);
+}
+int main(void) {
+    char path[32];
+    sprintf(path, "jit-%d.dump", getpid());
+    dump = open(path, O_CREAT | O_RDWR, 0600);
+    write(dump, (uint32_t[10]){ 0x4A695444, 1, 40, 62, 0, getpid() }, 40);
+    dprintf(1, "ready\n");
+    for (int index, count; scanf("%d %d", &index, &count) == 2;) {
+        for (int i = 0; i < count; i++) log_stub("stub large", large, sizeof(large));
+        log_stub("stub Allocate<FixupPrecode>", page + 24 * index, 24);
+        dprintf(1, "%d %d\n", index, count);
+    }
+}"""
+
+
+def test_a_row_of_precodes_that_was_dropped_comes_with_its_next(site):
+    (site.root / "precodes.c").write_text(PRECODE_WRITER)
+    site.run("cc", "-rdynamic", "-o", "precodes", "precodes.c")
+    program = Program(site, site.root / "precodes")
+    program.tell(0, 600)
+    site.start_daemon()
+
+    wait_until(lambda: program.tell(1, 0) or "<FixupPrecode>" in program.live_names())
+    program.tell(2, 0)
+    rows = [load for load in site.dump(program.pid).loads if "<FixupPrecode>" in load.name]
+    assert [len(row.code) for row in rows] == [32 * 24]
