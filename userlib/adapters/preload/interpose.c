@@ -4,13 +4,13 @@
  * unless it concerns a runtime's dump, map or log, its marker, its switch, or the stacks that this
  * needs. Some are also the occasions on which we look for the daemon.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "adapters/libc/next.h"
 #include "adapters/on-write.h"
 #include "adapters/runtimes.h"
 #include "daemon.h"
@@ -25,19 +25,6 @@
 #include "spool.h"
 #include "stacks.h"
 #include "system.h"
-
-struct original {
-        const char *name;
-        void *_Atomic function;
-};
-
-/*
- * Declares our_NAME, and libc_NAME for the function that it hides. Ours gets its symbol by a label,
- * as the headers rename some of these and define others inline.
- */
-#define STAND_IN(type, name)                                                                       \
-        type our_##name __asm__(#name) __attribute__((visibility("default")));                     \
-        static struct original libc_##name = { #name, NULL }
 
 typedef int main_function(int argc, char **argv, char **environment);
 typedef int start_function(main_function *, int, char **, void *, void *, void *, void *);
@@ -59,33 +46,44 @@ typedef int set_id_function(id_t);
 typedef int set_2_ids_function(id_t, id_t);
 typedef int set_3_ids_function(id_t, id_t, id_t);
 
-STAND_IN(start_function, __libc_start_main);
-STAND_IN(open_function, open);
-STAND_IN(open_function, open64);
-STAND_IN(openat_function, openat);
-STAND_IN(openat_function, openat64);
-STAND_IN(fopen_function, fopen);
-STAND_IN(fopen_function, fopen64);
-STAND_IN(freopen_function, freopen);
-STAND_IN(freopen_function, freopen64);
-STAND_IN(fdopen_function, fdopen);
-STAND_IN(setvbuf_function, setvbuf);
-STAND_IN(fileno_function, fileno);
-STAND_IN(fileno_function, fileno_unlocked);
-STAND_IN(mkdir_function, mkdir);
-STAND_IN(write_function, write);
-STAND_IN(writev_function, writev);
-STAND_IN(exit_function, _exit);
-STAND_IN(create_function, pthread_create);
-STAND_IN(getattr_function, pthread_getattr_np);
-STAND_IN(setrlimit_function, setrlimit64);
-STAND_IN(prlimit_function, prlimit64);
-STAND_IN(set_id_function, setuid);
-STAND_IN(set_id_function, setgid);
-STAND_IN(set_2_ids_function, setreuid);
-STAND_IN(set_2_ids_function, setregid);
-STAND_IN(set_3_ids_function, setresuid);
-STAND_IN(set_3_ids_function, setresgid);
+#define STAND_INS(X)                                                                               \
+        X(start_function, __libc_start_main)                                                       \
+        X(open_function, open)                                                                     \
+        X(open_function, open64)                                                                   \
+        X(openat_function, openat)                                                                 \
+        X(openat_function, openat64)                                                               \
+        X(fopen_function, fopen)                                                                   \
+        X(fopen_function, fopen64)                                                                 \
+        X(freopen_function, freopen)                                                               \
+        X(freopen_function, freopen64)                                                             \
+        X(fdopen_function, fdopen)                                                                 \
+        X(setvbuf_function, setvbuf)                                                               \
+        X(fileno_function, fileno)                                                                 \
+        X(fileno_function, fileno_unlocked)                                                        \
+        X(mkdir_function, mkdir)                                                                   \
+        X(write_function, write)                                                                   \
+        X(writev_function, writev)                                                                 \
+        X(exit_function, _exit)                                                                    \
+        X(create_function, pthread_create)                                                         \
+        X(getattr_function, pthread_getattr_np)                                                    \
+        X(setrlimit_function, setrlimit64)                                                         \
+        X(prlimit_function, prlimit64)                                                             \
+        X(set_id_function, setuid)                                                                 \
+        X(set_id_function, setgid)                                                                 \
+        X(set_2_ids_function, setreuid)                                                            \
+        X(set_2_ids_function, setregid)                                                            \
+        X(set_3_ids_function, setresuid)                                                           \
+        X(set_3_ids_function, setresgid)
+
+/*
+ * Declares our_NAME, and libc_NAME for the function that it hides. Ours gets its symbol by a label,
+ * as the headers rename some of these and define others inline.
+ */
+#define DECLARE_STAND_IN(type, name)                                                               \
+        type our_##name __asm__(#name) __attribute__((visibility("default")));                     \
+        static type *_Atomic libc_##name;
+
+STAND_INS(DECLARE_STAND_IN)
 char *our_strdup(const char *text) __asm__("strdup") __attribute__((visibility("default")));
 
 #define DECLARE(name) extern const struct runtime preload_##name;
@@ -95,65 +93,20 @@ STOCK_RUNTIMES(DECLARE)
 
 static const struct runtime *const runtimes[] = { STOCK_RUNTIMES(ROW) };
 
-/* From 1.2.4 on, musl has no large-file names. Its loader binds them to the plain ones. */
-static void *find_next(const char *name)
-{
-        const char *suffix = LIBC_IS_MUSL ? strstr(name, "64") : NULL;
-        char plain[32] = "";
-
-        return dlsym(RTLD_NEXT, suffix ? memcpy(plain, name, (size_t)(suffix - name)) : name);
-}
-
 /*
  * All at once and early: dlsym() frees the program's dlerror(), waits for a dlopen() in another
  * thread, and must not be called in a signal handler.
  */
 __attribute__((constructor)) static void set_up(void)
 {
-        struct original *all[] = {
-                &libc___libc_start_main,
-                &libc_open,
-                &libc_open64,
-                &libc_openat,
-                &libc_openat64,
-                &libc_fopen,
-                &libc_fopen64,
-                &libc_freopen,
-                &libc_freopen64,
-                &libc_fdopen,
-                &libc_setvbuf,
-                &libc_fileno,
-                &libc_fileno_unlocked,
-                &libc_mkdir,
-                &libc_write,
-                &libc_writev,
-                &libc__exit,
-                &libc_pthread_create,
-                &libc_pthread_getattr_np,
-                &libc_setrlimit64,
-                &libc_prlimit64,
-                &libc_setuid,
-                &libc_setgid,
-                &libc_setreuid,
-                &libc_setregid,
-                &libc_setresuid,
-                &libc_setresgid,
-                NULL,
-        };
-
         runtimes_init(runtimes);
-        for (struct original **it = all; *it; it++)
-                if (!load_relaxed(&(*it)->function))
-                        store_relaxed(&(*it)->function, find_next((*it)->name));
+#define FIND(type, name)                                                                           \
+        store_relaxed(&libc_##name, load_relaxed(&libc_##name) ?: (type *)libc_find_next(#name));
+        STAND_INS(FIND)
 }
 
 /* Other libraries' constructors may run before ours. */
-static void *original(struct original *which)
-{
-        if (!load_relaxed(&which->function))
-                set_up();
-        return load_relaxed(&which->function);
-}
+#define LIBC(name) (load_relaxed(&libc_##name) ?: (set_up(), load_relaxed(&libc_##name)))
 
 /*
  * Each library's start-up code calls this hook, if anything defines it. It is the one moment
@@ -192,24 +145,20 @@ int our___libc_start_main(main_function *main, int argc, char **argv, void *init
                           void *loader_fini, void *stack_end)
 {
         program_main = main;
-        return ((start_function *)original(&libc___libc_start_main))(enter_main, argc, argv, init,
-                                                                     fini, loader_fini, stack_end);
+        return LIBC(__libc_start_main)(enter_main, argc, argv, init, fini, loader_fini, stack_end);
 }
 
-static int open_as(struct original *which, const char *path, int flags, va_list rest)
+static int open_as(open_function *libc_function, const char *path, int flags, va_list rest)
 {
-        open_function *libc_function = original(which);
         mode_t mode = open_takes_mode(flags) ? va_arg(rest, mode_t) : 0;
         runtimes_notice(path);
         int fd = flags & O_CREAT ? divert(path) : NOT_DIVERTED;
 
         if (fd != NOT_DIVERTED)
                 return fd;
-        if ((flags & O_ACCMODE) == O_RDONLY || !perf_map_is_own(path))
-                return libc_function(path, flags, mode);
 
         fd = libc_function(path, flags, mode);
-        if (fd >= 0)
+        if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY && perf_map_is_own(path))
                 perf_map_follow(fd);
         return fd;
 }
@@ -219,7 +168,7 @@ int our_open(const char *path, int flags, ...)
         va_list rest;
 
         va_start(rest, flags);
-        int fd = open_as(&libc_open, path, flags, rest);
+        int fd = open_as(LIBC(open), path, flags, rest);
         va_end(rest);
         return fd;
 }
@@ -229,20 +178,20 @@ int our_open64(const char *path, int flags, ...)
         va_list rest;
 
         va_start(rest, flags);
-        int fd = open_as(&libc_open64, path, flags, rest);
+        int fd = open_as(LIBC(open64), path, flags, rest);
         va_end(rest);
         return fd;
 }
 
 /* A map's path is absolute, so the directory does not matter. */
-static int openat_as(struct original *which, int directory, const char *path, int flags,
+static int openat_as(openat_function *libc_function, int directory, const char *path, int flags,
                      va_list rest)
 {
         if (perf_map_is_own(path))
-                return open_as(&libc_open64, path, flags, rest);
+                return open_as(LIBC(open64), path, flags, rest);
 
         mode_t mode = open_takes_mode(flags) ? va_arg(rest, mode_t) : 0;
-        return ((openat_function *)original(which))(directory, path, flags, mode);
+        return libc_function(directory, path, flags, mode);
 }
 
 int our_openat(int directory, const char *path, int flags, ...)
@@ -250,7 +199,7 @@ int our_openat(int directory, const char *path, int flags, ...)
         va_list rest;
 
         va_start(rest, flags);
-        int fd = openat_as(&libc_openat, directory, path, flags, rest);
+        int fd = openat_as(LIBC(openat), directory, path, flags, rest);
         va_end(rest);
         return fd;
 }
@@ -260,15 +209,13 @@ int our_openat64(int directory, const char *path, int flags, ...)
         va_list rest;
 
         va_start(rest, flags);
-        int fd = openat_as(&libc_openat64, directory, path, flags, rest);
+        int fd = openat_as(LIBC(openat64), directory, path, flags, rest);
         va_end(rest);
         return fd;
 }
 
-static FILE *fopen_as(struct original *which, const char *path, const char *mode)
+static FILE *fopen_as(fopen_function *libc_function, const char *path, const char *mode)
 {
-        fopen_function *libc_function = original(which);
-
         runtimes_notice(path);
         FILE *log = mode[0] == 'a' ? runtimes_open_log(path) : NULL;
 
@@ -286,29 +233,30 @@ static FILE *fopen_as(struct original *which, const char *path, const char *mode
 
 FILE *our_fopen(const char *path, const char *mode)
 {
-        return fopen_as(&libc_fopen, path, mode);
+        return fopen_as(LIBC(fopen), path, mode);
 }
 
 FILE *our_fopen64(const char *path, const char *mode)
 {
-        return fopen_as(&libc_fopen64, path, mode);
+        return fopen_as(LIBC(fopen64), path, mode);
 }
 
-static FILE *freopen_as(struct original *which, const char *path, const char *mode, FILE *stream)
+static FILE *freopen_as(freopen_function *libc_function, const char *path, const char *mode,
+                        FILE *stream)
 {
         if (map_stream_descriptor(stream) >= 0)
                 return map_stream_reopen(path, mode, stream);
-        return ((freopen_function *)original(which))(path, mode, stream);
+        return libc_function(path, mode, stream);
 }
 
 FILE *our_freopen(const char *path, const char *mode, FILE *stream)
 {
-        return freopen_as(&libc_freopen, path, mode, stream);
+        return freopen_as(LIBC(freopen), path, mode, stream);
 }
 
 FILE *our_freopen64(const char *path, const char *mode, FILE *stream)
 {
-        return freopen_as(&libc_freopen64, path, mode, stream);
+        return freopen_as(LIBC(freopen64), path, mode, stream);
 }
 
 FILE *our_fdopen(int fd, const char *mode)
@@ -317,7 +265,7 @@ FILE *our_fdopen(int fd, const char *mode)
                        : perf_map_owns(fd) ? map_stream_fdopen(fd, mode)
                                            : NULL;
 
-        return stream ?: ((fdopen_function *)original(&libc_fdopen))(fd, mode);
+        return stream ?: LIBC(fdopen)(fd, mode);
 }
 
 int our_setvbuf(FILE *stream, char *buffer, int mode, size_t size)
@@ -326,27 +274,27 @@ int our_setvbuf(FILE *stream, char *buffer, int mode, size_t size)
                 return 0;
         if (map_stream_descriptor(stream) >= 0 && mode == _IOFBF)
                 return 0;
-        return ((setvbuf_function *)original(&libc_setvbuf))(stream, buffer, mode, size);
+        return LIBC(setvbuf)(stream, buffer, mode, size);
 }
 
 /* Erlang maps its marker by this. */
-static int fileno_as(struct original *which, FILE *stream)
+static int fileno_as(fileno_function *libc_function, FILE *stream)
 {
         int fd = records_descriptor(stream);
 
         if (fd < 0)
                 fd = map_stream_descriptor(stream);
-        return fd >= 0 ? fd : ((fileno_function *)original(which))(stream);
+        return fd >= 0 ? fd : libc_function(stream);
 }
 
 int our_fileno(FILE *stream)
 {
-        return fileno_as(&libc_fileno, stream);
+        return fileno_as(LIBC(fileno), stream);
 }
 
 int our_fileno_unlocked(FILE *stream)
 {
-        return fileno_as(&libc_fileno_unlocked, stream);
+        return fileno_as(LIBC(fileno_unlocked), stream);
 }
 
 static void tend_connections(enum daemon_occasion occasion)
@@ -359,7 +307,7 @@ int our_mkdir(const char *path, mode_t mode)
 {
         if (llvm_writer_can_spare(path))
                 return 0;
-        return ((mkdir_function *)original(&libc_mkdir))(path, mode);
+        return LIBC(mkdir)(path, mode);
 }
 
 static void (*_Atomic other_adapter)(void);
@@ -396,7 +344,7 @@ ssize_t our_write(int fd, const void *data, size_t size)
         if (perf_map_owns(fd))
                 return write_map(fd, data, size);
         look_in_passing();
-        return ((write_function *)original(&libc_write))(fd, data, size);
+        return LIBC(write)(fd, data, size);
 }
 
 ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
@@ -410,7 +358,7 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
         if (perf_map_owns(fd))
                 return perf_map_write(fd, parts, n_parts);
         look_in_passing();
-        return ((writev_function *)original(&libc_writev))(fd, parts, n_parts);
+        return LIBC(writev)(fd, parts, n_parts);
 }
 
 __attribute__((destructor)) static void before_exit(void)
@@ -421,7 +369,7 @@ __attribute__((destructor)) static void before_exit(void)
 void our__exit(int status)
 {
         before_exit();
-        ((exit_function *)original(&libc__exit))(status);
+        LIBC(_exit)(status);
 }
 
 char *our_strdup(const char *text)
@@ -438,7 +386,7 @@ char *our_strdup(const char *text)
 int our_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
                        void *argument)
 {
-        create_function *create = original(&libc_pthread_create);
+        create_function *create = LIBC(pthread_create);
 
         if (stacks_create_thread(create, thread, attributes, start, argument))
                 return 0;
@@ -447,7 +395,7 @@ int our_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void
 
 int our_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
 {
-        int error = ((getattr_function *)original(&libc_pthread_getattr_np))(thread, attributes);
+        int error = LIBC(pthread_getattr_np)(thread, attributes);
 
         if (error == 0)
                 stacks_describe(thread, attributes);
@@ -457,7 +405,7 @@ int our_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
 /* CPython calls these two by their large-file names on every architecture. */
 int our_setrlimit64(int resource, const void *limit)
 {
-        int r = ((setrlimit_function *)original(&libc_setrlimit64))(resource, limit);
+        int r = LIBC(setrlimit64)(resource, limit);
 
         stacks_follow_limits();
         return r;
@@ -465,7 +413,7 @@ int our_setrlimit64(int resource, const void *limit)
 
 int our_prlimit64(pid_t pid, int resource, const void *limit, void *ret_earlier)
 {
-        int r = ((prlimit_function *)original(&libc_prlimit64))(pid, resource, limit, ret_earlier);
+        int r = LIBC(prlimit64)(pid, resource, limit, ret_earlier);
 
         stacks_follow_limits();
         return r;
@@ -482,37 +430,35 @@ static int after_setting_ids(int result)
 int our_setuid(id_t id)
 {
         tend_connections(DAEMON_OLD_CREDENTIALS);
-        return after_setting_ids(((set_id_function *)original(&libc_setuid))(id));
+        return after_setting_ids(LIBC(setuid)(id));
 }
 
 int our_setgid(id_t id)
 {
         tend_connections(DAEMON_OLD_CREDENTIALS);
-        return after_setting_ids(((set_id_function *)original(&libc_setgid))(id));
+        return after_setting_ids(LIBC(setgid)(id));
 }
 
 int our_setreuid(id_t real, id_t effective)
 {
         tend_connections(DAEMON_OLD_CREDENTIALS);
-        return after_setting_ids(((set_2_ids_function *)original(&libc_setreuid))(real, effective));
+        return after_setting_ids(LIBC(setreuid)(real, effective));
 }
 
 int our_setregid(id_t real, id_t effective)
 {
         tend_connections(DAEMON_OLD_CREDENTIALS);
-        return after_setting_ids(((set_2_ids_function *)original(&libc_setregid))(real, effective));
+        return after_setting_ids(LIBC(setregid)(real, effective));
 }
 
 int our_setresuid(id_t real, id_t effective, id_t saved)
 {
         tend_connections(DAEMON_OLD_CREDENTIALS);
-        return after_setting_ids(
-                ((set_3_ids_function *)original(&libc_setresuid))(real, effective, saved));
+        return after_setting_ids(LIBC(setresuid)(real, effective, saved));
 }
 
 int our_setresgid(id_t real, id_t effective, id_t saved)
 {
         tend_connections(DAEMON_OLD_CREDENTIALS);
-        return after_setting_ids(
-                ((set_3_ids_function *)original(&libc_setresgid))(real, effective, saved));
+        return after_setting_ids(LIBC(setresgid)(real, effective, saved));
 }
