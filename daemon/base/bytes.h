@@ -71,6 +71,15 @@ static inline bool bytes_equal(struct bytes a, struct bytes b)
         return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* Returns whether they began with it. */
+static inline bool bytes_skip_prefix(struct bytes *bytes, const char *prefix)
+{
+        size_t size = strlen(prefix);
+
+        return bytes->size >= size && memcmp(bytes->data, prefix, size) == 0 &&
+               bytes_skip(bytes, size);
+}
+
 #define BYTES_HASH_START UINT64_C(0xcbf29ce484222325)
 
 /* FNV-1a: for telling things apart, not against an adversary. */

@@ -32,6 +32,16 @@ struct maps_line maps_parse_line(char *line)
         return parsed;
 }
 
+const char *maps_file_path(struct maps_line *line)
+{
+        char *last_word = strrchr(line->name, ' ');
+
+        /* An upgrade replaces the files of a runtime that goes on running. */
+        if (last_word && strcmp(last_word, " (deleted)") == 0)
+                *last_word = '\0';
+        return line->name[0] == '/' && strcmp(line->name, "//anon") != 0 ? line->name : NULL;
+}
+
 enum memory_kind maps_memory_kind(const char *name)
 {
         /* The first that fits counts. */

@@ -15,6 +15,9 @@ struct maps_line {
 /* The line is the kernel's. It loses its newline, and the name points into it. */
 struct maps_line maps_parse_line(char *line);
 
+/* The path of its file, or NULL. This cuts any " (deleted)" off the name. */
+const char *maps_file_path(struct maps_line *line);
+
 /* Memory that can hold JIT code, by the name that the kernel or perf gives it. */
 enum memory_kind {
         MEMORY_NONE, /* a file, or the kernel's own, such as the vdso */

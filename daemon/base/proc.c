@@ -190,13 +190,3 @@ bool proc_may_have_own_mounts(pid_t pid)
                 return errno != ENOENT;
         return stat("/proc/self/ns/mnt", &ours) < 0 || theirs.st_ino != ours.st_ino;
 }
-
-char *proc_mapping_path(char *line)
-{
-        char *path = strchr(line, '/');
-
-        /* An upgrade replaces the files of a runtime that goes on running. */
-        if (path)
-                *(strstr(path, " (deleted)\n") ?: strchrnul(path, '\n')) = '\0';
-        return path;
-}

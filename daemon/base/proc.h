@@ -56,6 +56,3 @@ bool proc_may_have_own_mounts(pid_t pid);
  */
 FILE *proc_fopen(pid_t pid, const char *file);
 FILE *proc_fopen_path(const char *path);
-
-/* The file's path in a line of "maps", or NULL. It cuts the line there, before any " (deleted)". */
-char *proc_mapping_path(char *line);

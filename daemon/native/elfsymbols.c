@@ -70,12 +70,6 @@ bool elf_symbols_add(struct symtab *table, Elf *elf, uint32_t type)
         return false;
 }
 
-static void skip_prefix(struct bytes *code, const char *prefix)
-{
-        if (code->size >= strlen(prefix) && memcmp(code->data, prefix, strlen(prefix)) == 0)
-                bytes_skip(code, strlen(prefix));
-}
-
 /* [endbr64] [bnd] jmp *slot(%rip) */
 static uint64_t x86_slot(struct bytes code, uint64_t address)
 {
@@ -83,8 +77,8 @@ static uint64_t x86_slot(struct bytes code, uint64_t address)
         uint8_t opcode[2];
         int32_t distance;
 
-        skip_prefix(&code, "\xf3\x0f\x1e\xfa");
-        skip_prefix(&code, "\xf2");
+        bytes_skip_prefix(&code, "\xf3\x0f\x1e\xfa");
+        bytes_skip_prefix(&code, "\xf2");
         if (!bytes_read(&code, opcode, sizeof(opcode)) || opcode[0] != 0xff || opcode[1] != 0x25 ||
             !bytes_read(&code, &distance, sizeof(distance)))
                 return 0;

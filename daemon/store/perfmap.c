@@ -7,20 +7,12 @@
 
 #define MARK_NS 0x4a6954 /* "JiT" */
 
-static bool skip_prefix(struct bytes *text, const char *prefix)
-{
-        size_t size = strlen(prefix);
-
-        return text->size >= size && memcmp(text->data, prefix, size) == 0 &&
-               bytes_skip(text, size);
-}
-
 /* With a byte order mark or without, every other byte of the first address is then zero. */
 static bool is_wide(struct bytes text)
 {
         const uint8_t *at = text.data;
 
-        return skip_prefix(&text, "\xff\xfe") || skip_prefix(&text, "\xfe\xff") ||
+        return bytes_skip_prefix(&text, "\xff\xfe") || bytes_skip_prefix(&text, "\xfe\xff") ||
                (text.size >= 4 && ((isxdigit(at[0]) && !at[1] && isalnum(at[2]) && !at[3]) ||
                                    (!at[0] && isxdigit(at[1]) && !at[2] && isalnum(at[3]))));
 }
@@ -49,8 +41,8 @@ static bool take_number(struct bytes *text, uint64_t *ret_number)
 {
         size_t n_digits = 0;
 
-        if (!skip_prefix(text, "0x"))
-                skip_prefix(text, "0X");
+        if (!bytes_skip_prefix(text, "0x"))
+                bytes_skip_prefix(text, "0X");
 
         *ret_number = 0;
         for (; n_digits < text->size && !is_blank(text->data[n_digits]); n_digits++) {
@@ -104,7 +96,7 @@ bool perf_map_take(struct perf_map *map, struct perf_map_entry *ret_entry)
                 *ret_entry = (struct perf_map_entry){ .line = ++map->n_lines, .text = line };
 
                 /* On any line, since maps get joined with cat. */
-                skip_prefix(&line, "\xef\xbb\xbf");
+                bytes_skip_prefix(&line, "\xef\xbb\xbf");
                 skip_blanks(&line);
                 while (line.size > 0 && is_blank(line.data[line.size - 1]))
                         line.size--;

@@ -2,9 +2,11 @@
 /* The checks of a running process: what it is and maps, and what its mount namespace shows. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <sys/mman.h>
 #include <sys/statvfs.h>
 
 #include "base/cleanup.h"
+#include "base/maps.h"
 #include "base/paths.h"
 #include "base/proc.h"
 #include "base/text.h"
@@ -96,15 +98,14 @@ static void check_socket(struct findings *findings, const struct target *target,
 /* The directories above the capture's are spelt as in the daemon's mount namespace. */
 static bool maps_marker(const struct identity *identity, FILE *maps)
 {
-        char ending[2 * CAPTURE_ID_SIZE], permissions[5];
+        char ending[2 * CAPTURE_ID_SIZE];
         CLEANUP(freep) char *line = NULL;
         size_t size = 0;
 
         snprintf(ending, sizeof(ending), "/%s/" STATEDIR_DUMP_FORMAT "\n", identity->id,
                  identity->pid);
         while (getline(&line, &size, maps) > 0)
-                if (strstr(line, ending) && sscanf(line, "%*s %4s", permissions) == 1 &&
-                    strchr(permissions, 'x'))
+                if (strstr(line, ending) && (maps_parse_line(line).protection & PROT_EXEC))
                         return true;
         return false;
 }

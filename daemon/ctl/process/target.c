@@ -21,6 +21,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/maps.h"
 #include "base/proc.h"
 #include "base/text.h"
 
@@ -199,7 +200,8 @@ char *target_find_mapping(const struct target *target, const char *pattern)
         size_t capacity = 0;
 
         while (maps && getline(&line, &capacity, maps) > 0) {
-                const char *path = proc_mapping_path(line);
+                struct maps_line mapping = maps_parse_line(line);
+                const char *path = maps_file_path(&mapping);
 
                 if (path && fnmatch(pattern, path, 0) == 0)
                         return strdup(path);

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "ctl/runtimes/recognize.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,32 +22,20 @@
 
 static const struct runtime unknown;
 
-/* If a line of /proc/PID/maps is of code, where its label begins, after the inode; else 0. */
-static int find_code_label(const char *line)
-{
-        char permissions[5];
-        int end = 0;
-
-        sscanf(line, "%*x-%*x %4s %*s %*s %*s %n", permissions, &end);
-        return end > 0 && strchr(permissions, 'x') ? end : 0;
-}
-
 /* Of the kinds that the tracker knows. The memfd of a diverted dump is mapped only as a marker. */
-static bool is_jit_memory(const char *label)
+static bool is_jit_memory(const struct maps_line *mapping)
 {
-        enum memory_kind kind = *label ? maps_memory_kind(label) : MEMORY_ANONYMOUS;
+        enum memory_kind kind = maps_memory_kind(mapping->name);
 
-        return kind != MEMORY_NONE && kind != MEMORY_HEAP_OR_STACK &&
-               !text_has_prefix(label, "/memfd:jitdump-");
+        return (mapping->protection & PROT_EXEC) && kind != MEMORY_NONE &&
+               kind != MEMORY_HEAP_OR_STACK && !text_has_prefix(mapping->name, "/memfd:jitdump-");
 }
 
-static bool is_seccomp_mark(const char *line)
+static bool is_seccomp_mark(const struct maps_line *mapping)
 {
-        char *end;
-
-        return strtoul(line, &end, 16) == WIRE_SECCOMP_MARK &&
-               strtoul(end + 1, &end, 16) == WIRE_SECCOMP_MARK + (unsigned long)getpagesize() &&
-               strncmp(end, " ---p", strlen(" ---p")) == 0;
+        return mapping->start == WIRE_SECCOMP_MARK &&
+               mapping->end - mapping->start == (uint64_t)getpagesize() &&
+               mapping->protection == PROT_NONE && !mapping->shared;
 }
 
 static bool is_file_of(const struct runtime *runtime, const char *name)
@@ -157,15 +147,15 @@ int recognize_process(pid_t pid, struct recognition *ret_recognition)
                 return r;
 
         while (getline(&line, &size, maps) > 0) {
-                found.locked_in |= is_seccomp_mark(line);
+                struct maps_line mapping = maps_parse_line(line);
 
-                int label = find_code_label(line);
-                if (label == 0)
+                found.locked_in |= is_seccomp_mark(&mapping);
+                if (!(mapping.protection & PROT_EXEC))
                         continue;
-                found.has_jit_memory |= is_jit_memory(line + label);
-                stacks_are_executable |= strcmp(line + label, "[stack]\n") == 0;
+                found.has_jit_memory |= is_jit_memory(&mapping);
+                stacks_are_executable |= strcmp(mapping.name, "[stack]") == 0;
 
-                const char *path = proc_mapping_path(line);
+                const char *path = maps_file_path(&mapping);
                 if (!path)
                         continue;
 
@@ -228,13 +218,13 @@ uint64_t recognize_resident_code(pid_t pid)
         size_t size = 0;
 
         while (smaps && getline(&line, &size, smaps) > 0) {
-                int label = find_code_label(line);
+                /* A mapping's line is followed by its figures, whose titles have a capital. */
+                if (!isupper((unsigned char)line[0])) {
+                        struct maps_line mapping = maps_parse_line(line);
 
-                if (label > 0) {
-                        counts = is_jit_memory(line + label);
-                } else if (counts && strncmp(line, "Rss:", strlen("Rss:")) == 0) {
+                        counts = is_jit_memory(&mapping);
+                } else if (counts && text_has_prefix(line, "Rss:")) {
                         kib += strtoull(line + strlen("Rss:"), NULL, 10);
-                        counts = false;
                 }
         }
         return kib << 10;
