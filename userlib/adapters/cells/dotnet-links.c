@@ -13,12 +13,6 @@
 
 #include "system.h"
 
-#ifdef __x86_64__
-#define IS_X86_64 true
-#else
-#define IS_X86_64 false
-#endif
-
 /* From .NET 8 on, a page of stubs is followed by a page of their data. */
 #define STUB_PAGE_SIZE 0x4000
 #define STUB_SIZE 24 /* of both kinds below */

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "lines.h"
+#include "names.h"
 #include "sources.h"
 
 /* Uses the types of jvmti.h without including it. */
@@ -71,7 +72,7 @@ static uint32_t enter(struct builder *builder, uint32_t caller, jint call_index,
                 return 0;
 
         lines->inlines[lines->n_inlines++] = (struct jitdump_inline){
-                .name = source->name ?: "unknown Java method",
+                .name = source->name ?: UNKNOWN_METHOD,
                 .call_file = outer.source->file,
                 .call_line = method ? source_line(outer.source, call_index) : 0,
                 .caller = caller,

@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "command.h"
 #include "daemon.h"
 #include "jitdump.h"
+#include "loaded.h"
 
 /* These leave the one place for a full profiler free. */
 #define SETTINGS "NOTIFICATION_PROFILERS"
@@ -32,12 +32,9 @@ void dotnet_agent_load(void)
 {
         const struct dotnet_guid *id = &dotnet_agent_class;
         char path[PATH_MAX];
-        Dl_info self;
 
-        if (!daemon_may_serve() || !dladdr(&latest_token, &self))
+        if (!daemon_may_serve() || !loaded_path_beside_us(DOTNET_AGENT, path))
                 return;
-        snprintf(path, sizeof(path), "%.*s" DOTNET_AGENT,
-                 (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
 
         /* The list has no way to quote. */
         void *agent = strpbrk(path, ";=") ? NULL : dlopen(path, RTLD_NOW);

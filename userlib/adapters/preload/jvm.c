@@ -7,7 +7,6 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdint.h>
-#include <stdio.h>
 
 #include "adapters/runtimes.h"
 #include "libraries.h"
@@ -40,17 +39,14 @@ static create_function *_Atomic jvm_create;
 static agent_function *_Atomic other_on_load;
 static atomic_bool created;
 
-/* The agent is beside this adapter. If it cannot be loaded, the JVM runs without. */
+/* If the agent cannot be loaded, the JVM runs without. */
 static void start_agent(const char *entry, void *vm)
 {
         UNNOTICED;
         char path[PATH_MAX];
-        Dl_info self;
 
-        if (!dladdr(&created, &self))
+        if (!loaded_path_beside_us(JVM_AGENT, path))
                 return;
-        snprintf(path, sizeof(path), "%.*s" JVM_AGENT,
-                 (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
 
         /* A copy that the user's own option has loaded counts, or code would be reported twice. */
         void *agent = dlopen(JVM_AGENT, RTLD_NOW | RTLD_NOLOAD) ?: dlopen(path, RTLD_NOW);

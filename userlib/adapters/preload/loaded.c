@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "adapters/libc/libc.h"
@@ -133,6 +134,16 @@ static void redirect_in_table(const struct dl_phdr_info *object, long table, siz
 
 /* The linker defines it, but musl's headers do not declare it. */
 extern const char own_dynamic[] __asm__("_DYNAMIC") __attribute__((visibility("hidden")));
+
+bool loaded_path_beside_us(const char *name, char ret_path[PATH_MAX])
+{
+        Dl_info self;
+
+        return dladdr(own_dynamic, &self) &&
+               snprintf(ret_path, PATH_MAX, "%.*s%s",
+                        (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname,
+                        name) < PATH_MAX;
+}
 
 static int redirect_in_others(struct dl_phdr_info *object, size_t size, void *redirection)
 {

@@ -2,6 +2,7 @@
 /* The program and the libraries that are in this process. */
 #pragma once
 
+#include <limits.h>
 #include <link.h>
 #include <stdbool.h>
 
@@ -19,6 +20,9 @@ bool loaded_has_library(const char *name);
 
 /* The name of the one that has this address. */
 const char *loaded_library_at(const void *address);
+
+/* The path that a file of this name has in this adapter's directory. */
+bool loaded_path_beside_us(const char *name, char ret_path[PATH_MAX]);
 
 /*
  * Makes a library's calls of an imported function go to `replacement`. NULL stands for the program

@@ -33,11 +33,6 @@
 #define OUTLINED "[JIT] exit or stub"
 #define CODE_PAGE (16 * (size_t)1024)
 #define FILLER 0x1e
-#ifdef __x86_64__
-#define FILLS_PAGES true
-#else
-#define FILLS_PAGES false
-#endif
 
 static struct {
         const bool *enabled;
@@ -109,7 +104,7 @@ static void watch_outlined(const char *library)
         int release = version ? version[0] * 100 + version[1] : 0;
 
         yjit.enabled = loaded_symbol("rb_yjit_enabled_p");
-        if (FILLS_PAGES && yjit.enabled && release >= 303 && release <= 400)
+        if (IS_X86_64 && yjit.enabled && release >= 303 && release <= 400)
                 loaded_redirect_imports(library, "mprotect", on_mprotect);
 }
 

@@ -14,12 +14,6 @@
 #include "v8-flags.h"
 #include "vtable.h"
 
-#ifdef __x86_64__
-#define IS_X86_64 true
-#else
-#define IS_X86_64 false
-#endif
-
 /* These hold for each of the layouts below. */
 #define JS_OBJECT_TYPE 0x421
 #define JS_OBJECT_HEADER_SIZE 24 /* 12 in a build that compresses pointers */
