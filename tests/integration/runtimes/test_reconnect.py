@@ -406,8 +406,9 @@ static int dump;
 static void log_stub(char *name, char *code, uint64_t size) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    uint64_t head[7] = { (56 + strlen(name) + 1 + size) << 32, now.tv_sec * 1000000000 + now.tv_nsec,
-                         0, (uintptr_t)code, (uintptr_t)code, size };
+    uint64_t head[7] = { (56 + strlen(name) + 1 + size) << 32,
+                         now.tv_sec * 1000000000 + now.tv_nsec, 0,
+                         (uintptr_t)code, (uintptr_t)code, size };
     writev(dump, (struct iovec[]){ { head, 56 }, { name, strlen(name) + 1 }, { code, size } }, 3);
 }
 int main(void) {
