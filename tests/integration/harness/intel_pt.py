@@ -197,7 +197,9 @@ class Trace:
         self.log, self.per_cpu = log, per_cpu
         self.features = {number: content for number, content in side_band.features.items()
                          if number in FEATURES_OF_HOST}
-        self.side_band = [event._replace(time=perf_time(log.tsc_at(event.time)))
+        # What perf made up itself has no time, and gets none. The TSC of time 0 may come out
+        # negative, which a decoder takes for the far future, and then decodes all with no mappings.
+        self.side_band = [event._replace(time=event.time and perf_time(log.tsc_at(event.time)))
                           for event in events_of(side_band)]
         self.times, self.events = [], []
         self.offsets = collections.Counter()
