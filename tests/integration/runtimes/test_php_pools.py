@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import struct
+import threading
 import urllib.request
 
 import pytest
@@ -70,7 +71,14 @@ class Fpm:
 
 
 class BuiltIn:
+    """It gets one request at a time.
+
+    In PHP 8.0, a worker that loses the race for a connection blocks in accept(), and with it any
+    request that it has accepted but not yet read.
+    """
+
     def __init__(self, site):
+        self.turn = threading.Lock()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.address = probe.getsockname()
         self.command = ["env", f"PHP_CLI_SERVER_WORKERS={WORKERS}",
@@ -81,10 +89,11 @@ class BuiltIn:
             return connection.connect_ex(self.address) == 0
 
     def get(self, script):
-        wait_until(self.listens)
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open("http://%s:%d/%s" % (*self.address, script), timeout=TIMEOUT) as answer:
-            return answer.read().decode()
+        with self.turn:
+            wait_until(self.listens)
+            with opener.open("http://%s:%d/%s" % (*self.address, script), None, TIMEOUT) as answer:
+                return answer.read().decode()
 
 
 @contextlib.contextmanager
