@@ -65,7 +65,8 @@ def test_old_and_new_backends_and_their_workers_are_recorded(site):
     require_perf()
     parallel = " ".join(f"-c {name}=0" for name in (
         "parallel_setup_cost", "min_parallel_table_scan_size", "parallel_leader_participation"))
-    with serving(site, parallel) as server:
+    # Of two workers on one query, the later may find no rows left.
+    with serving(site, f"{parallel} -c max_parallel_workers=1") as server:
         old = server.connect()
         old("create unlogged table numbers as select generate_series(1, 500000) n")
         old("analyze numbers")
@@ -76,7 +77,8 @@ def test_old_and_new_backends_and_their_workers_are_recorded(site):
 
         new = server.connect()
         assert old("set max_parallel_workers_per_gather = 0") == "SET"
-        assert old(f"select {SUM} from numbers") == new(f"select {SUM} from numbers") != ""
+        (total,) = {ask(f"select {SUM} from numbers") for ask in (new, old, new)}
+        assert total.isdigit()
         backends = {int(ask("select pg_backend_pid()")) for ask in (old, new)}
         old("drop table numbers")
         record.send_signal(signal.SIGINT)
