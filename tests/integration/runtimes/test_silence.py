@@ -15,9 +15,9 @@ from harness.stock_runtimes.row import command
 
 WARNING = re.compile(r"process (\d+) is (.*), and has reported none of its JIT code: (.*)")
 NO_ADAPTER = ["env", "-u", "LD_PRELOAD"]
-# Long enough to be looked at, and idle.
+# The looks come at doubling intervals, so a process must idle for longer than it took to start.
 LINGER_S = 3
-LINGER_JS = f"console.log(process.pid); setTimeout(() => {{}}, {LINGER_S}000)"
+LINGER_JS = f"console.log(process.pid); setTimeout(() => 0, 1e3 * ({LINGER_S} + process.uptime()))"
 
 
 @pytest.fixture
@@ -31,7 +31,9 @@ def together(*commands):
 
 
 def lingering(idle):
-    return ["sh", "-c", f'sleep {LINGER_S} | "$@"', "sh", *idle]
+    script = f"""coproc "$@"; read <&${{COPROC[0]}}; sleep $(({LINGER_S} + SECONDS))
+                 exec {{COPROC[1]}}>&-; wait $!"""
+    return ["bash", "-c", script, "bash", *idle]
 
 
 @pytest.mark.parametrize("verb", [["run"], ["record", "-e", "cpu-clock"]], ids=["run", "record"])
