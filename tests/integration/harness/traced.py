@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: MIT
 """The workloads of tests/programs/traced, and the stretches of them that are stepped."""
 import collections
-import functools
 import pathlib
 
 from .decoding import Score
-from .runtimes import PROGRAMS, assemblies, csharp
+from .runtimes import PROGRAMS, assemblies, csharp, java
 from .stock import output_of, require
 from .stock_runtimes.row import command
 
@@ -26,13 +25,6 @@ STRETCHES = [
 PHASES = list(dict.fromkeys(phase for phase, _, _ in STRETCHES))
 
 
-@functools.cache
-def java_classes():
-    require("javac")
-    output_of("javac", "-d", assemblies().name, TRACED / "Traced.java")
-    return assemblies().name
-
-
 def wasm_module(workload):
     require("clang", "wasm-ld")
     module = pathlib.Path(assemblies().name, f"{workload}.wasm")
@@ -43,7 +35,7 @@ def wasm_module(workload):
 
 RUNTIMES = {
     "dotnet": lambda workload: [*csharp("Traced", TRACED), workload],
-    "jvm": lambda workload: command("java", "-cp", java_classes(), "Traced", workload),
+    "jvm": lambda workload: [*java("Traced", TRACED), workload],
     "javascript": lambda workload: command("node", TRACED / "traced.js", workload),
     "wasm": lambda workload: command("node", TRACED / "traced.js", wasm_module(workload)),
 }
