@@ -97,6 +97,13 @@ def java(name, directory=PROGRAMS):
     return "java", "-cp", assemblies().name, name
 
 
+def left_in_tmp(site, pid):
+    """Its dump and its perf map. One that is older than the site is of another that had the pid."""
+    began = site.program("jitdumpd").stat().st_mtime
+    paths = pathlib.Path(f"/tmp/jit-{pid}.dump"), pathlib.Path(f"/tmp/perf-{pid}.map")
+    return [path for path in paths if path.exists() and path.stat().st_mtime >= began]
+
+
 @dataclasses.dataclass
 class JitSamples:
     total: int = 0

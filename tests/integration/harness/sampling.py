@@ -1,12 +1,39 @@
 # SPDX-License-Identifier: MIT
-"""Stock perf, attached to puppets that are already running."""
+"""Stock perf and `record`, attached to processes that are already running."""
 import collections
 import contextlib
 import os
+import pathlib
 import re
 import signal
+import subprocess
 
-from .site import TIMEOUT
+from .site import TIMEOUT, wait_until
+
+
+def let_run(pid, seconds):
+    """Of CPU time, so that a busy machine gives as many samples."""
+    def used():
+        fields = pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    end = used() + seconds
+    wait_until(lambda: used() >= end)
+
+
+def record_running(site, pid, seconds, *options, wrapper=(), **settings):
+    """`record -p`, while the process has that much CPU time. Returns what it has logged."""
+    record = site.spawn(*wrapper, site.program("jitdumpctl"), "record", "-e", "cpu-clock", *options,
+                        "-p", pid, "--duration", TIMEOUT, stderr=subprocess.PIPE, **settings)
+    log = ""
+    while "recording for" not in log:
+        assert (line := record.stderr.readline()), log
+        log += line
+    let_run(pid, seconds)
+    record.terminate()
+    log += record.stderr.read()
+    assert record.wait(TIMEOUT) == 0 and "the recording is ready" in log, log
+    return log
 
 
 @contextlib.contextmanager

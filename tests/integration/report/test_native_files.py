@@ -7,7 +7,7 @@ import pytest
 
 from harness import natives
 from harness.reports import folded
-from harness.sampling import sample, stock_inject
+from harness.sampling import let_run, recording, sample, stock_inject
 from harness.site import NOBODY, as_user, needs_root, wait_until
 
 PROGRAM = """
@@ -134,8 +134,8 @@ def test_a_library_that_was_removed_from_under_a_process(site):
     process = site.spawn(*as_user(NOBODY), "./app", "forever")
     wait_until(lambda: "lib.so" in open(f"/proc/{process.pid}/maps").read())
     (site.work / "lib.so").unlink()
-    natives.record(site, "sleep", 0.2,
-                   options=["-NF499", "--call-graph=dwarf", "--all-user", f"-p{process.pid}"])
+    with recording(site, [process], "-F499", "--call-graph=dwarf", "--all-user"):
+        let_run(process.pid, 0.1)
     os.chown(site.work / "perf.data", NOBODY, NOBODY)
 
     assert hottest(site).endswith(";main;first;inlined")

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from harness.sampling import hottest, samples
+from harness.sampling import hottest, let_run, record_running, samples
 from harness.site import PLAIN_BUILD, TIMEOUT, as_user, needs_root, process_state, wait_until
 from harness.stock import HOLD_THREAD, SOURCE, output_of, require
 
@@ -140,7 +140,7 @@ def test_stock_container(site, daemon, contain):
     assert (capture["inner_pid"], capture["runtime"]) == (1, "jvm")
     assert EARLY in site.dump(jvm.pid).names
 
-    site.ctl("record", "-p", jvm.pid, *BRIEFLY)
+    record_running(site, jvm.pid, 0.1)
     assert hottest(site, "perf.data") == {jvm.pid: EARLY}
     assert [name for name in os.listdir(jvm.proc("root/tmp")) if "hsperfdata" not in name] \
         == [".java_pid1"]
@@ -153,7 +153,7 @@ def test_container_needs_no_daemon_and_no_executable_tmp(site, contain):
     jvm = contain("mount -t tmpfs -o noexec tmp tmp; mount -t tmpfs tmp var/tmp")
     jvm.tell("early")
 
-    site.ctl("record", "-p", jvm.pid, *BRIEFLY)
+    record_running(site, jvm.pid, 0.1)
     assert hottest(site, "perf.data") == {jvm.pid: EARLY}
     assert os.listdir(jvm.proc("root/var/tmp")) == []
 
@@ -196,7 +196,7 @@ def test_each_private_daemon_gets_all_code(site, start, state):
     for word, method in ("early", EARLY), ("late", LATE):
         jvm.tell(word)
         env = {"JITDUMP_STATE_DIR": str(site.root / word)} if state == "another" else {}
-        site.ctl("record", "-p", jvm.pid, *BRIEFLY, env=env)
+        record_running(site, jvm.pid, 0.3, env=env)
 
         names = [name for _, _, name in samples(site, "perf.data")]
         assert hottest(site, "perf.data") == {jvm.pid: method}
@@ -209,7 +209,7 @@ def test_user_records_their_own_jvm(site, start):
     jvm = start(wrapper=as_user(USER))
     jvm.tell("early")
 
-    site.ctl("record", "-p", jvm.pid, *BRIEFLY, wrapper=as_user(USER))
+    record_running(site, jvm.pid, 0.1, wrapper=as_user(USER))
     assert hottest(site, "perf.data") == {jvm.pid: EARLY}
 
 
@@ -221,12 +221,7 @@ def test_recording_ends_early(site, start, end):
                         "--duration", 1000, stderr=subprocess.PIPE,
                         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert any("recording for 1000 s" in line for line in record.stderr)
-
-    def ticks():
-        return int(jvm.proc("stat").read_text().split()[13])
-
-    began = ticks()
-    wait_until(lambda: ticks() > began + 10)
+    let_run(jvm.pid, 0.1)
     if end == "exit":
         jvm.finish()
     else:

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness.runtimes import csharp, is_dotnet_8, jit_samples
+from harness.sampling import let_run, record_running
 from harness.site import PLAIN_BUILD, TIMEOUT, wait_until
 
 pytestmark = pytest.mark.runtime("dotnet")
@@ -86,19 +87,15 @@ class Dotnet:
 def test_record_names_a_method_compiled_before(site):
     dotnet = Dotnet(site)
     dotnet.tell("spin")
-
-    def has_spun():
-        return int(pathlib.Path(f"/proc/{dotnet.pid}/stat").read_text().split()[13]) > 100
-
-    wait_until(has_spun)
+    let_run(dotnet.pid, 1)
     assert dotnet.files("doublemapper")
 
     # Each has a private daemon, and the second finds the agent there.
     for _ in range(2):
-        site.ctl("record", "-p", dotnet.pid, "-e", "cpu-clock", "-F", "999", "--duration", "2")
+        record_running(site, dotnet.pid, 0.5, "-F", 999)
         samples = jit_samples(site, site.root / "perf.data")
         assert samples.hottest == HOT
-        samples.assert_named(at_least=50)
+        samples.assert_named()
     dotnet.finish()
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Source lines from portable PDBs, on real .NET."""
 import collections
+import contextlib
 import functools
 import os
 import pathlib
@@ -12,8 +13,9 @@ import subprocess
 import pytest
 
 from harness.runtimes import PROGRAMS, assemblies, csharp, dotnet, is_dotnet_8
+from harness.sampling import record_running
 from harness.site import TIMEOUT, wait_until
-from harness.stock import require
+from harness.stock import ROOM_FOR_STACKS, require
 
 pytestmark = pytest.mark.runtime("dotnet")
 
@@ -116,8 +118,13 @@ class Program:
         return wait_until(lambda: len(loads := self.loads(method, tier)) >= count and loads)
 
     def finish(self):
-        files = [os.path.realpath(fd) for fd in pathlib.Path(f"/proc/{self.pid}/fd").iterdir()]
-        assert [file for file in files if file.endswith((".pdb", "/mem"))] == []
+        """The thread that promotes methods may be reading lines just now."""
+        def has_closed_all():
+            with contextlib.suppress(FileNotFoundError):
+                return not any(os.readlink(fd).endswith((".pdb", "/mem"))
+                               for fd in pathlib.Path(f"/proc/{self.pid}/fd").iterdir())
+
+        wait_until(has_closed_all)
         assert self.process.communicate(timeout=TIMEOUT)[0] == ""
         assert self.process.returncode == 0
 
@@ -312,14 +319,15 @@ def test_lookup_and_disasm_show_lines(site, daemon):
 def test_perf_shows_the_lines_of_leaf_and_caller(site, how):
     require("perf")
     assembly = deploy_with_pdb(site)
-    record = ["record", "-g", "-e", "cpu-clock", "-F", "499"]
+    options = ["-g", "-F", "499", *ROOM_FOR_STACKS.split()]
     if how == "launch":
-        site.ctl(*record, "--", dotnet(), assembly, input="calls 10000\n")
+        site.ctl("record", "-e", "cpu-clock", *options, "--", dotnet(), assembly,
+                 input="calls 10000\n")
     else:
         require_lines_after_promotion()
         program = Program(site, assembly, launched=False)
         program.tell("spin")
-        site.ctl(*record, "-p", program.pid, "--duration", "1")
+        record_running(site, program.pid, 0.5, *options)
         program.finish()
 
     script = site.run("perf", "script", "-i", "perf.data", "-F", "ip,sym,srcline",

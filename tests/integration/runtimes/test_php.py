@@ -10,7 +10,7 @@ import urllib.request
 
 import pytest
 
-from harness.runtimes import PROGRAMS, jit_samples
+from harness.runtimes import PROGRAMS, jit_samples, left_in_tmp
 from harness.site import TIMEOUT, needs_root, wait_until
 from harness.stock import output_of, require, require_perf
 from harness.stock_runtimes.php import load_opcache, php
@@ -56,7 +56,7 @@ def test_record_behind_a_wrapper(site, mode):
     assert "$hot" in samples.hottest
     (capture,) = [it for it in site.json("list") if it["runtime"] == "php"]
     assert capture["lost"] == 0 and capture["remedy"] is None
-    assert not list(pathlib.Path("/tmp").glob(f"*-{capture['pid']}.[md][au][pm]*"))
+    assert not left_in_tmp(site, capture["pid"])
 
 
 def test_a_worker_has_the_code_that_another_compiled(site):

@@ -12,6 +12,7 @@ import pytest
 
 from harness.echo import Echoing
 from harness.runtimes import PROGRAMS, csharp, jit_samples, new_python
+from harness.sampling import record_running
 from harness.site import PLAIN_BUILD, UNKNOWN, wait_until
 from harness.stock import require, require_perf
 
@@ -251,7 +252,7 @@ def test_a_recording_has_no_dead_name_of_such_a_process(site, daemon):
     program.tell("replace")
     site.start_daemon()
 
-    site.ctl("record", "-e", "cpu-clock", "-p", program.pid, "--duration", "0.5")
+    record_running(site, program.pid, 0.1)
     samples = jit_samples(site, site.root / "perf.data")
     assert samples.total > 0 and not samples.names
 

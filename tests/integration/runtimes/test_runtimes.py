@@ -9,10 +9,10 @@ import signal
 import pytest
 
 from harness.dump import Dump
-from harness.runtimes import jit_samples, new_python
+from harness.runtimes import jit_samples, left_in_tmp, new_python
 from harness.sampling import hottest, stock_inject
 from harness.site import PLAIN_BUILD, needs_root
-from harness.stock import require, require_perf
+from harness.stock import ROOM_FOR_STACKS, require, require_perf
 from harness.stock_runtimes import RUNTIMES, each_runtime_with
 from harness.stock_runtimes.row import STOCK
 
@@ -45,14 +45,13 @@ def strays(site, pid):
     """What a runtime has left in its working directory, its home or its temporary directories."""
     left = [path for path in site.root.rglob("*") if site.state not in path.parents
             and re.fullmatch(r"jit|jit-.*|jitdump-\d+|isolate-.*", path.name)]
-    return left + [path for name in (f"jit-{pid}.dump", f"perf-{pid}.map")
-                   if (path := pathlib.Path("/tmp", name)).exists()]
+    return left + left_in_tmp(site, pid)
 
 
 @each_runtime_with("compiles")
 def test_samples_have_names_and_lines(site, runtime, record_property):
     require_perf()
-    site.ctl("record", "-e", "cpu-clock", "-F", "1000", "--", *runtime.hot())
+    site.ctl("record", "-e", "cpu-clock", "-F", "2000", "--", *runtime.hot())
 
     samples = jit_samples(site, site.root / "perf.data")
     record_property("samples", samples.total)
@@ -69,8 +68,8 @@ def test_samples_have_names_and_lines(site, runtime, record_property):
 @pytest.mark.runtime("python")
 def test_python_functions_are_in_the_call_chains(site):
     require_perf()
-    site.ctl("record", "-e", "cpu-clock", "-F", "300", "--call-graph", "dwarf", "--",
-             *hot("python"))
+    site.ctl("record", "-e", "cpu-clock", "-F", "999", "--call-graph", "dwarf",
+             *ROOM_FOR_STACKS.split(), "--", *hot("python"))
     jit_samples(site, site.root / "perf.data").assert_named(at_least=0)
 
     stacks = site.run("perf", "script", "-i", "perf.data", "-F", "ip,sym,dso",

@@ -6,13 +6,12 @@ import os
 import pathlib
 import re
 import shutil
-import signal
-import subprocess
 
 import pytest
 
 from harness.runtimes import PROGRAMS
-from harness.site import PLAIN_BUILD, TIMEOUT, wait_until
+from harness.sampling import let_run, record_running
+from harness.site import PLAIN_BUILD, TIMEOUT
 from harness.stacks import judge, needs_unwinder, read_stacks, record
 from harness.stock import ROOM_FOR_STACKS, output_of, require, require_perf
 
@@ -98,26 +97,11 @@ def adapters(site):
     site.install_adapters()
 
 
-def let_run(pid, seconds):
-    def used():
-        fields = pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-    end = used() + seconds
-    wait_until(lambda: used() >= end)
-
-
 def record_attached(site, jdk, *flags, warm_up=2):
     require_perf()
     jvm = site.spawn(*jdk.command(flags, 0, SCENES))
     let_run(jvm.pid, warm_up)
-    recorder = site.start_ctl("record", "-g", "-e", "cpu-clock", "-F", FREQUENCY,
-                              *ROOM_FOR_STACKS.split(), "-p", jvm.pid, "--duration", TIMEOUT,
-                              stderr=subprocess.PIPE)
-    assert any("recording for" in line for line in recorder.stderr)
-    let_run(jvm.pid, SECONDS)
-    recorder.send_signal(signal.SIGTERM)
-    assert "the recording is ready" in recorder.communicate(timeout=TIMEOUT)[1]
+    record_running(site, jvm.pid, SECONDS, "-g", "-F", FREQUENCY, *ROOM_FOR_STACKS.split())
     jvm.communicate("\n", timeout=TIMEOUT)
     assert jvm.returncode == 0
     return read_stacks(site)

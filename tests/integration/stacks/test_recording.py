@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import stacks
+from harness.sampling import record_running
 from harness.site import NOBODY, UserSite, needs_root, temporary_site, wait_until
 from harness.stock import ROOM_FOR_STACKS, require_perf
 
@@ -152,7 +153,7 @@ def test_a_program_that_is_gone_but_still_runs_is_unwound(site):
     site.run("cc", "-O2", "-DSECONDS=1000", "-o", "deep", "-xc", "-", input=PROGRAM)
     process = site.spawn("./deep", 3, 16, "remove")
     wait_until(lambda: not (site.work / "deep").exists())
-    stacks.record(site, "-p", process.pid, "--duration", 0.3)
+    record_running(site, process.pid, 0.1, "-g")
 
     found = stacks.read_stacks(site)
     assert found and not any(it.marker for it in found)

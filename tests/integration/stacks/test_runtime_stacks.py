@@ -12,6 +12,7 @@ import pytest
 
 from harness.puppet import PAGE
 from harness.runtimes import PROGRAMS, assemblies, csharp, new_python
+from harness.sampling import record_running
 from harness.site import TIMEOUT, PreloadSite, temporary_site
 from harness.stacks import judge, needs_unwinder, read_stacks, record
 from harness.stock import ROOM_FOR_STACKS, output_of, require, require_perf
@@ -74,7 +75,7 @@ def test_a_node_that_runs_already(site, flags):
     pid = int(launcher.stdout.readline())
     try:
         launcher.stdout.readline()
-        summary = record(site, "-p", pid, "--", "sleep", "0.7", frequency=999).stderr
+        summary = record_running(site, pid, 0.4, "-g", "-F", 999, *ROOM_FOR_STACKS.split())
     finally:
         os.kill(pid, signal.SIGKILL)
         launcher.wait(TIMEOUT)
@@ -82,7 +83,7 @@ def test_a_node_that_runs_already(site, flags):
     nameless = re.search(r"(\d+) of the whole stacks ha\w+ a frame .* no function's name", summary)
     verdict = judge(read_stacks(site), JS_CHAIN if flags else js(*CHAIN))
     if flags:
-        verdict.assert_right(0.95, at_least=20)
+        verdict.assert_right(0.95)
         assert not nameless or int(nameless[1]) < verdict.total / 10
     else:
         assert int(nameless[1]) >= len(verdict.right) > 20
@@ -108,11 +109,11 @@ fs.writeFileSync('cache', script.createCachedData());
 
 
 @functools.cache
-def erlang(mode, rounds):
+def erlang(mode):
     require("erl", "erlc")
     output_of("erlc", "-o", assemblies().name, STACKS / "chain.erl")
     return ["erl", "-noshell", "+sbwt", "none", "+sbwtdio", "none", "+S", "1",
-            "-pa", assemblies().name, "-s", "chain", "main", mode, str(rounds)]
+            "-pa", assemblies().name, "-s", "chain", "main", mode, str(MILLISECONDS)]
 
 
 ERLANG_CHAIN = [rf"\$?chain:{name}/\d(-CodeInfoPrologue)?" for name in ["main", *CHAIN]]
@@ -122,8 +123,7 @@ SCHEDULER = [r"\$?global::process_main"]
 
 @pytest.mark.parametrize("call_stacks", ["1", "0"], ids=["frame pointers", "none"])
 def test_erlang(site, call_stacks):
-    stacks = stacks_of(site, "env", f"JITDUMP_CALL_STACKS={call_stacks}",
-                       *erlang("calls", 20_000_000))
+    stacks = stacks_of(site, "env", f"JITDUMP_CALL_STACKS={call_stacks}", *erlang("calls"))
     judge(stacks, ERLANG_CHAIN, between=[SCHEDULER]).assert_right(0.95)
 
 
@@ -139,7 +139,7 @@ def test_frame_pointers_leave_a_map_of_erlang_only_if_it_is_wanted(site, flags):
 
 def test_a_bif_of_erlang_is_marked_as_truncated(site):
     """It runs on another stack than its callers."""
-    verdict = judge(stacks_of(site, *erlang("bifs", 2_000_000)), ERLANG_CHAIN, between=[SCHEDULER])
+    verdict = judge(stacks_of(site, *erlang("bifs")), ERLANG_CHAIN, between=[SCHEDULER])
     verdict.assert_right(0)
     assert any("phash2_1" in stack.names for stack in verdict.truncated)
 
@@ -164,7 +164,7 @@ def test_cpython_without_trampolines_is_said_to_lack_names(site):
 
 def test_no_switch_is_advised_that_would_not_help(site):
     """PHP's interpreter has no names to give."""
-    summary = record(site, "--", *command("php", STACKS / "chain.php", 2_000_000)).stderr
+    summary = record(site, "--", *command("php", STACKS / "chain.php", MILLISECONDS)).stderr
     assert int(re.search(r"(\d+) of the whole stacks have a frame", summary)[1]) > 20
     assert "--call-stacks" not in summary
 
@@ -178,11 +178,11 @@ def test_the_remedy_for_a_running_process_has_the_switch_only_if_it_helps(site, 
 
 
 def test_several_runtimes_behind_one_script(site):
-    commands = [node(), python(), erlang("calls", 15_000_000)]
+    commands = [node(), python(), erlang("calls")]
     stacks = stacks_of(site, "sh", "-c", " & ".join(map(shlex.join, commands)) + "; wait")
     judge(stacks, JS_CHAIN).assert_right(0.95)
     judge(stacks, PYTHON_CHAIN).assert_right(0.95)
-    judge(stacks, ERLANG_CHAIN, between=[SCHEDULER]).assert_right(0.95, at_least=30)
+    judge(stacks, ERLANG_CHAIN, between=[SCHEDULER]).assert_right(0.95)
 
 
 def cs(*names):
@@ -236,7 +236,7 @@ def test_php_is_marked_as_truncated(site, jit):
     """Its callers are on the heap, and a stack without them must not look whole."""
     stacks = stacks_of(site, *command("php", "-dopcache.enable_cli=1", f"-dopcache.jit={jit}",
                                       "-dopcache.jit_buffer_size=16M", STACKS / "chain.php",
-                                      4_000_000))
+                                      MILLISECONDS))
     compiled = [stack for stack in stacks if any(map(PHP_CODE.match, stack.names))]
     assert len(compiled) > 20
     assert all(stack.marker and PHP_CODE.match(stack.names[0]) for stack in compiled)

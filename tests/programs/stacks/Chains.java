@@ -125,7 +125,7 @@ public class Chains {
 
     // Compiled code that depends on the site's target goes on running below a change of it.
     static void deoptimised() throws Throwable { /* padded */
-        for (int i = 0; i < 10_000; i++)
+        for (int i = 0; i < 10_000 && goesOn(); i++)
             sum += deoptimisedOuter(false);
         sum += deoptimisedOuter(true);
     }
@@ -146,6 +146,8 @@ public class Chains {
 
     static void changeTarget() { /* padded */
         SITE.setTarget(MethodHandles.constant(long.class, sum));
+        // Waiting for the compiler may have taken all of the scene's time.
+        end = System.nanoTime() + SCENE_NS;
         while (goesOn())
             sum += spin(sum, 1000);
     }

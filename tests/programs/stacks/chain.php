@@ -1,5 +1,6 @@
 <?php
 // SPDX-License-Identifier: MIT
+// Short functions that call each other for as many milliseconds as the first argument says.
 function leaf($n) { return $n & 63 ? $n * 31 & 0xffff : strlen(md5("$n")); }
 function inner($n) { return leaf($n) + leaf($n + 1); }
 function middle($n) { return inner($n) + 1; }
@@ -11,4 +12,11 @@ function outer($rounds)
     return $sum;
 }
 
-outer((int)$argv[1]);
+function used()
+{
+    $usage = getrusage();
+    return $usage["ru_utime.tv_sec"] * 1000 + $usage["ru_utime.tv_usec"] / 1000;
+}
+
+for ($end = used() + (int)$argv[1]; used() < $end;)
+    outer(100000);
