@@ -12,7 +12,7 @@ from service import LUA_JIT, Load, Process, Service
 
 DISK = "/opt/rpm"
 # Its database knows none of Debian's packages.
-RPM = f"RPM_CONFIGDIR={DISK}/config LD_LIBRARY_PATH={DISK} {DISK}/rpm --dbpath /var/lib/rpm --nodeps"
+RPM = f"RPM_CONFIGDIR={DISK}/config LD_LIBRARY_PATH={DISK} {DISK}/rpm --dbpath /rpm --nodeps"
 UNITS = "jitdumpd.service jitdumpd.socket jitdumpd-control.socket"
 ALICE = 1002
 

@@ -72,8 +72,8 @@ def test_an_image_needs_no_more_than_its_program_does(site, daemon, probes):
 def test_the_libraries_of_an_old_glibc_hide_nothing(site, daemon, probes):
     """The loader searches in this order, and there libpthread has a write() of its own."""
     listing = site.run("ldd", probes["glibc"], env=printed_setup(site)["environment"]).stdout
-    order = re.findall(r"\b(libjitdump-preload-(?!front|back)|libc\.|libdl\.|libpthread\.)\S*so\S* .*",
-                       listing)
+    order = re.findall(r"^\t(?:\S*/)?(libjitdump-preload-(?!front|back)|lib(?:c|dl|pthread)\.)",
+                       listing, re.M)
     assert order == ["libjitdump-preload-", "libc.", "libdl.", "libpthread."], listing
 
 
