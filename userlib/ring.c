@@ -87,17 +87,17 @@ uint64_t ring_populate(struct ring *ring, uint64_t span, uint64_t limit)
 {
         uint32_t done = load_relaxed(&ring->populated);
         uint64_t needed = load_relaxed(&ring->shared->head) + span;
+        uint64_t end = needed + (done < POPULATE_MAX ? done : POPULATE_MAX);
 
-        if (done < needed && done < ring->size) {
+        end = end < ring->size ? end & -(uint64_t)SMALLEST_PAGE : ring->size;
+        /* One thread takes the pages on. Others would only queue for their locks. */
+        if (done < needed && done < ring->size &&
+            atomic_compare_exchange_strong(&ring->populated, &done, (uint32_t)end)) {
                 UNNOTICED;
-                uint64_t end = needed + (done < POPULATE_MAX ? done : POPULATE_MAX);
-
-                end = end < ring->size ? end & -(uint64_t)SMALLEST_PAGE : ring->size;
                 /* The kernel takes only the start of a page, and this machine's may be larger. */
                 size_t lead = (uintptr_t)ring_slot(ring, done) % (size_t)sysconf(_SC_PAGESIZE);
                 madvise((char *)ring_slot(ring, done) - lead, lead + end - done, POPULATE_WRITE);
                 done = (uint32_t)end;
-                store_relaxed(&ring->populated, done);
         }
         return done < ring->size && done < limit ? done : limit;
 }

@@ -20,7 +20,7 @@ struct ring {
         _Atomic uint64_t nudged_tail;  /* the tail when the daemon last heard of a filling ring */
         _Atomic uint64_t stalled_tail; /* the tail when a wait last ran out */
         _Atomic uint64_t discards_reported;
-        _Atomic uint32_t populated; /* so many bytes of slots have their pages */
+        _Atomic uint32_t populated; /* so many bytes of slots have or are getting their pages */
 
         /* The spill area is free once the tail is here. 0: it is empty, too. */
         _Atomic uint64_t spill_end;
