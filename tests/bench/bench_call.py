@@ -24,26 +24,27 @@ COUNT = ["valgrind", "--tool=callgrind", "--toggle-collect=report"]
 WARMING_LOADS = 640  # as in writers.c
 
 
-def call_cost(site, writer, threads, size, calls, interval, wrapper=()):
+def call_cost(site, writer, threads, size, calls, interval, wrapper=(), daemon_wrapper=()):
     def run_program(*inside):
         return figures_of(site, "call-cost", writer, threads, size, calls, interval,
                           wrapper=[*inside, *wrapper])
 
     if writer.startswith("jitdump"):
-        with fresh_daemon(site, records=calls + WARMING_LOADS * (writer == "jitdump-warm")):
+        with fresh_daemon(site, records=calls + WARMING_LOADS * (writer == "jitdump-warm"),
+                          wrapper=daemon_wrapper):
             return run_program()
     if writer == "lttng":
-        with lttng.session(site) as inside:
+        with lttng.session(site, daemon_wrapper) as inside:
             return run_program(*inside)
     return run_program()
 
 
-def measure_shape(site, options, shape, writers, rounds):
+def measure_shape(site, options, shape, writers, rounds, **how):
     threads, size, interval = shape
     calls = (2000 if options.quick else 100_000) // (10 if size > 512 else 1)
     print(f"  {threads} x {size} B:")
     return interleave({writer: functools.partial(call_cost, site, writer, threads, size, calls,
-                                                 interval) for writer in writers}, rounds)
+                                                 interval, **how) for writer in writers}, rounds)
 
 
 def without_overhead(figures, overhead):
@@ -118,9 +119,12 @@ def run(site, options):
         for ratio in TARGETS:
             yield compare(without_overhead(timed, timing), *ratio)
 
-    timed = measure_shape(site, options, CROWD, [*WRITERS, "jitdump-16m"], many_rounds)
+    timed = measure_shape(site, options, CROWD, WRITERS, many_rounds)
     figures = without_overhead(timed, timing)
     yield compare(figures, "mean", "jitdump", "lttng", at_most=1)
     yield compare(figures, "median", "jitdump", "lttng")
-    yield compare(figures, "mean", "jitdump-16m", "lttng")
+    # With autogroups, the scheduler treats a session as it does a service's cgroup.
+    timed = measure_shape(site, options, CROWD, ["jitdump", "lttng"], many_rounds,
+                          daemon_wrapper=["setsid"])
+    yield compare(without_overhead(timed, timing), "mean", "jitdump", "lttng", ", daemons apart")
     yield first_load(site, options)

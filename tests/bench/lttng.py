@@ -14,12 +14,12 @@ ALONE = ["unshare", "--mount", "sh", "-c",
 
 
 @contextlib.contextmanager
-def session(site):
+def session(site, wrapper):
     """Yields the command prefix under which a program's tracepoints are stored, none discarded."""
     home = site.root / "lttng"
     home.mkdir()
     as_root = os.geteuid() == 0
-    daemon = site.spawn(*ALONE * as_root, "lttng-sessiond", "--no-kernel", "--quiet",
+    daemon = site.spawn(*wrapper, *ALONE * as_root, "lttng-sessiond", "--no-kernel", "--quiet",
                         env={"LTTNG_HOME": home})
     wait_until(lambda: "lttng" in pathlib.Path(f"/proc/{daemon.pid}/comm").read_text())
     inside = [*["nsenter", f"--target={daemon.pid}", "--mount", "--wd=."] * as_root,

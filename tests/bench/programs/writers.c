@@ -24,25 +24,12 @@ static void load_nothing(const char *name, const void *code, size_t size)
 
 static struct jitdump *handle;
 
-static void open_with_ring(size_t ring_bytes)
+static void open_library(void)
 {
-        struct jitdump_options options = { .size = sizeof(options),
-                                           .ring_bytes = ring_bytes,
-                                           .wait_ms = 60000 };
+        struct jitdump_options options = { .size = sizeof(options), .wait_ms = 60000 };
 
         if (jitdump_open(&options, &handle) < 0)
                 errx(1, "jitdump_open failed");
-}
-
-static void open_library(void)
-{
-        open_with_ring(0);
-}
-
-/* With as much as LTTng has on two cores. */
-static void open_library_roomy(void)
-{
-        open_with_ring(16 << 20);
 }
 
 static void load_library(const char *name, const void *code, size_t size)
@@ -166,7 +153,6 @@ const struct writer *writer_find(const char *name)
                 { "nothing", do_nothing, load_nothing, do_nothing },
                 { "jitdump", open_library, load_library, flush_library },
                 { "jitdump-warm", open_library_warm, load_library, flush_library },
-                { "jitdump-16m", open_library_roomy, load_library, flush_library },
                 { "unconnected", open_library, load_unconnected, do_nothing },
                 { "checks", do_nothing, load_checks, do_nothing },
                 { "writev", open_dump, load_writev, do_nothing },
