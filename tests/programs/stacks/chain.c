@@ -38,6 +38,7 @@ static KEPT void outer(clock_t end)
 
 static void arm_timer(void)
 {
+        /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): on Linux, a bare system call */
         setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 8000 }, NULL);
 }
 
