@@ -132,6 +132,35 @@ def test_jitlink_still_drops_what_names_a_missing_symbol(site, debug):
 
 
 @pytest.mark.runtime("llvm")
+def test_jitlink_still_drops_a_weak_definition_that_yields(site):
+    require("clang", "lli")
+    (site.root / "weak.c").write_text("""
+        int missing(void);
+        __attribute__((weak)) int chosen(void) { return missing(); }
+        int get(void) { return chosen(); }""")
+    (site.root / "strong.c").write_text("""
+        int get(void);
+        int chosen(void) { return 7; }
+        int main(void) { return get(); }""")
+    site.run("clang", "-g", "-fPIC", "-ffunction-sections", "-c", "weak.c")
+    site.run("clang", "-emit-llvm", "-c", "strong.c")
+    check_unchanged(site, ["lli", "--jit-linker=jitlink", "--extra-object=weak.o", "strong.bc"],
+                    status=7)
+
+
+@pytest.mark.runtime("llvm")
+def test_an_import_that_live_code_shares_costs_no_lines(site):
+    require("clang", "lli")
+    (site.root / "shared.c").write_text("""
+        int puts(const char *);
+        __attribute__((used)) static void *unused = puts;
+        int main(void) { return puts("") < 0; }""")
+    site.run("clang", "-g", "-emit-llvm", "-c", "shared.c")
+    site.ctl("run", "--", "lli", "shared.bc")
+    assert [load for load in the_dump(site).loads if load.name == "main" and load.lines]
+
+
+@pytest.mark.runtime("llvm")
 def test_a_static_function_has_its_name_and_lines_beside_a_handler(site):
     require("clang", "lli")
     # Only the unwind table leads to the type that is caught.

@@ -151,7 +151,7 @@ void jitlink_add_writer(void)
         if (!is_known_version() || !find_symbols())
                 return;
 
-        /* The unwind plugin inherits an empty method there. */
+        /* The unwind plugin leaves notifyMaterializing() empty. One that has it shows its slot. */
         int slot = vtable_find_slot(TABLE(DEBUGGER_PLUGIN), SEE_OBJECT(DEBUGGER_PLUGIN));
         if (slot < 0)
                 slot = vtable_find_slot(TABLE(DEBUGGER_PLUGIN_FROM_22),

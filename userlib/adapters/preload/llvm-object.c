@@ -9,7 +9,7 @@
 struct section {
         const Elf64_Rela *relocations;
         size_t n_relocations;
-        bool is_live;
+        bool is_live, is_comdat;
         struct section *next; /* of the live ones whose relocations are yet to be followed */
 };
 
@@ -18,6 +18,7 @@ struct object {
         size_t n_sections;
         const Elf64_Sym *symbols;
         size_t n_symbols;
+        bool *is_used; /* for each symbol: by a live section */
 };
 
 static void mark(struct object *object, struct section *section)
@@ -29,20 +30,39 @@ static void mark(struct object *object, struct section *section)
         object->pending = section;
 }
 
-/* NULL if it lies in none. */
-static struct section *section_of(const struct object *object, size_t symbol)
+/*
+ * NULL if it keeps no section alive. A weak definition may yield to another module's, which has the
+ * same imports only if it is a COMDAT.
+ */
+static struct section *section_of(const struct object *object, size_t number)
 {
-        size_t index = symbol < object->n_symbols ? object->symbols[symbol].st_shndx : SHN_UNDEF;
+        const Elf64_Sym *symbol = &object->symbols[number];
 
-        return index != SHN_UNDEF && index < object->n_sections ? &object->sections[index] : NULL;
+        if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= object->n_sections)
+                return NULL;
+
+        struct section *section = &object->sections[symbol->st_shndx];
+        return ELF64_ST_BIND(symbol->st_info) != STB_WEAK || section->is_comdat ? section : NULL;
+}
+
+/* 0, which stands for none, if the table lacks it. */
+static size_t symbol_of(const struct object *object, const Elf64_Rela *relocation)
+{
+        size_t number = ELF64_R_SYM(relocation->r_info);
+
+        return number < object->n_symbols ? number : 0;
 }
 
 static void follow_relocations(struct object *object)
 {
         for (const struct section *it; (it = object->pending);) {
                 object->pending = it->next;
-                for (size_t i = 0; i < it->n_relocations; i++)
-                        mark(object, section_of(object, ELF64_R_SYM(it->relocations[i].r_info)));
+                for (size_t i = 0; i < it->n_relocations; i++) {
+                        size_t symbol = symbol_of(object, &it->relocations[i]);
+
+                        object->is_used[symbol] = true;
+                        mark(object, section_of(object, symbol));
+                }
         }
 }
 
@@ -52,14 +72,15 @@ static void read_tables(struct object *object, const char *file, const Elf64_Shd
         for (size_t i = 0; i < object->n_sections; i++) {
                 const Elf64_Shdr *it = &headers[i];
 
+                object->sections[i].is_comdat = it->sh_flags & SHF_GROUP;
                 if (it->sh_type == SHT_SYMTAB) {
                         object->symbols = (const void *)(file + it->sh_offset);
                         object->n_symbols = it->sh_size / sizeof(Elf64_Sym);
                 } else if (it->sh_type == SHT_RELA && it->sh_info < object->n_sections) {
-                        object->sections[it->sh_info] = (struct section){
-                                .relocations = (const void *)(file + it->sh_offset),
-                                .n_relocations = it->sh_size / sizeof(Elf64_Rela),
-                        };
+                        struct section *target = &object->sections[it->sh_info];
+
+                        target->relocations = (const void *)(file + it->sh_offset);
+                        target->n_relocations = it->sh_size / sizeof(Elf64_Rela);
                 } else if ((it->sh_flags & SHF_ALLOC) &&
                            strcmp(names + it->sh_name, ".eh_frame") == 0) {
                         object->unwind_table = &object->sections[i];
@@ -74,8 +95,7 @@ static void mark_live(struct object *object, const Elf64_Shdr *headers)
                         mark(object, section_of(object, i));
         follow_relocations(object);
 
-        /* Each entry of the unwind table lives with its function, and leads to what that catches.
-         */
+        /* An entry of the unwind table lives with its function, and leads to what that catches. */
         for (size_t i = 0; i < object->n_sections; i++)
                 if ((headers[i].sh_flags & SHF_EXECINSTR) && headers[i].sh_size > 0 &&
                     !object->sections[i].is_live)
@@ -84,13 +104,18 @@ static void mark_live(struct object *object, const Elf64_Shdr *headers)
         follow_relocations(object);
 }
 
-static bool dead_section_imports(const struct object *object)
+static bool has_dead_import(const struct object *object)
 {
         for (const struct section *it = object->sections;
-             it < object->sections + object->n_sections; it++)
-                for (size_t i = 0; !it->is_live && i < it->n_relocations; i++)
-                        if (!section_of(object, ELF64_R_SYM(it->relocations[i].r_info)))
+             it < object->sections + object->n_sections; it++) {
+                for (size_t i = 0; i < it->n_relocations; i++) {
+                        size_t symbol = symbol_of(object, &it->relocations[i]);
+
+                        if (object->symbols[symbol].st_shndx == SHN_UNDEF &&
+                            !object->is_used[symbol])
                                 return true;
+                }
+        }
         return false;
 }
 
@@ -110,9 +135,12 @@ bool llvm_object_can_be_kept_whole(const char *file, size_t size)
                 return false;
 
         read_tables(&object, file, headers, file + headers[header->e_shstrndx].sh_offset);
-        mark_live(&object, headers);
+        object.is_used = object.n_symbols ? calloc(object.n_symbols, sizeof(bool)) : NULL;
+        if (object.is_used)
+                mark_live(&object, headers);
 
-        bool imports = dead_section_imports(&object);
+        bool can = object.is_used && !has_dead_import(&object);
+        free(object.is_used);
         free(object.sections);
-        return !imports;
+        return can;
 }
