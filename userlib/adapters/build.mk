@@ -48,7 +48,7 @@ $(foreach name,$(ADAPTERS), \
 ADAPTER_LDFLAGS := -shared -Wl,--exclude-libs,ALL,--build-id -Wl,-z,defs,-z,nodelete
 # Older loaders do not know packed relocations, which some distributions ask for.
 $(ADAPTER_DIR)/%.so: override LDFLAGS := $(filter-out %pack-relative-relocs,$(LDFLAGS))
-LINK_NOTHING := -shared -nostdlib -Wl,-z,noexecstack,-z,relro,-z,now,-z,noseparate-code -xc /dev/null
+LINK_NOTHING := -shared -nostdlib -Wl,-z,noexecstack,-z,relro,-z,now -xc /dev/null
 
 # An "undefined reference" to a function of glibc means that it is newer than this. See missing.c.
 OLD_GLIBC := $(BUILD)/obj/glibc-2.17
@@ -58,19 +58,7 @@ $(OLD_GLIBC)/libc.so: userlib/adapters/libc/old-glibc.sh
 $(call adapter_files,$(ADAPTERS)): $(BUILD)/obj/adapters.a $(OLD_GLIBC)/libc.so
 	@mkdir -p $(@D)
 	$(filter-out -pthread,$(LINK)) $(ADAPTER_LDFLAGS) -Wl,-soname,$(@F) -o $@ $(filter %.o,$^) \
-		$(filter %.a,$^) -nodefaultlibs $(OLD_GLIBC)/libc.so -lgcc $(OLD_GLIBC)/libc.so $(OLD_LIBRARIES)
-
-# Before 2.34, dlsym() and threads were in libraries that a program need not load, and since then
-# an image need not have them. Only an auxiliary library may be missing, but it is searched before
-# the one that names it. So the adapter names an empty `front`, which needs an empty `back`, and
-# that, which comes after the program's own libraries, names the two.
-BESIDE := -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
-$(call adapter_files,preload): OLD_LIBRARIES := $(BESIDE) -Wl,--auxiliary,libjitdump-preload-front.so
-$(call adapter_files,preload-front): $(call adapter_files,preload-back)
-	$(CC) $(LINK_NOTHING) $(BESIDE) -Wl,-soname,$(@F),--no-as-needed,$< -o $@
-$(call adapter_files,preload-back):
-	@mkdir -p $(@D)
-	$(CC) $(LINK_NOTHING) -Wl,-soname,$(@F),--auxiliary,libdl.so.2,--auxiliary,libpthread.so.0 -o $@
+		$(filter %.a,$^) -nodefaultlibs $(OLD_GLIBC)/libc.so -lgcc $(OLD_GLIBC)/libc.so
 
 $(call adapter_files,$(ADAPTERS:%=%-musl)): $(BUILD)/obj/adapters-musl.a
 	@mkdir -p $(@D)
@@ -80,7 +68,7 @@ $(call adapter_files,$(ADAPTERS:%=%-musl)): $(BUILD)/obj/adapters-musl.a
 # An agent that is loaded already is asked for by its name, as its file may be gone. musl ignores a
 # soname, and knows a library by name only once it has searched for it. So an agent needs itself.
 MUSL_AGENTS := $(call adapter_files,dotnet-musl jvm-musl)
-$(MUSL_AGENTS): OWN_NAME = $(BESIDE) -Wl,--no-as-needed $(BUILD)/obj/musl/$(@F)
+$(MUSL_AGENTS): OWN_NAME = -Wl,--no-as-needed,-rpath,'$$ORIGIN' $(BUILD)/obj/musl/$(@F)
 $(MUSL_AGENTS): $(ADAPTER_DIR)/%: $(BUILD)/obj/musl/%
 $(BUILD)/obj/musl/%.so:
 	@mkdir -p $(@D)
@@ -104,7 +92,7 @@ $(ADAPTER_LINKS):
 # Empty libraries. ld.so complains of a preload of the wrong class, so 32-bit programs get these.
 STUBS_x86_64 := preload-i586 preload-i686
 STUBS_aarch64 := preload-v8l
-STUBS := preload-front preload-back $(if $(PLATFORMS),preload- $(STUBS_$(ARCHITECTURE)))
+STUBS := $(if $(PLATFORMS),preload- $(STUBS_$(ARCHITECTURE)))
 
 $(call adapter_files,$(STUBS_x86_64)):
 	@mkdir -p $(@D)

@@ -47,7 +47,12 @@ def test_an_adapter_needs_nothing_past_glibc_2_17(name):
 
     assert versions and [it for it in versions
                          if not re.fullmatch(r"GLIBC_2\.(\d|1[0-7])(\.\d+)?", it)] == []
-    assert needed == ["libc.so.6"]
+    assert set(needed) <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
+    # An old loader looks for these only there.
+    assert "libpthread.so.0" in needed
+    assert "libdl.so.2" in needed or " dlsym" not in output_of("nm", "-Du", path)
+    # Before 2.32, dlopen() of a library that has an auxiliary one fails an assertion.
+    assert "(AUXILIARY)" not in output_of("readelf", "-d", path)
 
 
 @pytest.mark.parametrize("name", ADAPTERS)
@@ -56,31 +61,6 @@ def test_an_adapter_for_musl_has_a_build_id(name):
     require("musl-gcc")
     path = PLAIN_BUILD / f"lib/jitdump/libjitdump-{name}-musl.so"
     assert "Build ID: " in output_of("readelf", "--notes", path)
-
-
-def test_an_image_needs_no_more_than_its_program_does(site, daemon, probes):
-    require("unshare")
-    empty = site.root / "empty"
-    empty.touch()
-    hide = "; ".join(f"mount --bind {empty} {output_of('gcc', f'-print-file-name={name}').strip()}"
-                     for name in ["libdl.so.2", "libpthread.so.0"])
-    result = site.ctl("run", "--", "unshare", "--map-current-user", "--keep-caps", "--mount",
-                      "sh", "-ec", f"{hide}; exec {probes['glibc']} map stripped")
-    assert result.stderr == "" and names(site) == {"stripped"}
-
-
-def test_the_libraries_of_an_old_glibc_hide_nothing(site, daemon, probes):
-    """The loader searches in this order, and there libpthread has a write() of its own."""
-    listing = site.run("ldd", probes["glibc"], env=printed_setup(site)["environment"]).stdout
-    order = re.findall(r"^\t(?:\S*/)?(libjitdump-preload-(?!front|back)|lib(?:c|dl|pthread)\.)",
-                       listing, re.M)
-    assert order == ["libjitdump-preload-", "libc.", "libdl.", "libpthread."], listing
-
-
-def test_the_adapter_loads_without_the_files_beside_it(site, daemon, probes):
-    alone = shutil.copy(site.root / "lib/jitdump/libjitdump-preload.so", site.root)
-    assert site.run(probes["glibc"], "map", "alone", env={"LD_PRELOAD": alone}).stderr == ""
-    assert names(site) == {"alone"}
 
 
 @pytest.mark.parametrize("libc", COMPILERS)

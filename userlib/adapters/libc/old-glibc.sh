@@ -14,7 +14,7 @@ mkdir -p "$directory"
 libc=$("$@" -print-file-name=libc.so.6)
 loader=$(LC_ALL=C readelf -d "$libc" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
 
-# Prints "LIBRARY VERSION TYPE NAME" for each symbol's newest version that is old enough, or "-".
+# Prints "LIBRARY VERSION TYPE NAME" for each symbol's newest version that is old enough.
 # shellcheck disable=SC2016
 choose='
 $7 != "UND" && split($8, part, /@+/) == 2 && split(part[2], number, ".") > 1 {
@@ -33,16 +33,18 @@ END {
         for (name in row) {
                 if (address[name] != current[name] || row[name] ~ / $/)
                         continue
-                # A function got a new version when it moved into libc. Its old one would tie it to
-                # the library where it was, which a system may now lack.
+                # A function got a new version when it moved into libc. An old loader looks for it
+                # only in the library where it was.
                 if (!is_renewed[name])
                         print library, row[name], name
-                else if (name ~ /^(dl|_*pthread_|sem_)/)
-                        print library, "-", "function", name
+                else if (name ~ /^dl/)
+                        print "libdl.so.2", row[name], name
+                else if (name ~ /^(_*pthread|sem)_/)
+                        print "libpthread.so.0", row[name], name
         }
 }'
 
-libraries="libc.so.6 $loader"
+libraries="libc.so.6 libdl.so.2 libpthread.so.0 $loader"
 for library in $libraries; do
         LC_ALL=C readelf --wide --dyn-syms "$("$@" -print-file-name="$library")" |
                 awk -v minor="$minor" -v library="$library" "$choose"
@@ -52,8 +54,7 @@ for library in $libraries; do
         awk -v library="$library" -v map="$directory/$library.map" '
                 $1 == library {
                         printf ".data; .globl %s; .type %s, %%%s; %s: .byte 0\n", $4, $4, $3, $4
-                        if ($2 != "-")
-                                names[$2] = names[$2] $4 "; "
+                        names[$2] = names[$2] $4 "; "
                 }
                 END {
                         for (version in names)
