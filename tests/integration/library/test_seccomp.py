@@ -31,7 +31,8 @@ forbid(int(sys.argv[1]), int(sys.argv[2]))
 THEN_FORK = FORBID + """
 def in_child(): print("child", flush=True)
 if os.fork() == 0: in_child(); os._exit(0)
-print(os.wait()[1])
+child, status = os.wait()
+print(status, os.path.exists(f"/tmp/jit-{child}.dump"))
 """
 THEN_EXEC = FORBID + "os.execv(sys.argv[3], sys.argv[3:])"
 
@@ -98,7 +99,7 @@ def test_a_preloaded_runtime_is_captured_only_if_it_survives(site, daemon, forks
     command = [new_python(), "-c", THEN_FORK, call, KILL]
     if not forks_at_once:
         command = [*under_filter(call, KILL), *command]
-    assert check_unchanged(site, command, "--call-stacks").stdout == "child\n0\n"
+    assert check_unchanged(site, command, "--call-stacks").stdout == "child\n0 False\n"
     assert ("py::in_child" in captured_names(site)) == (call == REBOOT)
 
 

@@ -13,7 +13,7 @@
 
 #define REFUSAL_DOUBLINGS_MAX 5
 
-static bool claimed;
+static bool claimed, has_dialled;
 
 /* On the coarse clock. Until there is a dump, nothing is due. */
 static _Atomic uint64_t next_look = UINT64_MAX, next_look_in_passing = UINT64_MAX;
@@ -53,6 +53,11 @@ bool daemon_may_serve(void)
 void daemon_claim_dump(void)
 {
         claimed = true;
+}
+
+bool daemon_dump_is_claimed(void)
+{
+        return claimed;
 }
 
 static void hang_up(void)
@@ -201,11 +206,11 @@ bool daemon_hand_over(const struct descriptor *dump, const char *runtime)
         session.stream = image_hash(session.begin, (uint64_t)getpid());
         store_relaxed(&owner, getpid());
 
-        claimed |= dial();
+        has_dialled |= dial();
         /* CPython opens its dump within fork(). */
         await_answer(session.fork_time == 0 ? DAEMON_WELCOME_WAIT : 0);
         unlock();
-        return claimed;
+        return claimed || has_dialled;
 }
 
 bool daemon_is_following(void)

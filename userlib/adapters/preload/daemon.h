@@ -18,6 +18,7 @@ bool daemon_may_serve(void);
 
 /* For a runtime that writes a dump only because we have asked, and so never a file of its own. */
 void daemon_claim_dump(void);
+bool daemon_dump_is_claimed(void);
 
 /*
  * Has this dump followed from now on. A forked child does not wait for the answer. Returns false if

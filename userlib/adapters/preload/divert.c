@@ -103,6 +103,15 @@ int divert(const char *path)
         return is_own_dump(path) ? divert_dump(path) : NOT_DIVERTED;
 }
 
+/* For a process that has locked itself in since we asked for its dump, which it will map. */
+static int open_nowhere(void)
+{
+        UNNOTICED;
+        int fd = open("/dev/zero", O_RDWR | O_CLOEXEC);
+
+        return fd >= 0 ? fd : NOT_DIVERTED;
+}
+
 int divert_dump(const char *path)
 {
         int r = create_dump(path);
@@ -112,7 +121,7 @@ int divert_dump(const char *path)
         /* No record will come, at which to do this. */
         command_restore_copies(NULL);
         if (r == -ENOTCONN)
-                return NOT_DIVERTED;
+                return daemon_dump_is_claimed() ? open_nowhere() : NOT_DIVERTED;
         errno = -r;
         return -1;
 }
