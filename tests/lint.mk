@@ -14,6 +14,9 @@ $(BUILD)/lint/tests/bench/%.ok: LINT_FLAGS += -iquote .
 $(BUILD)/lint/tests/%.ok: TIDY_FLAGS = '--checks=-clang-analyzer-*'
 # The analyzer does not follow CLEANUP(), and would take each use for a leak.
 $(BUILD)/lint/daemon/%.ok: TIDY_FLAGS = --checks=-clang-analyzer-unix.Malloc
+# The budget of its shallow mode for each function, which halves the time. The deep one has 225000.
+ANALYZER_NODES ?= 75000
+ANALYZER_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 $(BUILD)/lint/%.h.ok: %.h .clang-format
 	@mkdir -p $(@D)
@@ -30,7 +33,7 @@ $(BUILD)/lint/%.c.ok: %.c $$(call object_of,$$*.c) .clang-format .clang-tidy
 	@mkdir -p $(@D)
 	@echo lint $<
 	@$(CLANG_FORMAT) --dry-run --Werror $<
-	@$(CLANG_TIDY) --quiet $(TIDY_FLAGS) $< -- $(LINT_FLAGS) -fno-caret-diagnostics
+	@$(CLANG_TIDY) --quiet $(TIDY_FLAGS) $< -- $(LINT_FLAGS) $(ANALYZER_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
 .PHONY: lint lint-changed lint-c lint-layers lint-page lint-python lint-shell
