@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 import pathlib
+import signal
 
 import pytest
 
@@ -17,6 +18,14 @@ MARKS_BY_PATH = {
 
 def pytest_addoption(parser):
     parser.addoption("--runtime", choices=list(RUNTIMES), help="run only the tests of this one")
+
+
+def pytest_configure():
+    """Started with `&` or nohup, we ignore signals that the tests send to our children."""
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            # Unlike ignoring it, a handler is not inherited.
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_itemcollected(item):
