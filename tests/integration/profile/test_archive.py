@@ -153,7 +153,7 @@ def test_without_build_ids_only_the_kernel_is_missed(site, daemon):
 def test_vdso_of_a_recording_with_build_ids_in_its_mappings(site, daemon):
     def names(*options):
         lines = site.run("perf", "script", "-f", "-F", "ip,sym,dso", *options).stdout.splitlines()
-        return [line.split()[1] for line in lines if "vdso" in line]
+        return [line.split()[1] for line in lines if "[vdso]" in line]
 
     record(site, "--buildid-mmap", "-F", "9999")
     expected = names("-i", "perf.data")
