@@ -346,6 +346,8 @@ def test_nothing_passes_from_a_private_capture_to_a_readable_one(site, start):
 def test_nothing_passes_between_users(site, tracked):
     pool = tracked
     first, stranger = pool.worker(NOBODY), pool.worker(NOBODY - 1)
+    # To a capture that begins late, what was loaded since its fork may have hidden inherited code.
+    site.json("status")
     pool.load(stranger, "strange", 64)
     pool.load(first, "secret", 0)
     pool.load(first, "secret too", 64, byte=0x90)
