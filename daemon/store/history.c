@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/macro.h"
-#include "store/counter.h"
+#include "store/lateness.h"
 #include "store/statedir.h"
 #include "store/unread.h"
 
@@ -17,12 +17,6 @@ struct descent {
 };
 
 #define NO_DESCENT ((struct descent){ 0, TIME_NEVER })
-
-/* What a pass over the facts learns about those that belong among the condensed ones. */
-struct lateness {
-        uint64_t earliest;
-        struct rangemap revised; /* condensed loads that have the time of a move or a patch */
-};
 
 static int open_as(const char *path, struct history_scope scope, struct descent descent, bool bare,
                    struct history **ret_history);
@@ -83,59 +77,6 @@ static int compare_windows(const void *left, const void *right)
         return compare_u64(a->time, b->time) ?: compare_u64(a->address, b->address);
 }
 
-/* Their own loads may be from before the fact, which would then have ended or changed them. */
-static int doubt_revised(struct timeline *timeline, struct rangemap *revised,
-                         const struct fact *fact)
-{
-        uint64_t start = fact->address, end = sum_u64(start, fact_span(fact));
-        int r = 0;
-
-        for (const struct range *it; r == 0 && (it = rangemap_first_in(revised, start, end));) {
-                struct fact gap = fact_gap(it->start, it->end - it->start, it->time, it->time);
-
-                start = it->end;
-                if (it->time <= fact->time)
-                        continue;
-                rangemap_remove(revised, it->start);
-                r = timeline_add(timeline, &gap);
-        }
-        return r;
-}
-
-/* What became of code that is reported this late may be among the facts that were condensed. */
-static int add_late(struct timeline *timeline, struct lateness *lateness, const struct fact *fact,
-                    uint64_t move_size)
-{
-        struct fact gap = fact_gap(fact->address, fact->size, fact->time, fact->time);
-        struct fact unload = { fact->time, fact->address, .type = FACT_UNLOAD };
-
-        lateness->earliest = min_u64(lateness->earliest, fact->time);
-        /* It gives no name, so it can give no wrong one, and must not take any away. */
-        if (fact->observed)
-                return timeline_add(timeline, fact);
-        /* A gap's window covers what was stored before it. */
-        int r = fact->type == FACT_GAP ? 0 : doubt_revised(timeline, &lateness->revised, fact);
-        if (r < 0 || fact->type != FACT_MOVE)
-                return r ?: timeline_add(timeline, fact->type == FACT_LOAD ? &gap : fact);
-        gap = fact_gap(fact->target, move_size ?: 1, fact->time, fact->time);
-        return timeline_add(timeline, &unload)
-                       ?: timeline_add(timeline, &gap)
-                       ?: doubt_revised(timeline, &lateness->revised, &gap);
-}
-
-static int add_in_time(struct timeline *timeline, struct lateness *lateness,
-                       const struct fact *fact, bool condensed)
-{
-        struct range range = { fact->address, sum_u64(fact->address, fact->size),
-                               .time = fact->time };
-        bool revised = condensed && fact->type == FACT_LOAD &&
-                       (fact->detail == ORIGIN_MOVED || fact->detail == ORIGIN_PATCHED);
-
-        return timeline_add(timeline, fact)
-                       ?: revised ? rangemap_assign(&lateness->revised, range)
-                                  : 0;
-}
-
 static int read_facts(struct history *history, struct sidecar_entry entry, bool condensed,
                       struct lateness *lateness)
 {
@@ -159,9 +100,9 @@ static int read_facts(struct history *history, struct sidecar_entry entry, bool 
                 history->loads += !condensed && fact.type == FACT_LOAD &&
                                   fact.detail == ORIGIN_LOADED && !fact.bytecode;
                 history->latest_fact = max_u64(history->latest_fact, fact.time);
-                r = late ? add_late(&history->timeline, lateness, &fact,
-                                    SIDECAR_BODY(&entry, struct sidecar_move).size)
-                         : add_in_time(&history->timeline, lateness, &fact, condensed);
+                r = late ? lateness_add_late(lateness, &history->timeline, &fact,
+                                             SIDECAR_BODY(&entry, struct sidecar_move).size)
+                         : lateness_add_in_time(lateness, &history->timeline, &fact, condensed);
         }
         return r;
 }
@@ -191,7 +132,7 @@ static int read_all_facts(struct history *history, uint64_t *earliest)
                         r = read_facts(history, entry, rest.size >= uncondensed, &lateness);
         }
         ARRAY_SORT(history->windows, history->n_windows, compare_windows);
-        rangemap_deinit(&lateness.revised);
+        lateness_deinit(&lateness);
         *earliest = lateness.earliest;
         return r;
 }
@@ -458,54 +399,4 @@ uint64_t history_last_commit(const struct history *history)
         return clocks->n_anchors == 0 ? 0
                                       : anchor_get(&clocks->anchors[clocks->n_anchors - 1],
                                                    history->identity.timeline);
-}
-
-uint64_t history_latest(const struct history *history)
-{
-        const struct timeline *timeline = &history->timeline;
-        uint64_t latest = max_u64(history->identity.begin, history->meta.since);
-
-        if (history->meta.end != TIME_NEVER)
-                return max_u64(history->meta.end, 1) - 1;
-
-        if (timeline->n_versions > 0)
-                latest = max_u64(latest, timeline->versions[timeline->n_versions - 1].begin);
-        /* A capture has its gaps committed, but for the one that follows its last commit. */
-        if (timeline->n_gaps > 0 && !history_is_capture(history))
-                latest = max_u64(latest, timeline->gaps[timeline->n_gaps - 1].begin);
-        /* A busy process always has records that came after the daemon's answer. */
-        if (history->synced && history->unread_since > 0)
-                return max_u64(latest, history->unread_since - 1);
-
-        latest = max_u64(latest, history_last_commit(history));
-        if (history->running) {
-                struct anchor now;
-
-                counter_take_anchor(&now);
-                latest = max_u64(latest, anchor_get(&now, history->identity.timeline));
-        }
-        return latest;
-}
-
-int history_coverage_time(const struct history *history, uint64_t *ret_time)
-{
-        *ret_time = history_latest(history);
-        if (history->running)
-                return 0;
-
-        struct coverage last = timeline_coverage(&history->timeline, *ret_time);
-        if (last.mapped_bytes > 0 && (last.functions > 0 || last.unknown_bytes > 0))
-                return 0;
-
-        /* A tidy runtime unloads its code first, which is no lack of names. */
-        uint64_t names_end = 0;
-        for (size_t i = 0; i < history->timeline.n_versions; i++)
-                if (!version_is_auxiliary(&history->timeline.versions[i]))
-                        names_end = max_u64(names_end, history->timeline.versions[i].end);
-        if (last.mapped_bytes > 0 && names_end == 0)
-                return 0;
-
-        int r = timeline_peak_time(&history->timeline, min_u64(*ret_time, names_end - 1), ret_time);
-        *ret_time = max_u64(*ret_time, history->meta.since);
-        return r;
 }

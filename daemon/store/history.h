@@ -114,13 +114,3 @@ const char *history_strerror(int error);
 
 /* When its last commit was written; 0 if that is not known. */
 uint64_t history_last_commit(const struct history *history);
-
-/* The last instant that the capture knows of: now, or just before it ended. */
-uint64_t history_latest(const struct history *history);
-
-/*
- * The instant at which to judge coverage: the latest; but for a process that gave all its JIT
- * memory or all its code back before it ended, the last at which it had the most memory and still
- * had code.
- */
-int history_coverage_time(const struct history *history, uint64_t *ret_time);

@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "store/instants.h"
 #include "store/statedir.h"
 #include "symbolize/timebase.h"
 

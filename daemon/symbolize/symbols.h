@@ -6,7 +6,7 @@
 #include <elf.h>
 
 #include "model/index.h"
-#include "store/history.h"
+#include "store/instants.h"
 
 /* Make one for each history, not for each question. A zeroed one is empty. */
 struct symbols {

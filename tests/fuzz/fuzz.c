@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "store/history.h"
+#include "store/instants.h"
 #include "store/timers.h"
 #include "store/versions.h"
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ctl/doctor/checks.h"
 #include "ctl/doctor/operate.h"
+#include "store/instants.h"
 
 static const struct {
         const char *id;

@@ -12,6 +12,7 @@
 #include "ctl/process/child.h"
 #include "ctl/query/captures.h"
 #include "store/excerpt.h"
+#include "store/instants.h"
 #include "store/statedir.h"
 
 /* From the start of one update to that of the next. A change may just have missed the first. */

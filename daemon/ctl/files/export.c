@@ -7,6 +7,7 @@
 #include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "store/excerpt.h"
+#include "store/instants.h"
 #include "store/statedir.h"
 
 /* An instant that was not given is INSTANT_LATEST. */

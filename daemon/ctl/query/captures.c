@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "ctl/cli/control.h"
+#include "store/instants.h"
 #include "store/perfmap.h"
 #include "store/statedir.h"
 

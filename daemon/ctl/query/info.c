@@ -10,6 +10,7 @@
 #include "ctl/query/method.h"
 #include "ctl/query/summary.h"
 #include "ctl/runtimes/runtimes.h"
+#include "store/instants.h"
 #include "store/timers.h"
 
 static const char *machine_name(uint32_t machine)

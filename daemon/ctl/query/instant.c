@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "store/instants.h"
 #include "store/versions.h"
 
 /* In integers throughout, since a double would round a time to more than a nanosecond. */

@@ -8,6 +8,7 @@
 #include "ctl/query/captures.h"
 #include "ctl/query/instant.h"
 #include "ctl/runtimes/recognize.h"
+#include "store/instants.h"
 
 static const char *state_name(const struct history *history)
 {

@@ -10,6 +10,7 @@
 #include "ctl/cli/control.h"
 #include "ctl/cli/verb.h"
 #include "ctl/query/captures.h"
+#include "store/instants.h"
 
 #define GAUGE "gauge"
 #define COUNTER "counter"

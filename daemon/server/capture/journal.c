@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/now.h"
+#include "store/instants.h"
 
 #define PERF_ANCHOR_INTERVAL (10 * NS_PER_S)
 #define TABLE_GAPS 32

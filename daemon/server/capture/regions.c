@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "server/capture/regions.h"
 #include "base/bisect.h"
+#include "store/instants.h"
 
 #define YOUNG_REGIONS_MAX 256
 

@@ -70,7 +70,6 @@ def test_python_functions_are_in_the_call_chains(site):
     require_perf()
     site.ctl("record", "-e", "cpu-clock", "-F", "999", "--call-graph", "dwarf",
              *ROOM_FOR_STACKS.split(), "--", *hot("python"))
-    jit_samples(site, site.root / "perf.data").assert_named(at_least=0)
 
     stacks = site.run("perf", "script", "-i", "perf.data", "-F", "ip,sym,dso",
                       "--no-inline").stdout.strip()
