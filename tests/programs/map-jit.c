@@ -7,6 +7,7 @@
  *   open again      the same by freopen() of its stream
  *   open fdopen     the same by fdopen() of a descriptor that does not append
  *   write HEX       writes these bytes to it
+ *   by CALL         from now on with dprintf, __dprintf_chk, pwrite, write to a dup, or write
  *   flush, close
  *   put SLOT BYTE   fills a slot of 256 bytes with a function, and the rest with that byte
  *   run SLOT MS     spends so much CPU time there
@@ -41,6 +42,7 @@ static const uint8_t spin[] = { 0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3 };
 static char *arena;
 static FILE *stream;
 static int fd = -1;
+static char call[16] = "write";
 
 static long long now(clockid_t clock)
 {
@@ -67,13 +69,30 @@ static void open_map(const char *how)
                 err(1, "%s", path);
 }
 
+static ssize_t write_text(const char *text, size_t size)
+{
+        extern int checked_dprintf(int, int, const char *, ...) __asm__("__dprintf_chk")
+                __attribute__((weak));
+        int (*volatile plain_dprintf)(int, const char *, ...) = dprintf;
+
+        if (strcmp(call, "dprintf") == 0)
+                return plain_dprintf(fd, "%.*s", (int)size, text);
+        if (strcmp(call, "__dprintf_chk") == 0)
+                return checked_dprintf(fd, 1, "%.*s", (int)size, text);
+        if (strcmp(call, "pwrite") == 0)
+                return pwrite(fd, text, size, lseek(fd, 0, SEEK_END));
+        if (strcmp(call, "dup") == 0)
+                return write(dup2(fd, 100), text, size);
+        return stream ? (ssize_t)fwrite(text, 1, size, stream) : write(fd, text, size);
+}
+
 static void write_hex(char *text)
 {
         size_t size = strlen(text) / 2;
 
         for (size_t i = 0; i < size; i++)
                 text[i] = (char)strtol((char[]){ text[2 * i], text[2 * i + 1], '\0' }, NULL, 16);
-        if ((stream ? fwrite(text, 1, size, stream) : (size_t)write(fd, text, size)) != size)
+        if (write_text(text, size) != (ssize_t)size)
                 err(1, "write");
 }
 
@@ -107,6 +126,8 @@ static void obey(const char *verb, char *word, long number)
                 open_map(word);
         else if (strcmp(verb, "write") == 0)
                 write_hex(word);
+        else if (strcmp(verb, "by") == 0)
+                snprintf(call, sizeof(call), "%s", word);
         else if (strcmp(verb, "flush") == 0)
                 fflush(stream);
         else if (strcmp(verb, "close") == 0)

@@ -46,6 +46,47 @@ def test_code_that_was_replaced_behind_a_buffer_is_unknown(site, jit):
     assert name_at(site, jit, 1, unsure) == "kept"
 
 
+@pytest.mark.parametrize("call", ["dprintf", "__dprintf_chk"])
+def test_lines_by_dprintf(site, jit, call):
+    jit("open", "fd")
+    jit("by", call)
+    times = jit.compile(0, "first"), jit.compile(0, "100%s")
+
+    assert [name_at(site, jit, 0, time) for time in times] == ["first", "100%s"]
+    assert jit.map.read_text() == jit.line(0, "first") + jit.line(0, "100%s")
+
+
+@pytest.mark.parametrize("call", ["pwrite", "dup"])
+@pytest.mark.parametrize("then", ["writes", "exits"])
+def test_a_line_that_passes_the_adapter_by_ends_the_old_names(site, jit, call, then):
+    jit("open", "fd")
+    for slot in range(5):
+        earlier = jit.compile(slot, f"old {slot}")
+    jit("by", call)
+    later = jit.write(f"{jit.address(1) + 8:x} {2 * SLOT:x} {'new' * 1000}\n" + jit.line(9, "far"))
+    if then == "writes":
+        jit("by", "write")
+        jit.compile(5, "seen")
+        assert name_at(site, jit, 5) == "seen"
+    else:
+        jit.process.stdin.close()
+        assert jit.process.wait() == 0
+
+    assert [name_at(site, jit, slot, later) for slot in range(5)] == \
+        ["old 0", UNKNOWN, UNKNOWN, UNKNOWN, "old 4"]
+    assert name_at(site, jit, 0, earlier) == "old 0"
+
+
+def test_lines_of_a_child_in_the_same_map_end_no_name(site, jit):
+    jit("open", "fd")
+    jit.compile(0, "parent's")
+    jit("fork")
+    jit.compile(0, "child's")
+    jit("exit")
+    jit.compile(1, "later")
+    assert name_at(site, jit, 0) == "parent's"
+
+
 def test_odd_lines(site, jit):
     jit("open", "fd")
     for slot in range(9):

@@ -107,3 +107,30 @@ void live_code_visit(live_code_visitor *visit)
         visitor = visit;
         twalk(functions, visit_node);
 }
+
+/* A search finds any one that overlaps, so look below each find until there is none. */
+static const struct function *find_first(uintptr_t begin, uintptr_t end)
+{
+        const struct function *first = NULL;
+
+        while (begin < end) {
+                const struct function range = { .address = (char *)begin, .size = end - begin };
+                struct function **node = tfind(&range, &functions, compare);
+
+                if (!node)
+                        break;
+                first = *node;
+                end = (uintptr_t)first->address;
+        }
+        return first;
+}
+
+void live_code_visit_range(const void *address, size_t size, live_code_visitor *visit)
+{
+        uintptr_t at = (uintptr_t)address, end = at + size;
+
+        for (const struct function *function; (function = find_first(at, end));) {
+                show(function, visit);
+                at = (uintptr_t)function->address + function->size;
+        }
+}

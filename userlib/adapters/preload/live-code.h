@@ -12,5 +12,6 @@ void live_code_add(const struct jitdump_code *code);
 /* Forgets all that overlaps the range. `on_removal` may be NULL. */
 void live_code_remove(const void *address, size_t size, live_code_visitor *on_removal);
 
-/* This one allocates nothing, and so may run in a signal handler. */
+/* These two allocate nothing, and so may run in a signal handler. */
 void live_code_visit(live_code_visitor *visit);
+void live_code_visit_range(const void *address, size_t size, live_code_visitor *visit);

@@ -52,6 +52,15 @@ static bool take_number(char **text, uint64_t *ret_number)
         return errno == 0 && (!**text || strchr(BLANKS, **text));
 }
 
+char *map_line_take_range(char *text, uint64_t *ret_address, uint64_t *ret_size)
+{
+        if (!take_number(&text, ret_address) || !take_number(&text, ret_size) ||
+            *ret_address == 0 || *ret_size == 0 || *ret_size > UINT32_MAX ||
+            *ret_address > UINTPTR_MAX - *ret_size)
+                return NULL;
+        return text;
+}
+
 /* Changes the line. NULL if there is no name that a capture could have. */
 static const char *find_name(char *rest, char *end)
 {
@@ -89,12 +98,12 @@ static void mend_seam(struct jitdump_code next, const char *glue)
 
 static void report_line(struct map_lines *lines, struct stamp now)
 {
-        char *text = lines->partial, *end = text + lines->size;
+        char *end = lines->partial + lines->size;
         uint64_t address, size;
 
         *end = '\0';
-        if (!take_number(&text, &address) || !take_number(&text, &size) || address == 0 ||
-            size == 0 || size > UINT32_MAX || address > UINTPTR_MAX - size)
+        char *text = map_line_take_range(lines->partial, &address, &size);
+        if (!text)
                 return;
 
         const char *name = lines->size < LINE_MAX_SIZE ? find_name(text, end) : NULL;

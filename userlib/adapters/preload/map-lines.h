@@ -17,6 +17,9 @@ struct map_lines {
         bool has_line;
 };
 
+/* Returns what follows the address and the size, or NULL if they are no range of code. */
+char *map_line_take_range(char *text, uint64_t *ret_address, uint64_t *ret_size);
+
 /* For a descriptor that has just been opened. */
 void map_lines_begin(struct map_lines *lines, const char *glue);
 

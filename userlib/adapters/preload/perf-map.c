@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "adapters/perf-map.h"
+#include "map-audit.h"
 #include "map-lines.h"
 #include "report.h"
 #include "runtimes.h"
@@ -30,6 +30,14 @@ static struct writer {
 
 static struct map_lines phantom_lines;
 static _Atomic bool claimed, has_writers, is_ours;
+
+enum verdict {
+        UNDECIDED,
+        FOLLOWED,
+        IGNORED
+};
+
+static _Atomic enum verdict verdict;
 
 bool perf_map_is_own(const char *path)
 {
@@ -82,13 +90,6 @@ static bool has_other_source(void)
 /* Not until the first line, since a runtime may open its map before its dump. */
 static bool is_followed(void)
 {
-        enum verdict {
-                UNDECIDED,
-                FOLLOWED,
-                IGNORED
-        };
-        static _Atomic enum verdict verdict;
-
         if (spool_is_open())
                 return false;
         if (verdict == UNDECIDED)
@@ -165,15 +166,22 @@ bool perf_map_owns(int fd)
         return fd == PHANTOM || (writer && is_current(writer, fd));
 }
 
+static bool has_file(int fd)
+{
+        return !claimed && fd != PHANTOM;
+}
+
 /* Of the parts, only the first `limit` bytes. Returns how many those are. */
 static size_t take_parts(int fd, const struct iovec *parts, int n_parts, size_t limit)
 {
         UNNOTICED;
         struct writer *writer = find_writer(fd);
         struct map_lines *lines = fd == PHANTOM ? &phantom_lines : writer ? &writer->lines : NULL;
-        bool followed = lines && is_followed();
+        bool followed = lines && is_followed(), audited = followed && has_file(fd);
         size_t done = 0;
 
+        if (audited)
+                map_audit_look(fd);
         for (int i = 0; i < n_parts; i++) {
                 size_t size = parts[i].iov_len < limit - done ? parts[i].iov_len : limit - done;
 
@@ -181,16 +189,17 @@ static size_t take_parts(int fd, const struct iovec *parts, int n_parts, size_t 
                         map_lines_take(lines, parts[i].iov_base, size);
                 done += size;
         }
+        if (audited)
+                map_audit_mark_time();
         return done;
 }
 
 ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts)
 {
-        if (claimed || fd == PHANTOM)
+        if (!has_file(fd))
                 return (ssize_t)take_parts(fd, parts, n_parts, SSIZE_MAX);
 
-        /* write() and writev() would come back to us. */
-        ssize_t written = syscall(SYS_writev, fd, parts, n_parts);
+        ssize_t written = map_audit_write(fd, parts, n_parts);
 
         /* The code is there even if the disk is full. What is left of a short write comes again. */
         if (written > 0)
@@ -198,4 +207,10 @@ ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts)
         else if (written < 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
                 take_parts(fd, parts, n_parts, SSIZE_MAX);
         return written;
+}
+
+void perf_map_at_exit(void)
+{
+        if (verdict == FOLLOWED && !spool_is_open())
+                map_audit_at_exit();
 }

@@ -220,6 +220,15 @@ void report_doubt(const void *address, size_t size, struct stamp since)
         unlock();
 }
 
+void report_doubt_at_exit(const void *address, size_t size, struct stamp since)
+{
+        if (getpid() != load_relaxed(&owner) || pthread_mutex_trylock(&mutex) != 0)
+                return;
+        doubted_since = since;
+        live_code_visit_range(address, size, send_gap);
+        unlock();
+}
+
 bool report_is_open(void)
 {
         return handle;

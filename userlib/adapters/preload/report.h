@@ -44,6 +44,9 @@ struct stamp report_now(void);
 /* As report_unload(), if they have ended at some time after `since`: they are unknown from then. */
 void report_doubt(const void *address, size_t size, struct stamp since);
 
+/* The same for a process that is about to end, maybe in a signal handler. */
+void report_doubt_at_exit(const void *address, size_t size, struct stamp since);
+
 bool report_is_open(void);
 
 /* As daemon_tend(), for the handle. */
