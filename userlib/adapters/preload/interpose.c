@@ -374,21 +374,22 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
 }
 
 /* The C library's own does not call write() by its symbol. */
-int our_vdprintf(int fd, const char *format, va_list rest)
+__attribute__((format(printf, 2, 0))) int our_vdprintf(int fd, const char *format, va_list rest)
 {
         if (perf_map_owns(fd))
                 return map_stream_print(fd, format, rest);
         return LIBC(vdprintf)(fd, format, rest);
 }
 
-int our___vdprintf_chk(int fd, int level, const char *format, va_list rest)
+__attribute__((format(printf, 3, 0))) int our___vdprintf_chk(int fd, int level, const char *format,
+                                                             va_list rest)
 {
         if (perf_map_owns(fd))
                 return map_stream_print(fd, format, rest);
         return LIBC(__vdprintf_chk)(fd, level, format, rest);
 }
 
-int our_dprintf(int fd, const char *format, ...)
+__attribute__((format(printf, 2, 3))) int our_dprintf(int fd, const char *format, ...)
 {
         va_list rest;
 
@@ -398,7 +399,8 @@ int our_dprintf(int fd, const char *format, ...)
         return size;
 }
 
-int our___dprintf_chk(int fd, int level, const char *format, ...)
+__attribute__((format(printf, 3, 4))) int our___dprintf_chk(int fd, int level, const char *format,
+                                                            ...)
 {
         va_list rest;
 
