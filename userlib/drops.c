@@ -97,15 +97,16 @@ static void note(struct wire_ring *ring, struct drop drop)
                 note_range(ring, drop, drop.end, load_relaxed(&drops_largest_function) ?: 1);
 }
 
-void drops_note(struct wire_ring *ring, const struct wire_record *header, uint64_t extent)
+void drops_note(struct wire_ring *ring, const struct wire_record *header, uint64_t extent,
+                uint64_t last)
 {
         bool is_move = header->type == WIRE_RECORD_MOVE;
 
         if (header->type != WIRE_RECORD_TIMERS)
                 note(ring,
                      (struct drop){ header->address, extent + (is_move ? 0 : header->address),
-                                    header->time, header->time,
-                                    is_move ? WIRE_DROP_MOVE : WIRE_DROP_RANGE, header->clock });
+                                    header->time, last, is_move ? WIRE_DROP_MOVE : WIRE_DROP_RANGE,
+                                    header->clock });
 }
 
 void drops_copy(struct wire_ring *ring, const struct wire_ring *from)

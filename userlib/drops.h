@@ -10,8 +10,12 @@
 /* The size of the largest function that was loaded, which bounds what a move can overwrite. */
 extern _Atomic uint64_t drops_largest_function;
 
-/* `extent` is the size of a load or patch, or the target of a move. `header` has its time. */
-void drops_note(struct wire_ring *ring, const struct wire_record *header, uint64_t extent);
+/*
+ * `extent` is the size of a load or patch, or the target of a move. It happened between the time in
+ * `header` and `last`.
+ */
+void drops_note(struct wire_ring *ring, const struct wire_record *header, uint64_t extent,
+                uint64_t last);
 
 /* Leaves out a drop that another thread is noting just then. */
 void drops_copy(struct wire_ring *ring, const struct wire_ring *from);

@@ -7,13 +7,14 @@
 #define LONGEST_TICK (10 * NS_PER_MS) /* of the coarse clock */
 #define PAUSE_MAX (50 * NS_PER_MS)
 
-int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error)
+void record_drop_until(struct jitdump *handle, struct wire_record header, uint64_t extent,
+                       uint64_t last)
 {
         if (!handle || !handle->had_ring)
-                return error;
+                return;
         if (!header.clock) {
                 header.clock = load_relaxed(&handle->stamp_clock);
-                header.time = stamp_now(header.clock);
+                header.time = last = stamp_now(header.clock);
         }
         /* A child inherits the gap with the code. */
         record_stamp(handle, load_relaxed(&handle->stamp_clock));
@@ -21,9 +22,14 @@ int record_drop(struct jitdump *handle, struct wire_record header, uint64_t exte
         /* A thread that makes the ring copies these afterwards, so one of us tells the daemon. */
         struct session *session = handle->session;
         if (!session->ring)
-                drops_note(&session->early, &header, extent);
+                drops_note(&session->early, &header, extent, last);
         if (session->ring)
-                drops_note(session->ring->shared, &header, extent);
+                drops_note(session->ring->shared, &header, extent, last);
+}
+
+int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error)
+{
+        record_drop_until(handle, header, extent, header.time);
         return error;
 }
 

@@ -42,6 +42,10 @@ COLD void record_tend_link(struct record *record);
 /* For a record that is turned down, so that its addresses keep no stale name. Returns `error`. */
 COLD int record_drop(struct jitdump *handle, struct wire_record header, uint64_t extent, int error);
 
+/* The same for a change at some time between that in `header` and `last`. */
+COLD void record_drop_until(struct jitdump *handle, struct wire_record header, uint64_t extent,
+                            uint64_t last);
+
 /* Waits for the daemon to get as far as `position`. -ESTALE: the ring was given up. */
 COLD int ring_await_tail(struct jitdump *handle, struct ring *ring, uint64_t position,
                          struct patience *patience);

@@ -30,7 +30,8 @@ void setup_need_file(struct setup *setup, const char *path)
         exit_unless_allocated(argz_add(&setup->files, &setup->files_size, path) == 0);
 }
 
-bool setup_has(const char *variable, const char *text)
+/* Whether the variable has this text anywhere, as from an outer `run`. */
+static bool setup_has(const char *variable, const char *text)
 {
         return strstr(paths_choose(variable, ""), text);
 }

@@ -28,9 +28,6 @@ bool setup_may_run(const struct setup *setup, const char *pattern);
 char *setup_find_adapter(const char *name);
 void setup_need_file(struct setup *setup, const char *path);
 
-/* Whether the variable has this text anywhere, as from an outer `run`. */
-bool setup_has(const char *variable, const char *text);
-
 void setup_set(const char *variable, const char *format, ...) PRINTF(2, 3);
 
 /* Keeps the user's part of a list, and adds nothing twice. */

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The perf map of a process that has the preload adapter."""
+import itertools
 import pathlib
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness.map_jit import SLOT, map_jits
 from harness.runtimes import new_python
-from harness.site import PLAIN_BUILD, UNKNOWN
+from harness.site import PLAIN_BUILD, UNKNOWN, wait_until
 from harness.stock import require
 
 PRELOAD = {"LD_PRELOAD": PLAIN_BUILD / "lib/jitdump/libjitdump-preload.so"}
@@ -75,6 +76,53 @@ def test_a_line_that_passes_the_adapter_by_ends_the_old_names(site, jit, call, t
     assert [name_at(site, jit, slot, later) for slot in range(5)] == \
         ["old 0", UNKNOWN, UNKNOWN, UNKNOWN, "old 4"]
     assert name_at(site, jit, 0, earlier) == "old 0"
+
+
+def test_a_seam_does_not_bring_back_a_name_that_such_a_line_ended(site, jit):
+    jit("open", "fd")
+    jit.compile(0, "old")
+    jit("by", "pwrite")
+    jit.write(f"{jit.address(0):x} c8 new\n")
+    jit("by", "write")
+    jit.write(f"{jit.address(0) + 0xd0:x} 20 next\n")
+    assert [name_at(site, jit, 0, offset=offset) for offset in (0, 0xd0)] == [UNKNOWN, "next"]
+
+
+@pytest.fixture
+def early_jit(site):
+    """It has compiled before the daemon began, and so is to send its code again."""
+    with map_jits(site) as start:
+        jit = start(env=PRELOAD)
+        jit("open", "fd")
+        jit.compile(1, "kept")
+        jit.compile(0, "old")
+        site.start_daemon()
+        yield jit
+
+
+def has_sent_again(site, jit):
+    return any(it["dump"] for it in site.captures(jit.pid)) and "kept" in site.dump(jit.pid).names
+
+
+def test_code_that_is_sent_again_does_not_hide_the_line_that_replaces_it(site, early_jit):
+    def replace():
+        name = f"version {next(numbers)}"
+        early_jit.compile(0, name)
+        return has_sent_again(site, early_jit) and name
+
+    numbers = itertools.count()
+    last = wait_until(replace)
+    assert name_at(site, early_jit, 0) == last
+
+
+def test_code_that_is_sent_again_does_not_outlast_an_unseen_line(site, early_jit):
+    jit = early_jit
+    jit("by", "dup")
+    jit.compile(0, "new")
+    wait_until(lambda: jit.write("\n") and has_sent_again(site, jit))
+    jit("by", "write")
+    jit.compile(2, "seen")
+    assert name_at(site, jit, 0) in (UNKNOWN, None)
 
 
 def test_lines_of_a_child_in_the_same_map_end_no_name(site, jit):

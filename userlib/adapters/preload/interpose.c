@@ -49,6 +49,12 @@ typedef int set_id_function(id_t);
 typedef int set_2_ids_function(id_t, id_t);
 typedef int set_3_ids_function(id_t, id_t, id_t);
 
+#ifdef __GLIBC__
+#define GLIBC_STAND_INS(X) X(vdprintf_chk_function, __vdprintf_chk)
+#else
+#define GLIBC_STAND_INS(X)
+#endif
+
 #define STAND_INS(X)                                                                               \
         X(start_function, __libc_start_main)                                                       \
         X(open_function, open)                                                                     \
@@ -67,7 +73,7 @@ typedef int set_3_ids_function(id_t, id_t, id_t);
         X(write_function, write)                                                                   \
         X(writev_function, writev)                                                                 \
         X(vdprintf_function, vdprintf)                                                             \
-        X(vdprintf_chk_function, __vdprintf_chk)                                                   \
+        GLIBC_STAND_INS(X)                                                                         \
         X(exit_function, _exit)                                                                    \
         X(create_function, pthread_create)                                                         \
         X(getattr_function, pthread_getattr_np)                                                    \
@@ -94,7 +100,6 @@ STAND_INS(DECLARE_STAND_IN)
 /* These do not call what they hide. */
 char *our_strdup(const char *text) EXPORTED_AS("strdup");
 int our_dprintf(int fd, const char *format, ...) EXPORTED_AS("dprintf");
-int our___dprintf_chk(int fd, int level, const char *format, ...) EXPORTED_AS("__dprintf_chk");
 
 #define DECLARE(name) extern const struct runtime preload_##name;
 #define ROW(name) &preload_##name,
@@ -381,14 +386,6 @@ __attribute__((format(printf, 2, 0))) int our_vdprintf(int fd, const char *forma
         return LIBC(vdprintf)(fd, format, rest);
 }
 
-__attribute__((format(printf, 3, 0))) int our___vdprintf_chk(int fd, int level, const char *format,
-                                                             va_list rest)
-{
-        if (perf_map_owns(fd))
-                return map_stream_print(fd, format, rest);
-        return LIBC(__vdprintf_chk)(fd, level, format, rest);
-}
-
 __attribute__((format(printf, 2, 3))) int our_dprintf(int fd, const char *format, ...)
 {
         va_list rest;
@@ -397,6 +394,17 @@ __attribute__((format(printf, 2, 3))) int our_dprintf(int fd, const char *format
         int size = our_vdprintf(fd, format, rest);
         va_end(rest);
         return size;
+}
+
+#ifdef __GLIBC__
+int our___dprintf_chk(int fd, int level, const char *format, ...) EXPORTED_AS("__dprintf_chk");
+
+__attribute__((format(printf, 3, 0))) int our___vdprintf_chk(int fd, int level, const char *format,
+                                                             va_list rest)
+{
+        if (perf_map_owns(fd))
+                return map_stream_print(fd, format, rest);
+        return LIBC(__vdprintf_chk)(fd, level, format, rest);
 }
 
 __attribute__((format(printf, 3, 4))) int our___dprintf_chk(int fd, int level, const char *format,
@@ -409,6 +417,7 @@ __attribute__((format(printf, 3, 4))) int our___dprintf_chk(int fd, int level, c
         va_end(rest);
         return size;
 }
+#endif
 
 __attribute__((destructor)) static void before_exit(void)
 {

@@ -15,7 +15,7 @@
 #define CHUNK_SIZE 1024
 #define RANGE_TEXT_MAX 64
 
-typedef void doubter(const void *address, size_t size, struct stamp since);
+typedef void doubter(const void *address, size_t size, struct stamp since, struct stamp until);
 
 /* Bytes of the writes that we have seen. Children that inherit the map count here too. */
 static struct tally {
@@ -31,6 +31,7 @@ static struct audit {
         int64_t surplus;    /* the file's size less the tally, at the last look */
         off_t checked;      /* the lines before this have been dealt with */
         struct stamp since; /* those after it were written after this */
+        bool is_settled;    /* no write was under way at that look, which might have hidden one */
 } audit;
 
 static void in_child(void)
@@ -115,7 +116,8 @@ static void doubt_new_lines(int fd, off_t end, doubter *doubt)
                         }
                         text[length] = '\0';
                         if (map_line_take_range(text, &address, &size))
-                                doubt((const void *)(uintptr_t)address, size, audit.since);
+                                doubt((const void *)(uintptr_t)address, size, audit.since,
+                                      report_now());
                         audit.checked = at + 1;
                         length = 0;
                 }
@@ -136,28 +138,34 @@ static void doubt_up_to(off_t end, doubter *doubt)
         if (fd >= 0 && fstat(fd, &status) == 0 && is_audited(&status))
                 doubt_new_lines(fd, end, doubt);
         else
-                doubt(NULL, SIZE_MAX, audit.since);
+                doubt(NULL, SIZE_MAX, audit.since, report_now());
         if (fd >= 0)
                 close(fd);
 }
 
-/* Writes that are under way may be in the file or not, so the tally gives a range of sizes. */
-static void look(int fd, doubter *doubt)
+/*
+ * True if there were unseen lines. Writes that are under way may be in the file or not, so the
+ * tally gives a range of sizes.
+ */
+static bool look(int fd, doubter *doubt)
 {
         int64_t least = tally->ended;
         struct stat status;
 
         if ((fd >= 0 ? fstat(fd, &status) : stat(audit.path, &status)) < 0 || !is_audited(&status))
-                return;
+                return false;
 
         int64_t most = tally->begun, seen = status.st_size - audit.surplus;
 
+        audit.is_settled = least == most;
         if (seen < least || seen > most) {
                 doubt_up_to(status.st_size, doubt);
                 audit.surplus = status.st_size - (seen < least ? least : most);
-        } else if (least == most) {
-                audit.checked = status.st_size;
+                return true;
         }
+        if (audit.is_settled)
+                audit.checked = status.st_size;
+        return false;
 }
 
 void map_audit_look(int fd)
@@ -167,14 +175,16 @@ void map_audit_look(int fd)
         if (!tally)
                 return;
         pthread_mutex_lock(&mutex);
-        look(fd, report_doubt);
+        if (look(fd, report_doubt))
+                map_lines_interrupt();
         pthread_mutex_unlock(&mutex);
 }
 
 void map_audit_mark_time(void)
 {
         pthread_mutex_lock(&mutex);
-        audit.since = report_now();
+        if (audit.is_settled || !audit.since.clock)
+                audit.since = report_now();
         pthread_mutex_unlock(&mutex);
 }
 
@@ -182,13 +192,9 @@ void map_audit_at_exit(void)
 {
         UNNOTICED;
 
-        if (!tally || !report_is_open() || pthread_mutex_trylock(&mutex) != 0)
+        if (!tally || !report_is_own() || pthread_mutex_trylock(&mutex) != 0)
                 return;
-
-        /* A child of vfork() has its parent's memory. */
-        struct audit kept = audit;
         if (daemon_may_serve())
                 look(-1, report_doubt_at_exit);
-        audit = kept;
         pthread_mutex_unlock(&mutex);
 }

@@ -96,6 +96,19 @@ static void mend_seam(struct jitdump_code next, const char *glue)
         report_load(&code);
 }
 
+static void forget_last(void)
+{
+        free((void *)last.name);
+        last.name = NULL;
+}
+
+void map_lines_interrupt(void)
+{
+        pthread_mutex_lock(&mutex);
+        forget_last();
+        pthread_mutex_unlock(&mutex);
+}
+
 static void report_line(struct map_lines *lines, struct stamp now)
 {
         char *end = lines->partial + lines->size;
@@ -118,11 +131,10 @@ static void report_line(struct map_lines *lines, struct stamp now)
         if (last.name || !lines->has_line)
                 mend_seam(code, lines->glue);
         lines->has_line = true;
-        free((void *)last.name);
-        last.name = NULL;
+        forget_last();
 
         if (lines->buffered)
-                report_doubt(code.address, size, lines->flushed);
+                report_doubt(code.address, size, lines->flushed, lines->flushed);
         if (!name || size > JITDUMP_FUNCTION_MAX) {
                 report_unload(code.address, size);
                 return;

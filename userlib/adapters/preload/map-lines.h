@@ -23,5 +23,8 @@ char *map_line_take_range(char *text, uint64_t *ret_address, uint64_t *ret_size)
 /* For a descriptor that has just been opened. */
 void map_lines_begin(struct map_lines *lines, const char *glue);
 
+/* After lines that did not come this way, so that the next is not taken to follow the last. */
+void map_lines_interrupt(void);
+
 /* The bytes of one write. */
 void map_lines_take(struct map_lines *lines, const char *data, size_t size);

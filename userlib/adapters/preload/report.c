@@ -17,6 +17,7 @@ static _Atomic uint64_t next_look; /* on the coarse clock */
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct replay replay;
+static struct stamp replayed; /* all code that was sent again has an earlier time */
 static bool (*_Atomic filter)(const struct jitdump_code *code);
 
 static void lock(void)
@@ -71,8 +72,10 @@ static void look(enum daemon_occasion occasion)
                 await_answer(occasion == DAEMON_LAST_CHANCE ? DAEMON_LAST_WELCOME_WAIT
                                                             : DAEMON_WELCOME_WAIT);
 
-        if (handle->session->welcomed && replay_poll(&replay, handle) != 0)
+        if (handle->session->welcomed && replay_poll(&replay, handle) != 0) {
                 live_code_visit(send_again);
+                replayed = report_now();
+        }
         store_relaxed(&next_look, clock_ns(CLOCK_MONOTONIC_COARSE) +
                                           (awaits_answer() ? 1 : DAEMON_PASSING_INTERVAL));
 }
@@ -85,7 +88,7 @@ void report_tend(enum daemon_occasion occasion)
 
         UNNOTICED;
         /* A signal handler may have interrupted the thread that has the lock. */
-        if (getpid() != load_relaxed(&owner) || pthread_mutex_trylock(&mutex) != 0)
+        if (!report_is_own() || pthread_mutex_trylock(&mutex) != 0)
                 return;
         if (daemon_may_serve())
                 look(occasion);
@@ -154,6 +157,25 @@ static bool may_send(const void *address, size_t size)
         return false;
 }
 
+/* Else the code that a change replaces, having been sent again since, would outlast the change. */
+static struct stamp past_replay(struct stamp stamp)
+{
+        if (!replayed.clock || (stamp.clock == replayed.clock && stamp.time > replayed.time))
+                return stamp;
+        return stamp.clock == replayed.clock ? replayed : report_now();
+}
+
+static int send_load(struct jitdump_code code)
+{
+        if (code.timestamp) {
+                struct stamp stamp = past_replay((struct stamp){ code.clock, code.timestamp });
+
+                code.clock = stamp.clock;
+                code.timestamp = stamp.time;
+        }
+        return jitdump_load_code(handle, &code);
+}
+
 void report_load(const struct jitdump_code *code)
 {
         UNNOTICED;
@@ -162,8 +184,7 @@ void report_load(const struct jitdump_code *code)
                 return;
         report_tend(DAEMON_RECORD);
         lock();
-        if (may_send(code->address, code->code_size) &&
-            jitdump_load_code(handle, code) == -EINVAL) {
+        if (may_send(code->address, code->code_size) && send_load(*code) == -EINVAL) {
                 replay_leave_gap(handle, code->address, code->code_size, 0);
                 live_code_remove(code->address, code->code_size, NULL);
         } else {
@@ -196,37 +217,53 @@ struct stamp report_now(void)
         return (struct stamp){ clock, stamp_now(clock) };
 }
 
-static struct stamp doubted_since; /* under the lock */
+static struct stamp gap_begin; /* these two under the lock */
+static uint64_t gap_last;
+
+static void set_gap_times(struct stamp since, struct stamp until)
+{
+        until = past_replay(until);
+        gap_begin = since;
+        gap_last = until.clock == since.clock ? until.time : stamp_now(since.clock);
+        /* The load that follows is to come after the gap. */
+        if (until.clock != since.clock)
+                replayed = report_now();
+}
 
 static void send_gap(const struct jitdump_code *code)
 {
         struct wire_record header = { .type = WIRE_RECORD_LOAD,
-                                      .clock = (uint8_t)doubted_since.clock,
-                                      .time = doubted_since.time,
+                                      .clock = (uint8_t)gap_begin.clock,
+                                      .time = gap_begin.time,
                                       .address = (uintptr_t)code->address };
 
-        record_drop(handle, header, code->code_size, 0);
+        record_drop_until(handle, header, code->code_size, gap_last);
 }
 
-void report_doubt(const void *address, size_t size, struct stamp since)
+void report_doubt(const void *address, size_t size, struct stamp since, struct stamp until)
 {
         if (!handle)
                 return;
 
         UNNOTICED;
         lock();
-        doubted_since = since;
+        set_gap_times(since, until);
         live_code_remove(address, size, send_gap);
         unlock();
 }
 
-void report_doubt_at_exit(const void *address, size_t size, struct stamp since)
+void report_doubt_at_exit(const void *address, size_t size, struct stamp since, struct stamp until)
 {
-        if (getpid() != load_relaxed(&owner) || pthread_mutex_trylock(&mutex) != 0)
+        if (pthread_mutex_trylock(&mutex) != 0)
                 return;
-        doubted_since = since;
+        set_gap_times(since, until);
         live_code_visit_range(address, size, send_gap);
         unlock();
+}
+
+bool report_is_own(void)
+{
+        return handle && getpid() == load_relaxed(&owner);
 }
 
 bool report_is_open(void)

@@ -41,13 +41,19 @@ struct stamp {
 /* On the daemon's own clock if that is known, since converted times may change their order. */
 struct stamp report_now(void);
 
-/* As report_unload(), if they have ended at some time after `since`: they are unknown from then. */
-void report_doubt(const void *address, size_t size, struct stamp since);
+/*
+ * As report_unload(), if they have ended at some time after `since`: they are unknown from then.
+ * That includes any that was loaded before `until`.
+ */
+void report_doubt(const void *address, size_t size, struct stamp since, struct stamp until);
 
 /* The same for a process that is about to end, maybe in a signal handler. */
-void report_doubt_at_exit(const void *address, size_t size, struct stamp since);
+void report_doubt_at_exit(const void *address, size_t size, struct stamp since, struct stamp until);
 
 bool report_is_open(void);
+
+/* The same, but false in a child of vfork(). */
+bool report_is_own(void);
 
 /* As daemon_tend(), for the handle. */
 void report_tend(enum daemon_occasion occasion);
