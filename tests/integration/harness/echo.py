@@ -5,7 +5,15 @@ import subprocess
 from .site import wait_until
 
 
-class Echoing:
+class Echo:
+    def tell(self, *lines):
+        """Fails if the process has printed anything else."""
+        for line in lines:
+            print(line, file=self.process.stdin, flush=True)
+            assert self.process.stdout.readline() == line + "\n"
+
+
+class Echoing(Echo):
     def __init__(self, site, command, env):
         self.site = site
         self.process = site.spawn(*command, env=env, stderr=subprocess.STDOUT)
@@ -13,10 +21,7 @@ class Echoing:
         assert self.process.stdout.readline() == "ready\n"
 
     def tell(self, *words):
-        """Fails if the process has printed anything else."""
-        line = " ".join(map(str, words))
-        print(line, file=self.process.stdin, flush=True)
-        assert self.process.stdout.readline() == line + "\n"
+        super().tell(" ".join(map(str, words)))
 
     def live_names(self):
         return "".join(self.site.ctl("export", it["id"], "--format", "perf-map").stdout

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from harness.echo import Echo
 from harness.runtimes import csharp, is_dotnet_8, jit_samples
 from harness.sampling import let_run, record_running
 from harness.site import PLAIN_BUILD, TIMEOUT, wait_until
@@ -46,7 +47,7 @@ def agent(site):
     return pathlib.Path(shutil.copy(PLAIN_BUILD / "lib/jitdump" / AGENT, site.root / "lib/jitdump"))
 
 
-class Dotnet:
+class Dotnet(Echo):
     def __init__(self, site, wrapper=(), **env):
         self.site = site
         self.tmp = site.root / "tmp"
@@ -57,12 +58,6 @@ class Dotnet:
                                        "TMPDIR": str(self.tmp), **env})
         self.pid = self.process.pid
         assert self.process.stdout.readline() == "ready\n"
-
-    def tell(self, *lines):
-        """Fails if the process has printed anything else."""
-        for line in lines:
-            print(line, file=self.process.stdin, flush=True)
-            assert self.process.stdout.readline() == line + "\n"
 
     def files(self, name):
         maps = pathlib.Path(f"/proc/{self.pid}/maps").read_text()

@@ -12,6 +12,7 @@ import subprocess
 
 import pytest
 
+from harness.echo import Echo
 from harness.runtimes import PROGRAMS, assemblies, csharp, dotnet, is_dotnet_8
 from harness.sampling import record_running
 from harness.site import TIMEOUT, wait_until
@@ -96,19 +97,13 @@ def marks(load):
             if 0xc7 in load.code[found.start() - 7:found.start()]}
 
 
-class Program:
+class Program(Echo):
     def __init__(self, site, assembly, launched=True, **env):
         run = [site.program("jitdumpctl"), "run", "--call-stacks", "--"] if launched else []
         self.site = site
         self.process = site.spawn(*run, dotnet(), assembly, stderr=subprocess.STDOUT,
                                   encoding="utf-8", env={"TMPDIR": str(site.root), **env})
         self.pid = int(self.process.stdout.readline())
-
-    def tell(self, *lines):
-        """Fails if the process has printed anything else."""
-        for line in lines:
-            print(line, file=self.process.stdin, flush=True)
-            assert self.process.stdout.readline() == line + "\n"
 
     def loads(self, method, tier=""):
         return [load for load in self.site.dump(self.pid).loads
