@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: MIT */
+#include <sys/mman.h>
+
 #include "adapters/runtimes.h"
 #include "daemon.h"
 #include "loaded.h"
@@ -6,7 +8,9 @@
 #include "stacks.h"
 
 #define FIRST_VERSION_WITH_JITDUMP (3UL << 24 | PYTHON_FIRST_MINOR_WITH_JITDUMP << 16)
+#define TRAMPOLINE_ARENA_SIZE (64 << 10)
 
+static int (*is_finalizing)(void);
 static void *(*get_thread_state)(void);
 static void (*read_stack_bounds)(void *thread_state);
 
@@ -17,6 +21,15 @@ static void on_stack_shrunk(void)
 
         if (state)
                 read_stack_bounds(state);
+}
+
+/*
+ * CPython 3.13.11 and earlier unmap the trampolines as they end. A daemon thread that wakes after
+ * that would crash, since pthread_exit() unwinds its stack.
+ */
+static int unmap_all_but_trampolines(void *address, size_t size)
+{
+        return size == TRAMPOLINE_ARENA_SIZE && is_finalizing() ? 0 : munmap(address, size);
 }
 
 static bool wants_map(const struct command *command)
@@ -65,6 +78,10 @@ static void switch_on(struct command *command)
         command_insert(command, "-X", "perf_jit");
         get_thread_state = loaded_symbol("PyGILState_GetThisThreadState");
         read_stack_bounds = loaded_symbol("_Py_InitializeRecursionLimits");
+        is_finalizing = loaded_symbol("Py_IsFinalizing");
+        if (is_finalizing)
+                loaded_redirect_imports(loaded_library_at(is_finalizing), "munmap",
+                                        unmap_all_but_trampolines);
         stacks_deepen(on_stack_shrunk);
 }
 
