@@ -13,7 +13,8 @@ print_cached() {
         if [ ! -d "$image" ]; then
                 work=$(mktemp -d "$cache/partial-XXXXXX")
                 trap 'rm -rf --one-file-system "$work"' EXIT
-                build "$work" >&2
+                # mmdebstrap passes a pipe to sh, which needs its number to have one digit.
+                build "$work" >&2 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
                 mv "$work" "$image"
         fi
         echo "$image"

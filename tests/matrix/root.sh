@@ -25,6 +25,7 @@ mkdir -p "$(dirname "$root")"
 exec 9>"$root.lock"
 flock 9
 if [ ! -d "$root" ] || [ "${3-}" = --anew ]; then
-        create >&2
+        # mmdebstrap passes a pipe to sh, which needs its number to have one digit.
+        create >&2 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
 fi
 echo "$root"
