@@ -4,29 +4,36 @@
 # look for them.
 set -eu
 
-prefix=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd/runtimes
-dotnet=10
-python=3.14
-samply=0.13
-what=".NET $dotnet, CPython $python and samply $samply"
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/jitdumpd
 
 # micromamba writes a package's entry once it has installed all its files.
 has() {
-        set -- "$prefix/conda-meta/$1".*.json
-        [ -e "$1" ]
+        for package; do
+                set -- "$prefix/conda-meta/${package%=*}-${package#*=}"[.-]*.json
+                [ -e "$1" ] || return 1
+        done
 }
 
-if has "dotnet-sdk-$dotnet" && has "python-$python" && has "samply-$samply"; then
-        exit 0
-fi
+# Usage: provide DIRECTORY NAME=VERSION...
+provide() {
+        prefix=$cache/$1
+        shift
+        if has "$@"; then
+                return
+        fi
+        if ! command -v micromamba >/dev/null; then
+                echo "Cannot install $*: micromamba is not on PATH." >&2
+                exit 1
+        fi
 
-if ! command -v micromamba >/dev/null; then
-        echo "Cannot install $what: micromamba is not on PATH." >&2
-        exit 1
-fi
+        echo "Installing $* in $prefix"
+        # micromamba refuses a directory that an interrupted installation left.
+        rm -rf "$prefix"
+        micromamba create -y -q -p "$prefix" -c conda-forge "$@"
+}
 
-echo "Installing $what in $prefix"
-# micromamba refuses a directory that an interrupted installation left.
-rm -rf "$prefix"
-micromamba create -y -q -p "$prefix" -c conda-forge \
-        "dotnet-sdk=$dotnet" "python=$python" "samply=$samply"
+provide runtimes dotnet-sdk=10 python=3.14 samply=0.13
+
+# Their own trampolines have faults that a captured program must not meet.
+provide python-3.13.5 python=3.13.5
+provide python-3.14.3 python=3.14.3

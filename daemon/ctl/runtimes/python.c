@@ -25,7 +25,7 @@ const struct runtime runtime_python = {
         .find_obstacle = find_obstacle,
         .musl_obstacle = "on musl it cannot be given the deep stack that its trampolines need",
         .proviso = "its functions show only in call stacks, which must be asked for at its start, "
-                   "by 'record -g' or 'run --call-stacks'",
+                   "by 'record -g' or 'run --call-stacks'; 3.13.12 and 3.14.3 show none",
         .only_call_stacks = true,
         .find_tier = find_tier,
 };

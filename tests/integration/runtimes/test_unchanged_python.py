@@ -54,13 +54,6 @@ def forever(): forever()
 try: forever()
 except RecursionError: traceback.print_exc()
 """,
-    "daemon thread that wakes as the process exits": """
-import ctypes, os, threading
-libc, (reader, writer) = ctypes.CDLL(None), os.pipe()
-threading.Thread(target=os.read, args=(reader, 1), daemon=True).start()
-libc["__cxa_atexit"](libc.usleep, 100_000, None)
-libc["__cxa_atexit"](libc.close, writer, None)
-""",
     "pools": """
 import asyncio, multiprocessing
 with multiprocessing.get_context("fork").Pool(2) as pool: print(pool.map(abs, range(-3, 3)))

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "adapters/runtimes.h"
@@ -7,10 +8,9 @@
 #include "runtime.h"
 #include "stacks.h"
 
-#define FIRST_VERSION_WITH_JITDUMP (3UL << 24 | PYTHON_FIRST_MINOR_WITH_JITDUMP << 16)
-#define TRAMPOLINE_ARENA_SIZE (64 << 10)
+#define RELEASE(major, minor, micro) ((major) << 16 | (minor) << 8 | (micro))
+#define ARENA_SIZE (64 << 10)
 
-static int (*is_finalizing)(void);
 static void *(*get_thread_state)(void);
 static void (*read_stack_bounds)(void *thread_state);
 
@@ -23,13 +23,49 @@ static void on_stack_shrunk(void)
                 read_stack_bounds(state);
 }
 
-/*
- * CPython 3.13.11 and earlier unmap the trampolines as they end. A daemon thread that wakes after
- * that would crash, since pthread_exit() unwinds its stack.
- */
-static int unmap_all_but_trampolines(void *address, size_t size)
+/* Of trampolines. */
+static struct arena {
+        void *address;
+        struct arena *next;
+} * _Atomic arenas;
+
+static int protect(void *address, size_t size, int protection)
 {
-        return size == TRAMPOLINE_ARENA_SIZE && is_finalizing() ? 0 : munmap(address, size);
+        bool is_arena = size == ARENA_SIZE && protection == (PROT_READ | PROT_EXEC);
+        struct arena *arena = is_arena ? malloc(sizeof(*arena)) : NULL;
+
+        if (arena) {
+                *arena = (struct arena){ address, arenas };
+                while (!atomic_compare_exchange_weak(&arenas, &arena->next, arena))
+                        continue;
+        }
+        return mprotect(address, size, protection);
+}
+
+/*
+ * Several releases unmap trampolines that are still on a stack, and so crash: that of a forked
+ * child, or of a daemon thread that wakes as the process ends.
+ */
+static int unmap(void *address, size_t size)
+{
+        for (const struct arena *it = size == ARENA_SIZE ? arenas : NULL; it; it = it->next)
+                if (it->address == address)
+                        return 0;
+        return munmap(address, size);
+}
+
+static void keep_trampolines_mapped(void)
+{
+        const char *library = loaded_library_at(loaded_symbol("Py_Main"));
+
+        loaded_redirect_imports(library, "mprotect", protect);
+        loaded_redirect_imports(library, "munmap", unmap);
+}
+
+/* In these, a forked child loses count of its trampolines, and then follows a null pointer. */
+static bool crashes_after_fork(unsigned long release)
+{
+        return release == RELEASE(3, 13, 12) || release == RELEASE(3, 14, 3);
 }
 
 static bool wants_map(const struct command *command)
@@ -58,10 +94,11 @@ static bool wants_map(const struct command *command)
  */
 static void switch_on(struct command *command)
 {
-        const unsigned long *version = loaded_symbol("Py_Version");
+        unsigned long release = *(const unsigned long *)loaded_symbol("Py_Version") >> 8;
 
-        if (!variable_is_on(CALL_STACKS_VARIABLE) || *version < FIRST_VERSION_WITH_JITDUMP ||
-            !command_is(command, PATTERNS("python*")))
+        if (!variable_is_on(CALL_STACKS_VARIABLE) ||
+            release < RELEASE(3, PYTHON_FIRST_MINOR_WITH_JITDUMP, 0) ||
+            crashes_after_fork(release) || !command_is(command, PATTERNS("python*")))
                 return;
 
         /* musl cannot move the main thread to a deeper stack. */
@@ -78,10 +115,7 @@ static void switch_on(struct command *command)
         command_insert(command, "-X", "perf_jit");
         get_thread_state = loaded_symbol("PyGILState_GetThisThreadState");
         read_stack_bounds = loaded_symbol("_Py_InitializeRecursionLimits");
-        is_finalizing = loaded_symbol("Py_IsFinalizing");
-        if (is_finalizing)
-                loaded_redirect_imports(loaded_library_at(is_finalizing), "munmap",
-                                        unmap_all_but_trampolines);
+        keep_trampolines_mapped();
         stacks_deepen(on_stack_shrunk);
 }
 
