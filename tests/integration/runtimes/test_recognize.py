@@ -75,7 +75,7 @@ def test_an_exited_process_is_judged_by_its_capture(site, daemon):
 
 def test_cpython_needs_3_13(site, daemon):
     _, pid = start(site, sys.executable, "-c", IDLE_PY)
-    assert ("3.13" in diagnosis(site, pid)["message"]) == (sys.version_info < (3, 13))
+    assert ("3.13 on" in diagnosis(site, pid)["message"]) == (sys.version_info < (3, 13))
 
 
 def test_a_dump_of_its_own_is_no_problem(site, daemon):
