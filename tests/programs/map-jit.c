@@ -6,12 +6,14 @@
  *   open stdio|fd   opens its map for appending; a stream gets a large buffer
  *   open again      the same by freopen() of its stream
  *   open fdopen     the same by fdopen() of a descriptor that does not append
+ *   open empty      as with fd, but truncates it
  *   write HEX       writes these bytes to it
- *   by CALL         from now on with dprintf, __dprintf_chk, pwrite, write to a dup, or write
+ *   by CALL         from now on with dprintf, pwrite, write to a dup, or write
  *   flush, close
  *   put SLOT BYTE   fills a slot of 256 bytes with a function, and the rest with that byte
  *   run SLOT MS     spends so much CPU time there
  *   fork            the child takes the commands until "exit"
+ *   quit            ends by _Exit(), without an answer
  *   hide            ceases to be dumpable
  *   leave           ends the main thread, and another takes the commands
  *   exec            runs itself again, with an empty arena at the same address
@@ -54,6 +56,7 @@ static long long now(clockid_t clock)
 
 static void open_map(const char *how)
 {
+        int flag = strcmp(how, "empty") == 0 ? O_TRUNC : O_APPEND;
         char path[32];
 
         snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
@@ -63,7 +66,7 @@ static void open_map(const char *how)
                 stream = fdopen(open(path, O_WRONLY), "a");
         else
                 stream = strcmp(how, "stdio") == 0 ? fopen(path, "a") : NULL;
-        fd = stream ? fileno(stream) : open(path, O_WRONLY | O_CREAT | O_APPEND, 0644);
+        fd = stream ? fileno(stream) : open(path, O_WRONLY | O_CREAT | flag, 0644);
         if (fd < 0 || (stream && fileno_unlocked(stream) != fd) ||
             (stream && setvbuf(stream, NULL, _IOFBF, 1 << 16) != 0))
                 err(1, "%s", path);
@@ -71,14 +74,8 @@ static void open_map(const char *how)
 
 static ssize_t write_text(const char *text, size_t size)
 {
-        extern int checked_dprintf(int, int, const char *, ...) __asm__("__dprintf_chk")
-                __attribute__((weak));
-        int (*volatile plain_dprintf)(int, const char *, ...) = dprintf;
-
         if (strcmp(call, "dprintf") == 0)
-                return plain_dprintf(fd, "%.*s", (int)size, text);
-        if (strcmp(call, "__dprintf_chk") == 0)
-                return checked_dprintf(fd, 1, "%.*s", (int)size, text);
+                return dprintf(fd, "%.*s", (int)size, text);
         if (strcmp(call, "pwrite") == 0)
                 return pwrite(fd, text, size, lseek(fd, 0, SEEK_END));
         if (strcmp(call, "dup") == 0)
@@ -144,6 +141,8 @@ static void obey(const char *verb, char *word, long number)
                 exec_again();
         else if (strcmp(verb, "exit") == 0)
                 exit(0);
+        else if (strcmp(verb, "quit") == 0)
+                _Exit(0);
 }
 
 static void *serve(void *unused)

@@ -47,18 +47,9 @@ def test_code_that_was_replaced_behind_a_buffer_is_unknown(site, jit):
     assert name_at(site, jit, 1, unsure) == "kept"
 
 
-@pytest.mark.parametrize("call", ["dprintf", "__dprintf_chk"])
-def test_lines_by_dprintf(site, jit, call):
-    jit("open", "fd")
-    jit("by", call)
-    times = jit.compile(0, "first"), jit.compile(0, "100%s")
-
-    assert [name_at(site, jit, 0, time) for time in times] == ["first", "100%s"]
-    assert jit.map.read_text() == jit.line(0, "first") + jit.line(0, "100%s")
-
-
-@pytest.mark.parametrize("call", ["pwrite", "dup"])
-@pytest.mark.parametrize("then", ["writes", "exits"])
+@pytest.mark.parametrize("call, then", [("pwrite", "writes"), ("dprintf", "writes"),
+                                        ("dup", "exit"), ("dprintf", "quit"),
+                                        ("pwrite", "truncates")])
 def test_a_line_that_passes_the_adapter_by_ends_the_old_names(site, jit, call, then):
     jit("open", "fd")
     for slot in range(5):
@@ -69,8 +60,10 @@ def test_a_line_that_passes_the_adapter_by_ends_the_old_names(site, jit, call, t
         jit("by", "write")
         jit.compile(5, "seen")
         assert name_at(site, jit, 5) == "seen"
+    elif then == "truncates":
+        jit("open", "empty")
     else:
-        jit.process.stdin.close()
+        print(then, file=jit.process.stdin, flush=True)
         assert jit.process.wait() == 0
 
     assert [name_at(site, jit, slot, later) for slot in range(5)] == \

@@ -40,20 +40,12 @@ typedef int mkdir_function(const char *, mode_t);
 typedef ssize_t write_function(int, const void *, size_t);
 typedef void exit_function(int);
 typedef ssize_t writev_function(int, const struct iovec *, int);
-typedef int vdprintf_function(int, const char *, va_list);
-typedef int vdprintf_chk_function(int, int level, const char *, va_list);
 typedef int getattr_function(pthread_t, pthread_attr_t *);
 typedef int setrlimit_function(int resource, const void *limit);
 typedef int prlimit_function(pid_t, int resource, const void *limit, void *ret_earlier);
 typedef int set_id_function(id_t);
 typedef int set_2_ids_function(id_t, id_t);
 typedef int set_3_ids_function(id_t, id_t, id_t);
-
-#ifdef __GLIBC__
-#define GLIBC_STAND_INS(X) X(vdprintf_chk_function, __vdprintf_chk)
-#else
-#define GLIBC_STAND_INS(X)
-#endif
 
 #define STAND_INS(X)                                                                               \
         X(start_function, __libc_start_main)                                                       \
@@ -72,8 +64,7 @@ typedef int set_3_ids_function(id_t, id_t, id_t);
         X(mkdir_function, mkdir)                                                                   \
         X(write_function, write)                                                                   \
         X(writev_function, writev)                                                                 \
-        X(vdprintf_function, vdprintf)                                                             \
-        GLIBC_STAND_INS(X)                                                                         \
+        X(exit_function, _Exit)                                                                    \
         X(exit_function, _exit)                                                                    \
         X(create_function, pthread_create)                                                         \
         X(getattr_function, pthread_getattr_np)                                                    \
@@ -90,16 +81,12 @@ typedef int set_3_ids_function(id_t, id_t, id_t);
  * Declares our_NAME, and libc_NAME for the function that it hides. Ours gets its symbol by a label,
  * as the headers rename some of these and define others inline.
  */
-#define EXPORTED_AS(symbol) __asm__(symbol) __attribute__((visibility("default")))
 #define DECLARE_STAND_IN(type, name)                                                               \
-        type our_##name EXPORTED_AS(#name);                                                        \
+        type our_##name __asm__(#name) __attribute__((visibility("default")));                     \
         static type *_Atomic libc_##name;
 
 STAND_INS(DECLARE_STAND_IN)
-
-/* These do not call what they hide. */
-char *our_strdup(const char *text) EXPORTED_AS("strdup");
-int our_dprintf(int fd, const char *format, ...) EXPORTED_AS("dprintf");
+char *our_strdup(const char *text) __asm__("strdup") __attribute__((visibility("default")));
 
 #define DECLARE(name) extern const struct runtime preload_##name;
 #define ROW(name) &preload_##name,
@@ -128,7 +115,7 @@ __attribute__((constructor)) static void set_up(void)
  * between a launcher's dlopen() and its dlsym(). To export either function instead would change
  * programs that have no such runtime.
  */
-void on_library_start(void) EXPORTED_AS("__gmon_start__");
+void on_library_start(void) __asm__("__gmon_start__") __attribute__((visibility("default")));
 
 void on_library_start(void)
 {
@@ -172,8 +159,12 @@ static int open_as(open_function *libc_function, const char *path, int flags, va
         if (fd != NOT_DIVERTED)
                 return fd;
 
+        if ((flags & O_ACCMODE) == O_RDONLY || !perf_map_is_own(path))
+                return libc_function(path, flags, mode);
+
+        perf_map_before_open();
         fd = libc_function(path, flags, mode);
-        if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY && perf_map_is_own(path)) {
+        if (fd >= 0) {
                 map_audit_begin(path, fd);
                 perf_map_follow(fd);
         }
@@ -378,47 +369,6 @@ ssize_t our_writev(int fd, const struct iovec *parts, int n_parts)
         return LIBC(writev)(fd, parts, n_parts);
 }
 
-/* The C library's own does not call write() by its symbol. */
-__attribute__((format(printf, 2, 0))) int our_vdprintf(int fd, const char *format, va_list rest)
-{
-        if (perf_map_owns(fd))
-                return map_stream_print(fd, format, rest);
-        return LIBC(vdprintf)(fd, format, rest);
-}
-
-__attribute__((format(printf, 2, 3))) int our_dprintf(int fd, const char *format, ...)
-{
-        va_list rest;
-
-        va_start(rest, format);
-        int size = our_vdprintf(fd, format, rest);
-        va_end(rest);
-        return size;
-}
-
-#ifdef __GLIBC__
-int our___dprintf_chk(int fd, int level, const char *format, ...) EXPORTED_AS("__dprintf_chk");
-
-__attribute__((format(printf, 3, 0))) int our___vdprintf_chk(int fd, int level, const char *format,
-                                                             va_list rest)
-{
-        if (perf_map_owns(fd))
-                return map_stream_print(fd, format, rest);
-        return LIBC(__vdprintf_chk)(fd, level, format, rest);
-}
-
-__attribute__((format(printf, 3, 4))) int our___dprintf_chk(int fd, int level, const char *format,
-                                                            ...)
-{
-        va_list rest;
-
-        va_start(rest, format);
-        int size = our___vdprintf_chk(fd, level, format, rest);
-        va_end(rest);
-        return size;
-}
-#endif
-
 __attribute__((destructor)) static void before_exit(void)
 {
         tend_connections(DAEMON_LAST_CHANCE);
@@ -429,6 +379,12 @@ void our__exit(int status)
 {
         before_exit();
         LIBC(_exit)(status);
+}
+
+void our__Exit(int status)
+{
+        before_exit();
+        LIBC(_Exit)(status);
 }
 
 char *our_strdup(const char *text)

@@ -152,6 +152,8 @@ static bool look(int fd, doubter *doubt)
         int64_t least = tally->ended;
         struct stat status;
 
+        if (fd < 0 && !daemon_may_serve())
+                return false;
         if ((fd >= 0 ? fstat(fd, &status) : stat(audit.path, &status)) < 0 || !is_audited(&status))
                 return false;
 
@@ -194,7 +196,6 @@ void map_audit_at_exit(void)
 
         if (!tally || !report_is_own() || pthread_mutex_trylock(&mutex) != 0)
                 return;
-        if (daemon_may_serve())
-                look(-1, report_doubt_at_exit);
+        look(-1, report_doubt_at_exit);
         pthread_mutex_unlock(&mutex);
 }

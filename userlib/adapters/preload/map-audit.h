@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A line can reach the perf map past our stand-ins, as by pwrite() or a copy of the descriptor. The
- * file then has more bytes than we have passed on, and the code that such a line overlaps becomes
- * unknown. The line itself names nothing, since it may be another process's.
+ * A line can reach the perf map past our stand-ins, as by dprintf() or a copy of the descriptor.
+ * The file then has more bytes than we have passed on, and the code that such a line overlaps
+ * becomes unknown. The line itself names nothing, since it may be another process's. We have no
+ * stand-in for dprintf(), because some libraries define a function of their own by that name.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ void map_audit_begin(const char *path, int fd);
 /* As writev(), and counts the bytes. */
 ssize_t map_audit_write(int fd, const struct iovec *parts, int n_parts);
 
-/* These two come before and after the report of the lines that were written. */
+/* Before and after the report of the lines that were written. With -1, it goes by the path. */
 void map_audit_look(int fd);
 void map_audit_mark_time(void);
 

@@ -3,7 +3,6 @@
 #include "map-stream.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -30,19 +29,15 @@ static ssize_t on_read(void *cookie, char *data, size_t size)
         return read(descriptor_of(cookie), data, size);
 }
 
-static ssize_t write_all(int fd, const char *data, size_t size)
-{
-        size_t done = 0;
-
-        for (ssize_t n; done < size && (n = write(fd, data + done, size - done)) > 0;)
-                done += (size_t)n;
-        return (ssize_t)done;
-}
-
 /* stdio takes a short count for an error. */
 static ssize_t on_write(void *cookie, const char *data, size_t size)
 {
-        return write_all(descriptor_of(cookie), data, size);
+        size_t done = 0;
+
+        for (ssize_t n;
+             done < size && (n = write(descriptor_of(cookie), data + done, size - done)) > 0;)
+                done += (size_t)n;
+        return (ssize_t)done;
 }
 
 static int on_seek(void *cookie, int64_t *offset, int whence)
@@ -134,17 +129,4 @@ FILE *map_stream_reopen(const char *path, const char *mode, FILE *file)
         if (is_map)
                 perf_map_follow(fd);
         return file;
-}
-
-int map_stream_print(int fd, const char *format, va_list arguments)
-{
-        char *text;
-        int size = vasprintf(&text, format, arguments);
-
-        if (size < 0)
-                return -1;
-
-        bool whole = write_all(fd, text, (size_t)size) == size;
-        free(text);
-        return whole ? size : -1;
 }

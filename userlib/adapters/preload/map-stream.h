@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include <stdarg.h>
 #include <stdio.h>
 
 FILE *map_stream_open(const char *path, const char *mode);
@@ -18,7 +17,3 @@ FILE *map_stream_reopen(const char *path, const char *mode, FILE *file);
 
 /* -1 unless it is one of ours. */
 int map_stream_descriptor(const FILE *file);
-
-/* As vdprintf(). */
-__attribute__((format(printf, 2, 0))) int map_stream_print(int fd, const char *format,
-                                                           va_list arguments);

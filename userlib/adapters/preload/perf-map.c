@@ -209,8 +209,19 @@ ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts)
         return written;
 }
 
+static bool has_been_followed(void)
+{
+        return verdict == FOLLOWED && !spool_is_open();
+}
+
+void perf_map_before_open(void)
+{
+        if (has_been_followed())
+                map_audit_look(-1);
+}
+
 void perf_map_at_exit(void)
 {
-        if (verdict == FOLLOWED && !spool_is_open())
+        if (has_been_followed())
                 map_audit_at_exit();
 }

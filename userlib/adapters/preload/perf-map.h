@@ -29,5 +29,6 @@ bool perf_map_owns(int fd);
 /* For a descriptor that it owns. */
 ssize_t perf_map_write(int fd, const struct iovec *parts, int n_parts);
 
-/* Looks for lines that have passed us by. May run in a signal handler. */
+/* These look for lines that have passed us by. The second may run in a signal handler. */
+void perf_map_before_open(void);
 void perf_map_at_exit(void);
