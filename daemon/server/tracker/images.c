@@ -116,12 +116,19 @@ static void take_hint(struct images *images, struct image *image, const struct t
                 observer->unmapped(observer->userdata, image->entry.pid, &unmap);
 }
 
-/* Then only a child's own snapshot can tell which memory it shares with its parent. */
-static bool may_have_unlisted_memory(struct images *images, pid_t pid)
+/*
+ * If the parent may have unlisted memory, only snapshots can tell what the two share. The parent's
+ * is as urgent as the child's, since its view keeps the code of children that soon exit.
+ */
+static void schedule_after_fork(struct images *images, struct image *child,
+                                const struct tracker_event *event)
 {
-        const struct image *image = image_find(images, pid);
+        struct image *parent = image_find(images, (pid_t)event->parent);
 
-        return image && (image->changed != 0 || image->entry.wanted != 0 || image->entry.job);
+        if (parent && (parent->changed != 0 || parent->entry.wanted != 0 || parent->entry.job))
+                parent->entry.urgent = parent->entry.wanted != 0;
+        else
+                child->entry.rest_until = event->time + FORK_REST;
 }
 
 void images_take_event(struct images *images, const struct tracker_event *event)
@@ -137,8 +144,7 @@ void images_take_event(struct images *images, const struct tracker_event *event)
                 image_end(images, image, event->type == TRACKER_EXECUTED, event->time);
                 return;
         case TRACKER_FORKED:
-                if (!may_have_unlisted_memory(images, (pid_t)event->parent))
-                        image->entry.rest_until = event->time + FORK_REST;
+                schedule_after_fork(images, image, event);
                 images->observer.forked(images->observer.userdata, (pid_t)event->parent,
                                         (pid_t)event->pid, event->time);
                 break;

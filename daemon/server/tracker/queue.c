@@ -121,6 +121,7 @@ static int start_job(struct queue *queue, struct queue_entry *entry, uint64_t no
         };
         TAILQ_REMOVE(&queue->waiting, entry, link);
         entry->wanted = 0;
+        entry->urgent = false;
         entry->job = job;
         TAILQ_INSERT_TAIL(&queue->running, job, link);
         jobs_start(queue->jobs, &job->job);
@@ -140,7 +141,8 @@ uint64_t queue_run(struct queue *queue, uint64_t hurry_until)
         }
 
         TAILQ_FOREACH_SAFE(entry, &queue->waiting, link, next) {
-                bool hurried = entry->wanted <= hurry_until && entry->n_failures == 0;
+                bool hurried =
+                        (entry->urgent || entry->wanted <= hurry_until) && entry->n_failures == 0;
 
                 if (n_running >= MAX_RUNNING)
                         return QUEUE_NEVER;

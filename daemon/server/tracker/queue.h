@@ -15,6 +15,7 @@ struct queue_entry {
         pid_t pid;
         uint64_t wanted;     /* since when another listing is needed, or 0 */
         uint64_t rest_until; /* a sync cuts this short, unless the last listing failed */
+        bool urgent;         /* so does this, for the next listing */
         unsigned n_failures;
         unsigned n_rests; /* counted only as far as they grow */
         struct queue_job *job;

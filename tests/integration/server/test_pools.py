@@ -301,6 +301,32 @@ def test_a_fork_that_comes_before_the_first_snapshot(site):
 
 
 @needs_root
+def test_a_master_whose_snapshots_are_dear_keeps_the_code_of_its_first_workers(site):
+    """No jitdumpctl runs meanwhile, as it would cut the master's rest short."""
+    def has_code(puppet):
+        return any(b"shared code" in it.read_bytes()
+                   for it in site.state.glob(f"*/{puppet.pid}-*/*.dump"))
+
+    site.start_tracking()
+    master = site.client()
+    for index in range(10_000):
+        mmap(master, PRIVATE | ANONYMOUS, size=PAGE, protection=index % 2)
+    for _ in range(4):
+        mmap(master, PRIVATE | ANONYMOUS, size=PAGE)
+        site.json("status")
+
+    base = mmap(master)
+    workers = [connect(master.fork())]
+    workers[0].function("shared code", address=base)
+    for _ in range(3):
+        workers.append(connect(master.fork()))
+        wait_until(lambda: has_code(workers[-1]))
+    for worker in workers:
+        worker.exit()
+    site.json("status")
+    assert name_at(site, master, base) == "shared code"
+
+
 def test_a_master_that_is_writing_to_its_buffer_when_it_connects(site):
     site.start_daemon("--track", "off")
     master = site.puppet()
