@@ -21,7 +21,7 @@ COLUMNS = "Runtime", "Version", "From", "JIT samples", "Named", "Tests passed"
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="RUNTIME", help=", ".join(RUNTIMES))
-    parser.add_argument("--build", default="", help="only builds whose row has this text")
+    parser.add_argument("--build", default="", help="only builds whose entry has this text")
     parser.add_argument("--pytest", default="", help="more arguments for pytest")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(RUNTIMES):
@@ -73,7 +73,7 @@ def main():
             for runtime in map(RUNTIMES.get, arguments.names or RUNTIMES)
             for build in runtime.builds if arguments.build in repr(build)]
     if not jobs:
-        sys.exit(f"no build has {arguments.build!r} in its row")
+        sys.exit(f"no build has {arguments.build!r} in its entry")
 
     print_row(COLUMNS)
     print("|---" * len(COLUMNS) + "|")

@@ -119,7 +119,8 @@ def test_yjits_stacks_are_marked_as_truncated(site):
 def test_side_exits_are_named(site):
     require_perf()
     site.ctl("record", "-e", "cpu-clock", "-F", "4000", "--", "ruby", "--yjit", "-e",
-             "def twice(x) = x + x; i = 0; (twice(1 << 61); i += 1) while i < 20_000_000")
+             "def twice(x) = x + x; "
+             "(i = 0; (twice(1 << 61); i += 1) while i < 1_000_000) while Process.times.utime < 2")
     samples = jit_samples(site, site.root / "perf.data")
     samples.assert_named()
     assert samples.names["[JIT] exit or stub"]
