@@ -57,6 +57,8 @@ def test_hot_method_is_first(perf):
 def test_call_graph_has_three_compiled_frames(perf):
     samples = perf.run("script", "-F", "ip,sym").strip().split("\n\n")
     stacks = [re.findall(r"^\s*[0-9a-f]+ (.*)$", sample, re.MULTILINE) for sample in samples]
+    # Nearly every sample has the inlined method as one more frame on top.
+    stacks = [stack[1:] if stack[:1] == ["HotChain.mix(long)"] else stack for stack in stacks]
     hot = [stack[:3] for stack in stacks if stack[:1] == CHAIN[:1]]
 
     assert hot.count(CHAIN) > 0.9 * len(hot)
